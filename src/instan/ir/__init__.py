@@ -1,0 +1,1 @@
+"""The intermediate representation, and the reader that makes it from Python functions."""

@@ -1,0 +1,104 @@
+"""Records: state that Python and machine code share."""
+
+import collections.abc
+import functools
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What an annotation says about a value that crosses into machine code."""
+
+    form: str  # scalar, array, record, function, address or none
+    of: Any = None  # the element type, the record's class, or the function's result
+    rank: int = 0
+
+    @property
+    def slots(self) -> int:
+        """An array is its address and then its extents."""
+        return 1 + self.rank
+
+
+def kind_of(annotation: Any) -> Kind:
+    if annotation in (None, type(None)):
+        return Kind("none")
+    if annotation in (float, int, bool):
+        return Kind("scalar", annotation)
+    origin, details = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return Kind("address") if details[1] == "address" else Kind("array", *details[1:])
+    if origin is collections.abc.Callable:
+        return Kind("function", kind_of(details[1]))
+    if isinstance(annotation, type) and issubclass(annotation, Record):
+        return Kind("record", annotation)
+    raise TypeError(f"{annotation} cannot cross into machine code")
+
+
+@functools.cache
+def kinds_of(annotated: Any) -> dict[str, Kind]:
+    """The kinds of a function's arguments and "return", or of a record's fields."""
+    hints = typing.get_type_hints(annotated, include_extras=True)
+    return {name: kind_of(hint) for name, hint in hints.items() if not name.startswith("_")}
+
+
+def flatten(kind: Kind, value: Any) -> tuple[Any, ...]:
+    """The machine words that stand for a value."""
+    if kind.form == "scalar":
+        return (value,)
+    if kind.form == "array":
+        if value.dtype != kind.of or value.ndim != kind.rank or not value.flags.c_contiguous:
+            raise TypeError(f"expected a contiguous {kind.of.__name__} array of rank {kind.rank}")
+        return (value.ctypes.data, *value.shape)
+    if isinstance(value, int):
+        return (value,)
+    if kind.form == "address" and hasattr(value, "bit_generator"):
+        return (value.bit_generator.ctypes.bit_generator.value,)
+    # A plain Python function has no address, and serves only code that runs as plain Python.
+    return (getattr(value, "address", 0),)
+
+
+class Record:
+    """A C-like struct with annotated fields: scalars, arrays, records and function pointers.
+
+    Both sides may change scalars and the contents of arrays; only Python binds the other fields.
+    Machine code inlines the methods that it calls.
+    """
+
+    _offsets: ClassVar[dict[str, int]]
+    _size: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls._offsets, cls._size = {}, 0
+        for name, kind in kinds_of(cls).items():
+            cls._offsets[name] = cls._size
+            setattr(cls, name, _field(name, kind, cls._size))
+            cls._size += kind.slots
+
+    def __init__(self, **fields: Any) -> None:
+        # Spare words keep the records of different threads off each other's cache lines.
+        self._words = np.zeros(self._size + 8, np.int64)
+        self._floats = self._words.view(float)
+        self._bound: dict[str, Any] = {}
+        self.address = self._words.ctypes.data
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+
+def _field(name: str, kind: Kind, offset: int) -> property:
+    def read(record: Record) -> Any:
+        if kind.form != "scalar":
+            return record._bound[name]
+        return kind.of((record._floats if kind.of is float else record._words)[offset])
+
+    def write(record: Record, value: Any) -> None:
+        if kind.form == "scalar":
+            (record._floats if kind.of is float else record._words)[offset] = value
+        else:
+            record._words[offset : offset + kind.slots] = flatten(kind, value)
+            record._bound[name] = value
+
+    return property(read, write)
