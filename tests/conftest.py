@@ -1,0 +1,10 @@
+import os
+import shutil
+import tempfile
+
+
+def pytest_configure(config):
+    """Give the run a cache of its own, which its workers inherit, unless one is named."""
+    if "INSTAN_CACHE" not in os.environ:
+        folder = os.environ["INSTAN_CACHE"] = tempfile.mkdtemp(prefix="instan-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
