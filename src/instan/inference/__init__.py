@@ -1,0 +1,18 @@
+"""Algorithms that see a density, never a program."""
+
+from instan.inference.density import Density
+from instan.inference.run import COLUMNS, Adaptation, InitializationError, Progress, Run
+from instan.inference.sampling import extend, sample
+from instan.inference.settings import Settings
+
+__all__ = [
+    "COLUMNS",
+    "Adaptation",
+    "Density",
+    "InitializationError",
+    "Progress",
+    "Run",
+    "Settings",
+    "extend",
+    "sample",
+]

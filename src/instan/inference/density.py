@@ -1,0 +1,56 @@
+"""What the algorithms know of a model."""
+
+from typing import Any, Protocol
+
+from instan.ir.subset import Array
+
+UNBOUNDED, HALF_LINE, INTERVAL, JOINT = range(4)
+
+
+class Entry(Protocol):
+    """Machine code, and the address of the data that it reads."""
+
+    @property
+    def code(self) -> Any: ...
+    @property
+    def env(self) -> int: ...
+
+
+class Sites(Protocol):
+    """The location, scale and multiplier that the model gives each coordinate.
+
+    `evaluate` is `code(workspace, env, q, out)`: it writes the locations to `out[:d]`, the scales
+    to `out[d:2d]` and the multipliers to `out[2d:]`, and skips those that do not exist.
+    `pull_back` is `code(workspace, env, q, out_bar, q_bar)`: it adds to `q_bar`.
+    """
+
+    @property
+    def evaluate(self) -> Entry: ...
+    @property
+    def pull_back(self) -> Entry: ...
+
+
+class Density(Protocol):
+    """A log density on unconstrained coordinates `q`."""
+
+    @property
+    def dimension(self) -> int: ...
+
+    @property
+    def gradient(self) -> Entry:
+        """`code(workspace, env, q, gradient)` returns the log density: -inf or NaN to reject."""
+
+    @property
+    def gradient_cost(self) -> float:
+        """Roughly the nanoseconds that a gradient takes, from a count of its operations."""
+
+    @property
+    def bounds(self) -> Array:
+        """For each coordinate UNBOUNDED, HALF_LINE (a bound ± exp q), INTERVAL or JOINT."""
+
+    @property
+    def owners(self) -> Array:
+        """For each coordinate, a number that stands for its parameter."""
+
+    @property
+    def sites(self) -> Sites | None: ...

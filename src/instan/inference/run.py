@@ -1,0 +1,68 @@
+"""What a run of Markov chains reports, as it goes and at its end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from instan.errors import SamplingError
+from instan.ir.subset import Array
+
+COLUMNS = (
+    "lp__",
+    "accept_stat__",
+    "stepsize__",
+    "treedepth__",
+    "n_leapfrog__",
+    "divergent__",
+    "energy__",
+)
+
+# Called on the caller's thread about ten times a second, and never in a shorter run, with the
+# phase ("warm-up" or "sampling"), each chain's iterations in it, and the number now planned.
+Progress: TypeAlias = Callable[[str, list[int], int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """What warm-up chose. All chains share it."""
+
+    iterations: int
+    step_size: float
+    metric: str  # unit_e, diag_e, low_rank or dense_e
+    rank: int  # of a low-rank metric
+    variances: Array  # the inverse metric's diagonal, in Stan's coordinates
+    adapt_delta: float
+    # For each learned map in use ("site", "softplus", "shear", "tail"), the coordinates it moves.
+    maps: dict[str, Array] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        metric = {"unit_e": "unit", "diag_e": "diagonal", "dense_e": "dense"}.get(
+            self.metric, f"rank-{self.rank}"
+        )
+        maps = "".join(f", {name} map on {len(moved)}" for name, moved in self.maps.items())
+        return (
+            f"{self.iterations} warm-up iterations, {metric} metric, "
+            f"step {self.step_size:.3g}{maps}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Draws are unconstrained, in Stan's coordinates."""
+
+    draws: Array  # (chains, draws, dimension)
+    stats: Array  # (chains, draws, COLUMNS)
+    warmup_draws: Array  # with no draws, unless they were asked for
+    warmup_stats: Array
+    adaptation: Adaptation
+    warmup_gradients: int
+    sampling_gradients: int
+    state: dict[str, Array]  # all that `extend` needs to go on with the same streams
+
+
+class InitializationError(SamplingError):
+    """No start was found. `q` is the last point tried, and `failure` the check that it failed."""
+
+    def __init__(self, message: str, q: Any = None, failure: Any = None) -> None:
+        super().__init__(message)
+        self.q, self.failure = q, failure
