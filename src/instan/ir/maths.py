@@ -1,4 +1,4 @@
-"""`exp`, `log` and `log1p` for SIMD loops: no branch, no table, and within 2 ulp."""
+"""Exponentials and logarithms for SIMD loops: no branch, no table, and within 2 ulp."""
 
 from math import inf, nan
 
@@ -42,6 +42,19 @@ _ATANH = (
     0.3999999999989889,
     0.666666666666667,
 )
+# The same with |s| <= 1/3:
+_ATANH_WIDE = (
+    0.1616404561194353,
+    0.08800738486144674,
+    0.12001072809590713,
+    0.13314144209654935,
+    0.15385570064958623,
+    0.18181789436132859,
+    0.22222222717427864,
+    0.2857142856710876,
+    0.40000000000014585,
+    0.6666666666666666,
+)
 
 
 def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
@@ -52,18 +65,29 @@ def polynomial(x: float, coefficients: tuple[float, ...]) -> float:
     return value
 
 
-@primitive(lambda x, result: result, c_name="exp")
-def exp(x: float) -> float:
-    x = min(max(x, -746.0), 710.0)
+def _reduce(x: float) -> tuple[int, float]:
+    """exp(x) as 2^k (1 + excess), with k + 2046 in the low bits of the first result."""
     rounded = fma(x, 1.0 / LN2, _ROUNDER)
     k = rounded - _ROUNDER
     r = fma(k, -_LN2_LOW, fma(k, -_LN2_HIGH, x))
     r2 = r * r
-    excess = fma(r2, fma(r, polynomial(r2, _EXP_ODD), polynomial(r2, _EXP_EVEN)), r)
+    return bits(rounded), fma(r2, fma(r, polynomial(r2, _EXP_ODD), polynomial(r2, _EXP_EVEN)), r)
+
+
+@primitive(lambda x, result: result, c_name="exp")
+def exp(x: float) -> float:
+    biased, excess = _reduce(min(max(x, -746.0), 710.0))
     # 2^k is applied in two halves, which overflow and underflow just as the result should.
-    half = shift_right(bits(rounded), 1)
+    half = shift_right(biased, 1)
     scale = from_bits(half << 52)
-    return fma(scale, excess, scale) * from_bits((bits(rounded) - half) << 52)
+    return fma(scale, excess, scale) * from_bits((biased - half) << 52)
+
+
+@primitive(lambda x, result: exp(x), c_name="expm1")
+def expm1(x: float) -> float:
+    biased, excess = _reduce(min(max(x, -40.0), 710.0))
+    half_scale = from_bits((biased - 1024) << 52)  # 2^k itself may overflow
+    return x if abs(x) < 1e-17 else 2.0 * fma(half_scale, excess, half_scale - 0.5)
 
 
 def _exponent(x: float) -> tuple[int, float]:
@@ -75,11 +99,11 @@ def _exponent(x: float) -> tuple[int, float]:
     return (biased & _EXPONENT_MASK) - _ONE_BITS, from_bits(shift_right(biased, 52) | _TWO_52_BITS)
 
 
-def _log_near_one(f: float) -> float:
+def _log_near_one(f: float, coefficients: tuple[float, ...]) -> float:
     """log(1 + f) = 2 atanh(s), arranged so that the rounding of s hardly counts."""
     s = f / (2.0 + f)
     s2 = s * s
-    return fma(s, fma(s2, polynomial(s2, _ATANH), -f), f)
+    return fma(s, fma(s2, polynomial(s2, coefficients), -f), f)
 
 
 @primitive(lambda x, result: 1.0 / x, c_name="log")
@@ -88,7 +112,7 @@ def log(x: float) -> float:
     normal = x * _TWO_52 if tiny else x
     shifted, biased = _exponent(normal)
     k = biased - (_TWO_52 + 1075.0 if tiny else _TWO_52 + 1023.0)
-    value = fma(k, LN2, _log_near_one(from_bits(bits(normal) - shifted) - 1.0))
+    value = fma(k, LN2, _log_near_one(from_bits(bits(normal) - shifted) - 1.0, _ATANH))
     return (value if x < inf else x) if x > 0.0 else (-inf if x == 0.0 else nan)
 
 
@@ -98,5 +122,11 @@ def log1p(x: float) -> float:
     k = biased - (_TWO_52 + 1023.0)
     # (1 + x) / 2^k - 1, from x itself since 1 + x has lost its low bits. 2^-k may be subnormal.
     f = from_bits(bits(x) - shifted) + fma(from_bits(bits(4.0) - shifted), 0.25, -1.0)
-    value = fma(k, _LN2_HIGH, fma(k, _LN2_LOW, _log_near_one(f))) if x > -1.0 else nan
+    value = fma(k, _LN2_HIGH, fma(k, _LN2_LOW, _log_near_one(f, _ATANH))) if x > -1.0 else nan
     return -inf if x == -1.0 else (x if x == inf else value)
+
+
+@primitive(lambda x, result: 1.0 / (1.0 + x), c_name="log1p")
+def log1p_unit(x: float) -> float:
+    """`log1p` at half the cost, for x between 0 and 1 only."""
+    return _log_near_one(x, _ATANH_WIDE)

@@ -1,0 +1,1 @@
+"""Operators and functions of scalars, most of which Stan also maps over containers."""

@@ -1,0 +1,194 @@
+"""Symmetric families on the whole line, and Gumbel's."""
+
+from math import inf, pi
+
+from instan.ir.maths import LN2, exp, log, log1p
+from instan.ir.subset import Random, sqrt
+from instan.library import random as draw
+from instan.library.declare import distribution
+from instan.library.domains import finite, positive, positive_finite, real
+from instan.library.scalar.elementary import LOG_PI, atan2, square
+from instan.library.scalar.gamma import log_rising
+from instan.library.scalar.gaussian import LOG_SQRT_2PI, log_Phi
+from instan.library.scalar.incomplete import log_inc_beta
+from instan.library.scalar.logistic import log1m_inv_logit, log_inv_cloglog, log_inv_logit
+from instan.library.univariate.terms import standardise
+
+
+@distribution("normal", y=real, mu=finite, sigma=positive)
+class Normal:
+    """Gaussian with mean mu and standard deviation sigma."""
+
+    @staticmethod
+    def lpdf(y: float, mu: float, sigma: float) -> float:
+        return -0.5 * square((y - mu) / sigma) - log(sigma) - LOG_SQRT_2PI
+
+    @staticmethod
+    def lcdf(y: float, mu: float, sigma: float) -> float:
+        return log_Phi(standardise(y, mu, sigma))
+
+    @staticmethod
+    def lccdf(y: float, mu: float, sigma: float) -> float:
+        return log_Phi(-standardise(y, mu, sigma))
+
+    @staticmethod
+    def rng(random: Random, mu: float, sigma: float) -> float:
+        return mu + sigma * draw.normal(random)
+
+
+@distribution("std_normal", y=real)
+class StdNormal:
+    """Gaussian with mean 0 and standard deviation 1."""
+
+    @staticmethod
+    def lpdf(y: float) -> float:
+        return -0.5 * square(y) - LOG_SQRT_2PI
+
+    @staticmethod
+    def lcdf(y: float) -> float:
+        return log_Phi(y)
+
+    @staticmethod
+    def lccdf(y: float) -> float:
+        return log_Phi(-y)
+
+    @staticmethod
+    def rng(random: Random) -> float:
+        return draw.normal(random)
+
+
+def _log_t_constant(nu: float) -> float:
+    """The log density at 0, but for -log(pi) / 2."""
+    return log_rising(0.5 * nu, 0.5) - 0.5 * log(nu)
+
+
+def _log_t_cdf(t: float, nu: float) -> float:
+    if abs(t) < 1e-8:
+        return log(0.5 + t * exp(_log_t_constant(nu) - 0.5 * LOG_PI))
+    if abs(t) == inf:
+        return 0.0 if t > 0.0 else -inf
+    tail = log_inc_beta(0.5 * nu, 0.5, log(nu) - 2.0 * log(abs(t))) - LN2
+    return tail if t < 0.0 else log1p(-exp(tail))
+
+
+@distribution("student_t", y=real, nu=positive_finite, mu=finite, sigma=positive_finite)
+class StudentT:
+    """Student's t with nu degrees of freedom, location mu and scale sigma."""
+
+    @staticmethod
+    def lpdf(y: float, nu: float, mu: float, sigma: float) -> float:
+        kernel = -0.5 * (nu + 1.0) * log1p(square((y - mu) / sigma) / nu)
+        return kernel + _log_t_constant(nu) - log(sigma) - 0.5 * LOG_PI
+
+    @staticmethod
+    def lcdf(y: float, nu: float, mu: float, sigma: float) -> float:
+        return _log_t_cdf(standardise(y, mu, sigma), nu)
+
+    @staticmethod
+    def lccdf(y: float, nu: float, mu: float, sigma: float) -> float:
+        return _log_t_cdf(-standardise(y, mu, sigma), nu)
+
+    @staticmethod
+    def rng(random: Random, nu: float, mu: float, sigma: float) -> float:
+        return mu + sigma * draw.normal(random) * sqrt(0.5 * nu / draw.gamma(random, 0.5 * nu))
+
+
+def _log_cauchy_cdf(z: float) -> float:
+    if abs(z) == inf:
+        return 0.0 if z > 0.0 else -inf
+    tail = atan2(1.0, z if z > 0.0 else -z) / pi
+    return log1p(-tail) if z > 0.0 else log(tail)
+
+
+@distribution("cauchy", y=real, mu=finite, sigma=positive_finite)
+class Cauchy:
+    """Cauchy with location mu and scale sigma."""
+
+    @staticmethod
+    def lpdf(y: float, mu: float, sigma: float) -> float:
+        return -log1p(square((y - mu) / sigma)) - log(sigma) - LOG_PI
+
+    @staticmethod
+    def lcdf(y: float, mu: float, sigma: float) -> float:
+        return _log_cauchy_cdf(standardise(y, mu, sigma))
+
+    @staticmethod
+    def lccdf(y: float, mu: float, sigma: float) -> float:
+        return _log_cauchy_cdf(-standardise(y, mu, sigma))
+
+    @staticmethod
+    def rng(random: Random, mu: float, sigma: float) -> float:
+        return mu + sigma * draw.normal(random) / draw.normal(random)
+
+
+def _log_laplace_cdf(z: float) -> float:
+    return z - LN2 if z < 0.0 else log1p(-0.5 * exp(-z))
+
+
+@distribution("double_exponential", y=finite, mu=finite, sigma=positive_finite)
+class DoubleExponential:
+    """Laplace with location mu and scale sigma."""
+
+    cdf_variate = real
+
+    @staticmethod
+    def lpdf(y: float, mu: float, sigma: float) -> float:
+        return -abs(y - mu) / sigma - log(sigma) - LN2
+
+    @staticmethod
+    def lcdf(y: float, mu: float, sigma: float) -> float:
+        return _log_laplace_cdf(standardise(y, mu, sigma))
+
+    @staticmethod
+    def lccdf(y: float, mu: float, sigma: float) -> float:
+        return _log_laplace_cdf(-standardise(y, mu, sigma))
+
+    @staticmethod
+    def rng(random: Random, mu: float, sigma: float) -> float:
+        return mu + sigma * (draw.exponential(random) - draw.exponential(random))
+
+
+@distribution("logistic", y=finite, mu=finite, sigma=positive_finite)
+class Logistic:
+    """Logistic with location mu and scale sigma."""
+
+    cdf_variate = real
+
+    @staticmethod
+    def lpdf(y: float, mu: float, sigma: float) -> float:
+        z = (y - mu) / sigma
+        return log_inv_logit(z) + log1m_inv_logit(z) - log(sigma)
+
+    @staticmethod
+    def lcdf(y: float, mu: float, sigma: float) -> float:
+        return log_inv_logit(standardise(y, mu, sigma))
+
+    @staticmethod
+    def lccdf(y: float, mu: float, sigma: float) -> float:
+        return log1m_inv_logit(standardise(y, mu, sigma))
+
+    @staticmethod
+    def rng(random: Random, mu: float, sigma: float) -> float:
+        return mu + sigma * log(draw.exponential(random) / draw.exponential(random))
+
+
+@distribution("gumbel", y=real, mu=finite, beta=positive)
+class Gumbel:
+    """The distribution of maxima, with location mu and scale beta."""
+
+    @staticmethod
+    def lpdf(y: float, mu: float, beta: float) -> float:
+        z = (mu - y) / beta
+        return z - exp(z) - log(beta)
+
+    @staticmethod
+    def lcdf(y: float, mu: float, beta: float) -> float:
+        return -exp(-standardise(y, mu, beta))
+
+    @staticmethod
+    def lccdf(y: float, mu: float, beta: float) -> float:
+        return log_inv_cloglog(-standardise(y, mu, beta))
+
+    @staticmethod
+    def rng(random: Random, mu: float, beta: float) -> float:
+        return mu - beta * log(draw.exponential(random))
