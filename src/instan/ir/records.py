@@ -61,6 +61,12 @@ def flatten(kind: Kind, value: Any) -> tuple[Any, ...]:
     return (getattr(value, "address", 0),)
 
 
+# Machine code may fetch a field before it knows that it needs it, so a record that is not bound
+# yet is this one, whose every field is itself.
+_UNBOUND = np.zeros(512, np.int64)
+_UNBOUND[:] = _UNBOUND_ADDRESS = _UNBOUND.ctypes.data
+
+
 class Record:
     """A C-like struct with annotated fields: scalars, arrays, records and function pointers.
 
@@ -84,6 +90,9 @@ class Record:
         self._floats = self._words.view(float)
         self._bound: dict[str, Any] = {}
         self.address = self._words.ctypes.data
+        for name, kind in kinds_of(type(self)).items():
+            if kind.form == "record":
+                self._words[self._offsets[name]] = _UNBOUND_ADDRESS
         for name, value in fields.items():
             setattr(self, name, value)
 

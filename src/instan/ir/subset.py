@@ -19,6 +19,7 @@ Built-ins: `abs`, `min`, `max` (which keep a NaN only if it comes first), `int`,
 annotations are only documentation. The decorators below choose other treatments.
 """
 
+import itertools
 import math
 import struct
 from collections.abc import Callable
@@ -88,6 +89,11 @@ def lanes(*bounds: int) -> range:
     return range(*bounds)
 
 
+def tiny(n: int) -> bool:
+    """Whether `n` is a constant so small that loops over it are unrolled."""
+    return False
+
+
 def detach(x: float) -> float:
     """`x`, with no derivative."""
     return x
@@ -140,16 +146,6 @@ def quotient(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-def interrupted() -> bool:
-    """Whether the caller has asked this thread to stop."""
-    return False
-
-
-def halted() -> bool:
-    """Whether the last call through a function pointer met a fault that ends the run."""
-    return False
-
-
 @dataclass(eq=False)
 class Callee:
     """A function that stays a call in the IR. The decorators attach one as `function.callee`."""
@@ -166,9 +162,15 @@ class Callee:
     def name(self) -> str:
         return self.function.__name__
 
-    @property
-    def symbol(self) -> str:
-        return f"{self.function.__module__}:{self.function.__qualname__}"
+    def __post_init__(self) -> None:
+        # Cached code finds what it calls by this name. A factory's functions are numbered.
+        name = f"{self.function.__module__}:{self.function.__qualname__}"
+        names = (f"{name}.{number}" if number else name for number in itertools.count())
+        self.symbol = next(name for name in names if name not in CALLEES)
+        CALLEES[self.symbol] = self
+
+
+CALLEES: dict[str, Callee] = {}
 
 
 def _marks(**traits: Any) -> Callable[[F], F]:
@@ -231,3 +233,15 @@ def external(
     """
     pure = partials is not None
     return _marks(pure=pure, partials=partials, find_address=find_address, writes=writes)
+
+
+@routine()
+def interrupted() -> bool:
+    """Whether the caller has asked this thread to stop."""
+    return False
+
+
+@routine()
+def halted() -> bool:
+    """Whether the last call through a function pointer met a fault that ends the run."""
+    return False

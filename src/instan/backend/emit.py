@@ -1,0 +1,296 @@
+"""LLVM text for statements and whole functions.
+
+A function that is not pure takes the workspace first. When a check fails, it records why, sets
+`unwinding` and returns NaN or zero, and so does each caller in turn.
+"""
+
+from collections.abc import Sequence
+
+from instan.backend.lanes import Lanes, can_widen
+from instan.backend.scalar import Scalars
+from instan.backend.text import Module, constant
+from instan.backend.workspace import ALIGNMENT, HALTED, INTERRUPTED, MAX_CELLS, REJECTED, Workspace
+from instan.ir import subset
+from instan.ir.expr import BOOL, FALSE, FLOAT, INT, POINTER, ZERO, Expr, lift
+from instan.ir.statements import (
+    FATAL,
+    PRINT,
+    Alloc,
+    Block,
+    Call,
+    Check,
+    For,
+    Function,
+    If,
+    Read,
+    Resize,
+    Statement,
+    Store,
+    nested,
+)
+
+# A buffer of at most this many cells lives on the stack.
+_STACK_CELLS = 64
+_NO_MEMORY = f"there is not enough memory for an array of {{}} numbers (the limit is {MAX_CELLS})"
+
+
+def _at(name: str) -> str:
+    return f"getelementptr i64, ptr %workspace, i64 {Workspace._offsets[name]}"
+
+
+# Takes cells from the arena, with one to spare. Returns null if there is no room.
+_ALLOCATE = f"""
+define internal ptr @allocate(ptr %workspace, i64 %cells) noinline nounwind {{
+  %sane = icmp ult i64 %cells, {MAX_CELLS}
+  %exact = shl i64 %cells, 3
+  %padded = add i64 %exact, {ALIGNMENT}
+  %bytes = and i64 %padded, -{ALIGNMENT}
+  %top.at = {_at("top")}
+  %limit.at = {_at("limit")}
+  br i1 %sane, label %try, label %refuse
+try:
+  %grown = phi i1 [false, %0], [true, %grow]
+  %top = load ptr, ptr %top.at
+  %limit = load ptr, ptr %limit.at
+  %end = getelementptr i8, ptr %top, i64 %bytes
+  %fits = icmp ule ptr %end, %limit
+  br i1 %fits, label %take, label %full
+take:
+  store ptr %end, ptr %top.at
+  ret ptr %top
+full:
+  br i1 %grown, label %refuse, label %grow
+grow:
+  %grow.at = {_at("grow")}
+  %callback = load ptr, ptr %grow.at
+  call void %callback(i64 %bytes)
+  br label %try
+refuse:
+  ret ptr null
+}}"""
+
+
+def module_text(module: Module, functions: Sequence[Function], pure: bool = False) -> str:
+    bodies = [_Writer(module, function, pure).text() for function in functions]
+    for function in functions:
+        module.declarations.pop(function.name, None)
+        module.imports.pop(function.name, None)
+    width = 64 * module.width
+    return "\n".join(
+        [
+            *module.declarations.values(),
+            *bodies,
+            f'attributes #0 = {{ nounwind "prefer-vector-width"="{width}" '
+            f'"min-legal-vector-width"="{width}" }}',
+            '!0 = !{!"branch_weights", i32 1, i32 2000}',
+        ]
+    )
+
+
+def _on_stack(s: Alloc) -> bool:
+    size = s.buffer.size
+    return (
+        not s.lasting
+        and size is not None
+        and size.op == "const"
+        and 0 <= size.value <= _STACK_CELLS
+    )
+
+
+class _Writer(Scalars):
+    def __init__(self, module: Module, function: Function, pure: bool) -> None:
+        super().__init__(module)
+        self.function, self.pure = function, pure
+
+    def text(self) -> str:
+        function = self.function
+        parameters = [] if self.pure else ["ptr %workspace"]
+        for position, symbol in enumerate(function.parameters):
+            parameters.append(f"{symbol.type} %p{position}")
+            self.define(symbol, f"%p{position}")
+        mark = None if function.retains else self.mark(function.body)
+        self.block(function.body)
+        result = function.result
+        type, value = ("void", "") if result is None else (result.type, self.value(result))
+        self.release(mark)
+        self.line(f"ret {type} {value}")
+        if not self.pure:
+            for status in (REJECTED, HALTED):
+                self.line(f"failed.{status}:")
+                self.put("status", status)
+                self.put("unwinding", 1)
+                self.line("br label %unwind")
+            self.line("unwind:")
+            self.release(mark)
+            nothing = {"void": "", FLOAT: constant(lift(float("nan"))), BOOL: "false", INT: "0"}
+            self.line(f"ret {type} {nothing[type]}")
+        signature = (
+            f'{"zeroext " * (type == BOOL)}{type} @"{function.name}"({", ".join(parameters)})'
+        )
+        return "\n".join([f"define {signature} #0 {{", *self.slots, *self.stretches[0].lines, "}"])
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            getattr(self, type(statement).__name__)(statement)
+
+    def halt_if(self, test: str, at: Statement, message: str, *values: Expr) -> None:
+        check = Check(FALSE, message, values, FATAL)
+        check.line = at.line
+        with self.stretch() as failure:
+            self.fail(check, [self.value(e) for e in values])
+        self.branch(test, failure, [], rare=True)
+
+    # Memory
+
+    def mark(self, block: Block) -> str | None:
+        """The top of the arena, if the block takes anything from it."""
+        takes = (
+            isinstance(s, Resize) or (isinstance(s, Alloc) and not _on_stack(s))
+            for s in nested(block)
+        )
+        return self.get("top", POINTER) if any(takes) else None
+
+    def release(self, mark: str | None) -> None:
+        if mark:
+            # If the arena has moved to a new chunk since, all of that chunk is free.
+            base, limit = self.get("base", POINTER), self.get("limit", POINTER)
+            above, under = (
+                self.let(f"icmp uge ptr {mark}, {base}"),
+                self.let(f"icmp ule ptr {mark}, {limit}"),
+            )
+            same = self.let(f"and i1 {above}, {under}")
+            self.put("top", self.let(f"select i1 {same}, ptr {mark}, ptr {base}"), POINTER)
+
+    def allocate(self, at: Statement, size: Expr) -> str:
+        assert not self.pure, f"the primitive {self.function.name} makes a large array"
+        self.module.declarations["allocate"] = _ALLOCATE
+        start = self.let(f"call noalias ptr @allocate(ptr %workspace, {self.typed(size)})")
+        self.halt_if(self.let(f"icmp eq ptr {start}, null"), at, _NO_MEMORY, size)
+        return start
+
+    def clear(self, start: str, size: Expr) -> None:
+        length = self.let(f"shl {self.typed(size)}, 3")
+        args = (POINTER, start), ("i8", "0"), (INT, length), (BOOL, "false")
+        self.intrinsic("memset.p0.i64", "void", *args)
+
+    def Alloc(self, s: Alloc) -> None:
+        size = s.buffer.size
+        if size is None:
+            start, self.movable[s.buffer] = self.slot(INT), (self.slot(POINTER), self.slot(INT))
+            self.move(s.buffer, start, ZERO)
+        else:
+            start = (
+                self.slot(f"[{size.value + 1} x i64]") if _on_stack(s) else self.allocate(s, size)
+            )
+            if s.zeroed:
+                self.clear(start, size)
+        self.define(s.buffer, start)
+
+    def move(self, buffer: Expr, start: str, size: Expr) -> None:
+        start_slot, size_slot = self.movable[buffer]
+        self.line(
+            f"store ptr {start}, ptr {start_slot}", f"store {self.typed(size)}, ptr {size_slot}"
+        )
+
+    def Resize(self, s: Resize) -> None:
+        held = self.let(f"load i64, ptr {self.movable[s.buffer][1]}")
+        differs = self.let(f"icmp ne {self.typed(s.size)}, {held}")
+        with self.stretch() as fresh:
+            start = self.allocate(s, s.size)
+            self.clear(start, s.size)
+            self.move(s.buffer, start, s.size)
+        self.branch(differs, fresh, [])
+
+    def Read(self, s: Read) -> None:
+        self.define(
+            s.result, self.let(f"load {s.result.type}, ptr {self.address(s.buffer, s.index)}")
+        )
+
+    def Store(self, s: Store) -> None:
+        type, value, address = s.value.type, self.value(s.value), self.address(s.buffer, s.index)
+        if s.adds:
+            old = self.let(f"load {type}, ptr {address}")
+            value = self.let(f"{'fadd' if type == FLOAT else 'add'} {type} {old}, {value}")
+        self.line(f"store {type} {value}, ptr {address}")
+
+    # Control
+
+    def If(self, s: If) -> None:
+        test, arms = self.value(s.test), []
+        for block in s.blocks:
+            with self.stretch() as lines:
+                self.block(block)
+            arms.append(lines)
+        self.branch(test, arms[0], arms[1])
+
+    def For(self, s: For) -> None:
+        if s.lanes and can_widen(s):
+            Lanes(self, s).write()
+            return
+        count, counter = self.value(s.count), self.slot(INT)
+        head, start, end = self.label(), self.label(), self.label()
+        outlives = s.retains or any(
+            isinstance(r, Resize) and r.buffer in s.free for r in nested(s.body)
+        )
+        with self.stretch(loops=True) as body:
+            done = self.let(f"load i64, ptr {counter}")
+            more = self.let(f"icmp slt i64 {done}, {count}")
+            for flag in s.flags:
+                word = self.let(f"load i64, ptr {self.value(flag)}")
+                more = self.let(f"and i1 {more}, {self.let(f'icmp ne i64 {word}, 0')}")
+            self.line(f"br i1 {more}, label %{start}, label %{end}", f"{start}:")
+            following = self.let(f"add nsw i64 {done}, 1")
+            self.line(f"store i64 {following}, ptr {counter}")
+            self.define(s.index, self.let(f"sub i64 {count}, {following}") if s.backward else done)
+            if self.function.polls:
+                self.halt_if(self.let(f"icmp ne i64 {self.get('stop')}, 0"), s, INTERRUPTED)
+            mark = None if outlives else self.mark(s.body)
+            self.block(s.body)
+            self.release(mark)
+        self.line(f"store i64 0, ptr {counter}", f"br label %{head}", f"{head}:", *body)
+        self.line(f"br label %{head}", f"{end}:")
+
+    def Check(self, s: Check) -> None:
+        assert not self.pure, f"the primitive {self.function.name} has a check"
+        ok = self.value(s.ok)
+        with self.stretch() as failure:
+            values = [self.value(e) for e in s.values]
+            if s.effect == PRINT:
+                self.report(s, values)
+                self.line(f"call void {self.get('show', POINTER)}()")
+            else:
+                self.fail(s, values)
+        self.branch(self.let(f"xor i1 {ok}, true"), failure, [], rare=True)
+
+    def Call(self, s: Call) -> None:
+        type = "void" if s.result is None else s.result.type
+        args = [self.typed(arg) for arg in s.args]
+        if s.callee is None:
+            self.put("status", 0)
+            text = (
+                f"call {type} {self.value(s.args[0])}({', '.join(['ptr %workspace', *args[1:]])})"
+            )
+        elif s.callee.function is subset.interrupted:
+            text = f"icmp ne i64 {self.get('stop')}, 0"
+        elif s.callee.function is subset.halted:
+            text = f"icmp eq i64 {self.get('status')}, {HALTED}"
+        else:
+            text = self.call(s.callee, type, _c_arguments(s, args))
+        if s.result is None:
+            self.line(text)
+        else:
+            self.define(s.result, self.let(text))
+        if s.callee is None:
+            self.put("unwinding", 0)
+        elif text.startswith("call") and not s.callee.find_address:
+            with self.stretch() as failure:
+                self.put("line", s.line)
+                self.jump("unwind")
+            self.branch(self.let(f"icmp ne i64 {self.get('unwinding')}, 0"), failure, [], rare=True)
+
+
+def _c_arguments(s: Call, args: list[str]) -> list[str]:
+    """A C function takes an array as a bare pointer."""
+    if not (s.callee and s.callee.find_address):
+        return args
+    return [args[position] for _, _, position in s.parameters()]

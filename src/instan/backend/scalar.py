@@ -1,0 +1,117 @@
+"""LLVM text for expressions, one value at a time."""
+
+from instan.backend.operations import operate
+from instan.backend.primitives import inlines_in_scalar_code
+from instan.backend.text import Module, Text, constant
+from instan.backend.workspace import MAX_VALUES, Workspace, encode, status_of
+from instan.ir.algebra import below, convert
+from instan.ir.expr import BOOL, INT, POINTER, TRUE, Buffer, Expr
+from instan.ir.reader import inlined
+from instan.ir.statements import Check
+from instan.ir.subset import Callee
+
+
+class Scalars(Text):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        # Stack slots for the address and size of each buffer that `Resize` moves.
+        self.movable: dict[Expr, tuple[str, str]] = {}
+
+    def value(self, e: Expr) -> str:
+        found = self.values.get(e)
+        if found is None:
+            if e.op == "const":
+                return constant(e)
+            left = self.hoist(e)
+            found = self.remember(e, self.compute(e))
+            self.stretches += left
+        return found
+
+    def typed(self, e: Expr) -> str:
+        return f"{e.type} {self.value(e)}"
+
+    def compute(self, e: Expr) -> str:
+        if e.op == "load":
+            return self.let(f"load {e.type}, ptr {self.address(*e.args)}")
+        if e.op == "offset":
+            return self.step(self.value(e.args[0]), self.value(e.args[1]))
+        if e.op == "call":
+            if inlines_in_scalar_code(e.value):
+                return self.value(convert(inlined(e.value.function, e.args), e.type))
+            return self.let(self.call(e.value, e.type, [self.typed(arg) for arg in e.args]))
+        if e.op == "select" and any(arm.costly and arm not in self.values for arm in e.args[1:]):
+            return self.choose(e)
+        return operate(self, e, [self.value(arg) for arg in e.args], 1)
+
+    def choose(self, e: Expr) -> str:
+        """Compute only the arm that is chosen."""
+        test, slot, arms = self.value(e.args[0]), self.slot(e.type), []
+        for arm in e.args[1:]:
+            with self.stretch() as lines:
+                self.line(f"store {self.typed(arm)}, ptr {slot}")
+            arms.append(lines)
+        self.branch(test, arms[0], arms[1])
+        return self.let(f"load {e.type}, ptr {slot}")
+
+    def call(self, callee: Callee, result: str, args: list[str]) -> str:
+        """The instruction that calls a function in another object file."""
+        if not callee.c_name:
+            self.module.imports[callee.symbol] = callee
+        if not (callee.pure or callee.find_address):
+            args = ["ptr %workspace", *args]
+        traits = "nobuiltin nounwind" + " willreturn memory(none)" * callee.pure
+        types = [arg.split()[0] for arg in args]
+        name = self.module.declare(callee.c_name or callee.symbol, result, types, traits)
+        return f"call {result} {name}({', '.join(args)})"
+
+    # Memory
+
+    def step(self, pointer: str, cells: str) -> str:
+        return (
+            pointer if cells == "0" else self.let(f"getelementptr i64, ptr {pointer}, i64 {cells}")
+        )
+
+    def start(self, buffer: Expr) -> str:
+        if buffer in self.movable:
+            return self.let(f"load ptr, ptr {self.movable[buffer][0]}")
+        return self.value(buffer)
+
+    def bound(self, buffer: Expr, index: Expr) -> str | None:
+        """The size to clamp an index to, unless it is known to be in range."""
+        if buffer in self.movable:
+            return self.let(f"load i64, ptr {self.movable[buffer][1]}")
+        size = buffer.size if isinstance(buffer, Buffer) else None
+        return None if size is None or below(index, size) is TRUE else self.value(size)
+
+    def address(self, buffer: Expr, index: Expr) -> str:
+        cells, bound = self.value(index), self.bound(buffer, index)
+        if bound:
+            cells = self.intrinsic("umin.i64", INT, (INT, cells), (INT, bound))
+        return self.step(self.start(buffer), cells)
+
+    # The workspace
+
+    def field(self, name: str) -> str:
+        return self.step("%workspace", str(Workspace._offsets[name]))
+
+    def get(self, name: str, type: str = INT) -> str:
+        return self.let(f"load {'volatile ' * (name == 'stop')}{type}, ptr {self.field(name)}")
+
+    def put(self, name: str, value: object, type: str = INT) -> None:
+        self.line(f"store {type} {value}, ptr {self.field(name)}")
+
+    def report(self, check: Check, values: list[str]) -> None:
+        assert len(values) <= MAX_VALUES
+        self.put("message", self.module.string(encode(check)), POINTER)
+        cells = self.get("values", POINTER) if values else ""
+        for position, (e, value) in enumerate(zip(check.values, values, strict=True)):
+            word = (
+                f"i64 {self.let(f'zext i1 {value} to i64')}"
+                if e.type == BOOL
+                else f"{e.type} {value}"
+            )
+            self.line(f"store {word}, ptr {self.step(cells, str(position))}")
+
+    def fail(self, check: Check, values: list[str]) -> None:
+        self.report(check, values)
+        self.jump(f"failed.{status_of(check)}")
