@@ -1,0 +1,1 @@
+"""Stan's functions of arrays, vectors and matrices."""

@@ -1,0 +1,157 @@
+"""Linear systems, inverses and determinants."""
+
+from instan.ir.maths import log
+from instan.ir.subset import Array, Floats, Floats2, Ints, empty, pullback, routine, zeros
+from instan.library.containers import checks
+from instan.library.containers.dense import (
+    add_matrix,
+    add_rows,
+    cholesky,
+    dot,
+    identity,
+    product,
+    solve_factored,
+    solve_lower,
+    solve_upper,
+    substitute_back,
+)
+from instan.library.containers.products import crossprod
+from instan.library.containers.reductions import prod, sum_of
+from instan.library.containers.shapes import as_column, diagonal, transpose
+from instan.library.declare import function
+
+
+@routine("a", "order")
+def lu(a: Floats2, order: Ints) -> float:
+    """Factor in place, with row `order[k]` as the k-th pivot. Returns the sign of that order."""
+    n, sign = len(a), 1.0
+    for k in range(n):
+        order[k] = k
+    for k in range(n):
+        best = k
+        for i in range(k, n):
+            a[i, k] -= dot(a[i, :k], a[:k, k])
+            if abs(a[i, k]) > abs(a[best, k]):
+                best = i
+        if best != k:
+            sign = -sign
+            order[k], order[best] = order[best], order[k]
+            for j in range(n):
+                a[k, j], a[best, j] = a[best, j], a[k, j]
+        add_rows(a[k, k + 1 :], -1.0, a[k, :k], a[:k, k + 1 :])
+        if a[k, k] != 0.0:
+            for i in range(k + 1, n):
+                a[i, k] /= a[k, k]
+    return sign
+
+
+@routine("x")
+def _solve(a: Floats2, b: Floats2, x: Floats2) -> None:
+    factors, order = a.copy(), empty(len(a), int)
+    lu(factors, order)
+    for i in range(len(a)):
+        x[i, :] = b[order[i]]
+        add_rows(x[i], -1.0, factors[i, :i], x[:i])
+    substitute_back(factors, x)
+
+
+def solve(a: Array, b: Array) -> Array:
+    """Divide a vector or matrix by a square matrix. A singular one gives infinities or NaN."""
+    if b.ndim == 1:
+        return solve(a, as_column(b))[:, 0]
+    checks.same_size(checks.side(a), len(b), "the sizes of the matrix and of what it divides")
+    x = empty(b.shape)
+    _solve(a.copy(), b.copy(), x)
+    return x
+
+
+@pullback(_solve)
+def _solve_back(
+    a: Floats2, b: Floats2, x: Floats2, a_bar: Floats2, b_bar: Floats2, x_bar: Floats2
+) -> None:
+    pulled = solve(a.T, x_bar)
+    add_matrix(b_bar, 1.0, pulled)
+    if a_bar.size > 0:
+        add_matrix(a_bar, -1.0, product(pulled, x.T))
+
+
+def _solve_spd(a: Array, b: Array) -> Array:
+    return solve_factored(cholesky(a), b)
+
+
+_LEFT = "matrix, B -> B where B = vector|matrix"
+_RIGHT = "B, matrix -> B where B = row_vector|matrix"
+
+function(_LEFT, name="mdivide_left")(solve)
+function(_LEFT, name="mdivide_left_spd")(_solve_spd)
+function(_LEFT, name="mdivide_left_tri_low")(solve_lower)
+function("matrix -> matrix", name="cholesky_decompose")(lambda a: cholesky(a))
+
+
+@function(_RIGHT)
+def mdivide_right(b: Array, a: Array) -> Array:
+    return transpose(solve(a.T, transpose(b)))
+
+
+@function(_RIGHT)
+def mdivide_right_spd(b: Array, a: Array) -> Array:
+    return transpose(_solve_spd(a, transpose(b)))
+
+
+@function(_RIGHT)
+def mdivide_right_tri_low(b: Array, lower: Array) -> Array:
+    return transpose(solve_upper(lower.T, transpose(b)))
+
+
+@function("matrix -> matrix")
+def inverse(a: Array) -> Array:
+    return solve(a, identity(len(a)))
+
+
+@function("matrix -> matrix")
+def chol2inv(lower: Array) -> Array:
+    checks.lower_triangular(lower, "the factor ")
+    return crossprod(solve_lower(lower, identity(len(lower))))
+
+
+@function("matrix -> matrix")
+def inverse_spd(a: Array) -> Array:
+    return chol2inv(cholesky(a))
+
+
+@routine("out")
+def _determinant(a: Floats2, logged: int, out: Floats) -> None:
+    factors, order = a.copy(), empty(len(a), int)
+    sign = lu(factors, order)
+    pivots = diagonal(factors)
+    out[0] = sum_of(pivots, lambda pivot: log(abs(pivot))) if logged != 0 else sign * prod(pivots)
+
+
+@pullback(_determinant)
+def _determinant_back(
+    a: Floats2, logged: int, out: Floats, a_bar: Floats2, out_bar: Floats
+) -> None:
+    add_matrix(a_bar, out_bar[0] * (1.0 if logged != 0 else out[0]), inverse(a.T))
+
+
+@function("matrix -> real")
+def determinant(a: Array, logged: int = 0) -> float:
+    checks.side(a)
+    out = zeros(1)
+    _determinant(a.copy(), logged, out)
+    return out[0]
+
+
+@function("matrix -> real")
+def log_determinant(a: Array) -> float:
+    return determinant(a, 1)
+
+
+def log_diagonal(lower: Array) -> float:
+    """The log determinant of a Cholesky factor, which is half that of its matrix."""
+    return sum_of(diagonal(lower), log)
+
+
+@function("matrix -> real")
+def log_determinant_spd(a: Array) -> float:
+    return 2.0 * log_diagonal(cholesky(a))

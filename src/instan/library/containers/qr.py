@@ -1,0 +1,66 @@
+"""QR decompositions by Householder reflections, with no negative entry on the diagonal of R."""
+
+from instan.ir.subset import Array, sqrt, tabulate, zeros
+from instan.library.containers.dense import dot
+from instan.library.containers.reductions import dot_self
+from instan.library.declare import function
+
+
+def _reflect(rows: Array, normal: Array) -> None:
+    """Mirror each row in place. The normal's squared length is 2, or 0 for no change."""
+    for j in range(len(rows)):
+        along = dot(normal, rows[j])
+        for i in range(len(normal)):
+            rows[j, i] -= along * normal[i]
+
+
+def _triangulate(a: Array) -> tuple[Array, Array]:
+    """The transpose of R before its signs are fixed, and the reflections' normals."""
+    columns = a.T.copy()
+    normals = zeros((min(len(a), len(columns)), len(a)))
+    for k in range(len(normals)):
+        first, below = columns[k, k], dot_self(columns[k, k + 1 :])
+        if below != 0.0:
+            length = sqrt(first * first + below) * (1.0 if first >= 0.0 else -1.0)
+            scale = 1.0 / sqrt(length * (length + first))
+            normals[k, k] = scale * (length + first)
+            for i in range(k + 1, len(a)):
+                normals[k, i] = scale * columns[k, i]
+            _reflect(columns[k:, k:], normals[k, k:])
+    return columns, normals
+
+
+def _sign(columns: Array, k: int) -> float:
+    return -1.0 if k < len(columns) and columns[k, k] < 0.0 else 1.0
+
+
+def _q(columns: Array, normals: Array, width: int) -> Array:
+    transposed = zeros((width, normals.shape[1]))
+    for k in range(width):
+        transposed[k, k] = _sign(columns, k)
+    for k in range(len(normals) - 1, -1, -1):
+        _reflect(transposed[k:, k:], normals[k, k:])
+    return transposed.T
+
+
+def _r(columns: Array, height: int) -> Array:
+    return tabulate(
+        (height, len(columns)), lambda i, j: _sign(columns, i) * columns[j, i] if i <= j else 0.0
+    )
+
+
+def _declare(name: str, thin: bool) -> None:
+    def inner(a: Array) -> int:
+        return min(len(a), a.shape[1]) if thin else len(a)
+
+    @function("matrix -> tuple(matrix, matrix)", name=name)
+    def both(a: Array) -> tuple[Array, Array]:
+        columns, normals = _triangulate(a)
+        return _q(columns, normals, inner(a)), _r(columns, inner(a))
+
+    function("matrix -> matrix", name=f"{name}_Q")(lambda a: _q(*_triangulate(a), inner(a)))
+    function("matrix -> matrix", name=f"{name}_R")(lambda a: _r(_triangulate(a)[0], inner(a)))
+
+
+_declare("qr", False)
+_declare("qr_thin", True)

@@ -1,0 +1,1 @@
+"""Distributions that have a vector or matrix among their arguments."""

@@ -1,0 +1,158 @@
+"""The multivariate normal and Student families, and Gaussian processes with several outputs."""
+
+import math
+
+from instan.ir.maths import log, log1p
+from instan.ir.subset import Array, Random, empty, sqrt, tabulate, total
+from instan.library import random as draw
+from instan.library.containers import checks
+from instan.library.containers.dense import cholesky, dot, solve_lower
+from instan.library.containers.division import log_diagonal
+from instan.library.containers.reductions import dot_self, sum_of
+from instan.library.declare import Keep, distribution
+from instan.library.multivariate import domains
+from instan.library.multivariate.domains import covariance, factor, finite_vectors, vectors
+from instan.library.scalar.gamma import lgamma
+
+LOG_PI = math.log(math.pi)
+LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
+
+# A lower Cholesky factor and its log determinant.
+Factor = tuple[Array, float]
+
+
+def _factored(lower: Array) -> Factor:
+    return lower.copy(), log_diagonal(lower)
+
+
+def standard_residuals(y: Array, mu: Array, lower: Array) -> Array:
+    """How far each element lies from its mean given those before it, in standard deviations."""
+    z = empty(len(y))
+    for i in range(len(y)):
+        location, scale = mu[i] + dot(lower[i, :i], z[:i]), lower[i, i]
+        z[i] = (y[i] - location) / scale
+    return z
+
+
+def _match(y: Array, mu: Array, lower: Array) -> None:
+    checks.same_size(len(y), len(mu), "the sizes of the variate and of the location")
+    checks.same_size(len(mu), len(lower), "the sizes of the location and of the matrix")
+
+
+def _squares(y: Array, mu: Array, lower: Array) -> float:
+    _match(y, mu, lower)
+    return dot_self(standard_residuals(y, mu, lower))
+
+
+def _normal(n: int, squares: float, log_scale: float, keep: Keep, matrix: str) -> float:
+    constant = n * LOG_SQRT_2PI if keep() else 0.0
+    return -0.5 * squares - (log_scale if keep(matrix) else 0.0) - constant
+
+
+def _scatter(random: Random, mu: Array, lower: Array, stretch: float) -> Array:
+    _match(mu, mu, lower)
+    z = empty(len(mu))
+    for i in range(len(mu)):
+        z[i] = stretch * draw.normal(random)
+    return tabulate(len(mu), lambda i: mu[i] + dot(lower[i, : i + 1], z[: i + 1]))
+
+
+@distribution("multi_normal", y=vectors, mu=finite_vectors, Sigma=covariance)
+class MultiNormal:
+    """Gaussian with mean mu and covariance Sigma."""
+
+    @staticmethod
+    def shared(Sigma: Array) -> Factor:
+        return _factored(cholesky(Sigma, "the covariance "))
+
+    @staticmethod
+    def lpdf(y: Array, mu: Array, Sigma: Array, shared: Factor, keep: Keep) -> float:
+        return _normal(len(y), _squares(y, mu, shared[0]), shared[1], keep, "Sigma")
+
+    @staticmethod
+    def rng(random: Random, mu: Array, Sigma: Array, shared: Factor) -> Array:
+        return _scatter(random, mu, shared[0], 1.0)
+
+
+@distribution("multi_normal_cholesky", y=vectors, mu=finite_vectors, Sigma=factor)
+class MultiNormalCholesky(MultiNormal):
+    """Gaussian with mean mu, given the Cholesky factor of its covariance."""
+
+    @staticmethod
+    def shared(Sigma: Array) -> Factor:
+        return _factored(Sigma)
+
+
+@distribution("multi_normal_prec", y=vectors, mu=finite_vectors, Omega=covariance)
+class MultiNormalPrecision:
+    """Gaussian with mean mu and inverse covariance Omega."""
+
+    @staticmethod
+    def shared(Omega: Array) -> Factor:
+        return _factored(cholesky(Omega, "the precision "))
+
+    @staticmethod
+    def lpdf(y: Array, mu: Array, Omega: Array, shared: Factor, keep: Keep) -> float:
+        lower, log_determinant = shared
+        _match(y, mu, lower)
+        gap = tabulate(len(y), lambda k: y[k] - mu[k]).copy()
+        squares = total(len(y), lambda j: dot(lower[j:, j], gap[j:]) ** 2)
+        return _normal(len(y), squares, -log_determinant, keep, "Omega")
+
+
+_STUDENT = {"y": vectors, "nu": domains.one_positive, "mu": finite_vectors}
+
+
+@distribution("multi_student_t", **_STUDENT, Sigma=covariance)
+class MultiStudent:
+    """Student's t with nu degrees of freedom, location mu and scale matrix Sigma."""
+
+    @staticmethod
+    def shared(Sigma: Array) -> Factor:
+        return _factored(cholesky(Sigma, "the scale matrix "))
+
+    @staticmethod
+    def lpdf(y: Array, nu: float, mu: Array, Sigma: Array, shared: Factor, keep: Keep) -> float:
+        half = 0.5 * len(y)
+        result = -(0.5 * nu + half) * log1p(_squares(y, mu, shared[0]) / nu)
+        if keep("nu"):
+            result += lgamma(0.5 * nu + half) - lgamma(0.5 * nu) - half * log(nu)
+        return result - (shared[1] if keep("Sigma") else 0.0) - (half * LOG_PI if keep() else 0.0)
+
+    @staticmethod
+    def rng(random: Random, nu: float, mu: Array, Sigma: Array, shared: Factor) -> Array:
+        return _scatter(random, mu, shared[0], sqrt(0.5 * nu / draw.gamma(random, 0.5 * nu)))
+
+
+@distribution("multi_student_t_cholesky", **_STUDENT, Sigma=factor)
+class MultiStudentCholesky(MultiStudent):
+    """Student's t, given the Cholesky factor of its scale matrix."""
+
+    shared = staticmethod(MultiNormalCholesky.shared)
+
+
+def _processes(y: Array, lower: Array, w: Array, keep: Keep) -> float:
+    outputs, points = y.shape
+    checks.same_size(outputs, len(w), "the numbers of outputs and of precisions")
+    z = solve_lower(lower, y.T)
+    squares = total(outputs, lambda k: w[k] * dot_self(z[:, k]))
+    precisions = 0.5 * points * sum_of(w, log) if keep("w") else 0.0
+    return precisions + _normal(y.size, squares, outputs * log_diagonal(lower), keep, "Sigma")
+
+
+@distribution("multi_gp", y=domains.finite_matrix, Sigma=covariance, w=domains.positive_vector)
+class MultiProcess:
+    """Row k of y is Gaussian with mean zero and covariance Sigma / w[k]."""
+
+    @staticmethod
+    def lpdf(y: Array, Sigma: Array, w: Array, keep: Keep) -> float:
+        return _processes(y, cholesky(Sigma, "the kernel "), w, keep)
+
+
+@distribution("multi_gp_cholesky", y=domains.finite_matrix, Sigma=factor, w=domains.positive_vector)
+class MultiProcessCholesky:
+    """As `multi_gp`, given the Cholesky factor of the kernel."""
+
+    @staticmethod
+    def lpdf(y: Array, Sigma: Array, w: Array, keep: Keep) -> float:
+        return _processes(y, Sigma.copy(), w, keep)

@@ -1,0 +1,1 @@
+"""Functions that take a user's function: equation solvers, quadrature and reductions."""

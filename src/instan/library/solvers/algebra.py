@@ -1,0 +1,101 @@
+"""Roots of systems of equations, by Newton's method with Levenberg's damping where it fails."""
+
+from collections.abc import Callable
+from typing import Any
+
+from instan.ir.subset import Array, detach, require, sqrt, tabulate
+from instan.library.containers import checks
+from instan.library.containers.building import add_diag
+from instan.library.containers.dense import dot
+from instan.library.containers.division import inverse, solve
+from instan.library.containers.products import crossprod, multiply, trace
+from instan.library.containers.reductions import dot_self
+from instan.library.declare import function
+from instan.library.solvers.numerics import check_tolerance, detached, linearise
+
+System = Callable[[Array], Array]
+
+_HALVINGS, _DAMPINGS = 12, 30
+
+
+def _direction(value: Array, jacobian: Array, tries: int) -> Array:
+    """Newton's step, halved once for each try; later ones turn towards steepest descent."""
+    if tries < _HALVINGS:
+        step = solve(jacobian, value)
+        return tabulate(len(step), lambda i: step[i] / (1 << tries)).copy()
+    normal = crossprod(jacobian)
+    damping = 1e-8 * (1 << 2 * (tries - _HALVINGS)) * trace(normal)
+    return solve(add_diag(normal, damping), multiply(value, jacobian)).copy()
+
+
+def _descend(system: System, x: Array, value: Array, jacobian: Array, tries: int) -> bool:
+    """Move `x` to where the system is nearer zero, if one of so many tries finds such a place."""
+    for attempt in range(tries):
+        step = _direction(value, jacobian, attempt)
+        trial = tabulate(len(x), lambda i: x[i] - step[i]).copy()  # noqa: B023
+        finite = dot_self(trial) < 1e300
+        if finite and detach(dot_self(system(trial))) < dot_self(value):
+            x[:] = trial
+            return True
+    return False
+
+
+def _root(f: Any, guess: Array, tolerance: float, max_steps: float, rest: Any) -> Array:
+    check_tolerance(tolerance)
+    x = detached(guess)
+    checks.finite(x, "the guess ")
+
+    def system(point: Array) -> Array:
+        value = f(point, *rest)
+        checks.same_size(len(value), len(x), "the numbers of equations and of unknowns")
+        return value[: len(x)]
+
+    slopes = tabulate((len(x), len(x)), lambda i, j: 0.0).copy()
+    miss, steps, moving = 0.0, 0, True
+    while moving:
+        value, jacobian = linearise(system, x, 1e-3)
+        slopes[:, :] = jacobian
+        miss = sqrt(dot_self(value))
+        # Within the tolerance, full steps go on for as long as they gain digits.
+        tries = 1 if miss <= tolerance else _HALVINGS + _DAMPINGS
+        moving = steps < max_steps and _descend(system, x, value, jacobian, tries)
+        steps += 1
+    message = "found no root: after {} steps the equations miss zero by {}, more than {}"
+    require(miss <= tolerance, message, steps, miss, tolerance)
+
+    # A Newton step has the root's derivative. The second removes the finite differences' error.
+    newton, root = inverse(slopes), x.copy()
+    for _ in range(2):
+        value = system(root).copy()
+        for i in range(len(x)):
+            step = dot(newton[i], value)
+            root[i] -= step - detach(step)
+    return root
+
+
+_NEW = "function(vector, ... -> vector), vector"
+_OLD = (
+    "function(vector, vector, data real[], data int[] -> vector), "
+    "vector, vector, data real[], data int[]"
+)
+
+
+def _declare(new: str, old: str, max_steps: int) -> None:
+    """The first control, a tolerance on steps, is always met: the search ends at full precision."""
+
+    @function(f"{_NEW}, ... -> vector", name=new)
+    @function(f"{_OLD} -> vector", name=old)
+    def plain(f: Any, guess: Array, *rest: Any) -> Array:
+        return _root(f, guess, 1e-6, max_steps, rest)
+
+    @function(f"{_NEW}, data real, data real, data int, ... -> vector", name=f"{new}_tol")
+    def controlled(f: Any, guess: Array, *rest: Any) -> Array:
+        return _root(f, guess, rest[1], rest[2], rest[3:])
+
+    @function(f"{_OLD}, data real, data real, data real -> vector", name=old)
+    def controlled_last(f: Any, guess: Array, *rest: Any) -> Array:
+        return _root(f, guess, rest[4], rest[5], rest[:3])
+
+
+_declare("solve_newton", "algebra_solver_newton", 200)
+_declare("solve_powell", "algebra_solver", 1000)
