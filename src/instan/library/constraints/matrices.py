@@ -1,17 +1,14 @@
 """Constraints on a whole matrix."""
 
-import math
 from collections.abc import Callable
 
-from instan.ir.maths import exp, log, log1p
+from instan.ir.maths import LN2, exp, log, log1p
 from instan.ir.subset import Array, empty, insist, sqrt, tabulate, total, zeros
 from instan.library.constraints.vectors import Simplex, SumToZero, one_fewer
 from instan.library.containers import checks
 from instan.library.containers.dense import cholesky, gram
 from instan.library.containers.shapes import column_major, to_matrix
 from instan.library.declare import constraint
-
-LOG_2 = math.log(2.0)
 
 
 def _triangle(n: int) -> int:
@@ -44,7 +41,7 @@ def _from_partial_correlations(
             share = left / (1.0 + small * small)
             lower[i, j] = sign * (1.0 - small * small) * share
             left = 2.0 * small * share
-            log_jacobian += power(i, j) * (LOG_2 - sign * y - log1p(small * small))
+            log_jacobian += power(i, j) * (LN2 - sign * y - log1p(small * small))
         lower[i, i] = left
     return lower, log_jacobian
 
@@ -152,7 +149,7 @@ class Covariance:
     def constrain(free: Array, rows: int, cols: int) -> tuple[Array, float]:
         lower = CovarianceFactor.constrain(free, rows, rows)[0]
         log_jacobian = total(rows, lambda k: (rows - k + 1) * free[_triangle(k + 1) + k])
-        return gram(lower), log_jacobian + rows * LOG_2
+        return gram(lower), log_jacobian + rows * LN2
 
     @staticmethod
     def unconstrain(x: Array) -> Array:

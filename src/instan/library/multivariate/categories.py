@@ -12,7 +12,7 @@ from instan.library.declare import Keep, distribution, function
 from instan.library.domains import positive_count
 from instan.library.multivariate import domains
 from instan.library.scalar.elementary import lmultiply
-from instan.library.scalar.gamma import lbeta, lgamma
+from instan.library.scalar.gamma import lbeta, log_gamma
 
 
 def check_category(y: int, count: int) -> None:
@@ -63,7 +63,7 @@ class CategoricalLogit:
 
 def _arrangements(y: Array, of: Array, keep: Keep) -> float:
     checks.same_size(len(y), len(of), "the numbers of counts and of categories")
-    return lgamma(sum_(y) + 1.0) - sum_of(y, lambda n: lgamma(n + 1.0)) if keep() else 0.0
+    return log_gamma(sum_(y) + 1.0) - sum_of(y, lambda n: log_gamma(n + 1.0)) if keep() else 0.0
 
 
 @distribution("multinomial", y=domains.counts, theta=domains.simplex)
@@ -111,7 +111,7 @@ class Dirichlet:
     @staticmethod
     def lpdf(theta: Array, alpha: Array, keep: Keep) -> float:
         checks.same_size(len(theta), len(alpha), "the sizes of the variate and of alpha")
-        constant = lgamma(sum_(alpha)) - sum_of(alpha, lgamma) if keep("alpha") else 0.0
+        constant = log_gamma(sum_(alpha)) - sum_of(alpha, log_gamma) if keep("alpha") else 0.0
         return constant + total(len(theta), lambda k: lmultiply(alpha[k] - 1.0, theta[k]))
 
     @staticmethod

@@ -1,10 +1,9 @@
 """Distributions of covariance and correlation matrices, and of their Cholesky factors."""
 
-import math
 from collections.abc import Callable
 from math import inf
 
-from instan.ir.maths import log
+from instan.ir.maths import LN2, log
 from instan.ir.subset import Array, Random, insist, require, sqrt, total, zeros
 from instan.library import random as draw
 from instan.library.containers import checks
@@ -14,17 +13,16 @@ from instan.library.containers.reductions import dot_self
 from instan.library.declare import Keep, distribution, function
 from instan.library.multivariate import domains
 from instan.library.multivariate.domains import covariance, factor, one_positive
-from instan.library.multivariate.normal import LOG_PI, LOG_SQRT_2PI
-from instan.library.scalar.gamma import lgamma
-
-LOG_2 = math.log(2.0)
+from instan.library.scalar.elementary import LOG_PI
+from instan.library.scalar.gamma import log_gamma
+from instan.library.scalar.gaussian import LOG_SQRT_2PI
 
 
 def _lkj_constant(n: int, eta: float) -> float:
     """Lewandowski, Kurowicka and Joe (2009), theorem 5."""
-    whole = lgamma(eta + 0.5 * (n - 1))
+    whole = log_gamma(eta + 0.5 * (n - 1))
     return total(
-        max(n - 1, 0), lambda k: whole - 0.5 * (k + 1) * LOG_PI - lgamma(eta + 0.5 * (n - 2 - k))
+        max(n - 1, 0), lambda k: whole - 0.5 * (k + 1) * LOG_PI - log_gamma(eta + 0.5 * (n - 2 - k))
     )
 
 
@@ -110,9 +108,9 @@ def _wishart(lower: Array, nu: float, scale: Array, sign: int, keep: Keep) -> fl
     _check_freedom(nu, n)
     result = 0.0
     if keep("nu"):
-        result -= 0.25 * n * (n - 1) * LOG_PI + total(n, lambda k: lgamma(0.5 * (nu - k)))
+        result -= 0.25 * n * (n - 1) * LOG_PI + total(n, lambda k: log_gamma(0.5 * (nu - k)))
     if keep("nu") or (sign < 0 and keep("Sigma")):
-        result -= 0.5 * nu * n * LOG_2
+        result -= 0.5 * nu * n * LN2
     if keep("nu", "Sigma"):
         result -= sign * nu * log_diagonal(scale)
     if sign < 0 or keep("y", "nu"):
@@ -163,7 +161,7 @@ def _declare_wishart(name: str, sign: int, summary: str) -> None:
         @staticmethod
         def lpdf(y: Array, nu: float, Sigma: Array, keep: Keep) -> float:
             n = len(y)
-            jacobian = total(n, lambda k: (n - k) * log(y[k, k])) + n * LOG_2
+            jacobian = total(n, lambda k: (n - k) * log(y[k, k])) + n * LN2
             return _wishart(y.copy(), nu, Sigma.copy(), sign, keep) + jacobian
 
         @staticmethod

@@ -13,7 +13,7 @@ from instan.library.containers.reductions import dot_self, peak, sum_, sum_of
 from instan.library.declare import Keep, derived, distribution, function
 from instan.library.multivariate.categories import pick
 from instan.library.multivariate.domains import finite_matrix, finite_vector
-from instan.library.multivariate.normal import LOG_SQRT_2PI
+from instan.library.scalar.gaussian import LOG_SQRT_2PI
 
 
 def _filter(log_densities: Array, moves: Array, first: Array) -> tuple[Array, float]:

@@ -1,7 +1,5 @@
 """The multivariate normal and Student families, and Gaussian processes with several outputs."""
 
-import math
-
 from instan.ir.maths import log, log1p
 from instan.ir.subset import Array, Random, empty, sqrt, tabulate, total
 from instan.library import random as draw
@@ -12,10 +10,9 @@ from instan.library.containers.reductions import dot_self, sum_of
 from instan.library.declare import Keep, distribution
 from instan.library.multivariate import domains
 from instan.library.multivariate.domains import covariance, factor, finite_vectors, vectors
-from instan.library.scalar.gamma import lgamma
-
-LOG_PI = math.log(math.pi)
-LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
+from instan.library.scalar.elementary import LOG_PI
+from instan.library.scalar.gamma import log_gamma
+from instan.library.scalar.gaussian import LOG_SQRT_2PI
 
 # A lower Cholesky factor and its log determinant.
 Factor = tuple[Array, float]
@@ -116,7 +113,7 @@ class MultiStudent:
         half = 0.5 * len(y)
         result = -(0.5 * nu + half) * log1p(_squares(y, mu, shared[0]) / nu)
         if keep("nu"):
-            result += lgamma(0.5 * nu + half) - lgamma(0.5 * nu) - half * log(nu)
+            result += log_gamma(0.5 * nu + half) - log_gamma(0.5 * nu) - half * log(nu)
         return result - (shared[1] if keep("Sigma") else 0.0) - (half * LOG_PI if keep() else 0.0)
 
     @staticmethod
