@@ -134,8 +134,12 @@ def fma_(a: float, b: float, c: float) -> float:
     return fma(a, b, c)
 
 
+def _sin_partial(x: float, result: float) -> float:
+    return cos(x)
+
+
 @unary
-@primitive(lambda x, result: cos(x), c_name="sin")
+@primitive(_sin_partial, c_name="sin")
 def sin(x: float) -> float:
     return math.sin(x)
 
@@ -176,8 +180,12 @@ def atan2(y: float, x: float) -> float:
     return math.atan2(y, x)
 
 
+def _sinh_partial(x: float, result: float) -> float:
+    return cosh(x)
+
+
 @unary
-@primitive(lambda x, result: cosh(x), c_name="sinh")
+@primitive(_sinh_partial, c_name="sinh")
 def sinh(x: float) -> float:
     return math.sinh(x)
 

@@ -83,7 +83,11 @@ def stirling_remainder(x: float) -> float:
     return r * polynomial(r * r, _LGAMMA_SERIES)
 
 
-@primitive(lambda x, result: psi(x))
+def _log_gamma_partial(x: float, result: float) -> float:
+    return psi(x)
+
+
+@primitive(_log_gamma_partial)
 def log_gamma(x: float) -> float:
     """`lgamma` for x >= 0 only."""
     if x < LARGE:
@@ -117,8 +121,12 @@ def _sin_pi(x: float) -> float:
     return x * polynomial(x * x, _SINE_SERIES)
 
 
+def _lgamma_partial(x: float, result: float) -> float:
+    return digamma(x)
+
+
 @unary
-@primitive(lambda x, result: digamma(x))
+@primitive(_lgamma_partial)
 def lgamma(x: float) -> float:
     """The log of the size of the gamma function."""
     value = log_gamma(abs(x))
@@ -128,8 +136,12 @@ def lgamma(x: float) -> float:
     return value
 
 
+def _digamma_partial(x: float, result: float) -> float:
+    return trigamma(x)
+
+
 @unary
-@primitive(lambda x, result: trigamma(x))
+@primitive(_digamma_partial)
 def digamma(x: float) -> float:
     value = psi(x if x > 0.0 else 1.0 - x)
     if x > 0.0:

@@ -10,20 +10,27 @@ from instan.library.scalar.elementary import pow
 from instan.library.scalar.logistic import inv_logit
 
 _MAX_TERMS = 100_000
+_NODES = 128
 _LISTS = "vector|row_vector|real[], vector|row_vector|real[], real -> real"
 
 
-def integrate(f: Callable[[float], float], nodes: int = 105) -> float:
-    """The integral of f from 0 to 1 by the tanh-sinh rule, which crowds its nodes at both ends."""
-    spacing = 6.4 / (nodes - 1)
+def node(k: int, count: int) -> tuple[float, float]:
+    """A point between 0 and 1, and its weight, in the tanh-sinh rule, which crowds both ends."""
+    spacing = 6.4 / (count - 1)
+    growth = exp(k * spacing - 3.2)
+    logit = 0.5 * pi * (growth - 1.0 / growth)
+    u = inv_logit(logit)
+    return u, 0.5 * pi * spacing * (growth + 1.0 / growth) * u * inv_logit(-logit)
+
+
+def integrate(f: Callable[[float], float]) -> float:
+    """The integral from 0 to 1 of a smooth function that may fall by exp(-40) on the way."""
 
     def term(k: int) -> float:
-        growth = exp(k * spacing - 3.2)
-        logit = 0.5 * pi * (growth - 1.0 / growth)
-        u = inv_logit(logit)
-        return f(u) * ((growth + 1.0 / growth) * u * inv_logit(-logit))
+        u, weight = node(k, _NODES)
+        return weight * f(u)
 
-    return 0.5 * pi * spacing * total(nodes, term)
+    return total(_NODES, term)
 
 
 def hypergeometric(ratio: Callable[[float], float], z: float, excess: float) -> float:

@@ -1,6 +1,5 @@
 """Bessel, Owen and Lambert functions. Those that no distribution needs come from SciPy."""
 
-import ctypes
 import math
 from collections.abc import Callable
 from math import inf, nan, pi
@@ -8,6 +7,7 @@ from typing import Any
 
 from instan.ir.maths import exp, log, log1p, polynomial
 from instan.ir.subset import external, floor, primitive, require, sqrt
+from instan.library import capsules
 from instan.library.declare import elementwise
 from instan.library.scalar.elementary import SQRT2, binary, hypot, unary
 from instan.library.scalar.gamma import log_gamma, psi
@@ -28,37 +28,34 @@ def _address(name: str) -> Callable[[], int]:
     """Find a function among SciPy's Cython exports, where overloads have numbered names."""
 
     def find_address() -> int:
-        arguments = (ctypes.py_object, ctypes.c_char_p)
-        fits = ctypes.PYFUNCTYPE(ctypes.c_int, *arguments)(("PyCapsule_IsValid", ctypes.pythonapi))
-        read = ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)
         return next(
-            read(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _SIGNATURE)
+            capsules.address(capsule)
             for key, capsule in _scipy().__pyx_capi__.items()
             if key.removeprefix("__pyx_fuse_").lstrip("0123456789") == name
-            and fits(capsule, _SIGNATURE)
+            and capsules.signature(capsule) == _SIGNATURE
         )
 
     return find_address
 
 
-@external(_address("jv"), lambda v, x, _, j: (0.0, (_j(v - 1, x, 0) - _j(v + 1, x, 0)) / 2, 0.0))
-def _j(v: float, x: float, flag: int) -> float:
-    return _scipy().jv(v, x)
+def _bessel(name: str, lower: float, higher: float) -> Callable[[float, float, int], float]:
+    """SciPy's function of an order and x, whose slope weighs the orders on either side."""
+
+    def partials(v: float, x: float, flag: int, result: float) -> tuple[float, float, float]:
+        return 0.0, lower * call(v - 1.0, x, 0) + higher * call(v + 1.0, x, 0), 0.0
+
+    def call(v: float, x: float, flag: int) -> float:
+        return getattr(_scipy(), name)(v, x)
+
+    # Machine code finds an external function by its name in the module.
+    call.__name__ = call.__qualname__ = f"_{name}"
+    return external(_address(name), partials)(call)
 
 
-@external(_address("yv"), lambda v, x, _, y: (0.0, (_y(v - 1, x, 0) - _y(v + 1, x, 0)) / 2, 0.0))
-def _y(v: float, x: float, flag: int) -> float:
-    return _scipy().yv(v, x)
-
-
-@external(_address("iv"), lambda v, x, _, i: (0.0, (_i(v - 1, x, 0) + _i(v + 1, x, 0)) / 2, 0.0))
-def _i(v: float, x: float, flag: int) -> float:
-    return _scipy().iv(v, x)
-
-
-@external(_address("kv"), lambda v, x, _, k: (0.0, -(_k(v - 1, x, 0) + _k(v + 1, x, 0)) / 2, 0.0))
-def _k(v: float, x: float, flag: int) -> float:
-    return _scipy().kv(v, x)
+_jv = _bessel("jv", 0.5, -0.5)
+_yv = _bessel("yv", 0.5, -0.5)
+_iv = _bessel("iv", 0.5, 0.5)
+_kv = _bessel("kv", -0.5, -0.5)
 
 
 def _owen_partials(h: float, a: float, flag: int, result: float) -> tuple[float, float, float]:
@@ -73,22 +70,22 @@ def _owen(h: float, a: float, flag: int) -> float:
 
 @elementwise("int, real -> real")
 def bessel_first_kind(v: int, x: float) -> float:
-    return _j(float(v), x, 0)
+    return _jv(float(v), x, 0)
 
 
 @elementwise("int, real -> real")
 def bessel_second_kind(v: int, x: float) -> float:
-    return _y(float(v), x, 0)
+    return _yv(float(v), x, 0)
 
 
 @elementwise("int, real -> real")
 def modified_bessel_first_kind(v: int, x: float) -> float:
-    return _i(float(v), x, 0)
+    return _iv(float(v), x, 0)
 
 
 @elementwise("int, real -> real")
 def modified_bessel_second_kind(v: int, x: float) -> float:
-    return _k(float(v), x, 0)
+    return _kv(float(v), x, 0)
 
 
 @binary

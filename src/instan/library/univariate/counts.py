@@ -126,6 +126,20 @@ class NegBinomial2Log:
         return draw.poisson(random, exp(eta) * draw.gamma(random, phi) / phi)
 
 
+def _log_waiting_tails(n: int, r: float, alpha: float, beta: float) -> tuple[float, float]:
+    """Both tails of `beta_neg_binomial`. The upper is a slow series, so it is the last resort."""
+    below = log_sum(n + 1, lambda k: BetaNegBinomial.lpdf(k, r, alpha, beta))
+    if below < -1e-5:
+        return below, log1m_exp(below)
+
+    def ratio(k: float) -> float:
+        m = n + 1.0 + k
+        return (k + 1.0) * (r + m) * (beta + m) / ((m + 1.0) * (r + alpha + beta + m))
+
+    above = BetaNegBinomial.lpdf(n + 1, r, alpha, beta) + log(hypergeometric(ratio, 1.0, alpha))
+    return log1m_exp(above), above
+
+
 @distribution(
     "beta_neg_binomial", n=count, r=positive_finite, alpha=positive_finite, beta=positive_finite
 )
@@ -141,19 +155,11 @@ class BetaNegBinomial:
 
     @staticmethod
     def lcdf(n: int, r: float, alpha: float, beta: float) -> float:
-        return min(log_sum(n + 1, lambda k: BetaNegBinomial.lpdf(k, r, alpha, beta)), 0.0)
+        return _log_waiting_tails(n, r, alpha, beta)[0]
 
     @staticmethod
     def lccdf(n: int, r: float, alpha: float, beta: float) -> float:
-        below = BetaNegBinomial.lcdf(n, r, alpha, beta)
-        if below < -1e-5:
-            return log1m_exp(below)
-
-        def ratio(k: float) -> float:
-            m = n + 1.0 + k
-            return (k + 1.0) * (r + m) * (beta + m) / ((m + 1.0) * (r + alpha + beta + m))
-
-        return BetaNegBinomial.lpdf(n + 1, r, alpha, beta) + log(hypergeometric(ratio, 1.0, alpha))
+        return _log_waiting_tails(n, r, alpha, beta)[1]
 
     @staticmethod
     def rng(random: Random, r: float, alpha: float, beta: float) -> int:

@@ -18,7 +18,14 @@ from instan.library.domains import (
 )
 from instan.library.scalar.gamma import lchoose, log_rising
 from instan.library.scalar.incomplete import log_inc_beta
-from instan.library.scalar.logistic import inv_logit, log1m, log1m_inv_logit, log_inv_logit, logit
+from instan.library.scalar.logistic import (
+    inv_logit,
+    log1m,
+    log1m_exp,
+    log1m_inv_logit,
+    log_inv_logit,
+    logit,
+)
 from instan.library.univariate.bounded import Uniform
 from instan.library.univariate.terms import log_sum, together
 
@@ -125,9 +132,12 @@ class BetaBinomial:
 
     @staticmethod
     def lcdf(n: int, N: int, alpha: float, beta: float) -> float:
-        if n >= N:
-            return 0.0
-        return log_sum(n + 1, lambda k: BetaBinomial.lpdf(k, N, alpha, beta))
+        if n < 0 or n >= N:
+            return -inf if n < 0 else 0.0
+        lower = n < N * alpha / (alpha + beta)
+        first, size = (0, n + 1) if lower else (n + 1, N - n)
+        tail = log_sum(size, lambda k: BetaBinomial.lpdf(first + k, N, alpha, beta))
+        return tail if lower else log1m_exp(tail)
 
     @staticmethod
     def lccdf(n: int, N: int, alpha: float, beta: float) -> float:

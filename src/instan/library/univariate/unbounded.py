@@ -3,14 +3,14 @@
 from math import inf, pi
 
 from instan.ir.maths import LN2, exp, log, log1p
-from instan.ir.subset import Random, sqrt
+from instan.ir.subset import Random, require, sqrt
 from instan.library import random as draw
-from instan.library.declare import distribution
+from instan.library.declare import distribution, function
 from instan.library.domains import finite, positive, positive_finite, real
 from instan.library.scalar.elementary import LOG_PI, atan2, square
 from instan.library.scalar.gamma import log_rising
-from instan.library.scalar.gaussian import LOG_SQRT_2PI, log_Phi
-from instan.library.scalar.incomplete import log_inc_beta
+from instan.library.scalar.gaussian import LOG_SQRT_2PI, log_Phi, require_probability
+from instan.library.scalar.incomplete import log_inc_beta, logit_beta_quantile
 from instan.library.scalar.logistic import log1m_inv_logit, log_inv_cloglog, log_inv_logit
 from instan.library.univariate.terms import standardise
 
@@ -91,6 +91,24 @@ class StudentT:
     @staticmethod
     def rng(random: Random, nu: float, mu: float, sigma: float) -> float:
         return mu + sigma * draw.normal(random) * sqrt(0.5 * nu / draw.gamma(random, 0.5 * nu))
+
+
+@function(
+    "real, real, real, real -> real",
+    ", ".join(["real|vector|row_vector|real[]"] * 4) + " -> vector",
+    broadcast=True,
+)
+def student_t_qf(p: float, nu: float, mu: float, sigma: float) -> float:
+    """The quantile function of `student_t`."""
+    require_probability(p)
+    valid = nu > 0.0 and sigma > 0.0
+    require(valid, "student_t_qf needs a positive nu and sigma, but they are {} and {}", nu, sigma)
+    if p == 0.0 or p == 1.0:
+        return inf if p == 1.0 else -inf
+    if abs(p - 0.5) < 1e-9:
+        return mu + sigma * (p - 0.5) * exp(0.5 * LOG_PI - _log_t_constant(nu))
+    u = logit_beta_quantile(0.5 * nu, 0.5, 2.0 * min(p, 1.0 - p))
+    return mu + (sigma if p > 0.5 else -sigma) * sqrt(nu) * exp(-0.5 * u)
 
 
 def _log_cauchy_cdf(z: float) -> float:
