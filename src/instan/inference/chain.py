@@ -1,0 +1,137 @@
+"""A chain's state, and the density as it sees it.
+
+Chains move in whitened coordinates z. The metric takes z to u, and the maps take u to Stan's q.
+"""
+
+from collections.abc import Callable
+
+from instan.inference.maps import FEW, Maps
+from instan.inference.streams import uniform
+from instan.inference.vectors import Floats3, add_product, set_product, whole
+from instan.ir.records import Record
+from instan.ir.subset import Floats, Floats2, fma, halted, interrupted, lanes, routine
+
+# The rows of a point: z and its gradient, q and its gradient, the momentum, and u's gradient.
+Z, GRADIENT, Q, Q_GRADIENT, MOMENTUM, U_GRADIENT, POINT_ROWS = range(7)
+DIAGONAL, LOW_RANK, DENSE = range(3)
+
+
+class Space(Record):
+    """What all chains share. Vectors and matrices are padded.
+
+    u is `centre + scale * z` (DIAGONAL), `centre + scale * (z + z @ left @ right)` with a
+    symmetric product (LOW_RANK), or `centre + z @ left` with `right` its transpose (DENSE).
+    """
+
+    gradient: Callable[[int, Floats, Floats], float]
+    env: int
+    dimension: int
+    form: int
+    centre: Floats
+    scale: Floats
+    left: Floats2
+    right: Floats2
+    # Pointers, so that the maps are compiled only for a model that needs them.
+    mapped: bool
+    maps: Maps
+    forward: Callable[[Maps, Floats, Floats2], float]
+    backward: Callable[[Maps, Floats, Floats, Floats2], None]
+
+
+class Chain(Record):
+    """One chain, which one thread at a time works on."""
+
+    space: Space
+    points: Floats3
+    here: int  # the point where the chain stands
+    value: float  # its log density in z, up to a constant
+    log_density: float  # and in q
+    latest: float  # the log density in q at the point last evaluated
+    work: Floats2
+    gradients: int
+
+    key: int
+    iteration: int
+    stream: int  # the key of this iteration's uniforms, of which `used` are gone
+    used: int
+    normals: Floats  # momenta for a batch of iterations
+
+    step: float
+    jitter: float
+    deepest: int
+    # While `patience` is positive, the step is steered to an acceptance rate of `target`.
+    target: float
+    patience: float
+    surplus: float
+    divergences: int
+
+    def uniform(self) -> float:
+        self.used += 1
+        return uniform(self.stream, self.used)
+
+    def chance(self, part: float, total: float) -> bool:
+        return self.uniform() * total < part
+
+
+@routine("point")
+def evaluate(chain: Chain, point: Floats2) -> float:
+    """The log density at a point's z. Its q and both gradients are filled in."""
+    space, work = chain.space, chain.work
+    z, gradient, q, q_gradient = point[Z], point[GRADIENT], point[Q], point[Q_GRADIENT]
+    d, n, form = space.dimension, whole(point.shape[1]), space.form
+    centre, scale = space.centre, space.scale
+
+    if form == DENSE:
+        for i in lanes(n):
+            q[i] = centre[i]
+        add_product(q, z, space.left)
+    elif form == LOW_RANK:
+        set_product(work[FEW], z, space.left)
+        set_product(q, work[FEW], space.right)
+        for i in lanes(n):
+            q[i] = fma(scale[i], z[i] + q[i], centre[i])
+    else:
+        for i in lanes(n):
+            q[i] = fma(scale[i], z[i], centre[i])
+
+    jacobian = space.forward(space.maps, q, work) if space.mapped else 0.0
+    chain.latest = space.gradient(space.env, q[:d], q_gradient[:d])
+    chain.gradients += 1
+    source = Q_GRADIENT
+    if space.mapped:
+        source = U_GRADIENT
+        for i in lanes(n):
+            point[source, i] = q_gradient[i]
+        space.backward(space.maps, q, point[source], work)
+
+    if form == DENSE:
+        set_product(gradient, point[source], space.right)
+    else:
+        for i in lanes(n):
+            gradient[i] = scale[i] * point[source, i]
+        if form == LOW_RANK:
+            set_product(work[FEW], gradient, space.left)
+            add_product(gradient, work[FEW], space.right)
+    return chain.latest + jacobian
+
+
+@routine("target")
+def copy_point(target: Floats2, source: Floats2) -> None:
+    """Copy z, q and their gradients."""
+    for i in lanes(whole(source.shape[1])):
+        for row in (Z, GRADIENT, Q, Q_GRADIENT):
+            target[row, i] = source[row, i]
+
+
+@routine("values", "gradients")
+def evaluate_rows(chain: Chain, positions: Floats2, values: Floats, gradients: Floats2) -> None:
+    """The log density and its gradient at each row's z. The chain stays where it is."""
+    point = chain.points[len(chain.points) - 1]
+    for row in range(len(positions)):
+        for i in lanes(positions.shape[1]):
+            point[Z, i] = positions[row, i]
+        values[row] = evaluate(chain, point)
+        for i in lanes(positions.shape[1]):
+            gradients[row, i] = point[GRADIENT, i]
+        if interrupted() or halted():
+            return

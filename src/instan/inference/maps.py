@@ -1,0 +1,238 @@
+"""The learned maps from the sampler's coordinates u to Stan's q, and their pull-back.
+
+Four stages act in turn on one vector, each on the coordinates chosen for it:
+- softplus: a positive parameter is b softplus(u), not exp(u);
+- tail: q = centre + width sinh(u);
+- shear: q = u + B y, where y holds a few bounded parameters on their own scale;
+- site: with prior location m, prior scale s, multiplier c, and a likelihood whose gradient in
+  c q is about pull - precision c q, u is q standardised under the product of the two.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from instan.inference.density import Density
+from instan.inference.vectors import BLOCK, add_product, pad, set_product, whole
+from instan.ir.maths import exp, log, log1p_unit
+from instan.ir.records import Record
+from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
+
+MOST_LEVELS = 4
+SOFTPLUS, TAIL = 1.0, 2.0
+# Rows of a chain's workspace, each three padded vectors long. BARS begins one for each level.
+SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, DRIVERS, FEW, BARS = range(11)
+WORK_ROWS = BARS + MOST_LEVELS
+
+
+class Maps(Record):
+    """The maps' coefficients. Vectors and matrices are padded."""
+
+    dimension: int
+    # `softened` and `stretched` list the starts of the blocks that hold each `kind`.
+    kind: Floats
+    softened: Ints
+    stretched: Ints
+    offset: Floats  # log b, or the centre
+    width: Floats
+    # The shear reads the coordinates `sources`. `intervals` is 1 for those with two bounds.
+    sources: Ints
+    intervals: Ints
+    shear: Floats2
+    shear_back: Floats2
+    # Sites of one level depend only on lower ones. Level k + 1 lies within `spans[k]`.
+    level: Floats
+    spans: Ints2
+    precision: Floats
+    pull: Floats  # to which `q[drivers] @ coupling` is added
+    drivers: Ints
+    coupling: Floats2
+    coupling_back: Floats2
+    evaluate: Callable[[int, Floats, Floats], float]
+    evaluate_env: int
+    pull_back: Callable[[int, Floats, Floats, Floats], float]
+    pull_back_env: int
+
+    def __init__(self, density: Density, **coefficients: Array) -> None:
+        """A stage that is given no coefficients does nothing."""
+        super().__init__(dimension=density.dimension)
+        self.coefficients: dict[str, Array] = {}
+        if (sites := density.sites) is not None:
+            self.evaluate, self.evaluate_env = sites.evaluate.code, sites.evaluate.env
+            self.pull_back, self.pull_back_env = sites.pull_back.code, sites.pull_back.env
+        self.update(**coefficients)
+
+    def update(self, **coefficients: Array) -> None:
+        """Bind unpadded coefficients, and the fields that follow from them."""
+        self.coefficients |= coefficients
+        for name, values in coefficients.items():
+            setattr(self, name, pad(values) if values.dtype == float else values)
+            if name in ("shear", "coupling"):
+                setattr(self, f"{name}_back", pad(values.T))
+        if "kind" in coefficients:
+            blocks = self.kind.reshape(-1, BLOCK)
+            self.softened = BLOCK * np.flatnonzero((blocks == SOFTPLUS).any(axis=1))
+            self.stretched = BLOCK * np.flatnonzero((blocks == TAIL).any(axis=1))
+
+    def moved(self) -> dict[str, Array]:
+        """The coordinates that each stage in use moves."""
+        none = np.zeros(self.dimension)
+        kind, level = self.coefficients.get("kind", none), self.coefficients.get("level", none)
+        sheared = self.coefficients.get("shear", none[None]).any(axis=0)
+        masks = {
+            "site": level,
+            "shear": sheared,
+            "softplus": kind == SOFTPLUS,
+            "tail": kind == TAIL,
+        }
+        return {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
+
+
+@routine("q", "work")
+def forward(maps: Maps, q: Floats, work: Floats2) -> float:
+    """Turn u into q in place, and return the log Jacobian. `backward` reads what is in `work`."""
+    jacobian = _soften(maps, q, work) + _stretch(maps, q, work)
+    if len(maps.sources) > 0:
+        _shear(maps, q, work)
+    if len(maps.spans) > 0:
+        jacobian += _place_sites(maps, q, work)
+    return jacobian
+
+
+@routine("gradient", "work")
+def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
+    """Turn the model's gradient at q into that of the density of u, in place."""
+    if len(maps.spans) > 0:
+        _pull_sites(maps, q, gradient, work)
+    if len(maps.sources) > 0:
+        set_product(work[FEW], gradient, maps.shear_back)
+        for j in range(len(maps.sources)):
+            gradient[maps.sources[j]] += work[FEW, j] * work[RATES, j]
+    for blocks, kind in ((maps.softened, SOFTPLUS), (maps.stretched, TAIL)):
+        _pull_elements(maps, blocks, kind, gradient, work)
+
+
+def _soften(maps: Maps, q: Floats, work: Floats2) -> float:
+    jacobian = 0.0
+    for block in range(len(maps.softened)):
+        start = maps.softened[block]
+        for i in lanes(start, start + BLOCK):
+            u, chosen = q[i], maps.kind[i] == SOFTPLUS
+            # Below -40 the map is the identity to the last bit, and exp would underflow.
+            held = max(u, -40.0)
+            odds = exp(-abs(held))
+            softplus = max(held, 0.0) + log1p_unit(odds)
+            logistic = (1.0 if held > 0.0 else odds) / (1.0 + odds)
+            slope = logistic / softplus
+            q[i] = maps.offset[i] + log(softplus) + (u - held) if chosen else u
+            work[SLOPE, i], work[BEND, i] = slope, 1.0 - logistic - slope
+            jacobian += log(slope if chosen else 1.0)
+    return jacobian
+
+
+def _stretch(maps: Maps, q: Floats, work: Floats2) -> float:
+    jacobian = 0.0
+    for block in range(len(maps.stretched)):
+        start = maps.stretched[block]
+        for i in lanes(start, start + BLOCK):
+            u, chosen = q[i], maps.kind[i] == TAIL
+            rising = 0.5 * exp(u)
+            falling = 0.25 / rising
+            slope = maps.width[i] * (rising + falling)
+            q[i] = maps.offset[i] + maps.width[i] * (rising - falling) if chosen else u
+            work[SLOPE, i] = slope if chosen else work[SLOPE, i]
+            work[BEND, i] = (rising - falling) / (rising + falling) if chosen else work[BEND, i]
+            jacobian += log(slope if chosen else 1.0)
+    return jacobian
+
+
+def _pull_elements(maps: Maps, blocks: Ints, kind: float, gradient: Floats, work: Floats2) -> None:
+    for block in range(len(blocks)):
+        start = blocks[block]
+        for i in lanes(start, start + BLOCK):
+            pulled = gradient[i] * work[SLOPE, i] + work[BEND, i]
+            gradient[i] = pulled if maps.kind[i] == kind else gradient[i]
+
+
+def _shear(maps: Maps, q: Floats, work: Floats2) -> None:
+    for j in range(len(maps.sources)):
+        if maps.intervals[j] == 1:
+            value = 1.0 / (1.0 + exp(-q[maps.sources[j]]))
+            rate = value * (1.0 - value)
+        else:
+            value = exp(q[maps.sources[j]])
+            rate = value
+        work[SOURCES, j], work[RATES, j] = value, rate
+    add_product(q, work[SOURCES], maps.shear)
+
+
+def _place_sites(maps: Maps, q: Floats, work: Floats2) -> float:
+    d, sites, pull = maps.dimension, work[SITES], work[PULL]
+    for i in lanes(whole(len(q))):
+        pull[i] = maps.pull[i]
+    if len(maps.drivers) > 0:
+        for j in range(len(maps.drivers)):
+            work[DRIVERS, j] = q[maps.drivers[j]]
+        add_product(pull, work[DRIVERS], maps.coupling)
+    jacobian = 0.0
+    for level in range(len(maps.spans)):
+        maps.evaluate(maps.evaluate_env, q[:d], sites)
+        for i in lanes(maps.spans[level, 0], maps.spans[level, 1]):
+            u, chosen = q[i], maps.level[i] == float(level + 1)
+            scale = sites[d + i]
+            reach = scale * sites[2 * d + i]
+            shrink = 1.0 / sqrt(1.0 + maps.precision[i] * reach * reach)
+            mean = (sites[i] + pull[i] * scale * reach) * (shrink * shrink)
+            q[i] = mean + u * scale * shrink if chosen else u
+            work[INPUT, i] = u if chosen else work[INPUT, i]
+            work[SHRINK, i] = shrink if chosen else work[SHRINK, i]
+            jacobian += log(scale * shrink if chosen else 1.0)
+    return jacobian
+
+
+def _pull_sites(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
+    d, sites, pull = maps.dimension, work[SITES], work[PULL]
+    for step in range(len(maps.spans)):
+        level = len(maps.spans) - 1 - step
+        bars = work[BARS + level]
+        for i in lanes(maps.spans[level, 0], maps.spans[level, 1]):
+            bar, chosen = gradient[i], maps.level[i] == float(level + 1)
+            scale, multiplier, shrink = sites[d + i], sites[2 * d + i], work[SHRINK, i]
+            reach, share, spread = scale * multiplier, shrink * shrink, work[INPUT, i] * shrink
+            stiffening = maps.precision[i] * reach * share
+            reach_bar = bar * (pull[i] * scale * share - stiffening * (2.0 * q[i] - spread * scale))
+            reach_bar -= stiffening
+            scale_bar = bar * (pull[i] * reach * share + spread) + 1.0 / scale
+            bars[i] = bar * share if chosen else 0.0
+            bars[d + i] = scale_bar + reach_bar * multiplier if chosen else 0.0
+            bars[2 * d + i] = reach_bar * scale if chosen else 0.0
+            gradient[i] = bar * scale * shrink if chosen else bar
+            # The pull of a finished site gives way to its adjoint. Other coordinates have none.
+            pull[i] = bar * scale * reach * share if chosen else pull[i]
+        maps.pull_back(maps.pull_back_env, q[:d], bars, gradient[:d])
+    if len(maps.drivers) > 0:
+        set_product(work[FEW], pull, maps.coupling_back)
+        for j in range(len(maps.drivers)):
+            gradient[maps.drivers[j]] += work[FEW, j]
+
+
+def clear(work: Floats2, dimension: int) -> None:
+    """Ready a workspace for new maps. A scale or multiplier that the model lacks is 1."""
+    work[...] = 0.0
+    work[SITES, dimension : 3 * dimension] = 1.0
+
+
+@routine("gradients", "work")
+def pull_rows(maps: Maps, u: Floats2, gradients: Floats2, work: Floats2) -> None:
+    """Turn the model's gradient at each row into that of u. `work` has two more rows than usual."""
+    d, width = maps.dimension, work.shape[1] // 3
+    q, gradient, usual = work[WORK_ROWS, :width], work[WORK_ROWS + 1, :width], work[:WORK_ROWS]
+    for row in range(len(u)):
+        for i in lanes(width):
+            q[i], gradient[i] = 0.0, 0.0
+        for i in lanes(d):
+            q[i], gradient[i] = u[row, i], gradients[row, i]
+        forward(maps, q, usual)
+        backward(maps, q, gradient, usual)
+        for i in lanes(d):
+            gradients[row, i] = gradient[i]

@@ -1,0 +1,137 @@
+"""Where chains begin: a random point, a short climb, and a draw from the Gaussian found there."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from instan.backend import native
+from instan.inference.chain import GRADIENT, Chain, Q, Z, evaluate
+from instan.inference.lbfgs import Memory, climb, dot
+from instan.inference.metric import Metric, from_hessian
+from instan.inference.run import InitializationError
+from instan.inference.streams import fill_normal, random_bits, uniform
+from instan.inference.team import Team, describe
+from instan.inference.vectors import aligned
+from instan.ir.maths import log
+from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes, routine, sqrt
+
+TRIES = 100
+_CLIMBS = 200
+_LARGEST_HESSIAN = 150
+_CENTRE, _SCALE, _NOISE = range(3)
+
+
+@routine("point")
+def _usable(chain: Chain, point: Floats2) -> bool:
+    return abs(evaluate(chain, point)) < inf and dot(point[GRADIENT], point[GRADIENT]) < inf
+
+
+@routine()
+def _scatter(chain: Chain, given: Floats, radius: float, tries: int) -> bool:
+    point, key = chain.points[chain.here], random_bits(chain.key, -1)
+    for attempt in range(tries):
+        for i in range(len(given)):
+            drawn = radius * (2.0 * uniform(key, attempt * len(given) + i) - 1.0)
+            point[Z, i] = given[i] if given[i] == given[i] else drawn
+        if _usable(chain, point):
+            return True
+        if interrupted() or halted():
+            break
+    return False
+
+
+def scatter(team: Team, given: Array, radius: float) -> Array:
+    """Put each chain of a new team where the density and its gradient are finite."""
+    code = native(_scatter)
+    tries = [TRIES if radius > 0 and unset else 1 for unset in np.isnan(given).any(axis=1)]
+
+    def job(number: int, workspace: Any, chain: Chain) -> bool:
+        return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number]))
+
+    found = team.each(job, team.density.gradient_cost)
+    q = team.positions(Q)
+    if all(found):
+        return q
+    number = found.index(False)
+    failure, value = None, team.chains[number].latest
+    if np.isfinite(value):
+        cause = "The gradient of the log density is not finite."
+    elif (failure := team.workspaces[number].failure()) is not None:
+        cause = describe(failure)
+    else:
+        cause = f"The log density is {value}."
+    where = f"any of {TRIES} random points" if tries[number] > 1 else "its initial values"
+    message = f"Chain {number + 1} could not start from {where}. {cause}"
+    raise InitializationError(message, q[number], failure)
+
+
+def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
+    """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
+    here, probe, d = chain.points[chain.here], chain.points[2], chain.space.dimension
+    volume = 0.0
+    for i in lanes(d):
+        probe[Z, i] = here[Z, i] + sqrt(memory.diagonal[i]) * found[_NOISE, i]
+        volume += log(memory.diagonal[i])
+    if not _usable(chain, probe):
+        return best
+    bend = 0.0
+    for i in lanes(d):
+        bend += (here[GRADIENT, i] - probe[GRADIENT, i]) * (probe[Z, i] - here[Z, i])
+    excess = max(bend / dot(found[_NOISE], found[_NOISE]), 1.0)
+    evidence = chain.value + 0.5 * (volume - d * log(excess))
+    if not evidence > best:
+        return best
+    for i in lanes(d):
+        found[_CENTRE, i], found[_SCALE, i] = here[Z, i], sqrt(memory.diagonal[i] / excess)
+    return evidence
+
+
+@routine("found")
+def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> float:
+    """Climb, and move to a draw from the best Gaussian on the way: a funnel has no mode."""
+    d, points = chain.space.dimension, chain.points
+    fill_normal(chain.normals, random_bits(chain.key, -2))
+    chain.value = evaluate(chain, points[chain.here])
+    for i in range(d):
+        found[_CENTRE, i], found[_SCALE, i] = points[chain.here, Z, i], 0.1
+        found[_NOISE, i] = chain.normals[i]
+    best, judged, calm = -inf, -inf, 0
+    for count in range(climbs):
+        moved = climb(chain, memory)
+        if halted():
+            break
+        calm = calm + 1 if memory.promise < 1e-4 else 0
+        last = not moved or calm == 4 or count == climbs - 1
+        if last or chain.value > judged + 0.5:
+            best, judged = _evidence(chain, memory, found, best), chain.value
+        if last or halted():
+            break
+    for attempt in range(5 if climbs > 0 and not halted() else 0):
+        reach = 1.0 - 0.25 * attempt
+        for i in range(d):
+            shift = reach * found[_SCALE, i] * found[_NOISE, i]
+            points[chain.here, Z, i] = found[_CENTRE, i] + shift
+        if _usable(chain, points[chain.here]) or halted():
+            break
+    return best
+
+
+def approach(team: Team, kind: str, move: bool = True) -> tuple[Metric, Array]:
+    """Bring chains that have a unit metric near the posterior. Returns a metric, and their u."""
+    code, d, cost = native(_approach), team.dimension, team.density.gradient_cost
+    width = len(team.space.centre)
+    found = aligned(len(team.chains), 3, width)
+
+    def job(number: int, workspace: Any, chain: Chain) -> float:
+        return float(code(workspace, chain, Memory.empty(width), found[number], move * _CLIMBS))
+
+    best = int(np.argmax(team.each(job, 50 * cost)))
+    centre, scale = found[best, _CENTRE, :d], found[best, _SCALE, :d]
+    if d <= _LARGEST_HESSIAN:
+        shifts = np.diag(0.01 * scale)
+        values, gradients = team.evaluate(np.concatenate([centre - shifts, centre + shifts]))
+        hessian = (gradients[:d] - gradients[d:]) * (scale / 0.02)
+        if np.isfinite(values.sum() + hessian.sum()):
+            return from_hessian(centre, scale, hessian, kind, cost), team.positions(Z)
+    return Metric.diagonal(centre, scale), team.positions(Z)

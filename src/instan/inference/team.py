@@ -1,0 +1,157 @@
+"""The chains of one run, and the threads that move them."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from instan.backend import Workspace, native
+from instan.errors import SamplingError
+from instan.inference import maps as mapping
+from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
+from instan.inference.density import Density
+from instan.inference.metric import Metric
+from instan.inference.run import Progress
+from instan.inference.streams import random_bits
+from instan.inference.vectors import BLOCK, aligned, padded
+from instan.ir.subset import Array, wrap
+
+T = TypeVar("T")
+
+_WORTH_A_THREAD = 4e5  # nanoseconds of work for each chain
+_NORMALS = 256
+
+
+class Stopped(Exception):
+    """The caller has asked the run to end."""
+
+
+class Team:
+    """Chains that share a density, maps and a metric. Each has `points` points to work with."""
+
+    def __init__(
+        self, density: Density, chains: int, seed: int, points: int, threads: int | None = None
+    ) -> None:
+        self.density, self.dimension = density, density.dimension
+        self.threads = min(chains, threads or os.cpu_count() or 1)
+        width = max(padded(self.dimension), BLOCK)
+        centre, scale = aligned(2, width)
+        self.space = Space(
+            gradient=density.gradient.code,
+            env=density.gradient.env,
+            dimension=self.dimension,
+            centre=centre,
+            scale=scale,
+        )
+        key = random_bits(wrap(seed), 1)
+        self.chains = [
+            Chain(
+                space=self.space,
+                points=aligned(points, POINT_ROWS, width),
+                work=aligned(mapping.WORK_ROWS, 3 * width),
+                normals=aligned(max(width, _NORMALS)),
+                key=random_bits(key, number),
+            )
+            for number in range(chains)
+        ]
+        self.workspaces = [Workspace() for _ in self.chains]
+        self.maps: mapping.Maps | None = None
+        self.metric = Metric.diagonal(np.zeros(self.dimension), np.ones(self.dimension))
+        self.metric.install(self.space)
+        self.phase = ("warm-up", 0, 0)  # its name, first iteration and planned length
+
+    def move_to(self, maps: mapping.Maps | None, metric: Metric, u: Array) -> None:
+        """Change coordinates. `u` has each chain's position in the new ones, not yet whitened."""
+        self.install(maps, metric)
+        self.place(metric.whiten(u))
+
+    def install(self, maps: mapping.Maps | None, metric: Metric) -> None:
+        if maps is not None:
+            for chain in self.chains:
+                mapping.clear(chain.work, self.dimension)
+            self.space.maps = maps
+            self.space.forward = native(mapping.forward)
+            self.space.backward = native(mapping.backward)
+        self.space.mapped = maps is not None
+        self.maps, self.metric = maps, metric
+        metric.install(self.space)
+
+    def place(self, z: Array) -> None:
+        for chain, row in zip(self.chains, z, strict=True):
+            chain.points[chain.here, Z, : self.dimension] = row
+
+    def call(self, function: Any, *arguments: Any) -> None:
+        """Run a routine on this thread."""
+        native(function)(self.workspaces[0], *arguments)
+        self.check()
+
+    def positions(self, row: int) -> Array:
+        """One row of the point where each chain stands."""
+        return np.array([chain.points[chain.here, row, : self.dimension] for chain in self.chains])
+
+    def evaluate(self, z: Array) -> tuple[Array, Array]:
+        """The log density and its gradient at each row."""
+        values, gradients = np.empty(len(z)), np.empty_like(z)
+        self.call(evaluate_rows, self.chains[0], z, values, gradients)
+        return values, gradients
+
+    def each(self, job: Callable[[int, Any, Chain], T], cost: float) -> list[T]:
+        """Call `job(number, workspace, chain)`, which takes about `cost` ns, for every chain."""
+        arguments = (range(len(self.chains)), self.workspaces, self.chains)
+        if self.threads == 1 or cost < _WORTH_A_THREAD:
+            results = list(map(job, *arguments))
+        else:
+            with ThreadPoolExecutor(self.threads, "instan-chain") as pool:
+                results = list(pool.map(job, *arguments))
+        self.check()
+        return results
+
+    def check(self) -> None:
+        """Raise if the run has been stopped, or the model has met a fault that ends it."""
+        for workspace in self.workspaces:
+            if workspace.stop:
+                raise Stopped
+            failure = workspace.failure()
+            if failure is not None and failure.fatal:
+                raise SamplingError(describe(failure))
+
+    @property
+    def gradients(self) -> int:
+        return sum(chain.gradients for chain in self.chains)
+
+    def supervise(self, job: Callable[[], T], progress: Progress | None = None) -> T:
+        """Run `job` on another thread, since machine code on this one would hold up Ctrl-C."""
+        outcome: list[Any] = []
+        finished = threading.Event()
+
+        def work() -> None:
+            try:
+                with np.errstate(all="ignore"):
+                    outcome.append(job())
+            except BaseException as error:
+                outcome.append(error)
+            finished.set()
+
+        thread = threading.Thread(target=work, name="instan")
+        try:
+            thread.start()
+            while not finished.wait(0.1):
+                if progress is not None:
+                    name, first, planned = self.phase
+                    progress(name, [chain.iteration - first for chain in self.chains], planned)
+        finally:
+            for workspace in self.workspaces:
+                workspace.stop = 1
+            if thread.ident is not None:
+                thread.join()
+        if isinstance(outcome[0], BaseException):
+            raise outcome.pop()
+        result: T = outcome[0]
+        return result
+
+
+def describe(failure: Any) -> str:
+    return f"Line {failure.line}: {failure.message}" if failure.line else str(failure.message)
