@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _RANKS = {"vector": 1, "row_vector": 1, "matrix": 2}
@@ -10,8 +11,8 @@ _RANKS = {"vector": 1, "row_vector": 1, "matrix": 2}
 class Type(NamedTuple):
     """`dims` levels of array around a `base`. Types compare with `==`.
 
-    A base is int, real, vector, row_vector, matrix, tuple (of `parts`), function (whose `parts`
-    are its arguments and then its result), void, or string, which only messages hold.
+    A base is int, real, vector, row_vector, matrix, tuple (of `parts`) or void; or function or
+    string, which only the arguments of some calls and of messages have.
     """
 
     base: str
@@ -40,8 +41,6 @@ class Type(NamedTuple):
         text = self.base
         if self.base == "tuple":
             text = f"tuple({', '.join(map(str, self.parts))})"
-        elif self.base == "function":
-            text = f"function({', '.join(map(str, self.parts[:-1]))}) returning {self.parts[-1]}"
         return f"array[{',' * (self.dims - 1)}] {text}" if self.dims else text
 
 
@@ -51,6 +50,33 @@ VECTOR = Type("vector")
 ROW_VECTOR = Type("row_vector")
 MATRIX = Type("matrix")
 VOID = Type("void")
+FUNCTION = Type("function")
 STRING = Type("string")
 # The type of what has not been checked, or has a fault. No checked program holds it.
 UNKNOWN = Type("unknown")
+
+
+def promotions(given: Type, wanted: Type) -> int | None:
+    """How many ints must become reals for one type to serve as another; None if it cannot."""
+    if given == wanted:
+        return 0
+    if given.dims != wanted.dims or len(given.parts) != len(wanted.parts):
+        return None
+    if not given.parts:
+        return 1 if (given.base, wanted.base) == ("int", "real") else None
+    costs = [promotions(*pair) for pair in zip(given.parts, wanted.parts, strict=True)]
+    return None if None in costs else sum(filter(None, costs))
+
+
+def common(types: Sequence[Type]) -> Type | None:
+    """The least type that all of these promote to, if there is one."""
+    first = types[0]
+    if any((t.dims, len(t.parts)) != (first.dims, len(first.parts)) for t in types):
+        return None
+    if first.parts:
+        parts = [common(column) for column in zip(*(t.parts for t in types), strict=True)]
+        return None if None in parts else Type("tuple", first.dims, tuple(filter(None, parts)))
+    bases = {t.base for t in types}
+    if bases == {"int", "real"}:
+        return REAL.array(first.dims)
+    return first if len(bases) == 1 else None

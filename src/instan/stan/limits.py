@@ -11,6 +11,7 @@ DEPTH = 1_000  # levels of the tree: each operator of a long sum is one, and eac
 DIMENSIONS = 32  # of one array
 INCLUDES = 200  # files read for one program
 ERRORS = 50  # reported in one run
+MESSAGES = 200  # past this many, further warnings are left out
 
 _FRAMES = 30 * DEPTH
 _lock = threading.Lock()

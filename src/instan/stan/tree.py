@@ -2,15 +2,15 @@
 
 The docstrings describe a checked tree. In it, old syntax has become today's, parentheses and
 `profile` are gone, and wherever an int stands for a real there is a `Promote`. Nodes compare and
-hash by identity, and their fields (but `span`) match by position in a `case`. No tree is deeper
-than `limits.DEPTH`; recurse over one inside `limits.room_to_recurse()`.
+hash by identity, and their fields (but `span`) match by position in a `case`. Promotions aside,
+no tree is deeper than `limits.DEPTH`; recurse over one inside `limits.room_to_recurse()`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, TypeGuard, TypeVar, dataclass_transform
 
 from instan.library.declare import Derived, Distribution, Function
 from instan.library.types import UNKNOWN, Type
@@ -65,7 +65,7 @@ class Expression(Node):
 
 @node
 class Literal(Expression):
-    """An int, a real, or a string in a `Message`. A minus sign is a call, but for -2^31."""
+    """An int, a real, or a string in a `Message`. A minus sign is a call."""
 
     value: int | float | str
 
@@ -192,13 +192,17 @@ class Statement(Node):
     pass
 
 
+class Broken(Expression, Statement):
+    """What could not be parsed. No checked program holds one."""
+
+
 @node
 class Declaration(Statement):
     """One variable; `real a, b;` is two, which share their `sized`. `span` is the name's.
 
     `role` is "top" directly in a block other than model, else "local", "argument" or "loop". The
     last two have no `sized` and are never assigned. Only a top variable has a constraint, and its
-    sizes depend on data alone. `value` has the variable's type.
+    sizes depend on data alone. `value` has the variable's type, and does not read it.
     """
 
     name: str
@@ -343,10 +347,12 @@ class Definition(Node):
 @node
 class Program(Node):
     """`blocks` has every name of `BLOCKS` but "functions", in order; an absent block is empty.
-    Data and parameters hold only declarations. `diagnostics` are the warnings and notes."""
+    Data and parameters hold only declarations. `code` is the text with each `#include` replaced by
+    its file. `diagnostics` are the warnings and notes."""
 
     functions: list[Definition]
     blocks: dict[str, list[Statement]]
+    code: str = ""
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def variables(self, block: str) -> list[Declaration]:
@@ -375,3 +381,13 @@ def walk(*roots: Node) -> Iterator[Node]:
         parent = stack.pop()
         yield parent
         stack += reversed(children(parent))
+
+
+def is_use(node: Node) -> TypeGuard[Variable]:
+    """Whether a node is a variable whose declaration was found, as all are in a checked tree."""
+    return isinstance(node, Variable) and "declaration" in vars(node)
+
+
+def variables(*roots: Node) -> list[Variable]:
+    """The uses of variables in some statements or expressions."""
+    return [node for node in walk(*roots) if is_use(node)]

@@ -1,0 +1,1 @@
+"""Text to an untyped tree, going on after each fault."""
