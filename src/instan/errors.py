@@ -15,3 +15,7 @@ class DataError(InstanError):
 
 class SamplingError(InstanError):
     """An algorithm could not start or go on."""
+
+
+class InstanWarning(UserWarning):
+    """Something that is allowed, but unlikely to be meant."""

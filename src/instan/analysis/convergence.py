@@ -14,6 +14,7 @@ import numpy as np
 Array = np.ndarray
 
 FEWEST_DRAWS = 4
+ROUNDING = 16 * np.finfo(float).eps
 # Numbers handled at a time: enough to spread NumPy's overhead, few enough to stay in cache.
 BLOCK = 65536
 # Most series are done within a few lags, which cost much less than a Fourier transform.
@@ -61,8 +62,10 @@ def _summarize_block(series: Array, probabilities: tuple[float, ...]) -> Array:
     everything = np.sort(pooled) if length % 2 else ordered
 
     mean = pooled.mean(axis=1)
-    constant = everything[:, 0] == everything[:, -1]
-    mean[constant] = pooled[constant, 0]
+    # The diagonal of a correlation matrix, say, is constant but for rounding.
+    least, most = everything[:, 0], everything[:, -1]
+    constant = (least == most) | (most - least < ROUNDING * np.abs(least))
+    mean[constant] = least[constant]
     centred = pooled - mean[:, None]
     sd = np.sqrt(np.vecdot(centred, centred) / (pooled.shape[1] - 1))
     mcse = bulk = tail = r_hat = np.full(variables, np.nan)

@@ -1,0 +1,3 @@
+from instan.cli import main
+
+raise SystemExit(main())

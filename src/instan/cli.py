@@ -1,0 +1,122 @@
+"""The `instan` command."""
+
+import argparse
+import contextlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import instan
+
+FAILED, INTERRUPTED = 1, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status: int = options.pop("command")(**options)
+        sys.stdout.flush()
+        return status
+    except instan.InstanError as error:
+        print(error, file=sys.stderr)
+    except MemoryError as error:
+        print(f"Out of memory. {error}", file=sys.stderr)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python flushes once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    return FAILED
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(str(message).strip(), end="\n\n", file=sys.stderr)
+
+
+def _sample(model: str, data: str | None = None, every_row: bool = False, **options: Any) -> int:
+    fit = instan.Model(model).sample(data, **options)
+    print(fit.format(None) if every_row else fit)
+    return 0
+
+
+def _demo(seed: int) -> int:
+    from instan import demo
+
+    print(demo.INTRODUCTION, demo.PROGRAM, sep="\n", flush=True)
+    print(instan.Model(code=demo.PROGRAM).sample(demo.DATA, seed=seed))
+    return 0
+
+
+def _check(file: str, format: str) -> int:
+    from instan.model import read_program
+    from instan.stan.diagnostics import render
+
+    found = instan.check(read_program(file), file)
+    if format == "json":
+        print(json.dumps([diagnostic._asdict() for diagnostic in found], indent=2))
+    else:
+        print(render(found) or f"No faults found in {file}.")
+    return FAILED if any(diagnostic.severity == "error" for diagnostic in found) else 0
+
+
+def _number_or_path(text: str) -> float | str:
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return text
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("instan", description=instan.__doc__)
+    parser.add_argument("--version", action="version", version=f"instan {instan.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: Any, purpose: str) -> Any:
+        """Add a command, and return its `add_argument`. Options left out keep their defaults."""
+        added = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+        )
+        added.set_defaults(command=run)
+        return added.add_argument
+
+    add = command("sample", _sample, "draw from a posterior, and print estimates and a verdict")
+    add("model", metavar="MODEL", help="a Stan program")
+    add("--data", metavar="FILE", help="data in Stan's JSON format")
+    add("--seed", type=int, metavar="N", help="equal seeds give equal draws (default: random)")
+    add("--inits", type=_number_or_path, metavar="FILE|R", help="initial values, or their radius")
+    add("--chains", type=int, metavar="N", help="default: 4")
+    add("--parallel-chains", type=int, metavar="N", help="default: one for each core")
+    add("--iter-warmup", type=int, metavar="N", help="default: until warm-up has settled")
+    add("--iter-sampling", type=int, metavar="N", help="for each chain (default: 1000)")
+    add("--min-ess", type=float, metavar="N", help="draw on until each parameter has this ESS")
+    add("--thin", type=int, metavar="N", help="keep every Nth draw")
+    add("--adapt-delta", type=float, metavar="P", help="the acceptance rate to aim for")
+    add("--max-treedepth", type=int, metavar="N", help="default: 10")
+    add("--metric", choices=["diag_e", "low_rank", "dense_e", "unit_e"], help="default: chosen")
+    add("--step-size", type=float, metavar="X", help="default: chosen")
+    add(
+        "--no-reparameterize",
+        dest="reparameterize",
+        action="store_false",
+        help="sample in Stan's own coordinates",
+    )
+    add(
+        "--progress",
+        dest="show_progress",
+        action=argparse.BooleanOptionalAction,
+        help="default: in a terminal, after a second",
+    )
+    add("--all", dest="every_row", action="store_true", help="do not shorten long variables")
+
+    add = command("check", _check, "list the faults of a program without running it")
+    add("file", metavar="FILE", help="a Stan program")
+    add("--format", choices=["text", "json"], default="text")
+
+    add = command("demo", _demo, "fit a hierarchical model to a textbook's data")
+    add("--seed", type=int, metavar="N", default=1)
+    return parser

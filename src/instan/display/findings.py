@@ -1,0 +1,239 @@
+"""Each check of a run, with its threshold and its words. Each returns what it found, if any."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.analysis import causes
+from instan.analysis.convergence import FEWEST_DRAWS, Summary, energy_fraction
+from instan.display.verdict import Finding, describe_failure
+from instan.formats.layout import Layout, columns_of
+
+if TYPE_CHECKING:
+    from instan.posterior import Posterior
+
+Array = np.ndarray
+
+R_HAT = 1.01
+ESS_PER_CHAIN = 100
+ENERGY_FRACTION = 0.3
+
+
+def _join(names: Sequence[Any]) -> str:
+    *first, last = map(str, names)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _name(layout: Layout, columns: Any) -> str:
+    return _join(layout.brief(np.asarray(columns).tolist()))
+
+
+def mixing(layout: Layout, values: Array, found: Summary) -> list[Finding]:
+    chains, length, _ = values.shape
+    if length < FEWEST_DRAWS:
+        text = f"{length} draws in a chain are too few to check. Raise iter_sampling."
+        return [Finding("ess", text, True)] if layout.parameter_width else []
+    findings = []
+    r_hat = np.where(found.constant, np.nan, found.r_hat)
+    apart = np.flatnonzero(r_hat > R_HAT)
+    # Among hundreds of sound variables, one in a hundred is a little over by chance.
+    if len(apart) > np.count_nonzero(r_hat > 0) // 100 or (r_hat > 2 * R_HAT - 1).any():
+        worst = int(np.nanargmax(r_hat))
+        size = f"{r_hat[worst]:.3f}" if r_hat[worst] < 100 else "over 100"
+        text = (
+            f"The chains disagree on {_name(layout, apart)}: R-hat is {size} for"
+            f" {layout.label(worst)}, and should be at most {R_HAT}."
+        )
+        findings.append(Finding("r_hat", text, True))
+    ess, needed = np.where(found.constant, np.nan, found.ess), ESS_PER_CHAIN * chains
+    if (scarce := np.flatnonzero(ess < needed)).size:
+        worst = int(np.nanargmin(ess))
+        advice = "" if (r_hat > 1.1).any() else f" Draw more, for example with min_ess={needed}."
+        text = (
+            f"Too few effective draws of {_name(layout, scarce)}: {ess[worst]:.0f} for"
+            f" {layout.label(worst)}, where {needed} are needed.{advice}"
+        )
+        findings.append(Finding("ess", text, True))
+    if chains == 1 and layout.parameter_width:
+        findings.append(Finding("one chain", "One chain gives no R-hat, and cannot show modes."))
+    return findings
+
+
+def short_of(wanted: float, reached: float, draws: int) -> Finding:
+    text = (
+        f"min_ess={wanted:g} was not reached: the least ESS is {reached:.0f} at the cap of"
+        f" {draws:,} draws in a chain. fit.extend(n) draws more."
+    )
+    return Finding("min_ess", text, True)
+
+
+def transitions(columns: Mapping[str, Array], max_treedepth: int) -> list[Finding]:
+    findings, total = [], columns["divergent__"].size
+    if count := np.count_nonzero(columns["divergent__"]):
+        text = (
+            f"{count:,} of {total:,} transitions diverged, so part of the posterior may be missed."
+            " Smaller steps (adapt_delta=0.99) or tighter priors may help."
+        )
+        findings.append(Finding("divergences", text, True))
+    if count := np.count_nonzero(columns["treedepth__"] >= max_treedepth):
+        text = (
+            f"{count:,} of {total:,} transitions were cut short at max_treedepth={max_treedepth}."
+            " That costs time, but causes no bias."
+        )
+        findings.append(Finding("depth", text))
+    fraction = energy_fraction(columns["energy__"])
+    if (slow := np.flatnonzero(fraction < ENERGY_FRACTION)).size:
+        text = (
+            f"The energy changes too slowly in {_chains(slow)} (E-BFMI {fraction[slow].min():.2f},"
+            f" below {ENERGY_FRACTION}), so the tails may be missed."
+        )
+        findings.append(Finding("energy", text, True))
+    return findings
+
+
+def _chains(chains: Any) -> str:
+    return f"chain{'s' * (len(chains) > 1)} {_join([chain + 1 for chain in chains])}"
+
+
+def failed_draws(
+    layout: Layout, values: Array, found: Summary, failures: Sequence[Any]
+) -> list[Finding]:
+    unfit = np.flatnonzero(~np.isfinite(found.mean) & ~found.constant)
+    total = values.shape[0] * values.shape[1]
+    if failures:
+        line, _ = Counter(failure.line for failure in failures).most_common(1)[0]
+        example = next(failure for failure in failures if failure.line == line)
+        lost = f", which left NaN in {_name(layout, unfit)}" if unfit.size else ""
+        text = f"A check failed in {len(failures):,} of {total:,} draws{lost}."
+        return [Finding("failed draws", f"{text} {describe_failure(example)}")]
+    if unfit.size and total:
+        return [Finding("not finite", f"Some draws of {_name(layout, unfit)} are NaN or infinite.")]
+    return []
+
+
+def heavy_tails(layout: Layout, shapes: Mapping[int, float]) -> list[Finding]:
+    if not shapes:
+        return []
+    text = (
+        f"The mean of {_name(layout, list(shapes))} may not exist: the tails are too heavy (Pareto"
+        f" k {max(shapes.values()):.1f}) for any mean or sd of draws to settle. Use the quantiles."
+    )
+    return [Finding("no mean", text)]
+
+
+def _moved(posterior: Posterior, start: Array, direction: Array) -> Array:
+    """How each parameter column changes along an unconstrained direction, as seen from `start`."""
+    # Far out, a bounded parameter has overflowed and a small step is lost to rounding.
+    near = np.clip(start, -1, 1)
+    before, after = posterior.parameters_at(np.array([near, near + 0.1 * direction]))
+    return np.nan_to_num(after - before)
+
+
+def frozen(q: Array) -> list[Finding]:
+    still = np.flatnonzero((q == q[:, :1]).all(axis=(1, 2)))
+    if not still.size or q.shape[1] < FEWEST_DRAWS:
+        return []
+    text = (
+        f"No parameter ever moved in {_chains(still)}. A smaller step_size, or none, may help;"
+        " so may other inits."
+    )
+    return [Finding("frozen", text, True)]
+
+
+def improper(posterior: Posterior, q: Array) -> list[Finding]:
+    layout, findings = posterior.layout, []
+    alone: dict[str, list[int]] = {}
+    for escape in causes.escapes(q, posterior.log_density_gradient, posterior.parameters_at):
+        change = _moved(posterior, escape.start, escape.direction)
+        columns = np.flatnonzero(change)
+        if len(columns) == 1:
+            rising = "grows" if change.sum() > 0 else "shrinks"
+            alone.setdefault("moves" if escape.both_ways else rising, []).append(int(columns[0]))
+        elif len(columns) and escape.both_ways:
+            findings.append(Finding("unidentified", _unidentified(layout, columns, change), True))
+        elif len(columns):
+            text = (
+                f"{_name(layout, columns)} have no proper posterior: the density never falls as"
+                " they move out together, as when a predictor separates the outcomes."
+                " Give them proper priors."
+            )
+            findings.append(Finding("improper", text, True))
+    for way, cells in alone.items():
+        text = (
+            f"There is no proper posterior for {_name(layout, cells)}: the density never falls,"
+            f" however far {'it' if len(cells) == 1 else 'each'} {way}. Add a proper prior."
+        )
+        findings.append(Finding("improper", text, True))
+    return findings
+
+
+def _unidentified(layout: Layout, columns: Array, change: Array) -> str:
+    if len(columns) == 2:
+        first, second = columns
+        total = _sum(layout, first, second, -change[first] / change[second])
+        fault = f"The data identify only the sum {total}, not its parts"
+    else:
+        alike = np.sign(change[columns]) == np.sign(change[columns[0]])
+        up, down = columns[alike], columns[~alike]
+        trade = f" and lowering {_name(layout, down)}" if down.size else " together"
+        fault = f"The data identify only a sum: raising {_name(layout, up)}{trade} changes nothing"
+    return f"{fault}, so there is no proper posterior. Drop a term, or add proper priors."
+
+
+def _sum(layout: Layout, first: int, second: int, weight: float) -> str:
+    factor = "" if abs(abs(weight) - 1) < 0.03 else f"{abs(weight):.4g} * "
+    return f"{layout.label(first)} {'+' if weight > 0 else '-'} {factor}{layout.label(second)}"
+
+
+def modes(layout: Layout, values: Array, found: Summary, lp: Array) -> list[Finding]:
+    parted = causes.separate_modes(values, found.r_hat[: layout.parameter_width])
+    if parted is None:
+        return []
+    column, groups = parted
+    places = [f"{values[g, :, column].mean():.3g} in {_chains(g)}" for g in groups]
+    heights = [lp[group].mean() for group in groups]
+    advice = "They are equally high: if components can swap labels, declare them ordered."
+    if max(heights) - min(heights) > 1:
+        best = _chains(groups[np.argmax(heights)])
+        advice = f"The log density is highest in {best}, by up to {np.ptp(heights):.3g}."
+    text = f"The chains found different modes: {layout.label(column)} is near {_join(places)}."
+    return [Finding("modes", f"{text} {advice}", True)]
+
+
+def funnel(layout: Layout, values: Array) -> list[Finding]:
+    variables = [each for each in layout.parameters if each.size]
+    small = [each for each in variables if each.size <= 8]
+    scales = [column for each in small for column in columns_of(each)][:100]
+    scale, members = causes.funnel(values, scales, [columns_of(each) for each in variables])
+    if not members:
+        return []
+    neck, names = layout.label(scale), _join([variables[i].name for i in members])
+    text = (
+        f"There is a funnel between {neck} and {names}: the spread of {names} narrows as {neck}"
+        f" falls, and no one step size suits both ends. Write {names} in non-centred form, or"
+        f" give {neck} a prior that keeps it out of the neck."
+    )
+    return [Finding("funnel", text)]
+
+
+def collinear(layout: Layout, values: Array, found: Summary) -> list[Finding]:
+    # The search is quadratic, and coefficients are in the short variables.
+    variables = sorted(layout.parameters, key=lambda each: each.size)
+    cells = [(column, each.offset) for each in variables for column in columns_of(each)[:500]]
+    cells = sorted([cell for cell in cells if not found.constant[cell[0]]][:500])
+    if len(cells) < 2:
+        return []
+    pairs = causes.collinear_pairs(values, *np.array(cells).T)
+    return [
+        Finding(
+            "collinear",
+            f"{layout.label(first)} and {layout.label(second)} are collinear (correlation"
+            f" {np.trunc(correlation * 1e4) / 1e4:.4f}): the data say much more about the sum"
+            f" {_sum(layout, first, second, weight)} than about either.",
+        )
+        for first, second, correlation, weight in pairs[:3]
+    ]

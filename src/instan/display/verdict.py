@@ -1,0 +1,41 @@
+"""Whether a run can be trusted, in plain words."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+WIDTH = 100
+
+
+class Finding(NamedTuple):
+    """One thing worth knowing. A serious one means that the estimates cannot be trusted."""
+
+    kind: str
+    text: str
+    serious: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: tuple[Finding, ...]
+
+    @property
+    def trusted(self) -> bool:
+        return not any(finding.serious for finding in self.findings)
+
+    @property
+    def kinds(self) -> set[str]:
+        return {finding.kind for finding in self.findings}
+
+    def __str__(self) -> str:
+        heading = "The run passed its convergence checks."
+        if not self.trusted:
+            heading = "Do not trust these estimates."
+        wrapper = textwrap.TextWrapper(WIDTH, "- ", "  ", break_on_hyphens=False)
+        return "\n".join([heading, *(wrapper.fill(finding.text) for finding in self.findings)])
+
+
+def describe_failure(failure: Any) -> str:
+    """A failed check of the compiled program, with its line."""
+    place = f"Line {failure.line}: " if failure.line else ""
+    return f"{place}{failure.message.rstrip('.')}."
