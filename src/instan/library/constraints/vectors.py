@@ -26,7 +26,7 @@ class Ordered:
 
     @staticmethod
     def constrain(free: Array, n: int) -> tuple[Array, float]:
-        steps = tabulate(n, lambda k: exp(free[k]) if k > 0 else free[k]).copy()
+        steps = tabulate(n, lambda k: exp(float(free[k])) if k > 0 else free[k]).copy()
         return cumulative_sum(steps), sum_(free[min(n, 1) :])
 
     @staticmethod
@@ -40,11 +40,11 @@ class PositiveOrdered:
 
     @staticmethod
     def constrain(free: Array, n: int) -> tuple[Array, float]:
-        return cumulative_sum(tabulate(n, lambda k: exp(free[k])).copy()), sum_(free)
+        return cumulative_sum(tabulate(n, lambda k: exp(float(free[k]))).copy()), sum_(free)
 
     @staticmethod
     def unconstrain(x: Array) -> Array:
-        return tabulate(len(x), lambda k: log(x[k] - x[k - 1] if k > 0 else x[k]))
+        return tabulate(len(x), lambda k: log(float(x[k] - x[k - 1] if k > 0 else x[k])))
 
     @staticmethod
     def check(x: Array) -> None:
@@ -96,7 +96,7 @@ class Simplex:
 
     @staticmethod
     def unconstrain(x: Array) -> Array:
-        return SumToZero.unconstrain(tabulate(len(x), lambda k: log(x[k])).copy())
+        return SumToZero.unconstrain(tabulate(len(x), lambda k: log(float(x[k]))).copy())
 
 
 @constraint("unit_vector")

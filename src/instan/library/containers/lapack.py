@@ -20,7 +20,7 @@ def _address(name: str) -> Callable[[], int]:
     def find_address() -> int:
         from scipy.linalg import cython_lapack
 
-        return capsules.address(cython_lapack.__pyx_capi__[name])
+        return capsules.address(vars(cython_lapack)["__pyx_capi__"][name])
 
     return find_address
 

@@ -138,7 +138,7 @@ def normalise(x: Array) -> tuple[Array, float]:
     """The softmax of a vector, and its `log_sum_exp`, from one `exp` for each element."""
     stored = x.copy()
     shift = peak(stored)
-    weights = tabulate(len(x), lambda k: exp(stored[k] - shift)).copy()
+    weights = tabulate(len(x), lambda k: exp(float(stored[k]) - shift)).copy()
     mass = sum_(weights)
     return tabulate(len(x), lambda k: weights[k] / mass), shift + log(mass)
 
@@ -176,7 +176,7 @@ def log_mix(weights: Array, densities: Array) -> float:
     """An array of vectors holds one mixture for each observation, and gives their sum."""
     checks.same_size(len(weights), densities.shape[-1], "the numbers of weights and of densities")
     checks.each(weights, lambda p: p >= 0.0 and p <= 1.0, "between 0 and 1", "the weights ")
-    logs = tabulate(len(weights), lambda k: log(weights[k])).copy()
+    logs = tabulate(len(weights), lambda k: log(float(weights[k]))).copy()
 
     def mix(row: Array) -> float:
         return log_sum_exp(tabulate(len(logs), lambda k: logs[k] + row[k]))

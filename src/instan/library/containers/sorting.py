@@ -34,7 +34,7 @@ def _merge_sort(keys: Floats, order: Ints) -> None:
 
 
 def _order(x: Array, sign: float) -> Array:
-    keys = tabulate(len(x), lambda k: detach(sign * x[k])).copy()
+    keys = tabulate(len(x), lambda k: detach(sign * float(x[k]))).copy()
     checks.not_nan(keys, "what is sorted ")
     order = tabulate(len(x), lambda k: k).copy()
     _merge_sort(keys, order)

@@ -74,7 +74,11 @@ def _singular(a: Floats2, packed: Floats2) -> None:
 def _outside(basis: Array, bar: Array, inside: Array, values: Array) -> Array:
     """The part of an adjoint that a basis does not span, over the singular values."""
     spanned = product(basis, inside)
-    return tabulate(bar.shape, lambda i, k: _ratio(bar[i, k] - spanned[i, k], values[k]))
+
+    def entry(i: int, k: int) -> float:
+        return _ratio(bar[i, k] - spanned[i, k], values[k])
+
+    return tabulate(bar.shape, entry)
 
 
 @pullback(_singular)

@@ -27,7 +27,7 @@ def _filter(log_densities: Array, moves: Array, first: Array) -> tuple[Array, fl
     logs, shifts = log_densities.copy(), empty(steps)
     for t in range(steps):
         shifts[t] = peak(logs[:, t])
-    densities = tabulate(logs.shape, lambda k, t: exp(logs[k, t] - shifts[t])).copy()
+    densities = tabulate(logs.shape, lambda k, t: exp(float(logs[k, t] - shifts[t]))).copy()
     filtered, masses = empty((steps, states)), empty(steps)
     for t in range(steps):
         joint = empty(states)

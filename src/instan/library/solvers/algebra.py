@@ -1,15 +1,16 @@
 """Roots of systems of equations, by Newton's method with Levenberg's damping where it fails."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
-from instan.ir.subset import Array, detach, require, sqrt, tabulate
+from instan.ir.subset import Array, detach, empty, require, tabulate
 from instan.library.containers import checks
 from instan.library.containers.building import add_diag
 from instan.library.containers.dense import dot
 from instan.library.containers.division import inverse, solve
 from instan.library.containers.products import crossprod, multiply, trace
-from instan.library.containers.reductions import dot_self
+from instan.library.containers.reductions import norm2
 from instan.library.declare import function
 from instan.library.solvers.numerics import check_tolerance, detached, linearise
 
@@ -18,23 +19,26 @@ System = Callable[[Array], Array]
 _HALVINGS, _DAMPINGS = 12, 30
 
 
-def _direction(value: Array, jacobian: Array, tries: int) -> Array:
-    """Newton's step, halved once for each try; later ones turn towards steepest descent."""
-    if tries < _HALVINGS:
+def _direction(x: Array, value: Array, jacobian: Array, attempt: int) -> Array:
+    """Newton's step; then ever less of it; then steps that turn towards steepest descent."""
+    if attempt < _HALVINGS:
         step = solve(jacobian, value)
-        return tabulate(len(step), lambda i: step[i] / (1 << tries)).copy()
+        trusted = min(1.0, (1.0 + norm2(x)) / norm2(step))
+        share = 1.0 if attempt == 0 else 2.0 * trusted / (1 << attempt)
+        return tabulate(len(step), lambda i: share * step[i]).copy()
     normal = crossprod(jacobian)
-    damping = 1e-8 * (1 << 2 * (tries - _HALVINGS)) * trace(normal)
+    damping = 1e-8 * (1 << 2 * (attempt - _HALVINGS)) * trace(normal)
     return solve(add_diag(normal, damping), multiply(value, jacobian)).copy()
 
 
-def _descend(system: System, x: Array, value: Array, jacobian: Array, tries: int) -> bool:
-    """Move `x` to where the system is nearer zero, if one of so many tries finds such a place."""
-    for attempt in range(tries):
-        step = _direction(value, jacobian, attempt)
+def _descend(system: System, x: Array, value: Array, jacobian: Array, attempts: int) -> bool:
+    """Move `x` to where the system is nearer zero, if one of the attempts finds such a place."""
+    for attempt in range(attempts):
+        step = _direction(x, value, jacobian, attempt)
         trial = tabulate(len(x), lambda i: x[i] - step[i]).copy()  # noqa: B023
-        finite = dot_self(trial) < 1e300
-        if finite and detach(dot_self(system(trial))) < dot_self(value):
+        # A whole step may land far away on a plateau, so it has to gain much.
+        goal = norm2(value) * (0.5 if attempt == 0 else 1.0)
+        if norm2(trial) < inf and detach(norm2(system(trial))) < goal:
             x[:] = trial
             return True
     return False
@@ -50,15 +54,16 @@ def _root(f: Any, guess: Array, tolerance: float, max_steps: float, rest: Any) -
         checks.same_size(len(value), len(x), "the numbers of equations and of unknowns")
         return value[: len(x)]
 
-    slopes = tabulate((len(x), len(x)), lambda i, j: 0.0).copy()
+    typical = min(norm2(x), 1.0) if norm2(x) > 0.0 else 1.0
+    slopes = empty((len(x), len(x)))
     miss, steps, moving = 0.0, 0, True
     while moving:
-        value, jacobian = linearise(system, x, 1e-3)
+        value, jacobian = linearise(system, x, typical)
         slopes[:, :] = jacobian
-        miss = sqrt(dot_self(value))
+        miss = norm2(value)
         # Within the tolerance, full steps go on for as long as they gain digits.
-        tries = 1 if miss <= tolerance else _HALVINGS + _DAMPINGS
-        moving = steps < max_steps and _descend(system, x, value, jacobian, tries)
+        attempts = 1 if miss <= tolerance else _HALVINGS + _DAMPINGS
+        moving = steps < max_steps and _descend(system, x, value, jacobian, attempts)
         steps += 1
     message = "found no root: after {} steps the equations miss zero by {}, more than {}"
     require(miss <= tolerance, message, steps, miss, tolerance)
