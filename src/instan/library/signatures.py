@@ -297,7 +297,8 @@ def _match_elements(overload: Overload, given: Given) -> Match | None:
         return None
     shape = reals[0] if reals else containers.pop()
     result = shape if reals and result == REAL else result.array(shape.rank)
-    return Match(overload, tuple(Parameter((taken,)) for taken in takes), result, cost)
+    mapped = (p._replace(options=(taken,)) for p, taken in zip(parameters, takes, strict=True))
+    return Match(overload, tuple(mapped), result, cost)
 
 
 _ELEMENTS = {"int": INT, "real": REAL, "vector": REAL, "row_vector": REAL, "matrix": REAL}

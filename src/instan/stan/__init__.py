@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from instan.stan import limits, tree
 from instan.stan.checker.program import Checker
 from instan.stan.diagnostics import Diagnostic, Faults, GiveUp, Report, render
+from instan.stan.lints import lint
 from instan.stan.source import Source
 from instan.stan.syntax.lexer import Lexer
 from instan.stan.syntax.program import Parser
@@ -29,6 +30,7 @@ def check(code: str, path: Path | None = None, include_paths: Iterable[Path] = (
             functions_only = (source.path or "").endswith(".stanfunctions")
             program = Parser(lexer.tokens, report).program(functions_only)
             Checker(report).program(program)
+            lint(program, report)
     except GiveUp:
         raise Faults(report.in_order()) from None
     if report.errors:

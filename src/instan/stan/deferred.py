@@ -29,7 +29,8 @@ DAE = Feature(
 )
 LAPLACE = Feature(
     "embedded Laplace approximations",
-    tuple(
+    ("generate_laplace_options",)
+    + tuple(
         f"laplace_{task}{tolerance}{likelihood}{suffix}"
         for task in ("marginal", "latent")
         for tolerance in ("", "_tol")

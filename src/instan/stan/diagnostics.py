@@ -107,6 +107,14 @@ class Report:
         self.errors += self._add("error", "limit", span, message, fix)
         raise GiveUp
 
+    def extend(self, code: str, hint: str) -> bool:
+        """Add a line to the fix of the first message with this code, if there is one."""
+        for k, diagnostic in enumerate(self.diagnostics):
+            if diagnostic.code == code:
+                self.diagnostics[k] = diagnostic._replace(fix=f"{diagnostic.fix}\n{hint}")
+                return True
+        return False
+
     def first(self, *subject: object) -> bool:
         """Whether this is the first time that a subject comes up."""
         known = subject in self._said

@@ -9,6 +9,7 @@ CHARACTERS = 1_000_000  # with all that it includes
 NESTING = 100  # brackets and statements inside each other
 DEPTH = 1_000  # levels of the tree: each operator of a long sum is one, and each `else if`
 DIMENSIONS = 32  # of one array
+FUNCTIONS = 2_000
 INCLUDES = 200  # files read for one program
 ERRORS = 50  # reported in one run
 MESSAGES = 200  # past this many, further warnings are left out

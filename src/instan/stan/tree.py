@@ -334,8 +334,8 @@ class Block(Statement):
 
 @node
 class Definition(Node):
-    """A user's function. `span` is its name's. Unless it is void, every path ends in a return, a
-    reject or a fatal error. It is `recursive` if it can reach itself through calls."""
+    """A user's function. `span` is its name's. Unless it is void, no path runs past its end.
+    It is `recursive` if it can reach itself through calls."""
 
     name: str
     result: Type
@@ -360,6 +360,7 @@ class Program(Node):
         return [s for s in self.blocks[block] if isinstance(s, Declaration)]
 
 
+_SIZES = {"size", "rows", "cols", "dims", "num_elements"}
 _LINKS = {"span", "declaration", "definition", "callee", "at_lower", "at_upper"}
 
 
@@ -374,18 +375,34 @@ def children(parent: Node) -> list[Node]:
     return found
 
 
-def walk(*roots: Node) -> Iterator[Node]:
-    """Some statements or expressions and all under them, parents first, without recursion."""
+def walk(*roots: Node, values_only: bool = False) -> Iterator[Node]:
+    """Some statements or expressions and all under them, parents first, without recursion.
+
+    With `values_only`, what is only asked for its size is left out.
+    """
     stack = list(reversed(roots))
     while stack:
         parent = stack.pop()
         yield parent
-        stack += reversed(children(parent))
+        if type(parent) in (Variable, Literal):
+            continue
+        if not (values_only and isinstance(parent, Call) and parent.name in _SIZES):
+            stack += reversed(children(parent))
+
+
+def paths(target: Expression) -> list[list[Expression]]:
+    """Each place that an assignment writes: its variable, then each `Index` or `Part` of that."""
+    if isinstance(target, Collection) and target.kind == "tuple":
+        return [path for item in target.items for path in paths(item)]
+    path = [target]
+    while isinstance(step := path[-1], Index | Part):
+        path.append(step.value)
+    return [path[::-1]]
 
 
 def is_use(node: Node) -> TypeGuard[Variable]:
     """Whether a node is a variable whose declaration was found, as all are in a checked tree."""
-    return isinstance(node, Variable) and "declaration" in vars(node)
+    return isinstance(node, Variable) and hasattr(node, "declaration")
 
 
 def variables(*roots: Node) -> list[Variable]:

@@ -5,7 +5,7 @@ import itertools
 from instan.library import signatures
 from instan.library.signatures import Match, Overload, Signature
 from instan.library.types import FUNCTION, INT, REAL, UNKNOWN, VOID, Type
-from instan.stan import deferred, tree
+from instan.stan import deferred, limits, tree
 from instan.stan.checker import advice
 from instan.stan.checker.context import promoted, typed
 from instan.stan.checker.expressions import ExpressionChecker, normalised
@@ -23,7 +23,7 @@ _PLACES = {
     "lp": (("transformed parameters", "model"), ("_lp",), ""),
     "increment": (("model",), ("_lp",), ""),
     "jacobian": (("transformed parameters",), ("_jacobian",), ""),
-    "lupdf": (("model",), (*DENSITIES, "_lp"), "Use the `_lpdf` or `_lpmf` form."),
+    "lupdf": (("model",), DENSITIES, "Use the `_lpdf` or `_lpmf` form."),
 }
 _PLACES["lupmf"] = _PLACES["lupdf"]
 _RENAMED = {
@@ -49,7 +49,7 @@ class CallChecker(ExpressionChecker):
         blocks, suffixes, fix = _PLACES[kind]
         if self.block in blocks or self.inside(*suffixes):
             return
-        if self.function:
+        if self.function and not kind.startswith("lup"):
             fix = f"Rename `{self.function.name}` to `{self.function.name}{suffixes[0]}`."
         elif kind == "increment" and self.block == "generated quantities":
             fix = "To draw a value here, assign the result of an `_rng` function."
@@ -66,7 +66,7 @@ class CallChecker(ExpressionChecker):
             return today
         node.arguments = [self.argument(argument) for argument in node.arguments]
         name = normalised(node.name)
-        if not self.exists(name):
+        if not self.exists(name) or (name in self.variables and not signatures.overloads(name)):
             self._unknown_function(node)
             return node
         self._check_bar(node)
@@ -209,24 +209,24 @@ class CallChecker(ExpressionChecker):
         if any([argument.type == UNKNOWN for argument in node.arguments]):
             return
         choices = [self._passable(argument) for argument in node.arguments]
-        tried = list(itertools.islice(itertools.product(*choices), 100))
-        for given in tried:
-            if matches := self._matches(name, given):
-                break
-        else:
-            culprit, message, fix = advice.arguments(node, tried[0], self.overloads(name), hidden)
-            self.report.error("arguments", culprit.span, message, fix)
+        tried = list(itertools.islice(itertools.product(*choices), limits.FUNCTIONS))
+        fits = [(match, given) for given in tried for match in self._matches(name, given)]
+        if not fits:
+            if name not in self.report.excused or name not in self.functions:
+                culprit, *words = advice.arguments(node, tried[0], self.overloads(name), hidden)
+                self.report.error("arguments", culprit.span, *words)
             return
-        own = [m.overload.callee for m in matches if isinstance(m.overload.callee, tree.Definition)]
-        if len(own) > 1:
-            lines = " and ".join(str(definition.span.line) for definition in own[:2])
-            message = f"This call fits the `{name}` of lines {lines} equally well."
-            self.report.error("arguments", node.span, message, "Pass a real, such as `1.0`.")
+        match, given = min(fits, key=lambda fit: fit[0].cost)
+        rivals = [fit for fit in fits if fit[0].cost == match.cost][1:]
+        if any(g != given or isinstance(m.overload.callee, tree.Definition) for m, g in rivals):
+            message = "This call fits several overloads of your function equally well."
+            fix = "Pass reals, such as `1.0`, where reals are meant."
+            self.report.error("arguments", node.span, message, fix)
             return
         for k, passed in enumerate(given):
             if isinstance(passed, Signature):
                 node.arguments[k] = self._function_name(node, node.arguments[k], passed)
-        self._apply(node, matches[0])
+        self._apply(node, match)
 
     def _matches(self, name: str, given: tuple[Type | Signature, ...]) -> list[Match]:
         if name in self.functions:

@@ -11,7 +11,7 @@ from instan.library.types import (
     Type,
     common,
 )
-from instan.stan import tree
+from instan.stan import limits, tree
 from instan.stan.checker.advice import conversion, described
 from instan.stan.checker.context import DATA_BLOCKS, Context, integer, promoted, typed
 from instan.stan.diagnostics import brief, counted, quoted
@@ -74,7 +74,8 @@ class ExpressionChecker(Context):
             if node.name == "lp__":
                 self.report.error("name", node.span, "`lp__` is gone.", "Write `target()`.")
             elif node.name not in self.report.excused and self.report.first("unknown", node.name):
-                self.unknown.append((node, self.block, [*self.variables][-200:]))
+                if len(self.unknown) < limits.ERRORS:
+                    self.unknown.append((node, self.block, [*self.variables][-500:]))
             return
         node.declaration = declaration
         fixed = declaration.block in DATA_BLOCKS or declaration.data_only

@@ -2,10 +2,11 @@
 
 from instan.library import signatures
 from instan.library.signatures import Overload, Parameter, Signature
-from instan.library.types import REAL, UNKNOWN, VOID
-from instan.stan import deferred, tree
+from instan.library.types import REAL, STRING, UNKNOWN, VOID
+from instan.stan import deferred, limits, tree
 from instan.stan.checker.advice import described
 from instan.stan.checker.calls import CONDITIONED
+from instan.stan.checker.context import typed
 from instan.stan.checker.expressions import normalised
 from instan.stan.checker.statements import StatementChecker
 from instan.stan.diagnostics import closest
@@ -27,6 +28,9 @@ class Checker(StatementChecker):
             self.report.error("unknown-variable", use.span, *self._unknown(use, block, scope))
 
     def _functions(self, program: tree.Program) -> None:
+        if len(program.functions) > limits.FUNCTIONS:
+            message = f"The program has more than {limits.FUNCTIONS:,} functions."
+            self.report.refuse(program.functions[limits.FUNCTIONS].span, message)
         defined = [f for f in program.functions if f.body]
         for definition in defined:
             self._define(definition)
@@ -44,14 +48,13 @@ class Checker(StatementChecker):
     def _define(self, definition: tree.Definition) -> None:
         name, signature = definition.name, _signature(definition)
         types = tuple(argument.type for argument in definition.arguments)
-        if UNKNOWN in types or name in self.report.excused and definition.result == UNKNOWN:
+        if UNKNOWN in types:
             self.report.excused.add(name)
             return
         if fault := self._fault(definition):
             self.report.error("definition", definition.span, *fault)
-            if name != normalised(name):
-                self.report.excused.add(normalised(name))
-        if not self._twin(definition):
+            self.report.excused.add(normalised(name))
+        else:
             self.functions.setdefault(name, []).append(Overload(signature, definition))
 
     def _twin(self, definition: tree.Definition) -> tree.Definition | None:
@@ -103,10 +106,18 @@ class Checker(StatementChecker):
             for argument in definition.arguments:
                 self.declare(argument)
             definition.body = self.statement(definition.body)
-        if definition.result != VOID and _can_finish(definition.body):
-            message = f"`{definition.name}` can reach its end without returning a value."
-            fix = "End every branch with `return` or `reject`; a loop may not run at all."
+        if definition.result == VOID or not _can_finish(definition.body, False):
+            return
+        message = f"`{definition.name}` can reach its end without returning a value."
+        if _can_finish(definition.body, True):
+            fix = "End every branch with `return` or `reject`."
             self.report.error("definition", definition.span, message, fix)
+        # Stan accepts a return inside a `for`, though the loop may not run.
+        span = definition.span
+        text = typed(tree.Literal(span, f"{definition.name} ended without a value"), STRING)
+        definition.body = tree.Block(
+            span, [definition.body, tree.Message(span, "fatal_error", [text])]
+        )
 
     def _unknown(self, use: tree.Variable, block: str, scope: list[str]) -> tuple[str, str]:
         name = use.name
@@ -140,7 +151,7 @@ def _signature(definition: tree.Definition) -> Signature:
     return Signature(tuple(parameters), definition.result)
 
 
-def _can_finish(statement: tree.Statement) -> bool:
+def _can_finish(statement: tree.Statement, loops_run: bool) -> bool:
     """Whether control may go on to what follows a statement."""
     match statement:
         case tree.Return() | tree.Broken() | tree.Message("reject" | "fatal_error"):
@@ -149,10 +160,12 @@ def _can_finish(statement: tree.Statement) -> bool:
             for inner in statements:
                 if _leaves_loop(inner, ("break", "continue")):
                     return True
-                if not _can_finish(inner):
+                if not _can_finish(inner, loops_run):
                     return False
         case tree.If(_, then, otherwise) if otherwise:
-            return _can_finish(then) or _can_finish(otherwise)
+            return _can_finish(then, loops_run) or _can_finish(otherwise, loops_run)
+        case tree.For(body=body) | tree.ForEach(body=body) if loops_run:
+            return _can_finish(body, loops_run)
         case tree.While(tree.Literal(value), body) if value:
             return _leaves_loop(body, ("break",))
     return True

@@ -1,7 +1,5 @@
 """The rules for statements."""
 
-import itertools
-
 from instan.library import signatures
 from instan.library.types import INT, REAL, UNKNOWN, VOID, Type
 from instan.stan import tree
@@ -114,7 +112,7 @@ class StatementChecker(CallChecker):
                 message = f"The size of `{of.name}` must come from data, and `{node.name}` is not."
             else:
                 continue
-            self.report.error("size", node.span, message, "Compute it in `transformed data`.")
+            self.report.error("place", node.span, message, "Compute it in `transformed data`.")
         return size
 
     def _bound(self, bound: tree.Expression, type: Type) -> tree.Expression:
@@ -180,8 +178,8 @@ class StatementChecker(CallChecker):
 
     def _assign(self, node: tree.Assign) -> None:
         target = node.target = self.expression(self._flattened(node.target))
-        leaves = _leaves(target)
-        writable = all([self._writable(leaf) for leaf in leaves])
+        paths = tree.paths(target)
+        writable = all([self._writable(path) for path in paths])
         if node.operator and isinstance(node.value, tree.Call):
             node.value.arguments = [target, self.expression(node.value.arguments[1])]
             value = self.operate(node.value)
@@ -189,8 +187,7 @@ class StatementChecker(CallChecker):
             value = self.expression(node.value)
         if writable:
             node.value = self.convert(value, target.type, f"The value of {quoted(target.span)}")
-            if len(leaves) > 1:
-                self._distinct(leaves)
+            self._distinct(paths)
 
     def _flattened(self, target: tree.Expression) -> tree.Expression:
         """`x[:, 1]` for the old `x[:][1]`."""
@@ -202,13 +199,13 @@ class StatementChecker(CallChecker):
             target = tree.Index(target.span, inner.value, inner.indices + target.indices)
         return target
 
-    def _writable(self, target: tree.Expression) -> bool:
-        root, *steps = _path(target)
+    def _writable(self, path: list[tree.Expression]) -> bool:
+        root, *steps = path
         for step in steps[:-1]:
             if isinstance(step, tree.Index) and any(i.type.dims for i in step.indices):
                 message = "Only the last index of what is assigned to may pick several elements."
                 self.report.error(
-                    "assignment", target.span, message, "Join the indices in one `[ ]`."
+                    "assignment", step.span, message, "Join the indices in one `[ ]`."
                 )
                 return False
         if not isinstance(root, tree.Variable):
@@ -217,6 +214,7 @@ class StatementChecker(CallChecker):
             self.report.error("assignment", root.span, message, fix)
             return False
         if root.type == UNKNOWN:
+            self.report.excused.add(root.name)
             return False
         declaration, name = root.declaration, root.name
         declaration.reassigned = True
@@ -234,21 +232,21 @@ class StatementChecker(CallChecker):
         self.report.error("assignment", root.span, message, fix)
         return False
 
-    def _distinct(self, leaves: list[tree.Expression]) -> None:
-        """No part of an unpacking may write what another writes, or what an index there reads."""
-        paths = [_path(leaf) for leaf in leaves]
-        written = {tuple(_key(step) for step in path): path[-1] for path in reversed(paths)}
-        names = {key[0] for key in written}
-        for path in paths:
-            prefixes = itertools.accumulate((_key(step),) for step in path)
-            if any(written.get(prefix, path[-1]) is not path[-1] for prefix in prefixes):
-                message = f"{quoted(path[-1].span)} is assigned twice in this statement."
-                self.report.error("assignment", path[-1].span, message, "Use two variables.")
+    def _distinct(self, paths: list[list[tree.Expression]]) -> None:
+        """An assignment may not write one place twice, nor write ints that its indices read."""
+        keys = [tuple(map(_key, path)) for path in paths]
+        first = {key: path for key, path in reversed(list(zip(keys, paths, strict=True)))}
+        names = {key[0] for key in keys}
+        for key, path in zip(keys, paths, strict=True):
+            if any(first.get(key[: k + 1], path) is not path for k in range(len(key))):
+                message = f"{quoted(path[-1].span)} may be assigned twice in this statement."
+                self.report.error("assignment", path[-1].span, message, "Use two statements.")
             indices = [i for step in path if isinstance(step, tree.Index) for i in step.indices]
-            for use in tree.variables(*indices):
-                if use.name in names:
+            for use in tree.walk(*indices, values_only=True):
+                if tree.is_use(use) and use.name in names and _holds_int(use.type):
                     message = f"`{use.name}` is both assigned and used as an index here."
-                    self.report.error("assignment", use.span, message, "Use two statements.")
+                    fix = "Copy the index to a variable first."
+                    self.report.error("assignment", use.span, message, fix)
 
     def _truncation(self, node: tree.Truncation, density: tree.Call) -> None:
         known = density.type != UNKNOWN
@@ -285,21 +283,8 @@ def _holds_int(type: Type) -> bool:
     return type.base == "int" or any(map(_holds_int, type.parts))
 
 
-def _leaves(target: tree.Expression) -> list[tree.Expression]:
-    if isinstance(target, tree.Collection) and target.kind == "tuple":
-        return [leaf for item in target.items for leaf in _leaves(item)]
-    return [target]
-
-
-def _path(target: tree.Expression) -> list[tree.Expression]:
-    """What is indexed, and then each `Index` or `Part` around it."""
-    path = [target]
-    while isinstance(path[-1], tree.Index | tree.Part):
-        path.append(path[-1].value)
-    return path[::-1]
-
-
 def _key(step: tree.Expression) -> object:
+    """Equal for two steps of a path if they may pick the same place."""
     if isinstance(step, tree.Index):
-        return tuple(index.span.text for index in step.indices)
+        return tuple(i.value if isinstance(i, tree.Literal) else None for i in step.indices)
     return step.number if isinstance(step, tree.Part) else step.span.text

@@ -23,6 +23,7 @@ class Cursor:
         self.position = 0
         self.token = tokens[0]
         self.nesting = 0
+        self.last_fault = self.last_line = 0
         self.keyword_names: set[str] = set()  # keywords that the program has declared as names
 
     @property
@@ -63,7 +64,8 @@ class Cursor:
 
     def gap(self) -> Span:
         """Where something is missing: after the last token, if the line ends there."""
-        if self.position and (self.starts_line() or self.token.kind == "end"):
+        ended = self.position == 0 or self.previous.word in (";", "{", "}")
+        if self.token.kind == "end" or (self.starts_line() and not ended):
             return Span(self.previous.source, self.previous.end, self.previous.end)
         return self.token
 
@@ -77,7 +79,10 @@ class Cursor:
             )
 
     def complain(self, span: Span, message: str, fix: str = "") -> None:
-        self.report.error("syntax", span, message, fix)
+        # A fault right behind another is most often the same one.
+        if self.position > self.last_fault + 2 or span.line != self.last_line:
+            self.report.error("syntax", span, message, fix)
+        self.last_fault, self.last_line = self.position, span.line
 
     def fail(self, span: Span, message: str, fix: str = "") -> NoReturn:
         if self.token.kind != "stray":  # the lexer has said what is wrong with that
@@ -131,7 +136,7 @@ class Cursor:
             self.expected(f"the name of the {of}")
         if token.word in RESERVED or token.word.endswith("__"):
             why = "is a reserved word" if token.word in RESERVED else "ends in `__`"
-            message = f"`{token.word}` {why}, so it cannot name a {of}."
+            message = f"`{token.word}` {why}, so it cannot name this {of}."
             if self.peek().kind == "name":
                 self.fail(token, message, "Write one type, and then a name.")
             self.complain(token, message, "Choose another name.")

@@ -115,7 +115,11 @@ class Parser(StatementParser):
             self.nesting = nesting
             self._skip_function(start)
             return []
-        body = None if self.accept(";") else self.body()
+        if self.token.word not in ("{", ";"):
+            self.complain(self.gap(), "A function's body must stand in `{ }`.", "Add the `{`.")
+            body: tree.Statement | None = tree.Block(opener, self.statements(opener))
+        else:
+            body = None if self.accept(";") else self.body()
         return [tree.Definition(name, name.word, result, arguments, body)]
 
     def _argument(self) -> tree.Declaration:

@@ -7,6 +7,7 @@ from instan.stan.syntax.cursor import Abandon
 from instan.stan.syntax.declarations import DeclarationParser
 from instan.stan.syntax.expressions import INFIX
 from instan.stan.syntax.lexer import Token
+from instan.stan.syntax.words import RESERVED
 
 _ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", ".*=", "./=")
 _FOR = "The form is `for (n in 1:N)` or `for (x in values)`."
@@ -59,14 +60,9 @@ class StatementParser(DeclarationParser):
                 self.complain(self.gap(), "A statement or `{ ... }` must follow here.")
             return tree.Broken(first)
         self.descend()
-        statement, *_ = self.recovering("local")
+        found = self.recovering("local")
         self.nesting -= 1
-        if isinstance(statement, tree.Declaration):
-            message = "A declaration cannot be all that a loop or an `if` governs."
-            self.complain(first, message, "Put it in `{ }`, with the statements that use it.")
-            self.report.excused.add(statement.name)
-            return tree.Broken(first)
-        return statement
+        return tree.Block(first, found) if isinstance(found[0], tree.Declaration) else found[0]
 
     def _statement(self) -> tree.Statement:
         first = self.token
@@ -196,7 +192,8 @@ class StatementParser(DeclarationParser):
     def _simple(self) -> tree.Statement:
         """A statement that starts with an expression."""
         first = self.token
-        if first.kind == "symbol" and first.word not in ("(", "[", "{", "-", "+", "!"):
+        keyword = first.word in RESERVED and first.word not in ("target", *self.keyword_names)
+        if keyword or (first.kind == "symbol" and first.word not in ("(", "[", "{", "-", "+", "!")):
             self.fail(first, f"A statement cannot start with {quoted(first)}.")
         after = self.after_brackets(1)
         arrow = self.peek(after).word == "<" and self.peek(after + 1).word == "-"

@@ -1,0 +1,15 @@
+"""Warnings about what compiles but is unlikely to be meant.
+
+They also run on a program with errors, so they pass over whatever has no type or declaration.
+"""
+
+from instan.stan import tree
+from instan.stan.diagnostics import Report
+from instan.stan.lints import densities, ranges, slips, usage
+from instan.stan.lints.survey import Survey
+
+
+def lint(program: tree.Program, report: Report) -> None:
+    survey = Survey(program)
+    for module in (ranges, densities, slips, usage):
+        module.lint(survey, report)
