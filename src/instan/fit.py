@@ -111,7 +111,7 @@ class Fit(Draws):
             return found
         layout, columns = self.layout, self._method_columns()
         found += findings.transitions(columns, self.settings.max_treedepth)
-        found += findings.frozen(self.run.draws)
+        found += findings.frozen(self.posterior, self.run.draws)
         if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:
             found.append(findings.short_of(self._min_ess, ess, self.num_draws_sampling))
         if any(finding.serious for finding in found):

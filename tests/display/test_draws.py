@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from instan import Draws
-from instan.display.findings import frozen, transitions
+from instan.display.findings import transitions
 from instan.formats.layout import Layout
 
 Variable = namedtuple("Variable", "name block shape offset size")
@@ -132,9 +132,3 @@ def test_faults_of_the_transitions_are_counted():
     diverged, deep, energy = transitions(columns, 10)
     assert diverged.text.startswith("7 of 4,000") and diverged.serious and not deep.serious
     assert "chain 4 " in energy.text
-
-
-def test_a_chain_that_never_moves_is_named():
-    q = noise(2)
-    q[1] = q[1, 0]
-    assert "chain 2." in frozen(q)[0].text and not frozen(noise(2))

@@ -78,6 +78,7 @@ def test_values_are_taken_by_position(value, dtype, expected):
         ([0.5] * 1000, int, 1, "The same goes for 997 more"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*masked element")
 def test_a_fault_names_its_cell(value, dtype, rank, message):
     with pytest.raises(DataError) as caught:
         convert(value, dtype, rank)
@@ -124,7 +125,7 @@ def test_json_is_read_as_editors_save_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"y": 1,\n "z": [1 2]}', "line 2 column 10"),
+        (b'{"y": 1,\n "z": [1 2]}', "line 2, column 10, where it reads '2"),
         (b'{"y": 1, "y": 2}', "gives y 2 times"),
         (b"[1, 2]", "does not name its values"),
         (b"", "not valid JSON"),

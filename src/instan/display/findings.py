@@ -29,7 +29,7 @@ def _join(names: Sequence[Any]) -> str:
 
 
 def _name(layout: Layout, columns: Any) -> str:
-    return _join(layout.brief(np.asarray(columns).tolist()))
+    return _join(layout.brief(np.asarray(columns).tolist()) or ["a parameter"])
 
 
 def mixing(layout: Layout, values: Array, found: Summary) -> list[Finding]:
@@ -133,14 +133,14 @@ def _moved(posterior: Posterior, start: Array, direction: Array) -> Array:
     return np.nan_to_num(after - before)
 
 
-def frozen(q: Array) -> list[Finding]:
-    still = np.flatnonzero((q == q[:, :1]).all(axis=(1, 2)))
-    if not still.size or q.shape[1] < FEWEST_DRAWS:
+def frozen(posterior: Posterior, q: Array) -> list[Finding]:
+    """Unlike a constant cell, an unconstrained coordinate is always free to move."""
+    still = (q == q[:, :1]).all(axis=1)
+    if not still.any() or q.shape[1] < FEWEST_DRAWS:
         return []
-    text = (
-        f"No parameter ever moved in {_chains(still)}. A smaller step_size, or none, may help;"
-        " so may other inits."
-    )
+    names = _name(posterior.layout, np.flatnonzero(_moved(posterior, q[0, 0], still.any(axis=0))))
+    chains = _chains(np.flatnonzero(still.any(axis=1)))
+    text = f"{names} never moved in {chains}. Leave step_size to warm-up, or try other inits."
     return [Finding("frozen", text, True)]
 
 
@@ -211,9 +211,10 @@ def funnel(layout: Layout, values: Array) -> list[Finding]:
     scale, members = causes.funnel(values, scales, [columns_of(each) for each in variables])
     if not members:
         return []
-    neck, names = layout.label(scale), _join([variables[i].name for i in members])
+    neck = layout.label(scale)
+    names = _name(layout, [column for i in members for column in columns_of(variables[i])])
     text = (
-        f"There is a funnel between {neck} and {names}: the spread of {names} narrows as {neck}"
+        f"{neck} forms a funnel with {names}, whose spread narrows as {neck}"
         f" falls, and no one step size suits both ends. Write {names} in non-centred form, or"
         f" give {neck} a prior that keeps it out of the neck."
     )

@@ -70,6 +70,13 @@ def read_json(path: Path) -> dict[str, Any]:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise DataError(f"{path} is not UTF-8 text. Save it as JSON in UTF-8.") from None
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos : error.pos + 30].split("\n")[0]
+        raise DataError(
+            f"{path} is not valid JSON at line {error.lineno}, column {error.colno}, where it"
+            f" {f'reads {rest!r}' if rest else 'ends'}: {error.msg}. {form} JSON has no comments,"
+            " and no comma after the last item."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not valid JSON: {error}. {form}") from None
     if not isinstance(values, dict):
@@ -145,16 +152,14 @@ def _plain_array(value: Any, rank: int) -> Array | None:
         return None
     if array.dtype.kind not in "biuf":
         return None
-    # Frames turn their missing values into NaN on the way out.
-    return None if hasattr(value, "to_numpy") and np.isnan(array).any() else array
+    # A frame's missing values, and masked cells in a list, have turned into NaN on the way.
+    return None if array is not value and np.isnan(array).any() else array
 
 
 def _holds_mask(value: Any, rank: int) -> bool:
     """NumPy drops masks in silence, also those of arrays inside a list."""
     if isinstance(value, list | tuple):
-        if rank == 0 or set(map(type, value)) <= {int, float}:
-            return False
-        return any(_holds_mask(item, rank - 1) for item in value)
+        return rank > 1 and any(_holds_mask(item, rank - 1) for item in value)
     return isinstance(value, np.ndarray) and bool(np.any(getattr(value, "mask", False)))
 
 
