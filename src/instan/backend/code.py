@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +36,18 @@ class Code:
             words += flatten(kind, arg)
         workspace.reset()
         return self.function(*words)
+
+
+def interruptibly(workspace: Workspace, code: Code, *args: Any) -> None:
+    """Call on another thread, since this one hears Ctrl-C only while it runs Python."""
+    thread = threading.Thread(target=code, args=(workspace, *args))
+    thread.start()
+    try:
+        while thread.is_alive():
+            thread.join(0.1)
+    finally:
+        workspace.stop = thread.is_alive()
+        thread.join()
 
 
 def _c_types(kind: Kind) -> list[Any]:

@@ -28,6 +28,9 @@ class Failure(NamedTuple):
     line: int
     fatal: bool
 
+    def __str__(self) -> str:
+        return f"Line {self.line}: {self.message.rstrip('.')}."
+
 
 def encode(check: Check) -> str:
     """A check's description, which machine code carries and `Workspace` reads back."""
@@ -69,7 +72,7 @@ class Workspace(Record):
         if not self.status:
             return None
         line, text = self._report()
-        return Failure(self._printed + text, line or self.line, self.status == HALTED)
+        return Failure(text.replace("\b", self._printed), line or self.line, self.status == HALTED)
 
     def reset(self) -> None:
         self.status = self.unwinding = self.depth = 0
@@ -81,12 +84,13 @@ class Workspace(Record):
         return int(line), template.format(*values)
 
     def _show(self) -> None:
-        """Text comes in pieces. A newline sends it out; a failure takes what is waiting."""
+        """Text comes in pieces. A return starts afresh, and a backspace in the line or the
+        failure that follows stands for the pieces so far."""
         text = self._report()[1]
-        self._printed = "" if text == "\r" else self._printed + text
         if text.endswith("\n"):
-            (self._write or sys.stdout.write)(self._printed)
-            self._printed = ""
+            (self._write or sys.stdout.write)(text.replace("\b", self._printed))
+        else:
+            self._printed = "" if text == "\r" else self._printed + text
 
     def _grow(self, size: int) -> None:
         """Start a larger chunk. The older ones may still be in use, and add up to less."""

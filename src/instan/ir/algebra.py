@@ -5,7 +5,8 @@ Floating-point rules give the same value, the sign of a zero aside: none hides a
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
@@ -30,8 +31,10 @@ from instan.ir.expr import (
 )
 
 _FOLDS: dict[str, Callable[..., Any]] = {
-    **{op: getattr(operator, op) for op in ["add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "eq", "ne"]},
-    **{op: getattr(subset, op) for op in ["sqrt", "floor", "rint", "copysign", "fma", "bits", "from_bits"]},
+    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "neg", "abs", "xor")},
+    **{op: getattr(operator, op) for op in ("lt", "le", "eq", "ne")},
+    **{op: getattr(subset, op) for op in ("sqrt", "floor", "rint", "copysign", "fma")},
+    **{op: getattr(subset, op) for op in ("bits", "from_bits")},
     "div": operator.truediv,
     "quot": subset.quotient,
     "rem": lambda a, b: a - b * subset.quotient(a, b),
@@ -118,6 +121,16 @@ def maximum(a: Operand, b: Operand) -> Expr:
     return select(lt(a, b), b, a)
 
 
+def addends(e: Expr, sign: float = 1.0) -> Iterator[tuple[float, Expr]]:
+    """The terms of a floating-point sum, each with its sign."""
+    if e.op in ("add", "sub", "neg"):
+        if e.op != "neg":
+            yield from addends(e.args[0], sign)
+        yield from addends(e.args[-1], sign if e.op == "add" else -sign)
+    else:
+        yield sign, e
+
+
 def product(factors: tuple[Expr, ...]) -> Expr:
     return reduce(mul, factors, ONE)
 
@@ -134,6 +147,8 @@ def summed(index: Index, body: Expr) -> Expr:
     if is_tiny(index.count):
         terms = [substitute(body, {index: lift(k)}) for k in range(index.count.value)]
         return reduce(add, terms, convert(0, body.type))
+    if index not in body.free:
+        return select(lt(0, index.count), mul(body, index.count), convert(0, body.type))
     return node("sum", (index, body), body.type)
 
 
@@ -151,6 +166,15 @@ def rebuild(e: Expr, args: tuple[Expr, ...]) -> Expr:
     return node(e.op, args, e.type, e.value)
 
 
+@contextmanager
+def scope(table: dict[Any, Any]) -> Iterator[None]:
+    """Forget at the end what has been added to the table."""
+    size = len(table)
+    yield
+    while len(table) > size:
+        table.popitem()
+
+
 def substitute(e: Expr, known: dict[Expr, Expr]) -> Expr:
     """`e` with each key of `known` replaced by its value. Results are remembered in `known`."""
     found = known.get(e)
@@ -160,8 +184,9 @@ def substitute(e: Expr, known: dict[Expr, Expr]) -> Expr:
         if e.op == "sum":
             index, body = e.args
             renamed = Index(substitute(index.value, known), "k")
-            inner = {key: value for key, value in known.items() if index not in key.free}
-            found = summed(renamed, substitute(body, inner | {index: renamed}))
+            with scope(known):
+                known[index] = renamed
+                found = summed(renamed, substitute(body, known))
         else:
             found = rebuild(e, tuple([substitute(arg, known) for arg in e.args]))
         known[e] = found

@@ -147,12 +147,11 @@ def always_exits(block: Block) -> bool:
 
 
 def _without_exits(block: Block, label: Label) -> Block:
-    for position, s in enumerate(block):
-        if any(isinstance(inner, _Exit) and inner.label is label for inner in nested([s])):
-            break
-    else:
+    exits = (any(isinstance(x, _Exit) and x.label is label for x in nested([s])) for s in block)
+    position = next((position for position, found in enumerate(exits) if found), None)
+    if position is None:
         return block
-    before, rest = block[:position], block[position + 1 :]
+    before, s, rest = block[:position], block[position], block[position + 1 :]
     if isinstance(s, _Exit):
         return [*before, Store(label.running, ZERO, ZERO)]
     if isinstance(s, If) and always_exits(s.then):

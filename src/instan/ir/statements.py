@@ -195,6 +195,22 @@ class Function(NamedTuple):
     retains: bool = False
 
 
+class Entry(NamedTuple):
+    """Code that runs for each point, and uses what the set-up has defined.
+
+    Its first parameter is the table through which the set-up hands that over. If it has a
+    `target`, its result is what it adds to that cell, and it adds the gradient to the `adjoints`.
+    """
+
+    name: str
+    parameters: tuple[Symbol, ...]
+    body: Block
+    target: Buffer | None = None
+    adjoints: dict[Expr, Expr] | None = None
+    # Worth tables of data, and refused at once if the data alone would reject every point.
+    hot: bool = False
+
+
 def free_in(block: Block) -> set[Symbol]:
     free: set[Symbol] = set()
     for statement in reversed(block):

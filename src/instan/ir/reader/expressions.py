@@ -25,17 +25,9 @@ def _power(base: Expr, exponent: Expr) -> Expr:
     return reduce(mul, [base] * int(exponent.value))
 
 
-_ARITHMETIC: dict[type, Callable[..., Expr]] = {
-    ast.Pow: _power,
-    **{
-        getattr(ast, name): partial(make, op)
-        for name, op in zip(
-            ["Add", "Sub", "Mult", "Div", "FloorDiv", "Mod", "LShift", "RShift", "BitAnd", "BitOr", "BitXor"],
-            ["add", "sub", "mul", "div", "quot", "rem", "shl", "shr", "and", "or", "xor"],
-            strict=True,
-        )
-    },
-}
+_ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "rem"}
+_ARITHMETIC |= {ast.FloorDiv: "quot", ast.LShift: "shl", ast.RShift: "shr"}
+_ARITHMETIC |= {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Lt: lt,
     ast.LtE: le,
@@ -58,7 +50,7 @@ def _equal(a: Any, b: Any) -> Expr:
 
 def arithmetic(op: ast.operator, a: Any, b: Any) -> Any:
     if isinstance(a, Expr) and isinstance(b, Expr):
-        return _ARITHMETIC[type(op)](a, b)
+        return _power(a, b) if isinstance(op, ast.Pow) else make(_ARITHMETIC[type(op)], a, b)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         raise SubsetError("there is no arithmetic on whole arrays")
     if isinstance(op, ast.Mult):

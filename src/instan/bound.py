@@ -1,0 +1,191 @@
+"""Compiled code together with its data."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from instan.backend import Code, Failure, Workspace, native
+from instan.backend.code import interruptibly
+from instan.backend.workspace import ALIGNMENT, MAX_CELLS
+from instan.errors import DataError, SamplingError
+from instan.inference.density import HALF_LINE, INTERVAL, JOINT, UNBOUNDED
+from instan.ir.subset import Array, Floats, Ints, Random
+from instan.streams import Outputs, Stream, write_draws
+
+MISSING = "is missing from the data"
+_BOUNDS = {"": UNBOUNDED, "offset_multiplier": UNBOUNDED, "lower_upper": INTERVAL}
+_BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE}
+
+
+class Compiled(NamedTuple):
+    library: Any
+    notes: dict[str, Any]
+
+
+class Variable(NamedTuple):
+    """Among the outputs, its values start at `offset` and go by rows."""
+
+    name: str
+    block: str
+    shape: tuple[int, ...]
+    dtype: type
+    offset: int
+    size: int
+
+
+class Entry(NamedTuple):
+    code: Code
+    env: int  # the address of the table that its set-up has filled
+    owner: object  # keeps that alive
+
+
+class Sites(NamedTuple):
+    evaluate: Entry
+    pull_back: Entry
+
+
+# How each compiled function is called.
+def _setup(table: int, inputs: int, listed: int, random: Random) -> None: ...
+def _two_arrays(table: int, given: Floats, result: Floats) -> float: ...  # type: ignore[empty-body]
+def _three_arrays(table: int, q: Floats, given: Floats, result: Floats) -> float: ...  # type: ignore[empty-body]
+
+
+class _Prepared:
+    """One library, after its set-up has run on the data."""
+
+    def __init__(
+        self, compiled: Compiled, inputs: Ints, arrays: object, seed: int, quiet: bool
+    ) -> None:
+        self.library, self.notes = compiled
+        self.arrays, self.workspace = arrays, Workspace((lambda text: None) if quiet else None)
+        self.table = np.zeros(self.notes["table"] + 1, np.int64)
+        self.listed = np.zeros(self.notes["list"] + 1, np.int64)
+        addresses = [array.ctypes.data for array in (self.table, inputs, self.listed)]
+        setup, stream = Code(self.library, "setup", _setup), Stream(seed, chain=-1)
+        interruptibly(self.workspace, setup, *addresses, stream.random)
+
+    def entry(self, name: str, prototype: Any = _two_arrays) -> Entry:
+        return Entry(Code(self.library, name, prototype), self.table.ctypes.data, self)
+
+
+class Bound:
+    """A density for the algorithms, and the maps between its points and the program's variables."""
+
+    def __init__(
+        self,
+        compile: Callable[[str], Compiled],
+        inputs: Sequence[Any],
+        arrays: Mapping[str, Array],
+        seed: int,
+    ) -> None:
+        self._compile, self._seed = compile, seed
+        self._absent = [x.name for x in inputs if x.name not in arrays]
+        if any(x.rank == 0 and x.name in self._absent for x in inputs):
+            raise self._missing()
+        # Copies, since the caller may change the originals.
+        self._arrays = [_padded(arrays.get(x.name, np.zeros(0))) for x in inputs]
+        words: list[int] = []
+        for x, copy in zip(inputs, self._arrays, strict=True):
+            words += [copy.ctypes.data, *(copy.shape if x.name in arrays else [-1] * x.rank)]
+        self._inputs = np.array([*words, 0], np.int64)
+
+        main = self._main = self._prepare("sampling")
+        self.gradient = main.entry("gradient")
+        self.gradient_cost = float(main.listed.view(float)[main.notes["cost"]])
+        self.sites = None
+        if "sites" in main.notes["entries"]:
+            self.sites = Sites(main.entry("sites"), main.entry("pull_back", _three_arrays))
+        self._describe(main.notes["variables"], main.listed.tolist())
+
+    def _missing(self) -> DataError:
+        return DataError("\n".join(f"{name} {MISSING}." for name in self._absent))
+
+    def _prepare(self, purpose: str) -> _Prepared:
+        quiet = purpose != "sampling"  # transformed data has printed once already
+        prepared = _Prepared(self._compile(purpose), self._inputs, self._arrays, self._seed, quiet)
+        if failure := prepared.workspace.failure():
+            raise self._missing() if failure.message.endswith(MISSING) else DataError(str(failure))
+        return prepared
+
+    def _describe(self, facts: list[dict[str, Any]], listed: list[int]) -> None:
+        self.variables: list[Variable] = []
+        self.width = 0
+        for fact in facts:
+            shape = tuple(listed[k] for k in fact["shape"])
+            dtype, size = int if fact["int"] else float, math.prod(shape)
+            self.variables.append(
+                Variable(fact["name"], fact["block"], shape, dtype, self.width, size)
+            )
+            self.width += size
+        if self.width > MAX_CELLS:
+            largest = max(self.variables, key=lambda variable: variable.size)
+            raise DataError(
+                f"{largest.name} has {largest.size} elements, and the limit is {MAX_CELLS}."
+            )
+        frees = [[[listed[k] for k in part] for part in f["free"]] for f in facts if "free" in f]
+        self.dimension = sum(math.prod(shape) for _, shape, _ in frees)
+        self.owners = np.zeros(self.dimension, np.int64)
+        for owner, ((start,), shape, strides) in enumerate(frees):
+            if math.prod(shape):
+                np.ndarray(shape, np.int64, self.owners, 8 * start, [8 * s for s in strides])[
+                    ...
+                ] = owner
+        self.bounds = np.array([_BOUNDS.get(f["constraint"], JOINT) for f in facts], np.int64)[
+            self.owners
+        ]
+
+    @functools.cached_property
+    def gradient_without_jacobian(self) -> Entry:
+        return self._prepare("optimising").entry("gradient")
+
+    @functools.cached_property
+    def _unconstrain(self) -> Entry:
+        return self._prepare("inits").entry("unconstrain")
+
+    def unconstrain(self, values: Mapping[str, Array]) -> Array:
+        """The point at which parameters have the given values, with NaN for the others."""
+        flat, q = np.full(self.width + 1, np.nan)[:-1], np.full(self.dimension + 1, np.nan)[:-1]
+        for x in self.variables:
+            if x.block == "parameters" and x.name in values and x.size:
+                if values[x.name].shape != x.shape:
+                    given = values[x.name].shape
+                    raise DataError(
+                        f"The value of {x.name} has shape {given}, but must have {x.shape}."
+                    )
+                flat[x.offset : x.offset + x.size] = values[x.name].ravel()
+        workspace, entry = Workspace(), self._unconstrain
+        interruptibly(workspace, entry.code, entry.env, flat, q)
+        if failure := workspace.failure():
+            raise DataError(str(failure))
+        return q
+
+    def outputs(
+        self, points: Array, seed: int, chain: int, first_draw: int = 0
+    ) -> tuple[Array, list[Failure]]:
+        """Every variable at each point, and why it has NaN where a block was rejected."""
+        points, values = _padded(points), np.full(len(points) * self.width + 1, np.nan)[:-1]
+        values = values.reshape(len(points), self.width)
+        stream, workspace = Stream(seed, chain), Workspace()
+        job = Outputs(
+            function=self._main.library["outputs"], table=self.gradient.env, first=first_draw
+        )
+        failures: list[Failure] = []
+        while job.done < len(points):
+            interruptibly(workspace, native(write_draws), job, stream, points, values)
+            if failure := workspace.failure():
+                if failure.fatal:
+                    raise SamplingError(str(failure))
+                failures.append(failure)
+        return values, failures
+
+
+def _padded(array: Array) -> Array:
+    """An aligned copy, with the spare cell that compiled code may read past the end."""
+    cells = np.zeros(array.size + ALIGNMENT // 8 + 1, array.dtype)
+    start = -cells.ctypes.data % ALIGNMENT // 8
+    copy = np.ndarray(array.shape, array.dtype, cells, 8 * start)
+    copy[...] = array
+    return copy

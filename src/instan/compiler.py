@@ -1,0 +1,111 @@
+"""The driver: from a Stan program to machine code, stage by stage."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from instan import stan
+from instan.backend.code import load
+from instan.bound import Bound, Compiled
+from instan.ir.expr import TINY
+from instan.library.types import Type
+from instan.stan import tree
+from instan.stan.limits import room_to_recurse
+
+if TYPE_CHECKING:
+    from instan.ir.statements import Function
+    from instan.passes.pipeline import Watcher
+
+
+class Input(NamedTuple):
+    """A data variable or, named like "t.1", one part of a tuple."""
+
+    name: str
+    dtype: type
+    rank: int
+
+
+class Program:
+    """A checked program. It is compiled when data are first bound, and for any data after that."""
+
+    def __init__(self, code: str, path: str | os.PathLike[str] | None = None) -> None:
+        self.tree = stan.check(code, path)
+        self.warnings = self.tree.diagnostics
+        self.inputs = [
+            x for node in self.tree.variables("data") for x in _inputs(node.name, node.type)
+        ]
+        self._extents = _extents(self.tree)
+        self._compiled: dict[tuple[Any, ...], Compiled] = {}
+
+    def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0) -> Bound:
+        """Check the data, and do all the work that depends on them alone."""
+        # Loops and arrays this small dissolve into registers, which is worth compiling for.
+        sizes = {name: int(arrays[name]) for name in self._extents if name in arrays}
+        constants = {name: size for name, size in sizes.items() if 0 <= size <= TINY}
+        return Bound(lambda purpose: self._compile(purpose, constants), self.inputs, arrays, seed)
+
+    def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
+        key = purpose, *constants.items()
+        if key not in self._compiled:
+            found = load((self.tree.code, key), lambda: translate(self.tree, purpose, constants))
+            self._compiled[key] = Compiled(*found)
+        return self._compiled[key]
+
+
+def translate(
+    program: tree.Program, purpose: str, constants: Mapping[str, int], watch: Watcher | None = None
+) -> tuple[list[Function], dict[str, Any]]:
+    """The functions for one purpose, and notes on how to call them.
+
+    The purposes are "sampling", "optimising" (the gradient without the Jacobian) and "inits".
+    `watch` is shown the IR after each stage.
+    """
+    # A process that finds its code in the cache never needs these.
+    from instan.lower.program import Lowering
+    from instan.lower.rewrites import improve
+    from instan.passes.cost import nanoseconds
+    from instan.passes.pipeline import Pipeline
+    from instan.passes.sites import Vector, site_entries
+
+    with room_to_recurse():
+        lowering = Lowering(program, constants)
+        passes = Pipeline(lowering.setup, improve, watch)
+        notes: dict[str, Any] = {"variables": lowering.facts}
+        if purpose == "inits":
+            passes.add(passes.simplify(lowering.unconstrained("unconstrain")))
+        else:
+            density = passes.simplify(lowering.density("gradient", purpose == "sampling"))
+            cost = nanoseconds(passes.add(density), passes.setup.static)
+            [notes["cost"]] = lowering.publish(cost, builder=passes.setup)
+        if purpose == "sampling":
+            new, memory = passes.simplifier.new, passes.simplifier.memory
+            vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
+            for entry in site_entries(density, vectors, memory, improve):
+                passes.add(entry)
+            passes.add(passes.simplify(lowering.outputs("outputs")))
+        functions, notes["table"] = passes.finish()
+    return functions, notes | {"list": lowering.listed, "entries": [f.name for f in functions]}
+
+
+def _inputs(name: str, type: Type) -> Iterator[Input]:
+    if type.base != "tuple":
+        yield Input(name, int if type.base == "int" else float, type.rank)
+    for number, part in enumerate(type.parts, 1):
+        yield from _inputs(f"{name}.{number}", part.array(type.dims))
+
+
+def _extents(program: tree.Program) -> list[str]:
+    """The data integers that sizes and the ends of loops mention."""
+    statements = [s for block in program.blocks.values() for s in block]
+    ends: list[tree.Node] = []
+    for node in tree.walk(*statements):
+        if isinstance(node, tree.Sized):
+            ends += node.dims + node.sizes
+        elif isinstance(node, tree.For):
+            ends.append(node.upper)
+    used = {node.declaration for node in tree.walk(*ends) if isinstance(node, tree.Variable)}
+    return [x.name for x in program.variables("data") if x in used and x.type == Type("int")]

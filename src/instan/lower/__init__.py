@@ -1,0 +1,1 @@
+"""From a typed Stan tree to IR."""

@@ -1,0 +1,1 @@
+"""IR to IR: simplifying, hoisting, collapsing, differentiating and vectorising."""

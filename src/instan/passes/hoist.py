@@ -1,0 +1,166 @@
+"""Moving work out of loops, and from each evaluation into the set-up that runs once."""
+
+from collections.abc import Collection, Iterable
+
+from instan.ir.algebra import add, load, maximum, mul, product, rewriter, stride
+from instan.ir.builder import Builder
+from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, ZERO, Expr, Index, Symbol, walk
+from instan.ir.statements import (
+    Alloc,
+    Block,
+    Check,
+    For,
+    If,
+    Read,
+    Statement,
+    defined_in,
+    has_effect,
+    nested,
+)
+
+
+def independent_part(block: Block, changing: Iterable[Symbol]) -> tuple[Block, Block]:
+    """Split a block into what does not depend on some symbols, which may run first, and the rest."""
+    tainted: set[Expr] = set(changing)
+    rest: set[Statement] = set()
+    size = -1
+    while size != len(rest):
+        size = len(rest)
+        for s in block:
+            if s in rest:
+                continue
+            if s.defines in tainted or s.free & tainted or any(map(has_effect, nested([s]))):
+                rest.add(s)
+                # A read that stays behind must still see the writes around it in order.
+                tainted |= s.writes | {r.buffer for r in nested([s]) if isinstance(r, Read)}
+                tainted |= defined_in([s])
+    return [s for s in block if s not in rest], [s for s in block if s in rest]
+
+
+class Setup(Builder):
+    """The code that runs once for each data set. What it defines is `static`."""
+
+    def __init__(self, block: Block, given: Iterable[Symbol]) -> None:
+        super().__init__()
+        self.block, self.given = block, set(given)
+
+    @property
+    def static(self) -> set[Symbol]:
+        return self.given | defined_in(self.block)
+
+    def take(self, body: Block, effects: Collection[str]) -> Block:
+        """Take over the statements, and the checks with these effects, that read only data."""
+        stays = [
+            s
+            for s in body
+            if any(isinstance(c, Check) and c.effect not in effects for c in nested([s]))
+        ]
+        changing = set().union(*[s.free for s in body]) - self.static - defined_in(body)
+        changing |= defined_in(stays).union(*[s.writes for s in stays])  # type: ignore[arg-type]
+        moved, _ = independent_part(body, changing)
+        moved = [s for s in moved if s not in stays]
+        self.block += moved
+        taken = set(moved)
+        checks, rest = _split_checks([s for s in body if s not in taken], self.static, effects)
+        self.block += checks
+        return rest
+
+
+def _split_checks(
+    block: Block, static: set[Symbol], effects: Collection[str]
+) -> tuple[Block, Block]:
+    checks: Block = []
+    rest: Block = []
+    for s in block:
+        known = all(e.free <= static for e in s.operands)
+        if known and isinstance(s, Check) and s.effect in effects:
+            checks.append(s)
+        elif known and isinstance(s, For):
+            inner, body = _split_checks(s.body, static | {s.index}, effects)
+            checks += [s.but(body=inner)] if inner else []
+            rest += [s.but(body=body)] if body else []
+        elif known and isinstance(s, If):
+            (a, then), (b, otherwise) = (_split_checks(arm, static, effects) for arm in s.blocks)
+            checks += [s.but(then=a, otherwise=b)] if a or b else []
+            rest.append(s.but(then=then, otherwise=otherwise))
+        else:
+            rest.append(s)
+    return checks, rest
+
+
+def precompute(body: Block, setup: Setup) -> Block:
+    """Replace expressions that read only data by values, or tables, that the set-up fills."""
+    tables = _Tables(setup)
+    body = tables.block(body, ())
+    tables.fill()
+    return body
+
+
+class _Tables:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.static = setup, setup.static
+        self.entries: dict[tuple[Expr, tuple[Index, ...]], Expr] = {}
+
+    def block(self, block: Block, nest: tuple[Index, ...]) -> Block:
+        known = self.static.union(nest)
+        rewrite = rewriter(lambda e: self.lookup(e, nest) if e.args and e.free <= known else None)
+        result: Block = []
+        for s in block:
+            if isinstance(s, Check):
+                result.append(s.but(ok=rewrite(s.ok)))  # its values are seldom computed
+            elif (
+                isinstance(s, For)
+                and not s.flags
+                and s.count is s.index.count
+                and s.count.free <= self.static
+            ):
+                result.append(s.but(body=self.block(s.body, (*nest, s.index))))
+            else:
+                result.append(s.mapped(rewrite, deep=False).within(lambda b: self.block(b, nest)))
+        return result
+
+    def lookup(self, e: Expr, nest: tuple[Index, ...]) -> Expr | None:
+        indices = tuple(index for index in nest if index in e.free)
+        if (e, indices) not in self.entries:
+            if not _pays(e, indices):
+                return None
+            extents = tuple(
+                maximum(index.count, 0) if len(indices) > 1 else index.count for index in indices
+            )
+            position = ZERO
+            for index, extent in zip(indices, extents, strict=True):
+                position = add(mul(position, extent), index)
+            if indices:
+                table = self.setup.alloc("table", maximum(product(extents), 0))
+            else:
+                table = self.setup.alloc("value", ONE)
+            self.entries[e, indices] = load(table, position, e.type)
+        return self.entries[e, indices]
+
+    def fill(self) -> None:
+        nests: dict[tuple[Index, ...], Block] = {}
+        for (e, indices), entry in self.entries.items():
+            with self.setup.aside(nests.setdefault(indices, [])):
+                self.setup.store(*entry.args, e)
+        for indices, block in nests.items():
+            for index in indices[::-1]:
+                block = [For(index, block)]
+            self.setup.block += block
+
+
+def _pays(e: Expr, indices: tuple[Index, ...]) -> bool:
+    if e.type in (BOOL, POINTER) or len(indices) > 2:
+        return False
+    if e.op == "load" and (not indices or stride(e.args[1], indices[-1]) is ONE):
+        return False
+    parts = list(walk([e]))
+    if e.costly or any(part.op in ("div", "sqrt", "quot") for part in parts):
+        return True
+    # A table is no larger than something that would be read anyway.
+    reads = any(part.op == "load" and part.free.issuperset(indices) for part in parts)
+    return reads or (e.type == FLOAT and not indices)
+
+
+def lasting(block: Block) -> Block:
+    """The set-up's own buffers must outlive its stack frame."""
+    return [s.but(lasting=True) if isinstance(s, Alloc) else s for s in block]

@@ -1,0 +1,87 @@
+"""The passes in order: from a lowered program to the functions that the back end compiles."""
+
+from collections.abc import Callable
+
+from instan.ir.builder import Builder
+from instan.ir.expr import FLOAT, Buffer, in_order, lift, with_sizes
+from instan.ir.statements import (
+    FATAL,
+    REJECT,
+    Alloc,
+    Block,
+    Entry,
+    Function,
+    Read,
+    Store,
+    free_in,
+)
+from instan.ir.verify import verify
+from instan.passes.collapse import collapse
+from instan.passes.differentiate import differentiate
+from instan.passes.expand import Rule, open_calls, spread_sums, write_sums
+from instan.passes.hoist import Setup, lasting, precompute
+from instan.passes.prune import prune
+from instan.passes.simplify import Simplifier
+from instan.passes.vectorise import mark_lanes
+
+Watcher = Callable[[str, Block], None]
+
+
+class Pipeline:
+    def __init__(self, setup: Function, rule: Rule, watch: Watcher | None = None) -> None:
+        self.function, self.rule, self.watch = setup, rule, watch or (lambda stage, block: None)
+        self.simplifier = Simplifier()
+        self.setup = Setup(self.simplifier.run(setup.body), setup.parameters)
+        self.entries: list[Function] = []
+
+    def simplify(self, entry: Entry) -> Entry:
+        self.watch("lowered", entry.body)
+        for buffer in entry.parameters:
+            if isinstance(buffer, Buffer) and buffer.size is not None:
+                buffer.size = self.simplifier.new(buffer.size)
+        return entry._replace(body=prune(self.simplifier.run(entry.body)))
+
+    def add(self, entry: Entry) -> Block:
+        """Take a simplified entry through the other passes, and return its final body."""
+        setup, target = self.setup, entry.target
+        effects = (FATAL, REJECT) if entry.hot else (FATAL,)
+        body = entry.body
+        self.watch("simplified", body)
+        body = setup.take(body if target is None else spread_sums(body, target), effects)
+        if target is not None:
+            body = collapse(body, target, setup)
+        body = setup.take(write_sums(open_calls(body, self.rule), setup.static), effects)
+        self.watch("expanded", body)
+        if target is not None and entry.adjoints:
+            body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
+        body = mark_lanes(precompute(body, setup) if entry.hot else body)
+        self.watch("final", body)
+        self.entries.append(_framed(entry, body))
+        return body
+
+    def finish(self) -> tuple[list[Function], int]:
+        """The set-up and the entries, and the size of the table between them."""
+        static = self.setup.static
+        needs = [in_order(with_sizes(free_in(entry.body)) & static) for entry in self.entries]
+        cells = {symbol: lift(k) for k, symbol in enumerate(in_order(set().union(*needs)))}
+        table = self.function.parameters[0]
+        body = self.setup.block + [Store(table, cell, symbol) for symbol, cell in cells.items()]
+        body = lasting(prune(write_sums(open_calls(body, self.rule), set())))
+        self.watch("set-up", body)
+        functions = [self.function._replace(body=body, polls=True, retains=True)]
+        for entry, symbols in zip(self.entries, needs, strict=True):
+            reads = [Read(symbol, entry.parameters[0], cells[symbol]) for symbol in symbols]
+            functions.append(entry._replace(body=[*reads, *entry.body]))
+        for function in functions:
+            verify(function.body, function.parameters)
+        return functions, len(cells)
+
+
+def _framed(entry: Entry, body: Block) -> Function:
+    builder, result = Builder(), None
+    if entry.target is not None:
+        builder.emit(Alloc(entry.target, zeroed=True))
+    builder.block += body
+    if entry.target is not None:
+        result = builder.read(entry.target, 0, FLOAT)
+    return Function(entry.name, entry.parameters, builder.block, result, polls=True)
