@@ -1,7 +1,7 @@
 """The multivariate normal and Student families, and Gaussian processes with several outputs."""
 
 from instan.ir.maths import log, log1p
-from instan.ir.subset import Array, Random, empty, sqrt, tabulate, total
+from instan.ir.subset import Array, Random, empty, named, sqrt, tabulate, total
 from instan.library import random as draw
 from instan.library.containers import checks
 from instan.library.containers.dense import cholesky, dot, solve_lower
@@ -22,12 +22,17 @@ def _factored(lower: Array) -> Factor:
     return lower.copy(), log_diagonal(lower)
 
 
+@named
+def standardised(y: float, location: float, scale: float) -> float:
+    """The compiler finds each element's conditional location and scale by this call."""
+    return (y - location) / scale
+
+
 def standard_residuals(y: Array, mu: Array, lower: Array) -> Array:
     """How far each element lies from its mean given those before it, in standard deviations."""
     z = empty(len(y))
     for i in range(len(y)):
-        location, scale = mu[i] + dot(lower[i, :i], z[:i]), lower[i, i]
-        z[i] = (y[i] - location) / scale
+        z[i] = standardised(y[i], mu[i] + dot(lower[i, :i], z[:i]), lower[i, i])
     return z
 
 

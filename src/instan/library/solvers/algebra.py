@@ -23,7 +23,7 @@ def _direction(x: Array, value: Array, jacobian: Array, attempt: int) -> Array:
     """Newton's step; then ever less of it; then steps that turn towards steepest descent."""
     if attempt < _HALVINGS:
         step = solve(jacobian, value)
-        trusted = min(1.0, (1.0 + norm2(x)) / norm2(step))
+        trusted = 1.0 / max(norm2(step) / (1.0 + norm2(x)), 1.0)
         share = 1.0 if attempt == 0 else 2.0 * trusted / (1 << attempt)
         return tabulate(len(step), lambda i: share * step[i]).copy()
     normal = crossprod(jacobian)
