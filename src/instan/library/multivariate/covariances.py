@@ -69,10 +69,8 @@ class LkjCovariance:
         for k in range(len(y)):
             log_sd = 0.5 * log(y[k, k])
             log_determinant -= 2.0 * log_sd
-            result -= 0.5 * ((log_sd - mu[k]) / sigma[k]) ** 2 if keep("y", "mu", "sigma") else 0.0
-            result -= (log_sd if keep("y") else 0.0) + (log(sigma[k]) if keep("sigma") else 0.0)
-            result -= LOG_SQRT_2PI if keep() else 0.0
-        return result + (_lkj(len(y), log_determinant, eta, keep) if keep("y", "eta") else 0.0)
+            result -= 0.5 * ((log_sd - mu[k]) / sigma[k]) ** 2 + log_sd + log(sigma[k])
+        return result - len(y) * LOG_SQRT_2PI + _lkj(len(y), log_determinant, eta, keep)
 
 
 @function("int, real -> matrix")
