@@ -128,9 +128,9 @@ class Bound:
         frees = [[[listed[k] for k in part] for part in f["free"]] for f in facts if "free" in f]
         self.dimension = sum(math.prod(shape) for _, shape, _ in frees)
         self.owners = np.zeros(self.dimension, np.int64)
-        for owner, ((start,), shape, strides) in enumerate(frees):
-            if math.prod(shape):
-                np.ndarray(shape, np.int64, self.owners, 8 * start, [8 * s for s in strides])[
+        for owner, ((start,), extents, strides) in enumerate(frees):
+            if math.prod(extents):
+                np.ndarray(extents, np.int64, self.owners, 8 * start, [8 * s for s in strides])[
                     ...
                 ] = owner
         self.bounds = np.array([_BOUNDS.get(f["constraint"], JOINT) for f in facts], np.int64)[

@@ -87,6 +87,8 @@ def translate(
             for entry in site_entries(density, vectors, memory, improve):
                 passes.add(entry)
             passes.add(passes.simplify(lowering.outputs("outputs")))
+        for subroutine in lowering.lower.subroutines:
+            passes.add_subroutine(subroutine)
         functions, notes["table"] = passes.finish()
     return functions, notes | {"list": lowering.listed, "entries": [f.name for f in functions]}
 

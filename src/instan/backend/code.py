@@ -14,7 +14,7 @@ from instan.ir.records import Kind, flatten, kinds_of
 from instan.ir.statements import Function
 from instan.ir.subset import CALLEES, Callee
 
-_C_TYPES = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_bool}
+_C_TYPES: dict[type, Any] = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_bool}
 
 
 class Code:

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 from instan.backend.lanes import Lanes, can_widen
 from instan.backend.scalar import Scalars
 from instan.backend.text import Module, constant
-from instan.backend.workspace import ALIGNMENT, HALTED, INTERRUPTED, MAX_CELLS, REJECTED, Workspace
+from instan.backend.workspace import (
+    ALIGNMENT,
+    HALTED,
+    INTERRUPTED,
+    MAX_CELLS,
+    MAX_STACK,
+    REJECTED,
+    Workspace,
+)
 from instan.ir import subset
 from instan.ir.expr import BOOL, FALSE, FLOAT, INT, POINTER, ZERO, Expr, lift
 from instan.ir.statements import (
@@ -109,6 +117,8 @@ class _Writer(Scalars):
             parameters.append(f"{symbol.type} %p{position}")
             self.define(symbol, f"%p{position}")
         mark = None if function.retains else self.mark(function.body)
+        if function.polls:
+            self.watch_stack()
         self.block(function.body)
         result = function.result
         type, value = ("void", "") if result is None else (result.type, self.value(result))
@@ -128,6 +138,20 @@ class _Writer(Scalars):
             f'{"zeroext " * (type == BOOL)}{type} @"{function.name}"({", ".join(parameters)})'
         )
         return "\n".join([f"define {signature} #0 {{", *self.slots, *self.stretches[0].lines, "}"])
+
+    def watch_stack(self) -> None:
+        here = self.let(f"ptrtoint ptr {self.intrinsic('stacksave.p0', POINTER)} to i64")
+        if not self.function.recursive:
+            self.put("stack", here)
+            return
+        first, used = self.function.body[-1], self.let(f"sub i64 {self.get('stack')}, {here}")
+        name = self.function.name.partition(".")[0]
+        message = f"the recursion of {name} goes too deep: make sure that it ends, or use a loop"
+        self.halt_if(self.let(f"icmp ugt i64 {used}, {MAX_STACK}"), first, message)
+        self.poll(first)
+
+    def poll(self, at: Statement) -> None:
+        self.halt_if(self.let(f"icmp ne i64 {self.get('stop')}, 0"), at, INTERRUPTED)
 
     def block(self, block: Block) -> None:
         for statement in block:
@@ -243,7 +267,7 @@ class _Writer(Scalars):
             self.line(f"store i64 {following}, ptr {counter}")
             self.define(s.index, self.let(f"sub i64 {count}, {following}") if s.backward else done)
             if self.function.polls:
-                self.halt_if(self.let(f"icmp ne i64 {self.get('stop')}, 0"), s, INTERRUPTED)
+                self.poll(s)
             mark = None if outlives else self.mark(s.body)
             self.block(s.body)
             self.release(mark)

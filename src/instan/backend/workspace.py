@@ -14,6 +14,8 @@ from instan.ir.statements import REJECT, Check
 
 # The most cells in one array, and in all the arrays of one thread: 16 GiB.
 MAX_CELLS = 2**31
+# How much of the stack recursion may take: less than a thread has on any platform.
+MAX_STACK = 900_000
 MAX_VALUES = 16
 ALIGNMENT = 64
 REJECTED, HALTED = 1, 2
@@ -46,7 +48,7 @@ class Workspace(Record):
     stop: int
     status: int  # of the last failed check
     unwinding: int  # whether the function that has just returned failed
-    depth: int  # of recursion
+    stack: int  # where it stood when the model was entered
     message: int
     line: int  # of the call, where a routine failed
     values: int  # the address of the message's values
@@ -75,7 +77,7 @@ class Workspace(Record):
         return Failure(text.replace("\b", self._printed), line or self.line, self.status == HALTED)
 
     def reset(self) -> None:
-        self.status = self.unwinding = self.depth = 0
+        self.status = self.unwinding = 0
 
     def _report(self) -> tuple[int, str]:
         line, types, template = ctypes.string_at(self.message).decode().split("|", 2)

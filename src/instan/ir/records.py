@@ -38,11 +38,13 @@ def kind_of(annotation: Any) -> Kind:
     raise TypeError(f"{annotation} cannot cross into machine code")
 
 
-@functools.cache
-def kinds_of(annotated: Any) -> dict[str, Kind]:
+def _kinds_of(annotated: Any) -> dict[str, Kind]:
     """The kinds of a function's arguments and "return", or of a record's fields."""
     hints = typing.get_type_hints(annotated, include_extras=True)
     return {name: kind_of(hint) for name, hint in hints.items() if not name.startswith("_")}
+
+
+kinds_of: collections.abc.Callable[[Any], dict[str, Kind]] = functools.cache(_kinds_of)
 
 
 def flatten(kind: Kind, value: Any) -> tuple[Any, ...]:

@@ -193,6 +193,7 @@ class Function(NamedTuple):
     result: Expr | None = None
     polls: bool = False
     retains: bool = False
+    recursive: bool = False
 
 
 class Entry(NamedTuple):
@@ -211,10 +212,17 @@ class Entry(NamedTuple):
     hot: bool = False
 
 
+class Subroutine(NamedTuple):
+    """A recursive function of the program. It sees nothing of the set-up, and has no table."""
+
+    code: Entry
+    retains: bool  # whether its result is in the arena
+
+
 def free_in(block: Block) -> set[Symbol]:
     free: set[Symbol] = set()
     for statement in reversed(block):
-        free.discard(statement.defines)  # type: ignore[arg-type]
+        free.discard(statement.defines)
         free |= statement.free
     return free
 
@@ -229,6 +237,11 @@ def nested(block: Iterable[Statement]) -> Iterator[Statement]:
         yield statement
         for name in statement.block_names:
             yield from nested(getattr(statement, name))
+
+
+def is_guard(statement: Statement) -> bool:
+    """Whether it is a check that does nothing unless it fails."""
+    return isinstance(statement, Check) and statement.effect != PRINT
 
 
 def has_effect(statement: Statement) -> bool:

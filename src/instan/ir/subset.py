@@ -23,7 +23,7 @@ import itertools
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -156,13 +156,16 @@ class Callee:
     c_name: str | None = None
     find_address: Callable[[], int] | None = None
     writes: tuple[str, ...] = ()
-    pullback: Callable[..., None] | None = field(default=None, repr=False)
+    pullback: "Callee | None" = None
+    symbol: str = ""
 
     @property
     def name(self) -> str:
         return self.function.__name__
 
     def __post_init__(self) -> None:
+        if self.symbol:
+            return
         # Cached code finds what it calls by this name. A factory's functions are numbered.
         name = f"{self.function.__module__}:{self.function.__qualname__}"
         names = (f"{name}.{number}" if number else name for number in itertools.count())
@@ -215,7 +218,7 @@ def pullback(of: Callable[..., None]) -> Callable[[F], F]:
     """
 
     def mark(function: F) -> F:
-        of.callee.pullback = routine()(function)  # type: ignore[attr-defined]
+        of.callee.pullback = Callee(function)  # type: ignore[attr-defined]
         return function
 
     return mark

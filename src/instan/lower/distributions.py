@@ -39,7 +39,7 @@ class Items:
     """A call of a family's method. `count` is None if no argument is vectorised."""
 
     def __init__(self, lower: Expressions, site: tree.Call, varies: list[bool] | None) -> None:
-        """`varies` says of each argument whether Stan differentiates it, if constants are dropped."""
+        """If constants are dropped, `varies` says which arguments Stan differentiates."""
         self.lower, self.builder, self.site = lower, lower.builder, site
         self.drops = varies is not None
         self.family, self.arguments = self.bind(varies or [True] * len(site.arguments))
@@ -129,10 +129,10 @@ class Items:
         if self.drops and not any(flags):
             return lift(0.0)
         function, scalars = getattr(self.family.methods, self.method), tuple(items.values())
-        if self.method == "lpdf" and not any(isinstance(x, Tensor) for x in scalars):
-            if not self.extras and inlined(function, scalars) is not None:
-                term = Term(self.family.name, function, flags if self.drops else None)
-                return node("density", scalars, FLOAT, term)
+        simple = not (self.extras or any(isinstance(x, Tensor) for x in scalars))
+        if self.method == "lpdf" and simple and inlined(function, scalars) is not None:
+            term = Term(self.family.name, function, flags if self.drops else None)
+            return node("density", scalars, FLOAT, term)
         varying = {name for name, argument in self.arguments.items() if argument.varies}
         extras = self.extras | {"keep": _Keep(varying if self.drops else None)}
         count = function.__code__.co_argcount

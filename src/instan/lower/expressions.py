@@ -32,6 +32,8 @@ class Expressions:
         self.builder, self.names, self.random = builder, names, random
         self.target: Buffer = Buffer("target", ONE)
         self.jacobian = True  # whether `jacobian +=` counts
+        self.reads_target = False  # whether the program calls `target()`
+        self.silent = False  # whether this code only repeats what has printed already
         self.seen: dict[tree.Expression, Any] = {}  # the latest value of each node, for messages
 
     def value(self, node: tree.Expression) -> Any:

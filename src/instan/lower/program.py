@@ -1,6 +1,7 @@
 """Lowering a whole program: its set-up, and each entry point that runs on the parameters."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from instan.ir.algebra import add, both, either, eq, load, lt, negate, product
@@ -10,7 +11,7 @@ from instan.ir.statements import FATAL, Entry, Function, Read
 from instan.ir.tensors import View
 from instan.lower import constraints
 from instan.lower.constraints import Free
-from instan.lower.functions import Functions
+from instan.lower.recursion import Recursion
 from instan.lower.statements import Leaf
 from instan.lower.values import leaves, same_shape, size_template
 from instan.stan import tree
@@ -30,12 +31,15 @@ class Lowering:
         self.program, self.constants, self.builder = program, constants, Builder()
         self.inputs, self.inputs_read = Symbol("inputs", POINTER), 0
         self.list, self.listed = Symbol("list", POINTER), 0
-        self.lower = Functions(self.builder, {}, Symbol("random", POINTER))
+        self.lower = Recursion(self.builder, {}, Symbol("random", POINTER))
         self.facts: list[dict[str, Any]] = []
         self.frees: dict[tree.Declaration, Any] = {}
         self.dimension: Expr = ZERO
         self.offsets: dict[str, Expr] = {}
         self.width: Expr = ZERO
+
+        everything = [*program.functions, *[s for block in program.blocks.values() for s in block]]
+        self.lower.reads_target = any(isinstance(x, tree.Target) for x in tree.walk(*everything))
 
         for node in self.variables("data"):
             self.lower.names[node] = self.lower.for_leaves(node.name, node.sized, self.read_input)
@@ -48,9 +52,7 @@ class Lowering:
                 self.describe(node, free.leaf, free)
         for block in OUTPUT_BLOCKS[1:]:
             for node in self.variables(block):
-                self.lower.for_leaves(
-                    node.name, node.sized, lambda leaf, n=node: self.describe(n, leaf)
-                )  # type: ignore[misc]
+                self.lower.for_leaves(node.name, node.sized, partial(self.describe, node))
         parameters = Symbol("table", POINTER), self.inputs, self.list, self.lower.random
         self.setup = Function("setup", parameters, self.builder.block)  # type: ignore[arg-type]
 
@@ -139,12 +141,7 @@ class Lowering:
         target, gradient = lower.target, Buffer("gradient", self.dimension)
         lower.jacobian = jacobian
         View(builder, gradient, (self.dimension,), FLOAT).assign(lift(0.0))
-        parts = [
-            *self.program.functions,
-            *self.program.blocks["model"],
-            *self.program.blocks["transformed parameters"],
-        ]
-        if any(isinstance(node, tree.Target) for node in tree.walk(*parts)):
+        if lower.reads_target:
             # A target that is read is an ordinary variable, whose adjoint is not just 1.
             lower.target = builder.cell("running", 0.0)
         self.constrain(q)

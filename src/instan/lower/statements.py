@@ -59,6 +59,8 @@ class Statements(Calls):
         self.run(node.statements)
 
     def Message(self, node: tree.Message) -> None:
+        if self.silent and node.kind == "print":
+            return
         items = [
             x.value if isinstance(x, tree.Literal) and isinstance(x.value, str) else self.value(x)
             for x in node.items
@@ -70,7 +72,7 @@ class Statements(Calls):
     def for_leaves(
         self, name: str, sized: tree.Sized | None, make: Callable[[Leaf], Any], outer: Shape = ()
     ) -> Any:
-        """Evaluate the declared sizes, and nest what `make` gives for each leaf as the type does."""
+        """Evaluate the declared sizes, and nest what `make` gives as the type nests its leaves."""
         assert sized is not None
         shape = (*outer, *[self.extent(name, node) for node in sized.dims + sized.sizes])
         if not sized.parts:

@@ -36,7 +36,7 @@ from instan.ir.expr import (
     walk,
 )
 from instan.ir.reader import call
-from instan.ir.statements import PRINT, Alloc, Block, Check, For, If, Store
+from instan.ir.statements import Alloc, Block, Check, For, If, Store, is_guard
 from instan.ir.tensors import View, new_array
 from instan.passes.hoist import Setup
 from instan.passes.rows import compress
@@ -59,7 +59,7 @@ def collapse(block: Block, target: Expr, setup: Setup) -> Block:
 
 def _is_likelihood(loop: For, target: Expr, static: set[Symbol]) -> bool:
     terms = [s for s in loop.body if isinstance(s, Store) and s.buffer is target]
-    checks = [s for s in loop.body if isinstance(s, Check) and s.effect != PRINT]
+    checks = list(filter(is_guard, loop.body))
     short = loop.count.op == "const" and loop.count.value <= _SHORT
     whole = len(terms) + len(checks) == len(loop.body)
     return bool(terms) and whole and loop.count.free <= static and not (loop.flags or short)
@@ -130,8 +130,8 @@ class _Rows:
             for s in terms:
                 self.add_keys(s.value, None)
             terms = [s.but(value=mul(s.value, weight)) for s in terms]
-        for s in checks:
-            self.add_keys(s.ok, None)
+        for check in checks:
+            self.add_keys(check.ok, None)
         if not self.possible:
             return None
         self.setup.line = self.loop.line

@@ -198,7 +198,7 @@ class _Sweep:
                 else:
                     changed.append(adjoint)
                     args += [offset(adjoint, address.args[1] if address.args else ZERO), *shape]
-        self.reverse.emit(Call(None, s.callee.pullback.callee, tuple(args), tuple(changed)))  # type: ignore[attr-defined]
+        self.reverse.emit(Call(None, s.callee.pullback, tuple(args), tuple(changed)))
         return [s]
 
     def For(self, s: For | If) -> Block:
@@ -216,9 +216,10 @@ class _Sweep:
         for sweep in sweeps:
             sweep.outside = sweeps[0].outside
         parts = [sweep.run() for sweep in sweeps]
+        forward: Block = []
         if in_place:
             fused = iter(parts)
-            forward, reverse = [], [s.within(lambda _: sum(next(fused), []))]
+            reverse: Block = [s.within(lambda _: sum(next(fused), []))]
         else:
             plans = [
                 tape.plan(*part, sweep.saves) for part, sweep in zip(parts, sweeps, strict=True)

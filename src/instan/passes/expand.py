@@ -20,7 +20,7 @@ from instan.ir.algebra import (
 from instan.ir.builder import Builder
 from instan.ir.expr import FLOAT, FLOAT_ZERO, ONE, ZERO, Expr, Index, Symbol, Term, lift, walk
 from instan.ir.reader import inlined
-from instan.ir.statements import PRINT, Block, Check, For, Statement, Store
+from instan.ir.statements import Block, For, Statement, Store, is_guard
 
 # Gives a better form of a call whose arguments are still whole, or None.
 Rule = Callable[[Expr], Expr | None]
@@ -87,25 +87,26 @@ def spread_sums(block: Block, target: Expr) -> Block:
 
 def _scaled_sums(e: Expr, scale: Expr) -> tuple[Expr, list[tuple[Index, Expr]]]:
     """`scale * e` as something plus sums."""
-    rest, sums = FLOAT_ZERO, []
+    rest = FLOAT_ZERO
+    sums: list[tuple[Index, Expr]] = []
     for sign, term in addends(e):
         factor = mul(scale, sign)
-        part, more = mul(term, factor), []
-        if term.op == "sum":
-            part, more = FLOAT_ZERO, [(term.args[0], mul(term.args[1], factor))]
+        if term.op == "sum" and isinstance(index := term.args[0], Index):
+            sums.append((index, mul(term.args[1], factor)))
         elif term.op == "mul" and term.args[1].op == "const" and term.costly:
             part, more = _scaled_sums(term.args[0], mul(factor, term.args[1]))
-        rest, sums = add(rest, part), sums + more
-    return rest, sums  # type: ignore[return-value]
+            rest, sums = add(rest, part), sums + more
+        else:
+            rest = add(rest, mul(term, factor))
+    return rest, sums
 
 
 def _take_checks(block: Block, index: Expr) -> Block:
     """The checks that were in one loop with a sum go back there, to share its work."""
     for s in block:
-        if isinstance(s, For) and s.index is index:
-            if all(isinstance(check, Check) and check.effect != PRINT for check in s.body):
-                block.remove(s)
-                return s.body
+        if isinstance(s, For) and s.index is index and all(map(is_guard, s.body)):
+            block.remove(s)
+            return s.body
     return []
 
 

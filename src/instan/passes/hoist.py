@@ -20,7 +20,7 @@ from instan.ir.statements import (
 
 
 def independent_part(block: Block, changing: Iterable[Symbol]) -> tuple[Block, Block]:
-    """Split a block into what does not depend on some symbols, which may run first, and the rest."""
+    """What in a block does not depend on some symbols, and so may run first; and the rest."""
     tainted: set[Expr] = set(changing)
     rest: set[Statement] = set()
     size = -1
@@ -141,7 +141,7 @@ class _Tables:
         nests: dict[tuple[Index, ...], Block] = {}
         for (e, indices), entry in self.entries.items():
             with self.setup.aside(nests.setdefault(indices, [])):
-                self.setup.store(*entry.args, e)
+                self.setup.store(entry.args[0], entry.args[1], e)
         for indices, block in nests.items():
             for index in indices[::-1]:
                 block = [For(index, block)]

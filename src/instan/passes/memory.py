@@ -8,9 +8,9 @@ from instan.ir.expr import Expr, Index, predates
 
 
 class Formula(NamedTuple):
-    """Each cell holds `value` with `index` set to its position. No value stands for zero."""
+    """Each cell holds `value` with `position` set to its own. No value stands for zero."""
 
-    index: Index | None
+    position: Index | None
     value: Expr | None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from instan.ir.algebra import scope
 from instan.ir.builder import Builder
 from instan.ir.expr import FLOAT, Buffer, in_order, lift, with_sizes
 from instan.ir.statements import (
@@ -13,6 +14,7 @@ from instan.ir.statements import (
     Function,
     Read,
     Store,
+    Subroutine,
     free_in,
 )
 from instan.ir.verify import verify
@@ -33,13 +35,16 @@ class Pipeline:
         self.simplifier = Simplifier()
         self.setup = Setup(self.simplifier.run(setup.body), setup.parameters)
         self.entries: list[Function] = []
+        self.subroutines: list[Function] = []
 
     def simplify(self, entry: Entry) -> Entry:
         self.watch("lowered", entry.body)
         for buffer in entry.parameters:
             if isinstance(buffer, Buffer) and buffer.size is not None:
-                buffer.size = self.simplifier.new(buffer.size)
-        return entry._replace(body=prune(self.simplifier.run(entry.body)))
+                with self.simplifier.builder.aside(self.setup.block):
+                    buffer.size = self.simplifier.extent(buffer.size)
+        with scope(self.simplifier.checked), scope(self.simplifier.extents):
+            return entry._replace(body=prune(self.simplifier.run(entry.body)))
 
     def add(self, entry: Entry) -> Block:
         """Take a simplified entry through the other passes, and return its final body."""
@@ -59,6 +64,17 @@ class Pipeline:
         self.entries.append(_framed(entry, body))
         return body
 
+    def add_subroutine(self, subroutine: Subroutine) -> None:
+        entry = subroutine.code
+        body = prune(Simplifier().run(entry.body))
+        body = write_sums(open_calls(body, self.rule), set())
+        if entry.target is not None and entry.adjoints:
+            body = prune(differentiate(body, entry.target, entry.adjoints, set()))
+        function = _framed(entry, mark_lanes(body))
+        self.subroutines.append(
+            function._replace(result=None, retains=subroutine.retains, recursive=True)
+        )
+
     def finish(self) -> tuple[list[Function], int]:
         """The set-up and the entries, and the size of the table between them."""
         static = self.setup.static
@@ -72,6 +88,7 @@ class Pipeline:
         for entry, symbols in zip(self.entries, needs, strict=True):
             reads = [Read(symbol, entry.parameters[0], cells[symbol]) for symbol in symbols]
             functions.append(entry._replace(body=[*reads, *entry.body]))
+        functions += self.subroutines
         for function in functions:
             verify(function.body, function.parameters)
         return functions, len(cells)

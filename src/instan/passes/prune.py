@@ -27,7 +27,7 @@ class _Pruner:
             if s.blocks:
                 overwritten.clear()
                 continue
-            live.discard(s.defines)  # type: ignore[arg-type]
+            live.discard(s.defines)
             used = s.free
             if isinstance(s, Store | Resize):
                 self.mentioned.add(s.buffer)

@@ -35,7 +35,6 @@ from instan.ir.expr import (
     watermark,
 )
 from instan.ir.statements import (
-    PRINT,
     Alloc,
     Block,
     Call,
@@ -45,6 +44,7 @@ from instan.ir.statements import (
     Read,
     Statement,
     Store,
+    is_guard,
     nested,
 )
 from instan.passes.hoist import independent_part
@@ -63,6 +63,7 @@ class Simplifier:
         self.renamed: dict[Expr, Expr] = {}
         self.frozen: set[Expr] = set()
         self.checked: dict[Expr, None] = {}
+        self.extents: dict[Expr, Expr] = {}
         self.loops: list[Index] = []
         self.depth_of: dict[Expr, int] = {}  # how many loops enclose each buffer's allocation
         self.readers: Counter[Expr] = Counter()
@@ -78,8 +79,15 @@ class Simplifier:
     def new(self, e: Expr) -> Expr:
         return substitute(e, self.renamed)
 
+    def extent(self, old: Expr) -> Expr:
+        """Buffers and indices carry their extents, where later passes do not look for sums."""
+        e = self.new(old)
+        if e.costly and e not in self.extents:
+            self.extents[e] = self.builder.read(self.builder.cell("extent", e), 0, e.type)
+        return self.extents.get(e, e)
+
     def block(self, block: Block) -> None:
-        last_write = {}
+        last_write: dict[Expr, Statement] = {}
         for s in block:
             if isinstance(s, Alloc) and s.buffer.size is not None:
                 last_write[s.buffer] = s
@@ -90,11 +98,16 @@ class Simplifier:
             finished.setdefault(s, []).append(buffer)
         for s in block:
             self.builder.line = s.line
-            getattr(self, type(s).__name__, self.copy)(s)
+            getattr(self, f"visit_{type(s).__name__.lower()}", self.copy)(s)
             self.frozen.update(map(self.new, finished.get(s, ())))
 
     def inner(self, block: Block, bindings: dict[Expr, Expr] | None = None) -> Block:
-        with self.builder.aside() as simpler, scope(self.renamed), scope(self.checked):
+        with (
+            self.builder.aside() as simpler,
+            scope(self.renamed),
+            scope(self.checked),
+            scope(self.extents),
+        ):
             self.renamed.update(bindings or {})
             self.block(block)
         return simpler
@@ -103,7 +116,9 @@ class Simplifier:
         """Unrolling copies a definition, and each copy needs a symbol of its own."""
         new = Symbol(old.name, old.type)
         if isinstance(old, Buffer):
-            new = Buffer(old.name, None if old.size is None else self.new(old.size), old.constant)
+            new = Buffer(
+                old.name, None if old.size is None else self.extent(old.size), old.constant
+            )
         self.renamed[old] = new
         return new
 
@@ -114,14 +129,14 @@ class Simplifier:
 
     # Memory
 
-    def Alloc(self, s: Alloc) -> None:
+    def visit_alloc(self, s: Alloc) -> None:
         buffer = self.fresh(s.buffer)
         self.depth_of[buffer] = len(self.loops)
         self.builder.emit(s.but(buffer=buffer))
         if s.zeroed:
             self.memory[buffer] = Contents({}, Formula(None, None))
 
-    def Read(self, s: Read) -> None:
+    def visit_read(self, s: Read) -> None:
         buffer, index = self.new(s.buffer), self.new(s.index)
         value = self.recall(buffer, index, s.result.type, self.readers[s.buffer])
         if value is None and buffer in self.frozen:
@@ -147,7 +162,7 @@ class Simplifier:
                 return None
         return substitute(value, {position: index})
 
-    def Store(self, s: Store) -> None:
+    def visit_store(self, s: Store) -> None:
         self.store(self.new(s.buffer), self.new(s.index), self.new(s.value), s.adds)
 
     def store(self, buffer: Expr, index: Expr, value: Expr, adds: bool) -> None:
@@ -158,11 +173,11 @@ class Simplifier:
             self.memory.store(buffer, index, None if adds else value)
         self.builder.emit(Store(buffer, index, value, adds))
 
-    def Check(self, s: Check) -> None:
+    def visit_check(self, s: Check) -> None:
         ok = self.new(s.ok)
         if ok is not TRUE and ok not in self.checked:
             self.builder.emit(s.mapped(self.new))
-            if s.effect != PRINT and ok.op != "const":
+            if is_guard(s) and ok.op != "const":
                 self.checked[ok] = None
 
     def written(self, s: Statement) -> list[Expr]:
@@ -171,7 +186,7 @@ class Simplifier:
 
     # Branches
 
-    def If(self, s: If) -> None:
+    def visit_if(self, s: If) -> None:
         test = self.new(s.test)
         if test.op == "const":
             self.splice(s.then if test.value else s.otherwise)
@@ -209,8 +224,8 @@ class Simplifier:
 
     # Loops
 
-    def For(self, s: For) -> None:
-        count = self.new(s.count)
+    def visit_for(self, s: For) -> None:
+        count = self.extent(s.count)
         if is_tiny(count) and not s.flags and self.unroll(s, count.value):
             return
         index, mark = Index(count, s.index.name), watermark()
@@ -260,13 +275,13 @@ class Simplifier:
     def start_of_pass(self, buffer: Expr, index: Index) -> Contents:
         """In a loop that updates each cell once, the cell still holds what it did before."""
         cells, formula = self.memory[buffer]
-        if cells or formula is None or formula.index is None or formula.value is None:
+        if cells or formula is None or formula.position is None or formula.value is None:
             return Contents({})
-        return Contents({index: substitute(formula.value, {formula.index: index})})
+        return Contents({index: substitute(formula.value, {formula.position: index})})
 
     def sum_up(self, loop: For, before: dict[Expr, Contents]) -> bool:
         """Replace a loop that only checks and adds to cells of ours by its checks and sums."""
-        checks: Block = [s for s in loop.body if isinstance(s, Check) and s.effect != PRINT]
+        checks: Block = list(filter(is_guard, loop.body))
         sums = [
             s
             for s in loop.body
@@ -290,9 +305,7 @@ def _is_view(value: Expr, index: Index) -> bool:
 
 
 def _can_flatten(s: Statement, mark: int) -> bool:
-    if isinstance(s, Check):
-        return s.effect != PRINT
-    return isinstance(s, Store) and predates(s.buffer, mark)
+    return is_guard(s) or (isinstance(s, Store) and predates(s.buffer, mark))
 
 
 def _unless(excuse: Expr, block: Block) -> Block:

@@ -84,8 +84,8 @@ def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Ru
     body = finder.block(density.body, ()) + list(finder.whole_vectors())
     if not finder.is_hierarchical:
         return []
-    body = open_calls(prune(body), rule)
-    if (body := _keeping_nans(body, q)) is None:
+    sliced = _keeping_nans(open_calls(prune(body), rule), q)
+    if sliced is None:
         return []
     target = Buffer("target", ONE)
 
@@ -100,11 +100,11 @@ def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Ru
     given = table, q, length
     lengths = Symbol("n", INT), Symbol("n", INT)
     return [
-        Entry("sites", (*given, out, lengths[0]), body, Buffer("target", ONE), hot=True),
+        Entry("sites", (*given, out, lengths[0]), sliced, Buffer("target", ONE), hot=True),
         Entry(
             "pull_back",
             (*given, out_bar, lengths[0], q_bar, lengths[1]),
-            weighted(body),
+            weighted(sliced),
             target,
             {q: q_bar},
             hot=True,
@@ -144,8 +144,8 @@ class _Finder:
             if (e.op == "density" and e in terms) or (e.op == "call" and e.value.name in _PLACES):
                 yield from self.prior(e)
             elif e.op == "mul" and nest:
-                yield from self.multiplier(*e.args, nest)
-                yield from self.multiplier(*e.args[::-1], nest)
+                yield from self.multiplier(e.args[0], e.args[1], nest)
+                yield from self.multiplier(e.args[1], e.args[0], nest)
 
     def write(self, part: int, position: Expr, value: Expr) -> Iterator[Statement]:
         index = add(mul(self.q.size, part), position)  # type: ignore[arg-type]
@@ -183,9 +183,9 @@ class _Finder:
 
     def definition(self, e: Expr) -> Expr:
         formula = self.memory[e.args[0]].formula if e.op == "load" else None
-        if formula is None or formula.index is None or formula.value is None:
+        if formula is None or formula.position is None or formula.value is None:
             return e
-        return substitute(formula.value, {formula.index: e.args[1]})
+        return substitute(formula.value, {formula.position: e.args[1]})
 
     def multiplier(self, factor: Expr, x: Expr, nest: tuple[Index, ...]) -> Iterator[Statement]:
         if not (self.is_coordinate(x) and self.is_active(factor)):

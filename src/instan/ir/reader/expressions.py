@@ -80,7 +80,7 @@ class Evaluator:
         return getattr(self, type(node).__name__)(node)
 
     def values(self, nodes: list[ast.expr]) -> list[Any]:
-        found = []
+        found: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 found += map(symbolic, self.value(node.value))

@@ -184,7 +184,7 @@ class _Frame(Evaluator):
             self.loop(node, passes.shape[0], False, passes.get)
         elif isinstance(passes, Range):
             self.loop(
-                node, passes.count, passes.lanes, lambda i: add(passes.start, mul(i, passes.step))
+                node, passes.passes, passes.lanes, lambda i: add(passes.start, mul(i, passes.step))
             )
         else:
             for item in passes:

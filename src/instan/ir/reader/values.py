@@ -33,7 +33,7 @@ class Method(NamedTuple):
 
 class Range(NamedTuple):
     start: Expr
-    count: Expr
+    passes: Expr
     step: Expr
     lanes: bool
 
