@@ -61,10 +61,6 @@ class Model:
     def code(self) -> str:
         return self._code
 
-    def line(self, number: int) -> str:
-        """The text of a line, counted from 1; empty if there is no such line."""
-        return "".join(self._code.split("\n")[number - 1 : number]).strip() if number else ""
-
     def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
         """Check the data and compile for them. `seed` serves rngs in transformed data.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import os
-import re
 import threading
 import warnings
 from collections.abc import Mapping
@@ -12,15 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from instan import inference
-from instan.backend import Workspace
+from instan import inference, no_start
+from instan.backend import Failure, Workspace
 from instan.display.progress import progress_bars
-from instan.display.verdict import describe_failure
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
 from instan.fit import Fit
 from instan.formats.data import near_misses, read_values, to_arrays
-from instan.formats.layout import Layout, columns_of
+from instan.formats.layout import Layout
+from instan.inference.density import Entry
 from instan.inference.settings import check_whole
 
 if TYPE_CHECKING:
@@ -48,10 +47,11 @@ class Posterior:
     """What `Model.bind` returns: checked, compiled and ready for any number of runs."""
 
     def __init__(self, model: Model, data: Any = None, seed: int = 0) -> None:
-        self.model = model
+        self.model, self.seed = model, seed
         values, inputs = read_values(data), model.program.inputs
         try:
-            self.bound = model.program.bind(to_arrays(values, inputs), seed)
+            self.data = to_arrays(values, inputs)
+            self.bound = model.program.bind(self.data, seed)
         except DataError as error:
             raise DataError("\n".join([str(error), *near_misses(values, inputs)])) from None
         self.layout = Layout(self.bound.variables)
@@ -70,18 +70,21 @@ class Posterior:
         """
         if np.shape(q) != (self.dimension,):
             raise DataError(f"q must hold {self.dimension} numbers, but has shape {np.shape(q)}.")
+        lp, gradient, failure = self.evaluate(self.bound.gradient, q)
+        if failure and failure.fatal:
+            raise SamplingError(str(failure))
+        return (lp, gradient) if lp > -np.inf else (-np.inf, np.full(self.dimension, np.nan))
+
+    def evaluate(self, entry: Entry, q: Any) -> tuple[float, Array, Failure | None]:
+        """One call of a compiled gradient, and the check that it failed, if any."""
         if not hasattr(self._threads, "workspace"):
             self._threads.workspace = Workspace()
-        workspace, entry = self._threads.workspace, self.bound.gradient
+        workspace = self._threads.workspace
         # Compiled code may read one element past the end.
         point, gradient = np.zeros(self.dimension + 1)[:-1], np.zeros(self.dimension)
         point[:] = q
         lp = entry.code(workspace, entry.env, point, gradient)
-        if lp > -np.inf:
-            return lp, gradient
-        if (failure := workspace.failure()) and failure.fatal:
-            raise SamplingError(describe_failure(failure))
-        return -np.inf, np.full(self.dimension, np.nan)
+        return lp, gradient, None if lp > -np.inf else workspace.failure()
 
     def unconstrain(self, values: Any) -> Array:
         """The point at which the parameters have these values; NaN for those not given."""
@@ -154,7 +157,7 @@ class Posterior:
             with progress_bars(show_progress) as progress:
                 run = inference.sample(self.bound, settings, progress)
         except inference.InitializationError as error:
-            raise self.explain(error) from None
+            raise no_start.explain(self, error) from None
         fit = Fit(self, settings, run)
         if min_ess is not None:
             cap = GROWTH_CAP * iter_sampling // thin
@@ -179,25 +182,6 @@ class Posterior:
                 message = f"inits names {unknown}, which the program does not have."
                 warnings.warn(message, InstanWarning, stacklevel=3)
         return {"inits": np.array(starts)}
-
-    def explain(self, error: inference.InitializationError) -> SamplingError:
-        """The error in the program's own terms: the line, its parameters and their values."""
-        if error.q is None:
-            return error
-        lines = [str(error)]
-        suspects = self.layout.parameters
-        if error.failure and (text := self.model.line(error.failure.line)):
-            lines.append(f"{error.failure.line:>5} | {text}")
-            words = set(re.findall(r"\w+", text))
-            suspects = [each for each in suspects if each.name in words] or suspects
-        row = self.parameters_at(np.array([error.q]))[0]
-        columns = [column for each in suspects[:6] for column in columns_of(each)[:3]]
-        if values := ", ".join(f"{self.layout.label(i)} = {row[i]:.4g}" for i in columns):
-            lines.append(f"At the last try, {values}.")
-        lines += [str(warning) for warning in self.model.warnings] or [
-            "Declare each parameter with the bounds that the model needs, or pass inits."
-        ]
-        return inference.InitializationError("\n".join(lines), error.q, error.failure)
 
     def generate_quantities(
         self, previous_fit: Draws | Mapping[str, Any], *, seed: int | None = None

@@ -10,7 +10,7 @@ import numpy as np
 
 from instan.analysis import causes
 from instan.analysis.convergence import FEWEST_DRAWS, Summary, energy_fraction
-from instan.display.verdict import Finding, describe_failure
+from instan.display.verdict import Finding
 from instan.formats.layout import Layout, columns_of
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def failed_draws(
         example = next(failure for failure in failures if failure.line == line)
         lost = f", which left NaN in {_name(layout, unfit)}" if unfit.size else ""
         text = f"A check failed in {len(failures):,} of {total:,} draws{lost}."
-        return [Finding("failed draws", f"{text} {describe_failure(example)}")]
+        return [Finding("failed draws", f"{text} {example}")]
     if unfit.size and total:
         return [Finding("not finite", f"Some draws of {_name(layout, unfit)} are NaN or infinite.")]
     return []
@@ -233,8 +233,8 @@ def collinear(layout: Layout, values: Array, found: Summary) -> list[Finding]:
         Finding(
             "collinear",
             f"{layout.label(first)} and {layout.label(second)} are collinear (correlation"
-            f" {np.trunc(correlation * 1e4) / 1e4:.4f}): the data say much more about the sum"
-            f" {_sum(layout, first, second, weight)} than about either.",
+            f" {np.trunc(correlation * 1e4) / 1e4:.4f}): the sum"
+            f" {_sum(layout, first, second, weight)} is known far better than its parts.",
         )
         for first, second, correlation, weight in pairs[:3]
     ]

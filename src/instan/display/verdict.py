@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 WIDTH = 100
 
@@ -33,9 +33,3 @@ class Verdict:
             heading = "Do not trust these estimates."
         wrapper = textwrap.TextWrapper(WIDTH, "- ", "  ", break_on_hyphens=False)
         return "\n".join([heading, *(wrapper.fill(finding.text) for finding in self.findings)])
-
-
-def describe_failure(failure: Any) -> str:
-    """A failed check of the compiled program, with its line."""
-    place = f"Line {failure.line}: " if failure.line else ""
-    return f"{place}{failure.message.rstrip('.')}."
