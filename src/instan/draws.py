@@ -137,7 +137,8 @@ class Draws:
     @functools.cached_property
     def verdict(self) -> Verdict:
         """Whether the draws can be trusted, and if not, why."""
-        return Verdict(tuple(self._findings()))
+        with np.errstate(all="ignore"):
+            return Verdict(tuple(self._findings()))
 
     def _findings(self) -> list[Finding]:
         return [

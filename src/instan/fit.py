@@ -114,7 +114,7 @@ class Fit(Draws):
         found += findings.frozen(self.posterior, self.run.draws)
         if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:
             found.append(findings.short_of(self._min_ess, ess, self.num_draws_sampling))
-        if any(finding.serious for finding in found):
+        if failed := any(finding.serious for finding in found):
             # Without a proper posterior, every other oddity of the draws is a symptom.
             if improper := findings.improper(self.posterior, self.run.draws):
                 return [*improper, *(finding for finding in found if finding.serious)]
@@ -122,5 +122,5 @@ class Fit(Draws):
             if any(finding.kind in ("divergences", "energy") for finding in found):
                 found += findings.funnel(layout, self.values)
         if not any(finding.kind == "modes" for finding in found):
-            found += findings.collinear(layout, self.values, self.estimates)
+            found += findings.collinear(layout, self.values, self.estimates, failed)
         return found

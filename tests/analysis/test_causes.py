@@ -31,7 +31,7 @@ def test_a_collinear_pair_is_found_with_the_sum_that_is_known(rng):
     draws[:, :, 4] = -0.5 * draws[:, :, 1] + 0.01 * draws[:, :, 4]
     draws[:, :, 3] = draws[:, :, 2]
     draws[0, 0, [0, 5]] = 1e4
-    (pair,) = causes.collinear_pairs(draws, np.arange(6), np.arange(6))
+    (pair,) = causes.collinear_pairs(draws, np.arange(6), np.arange(6), 0.995)
     assert pair == pytest.approx((1, 4, -1, 2), abs=0.02)
 
 

@@ -11,7 +11,6 @@ from instan.analysis.psis import tail_shapes
 Array = np.ndarray
 
 NO_MEAN = 0.7
-COLLINEAR = 0.995
 FUNNEL = 0.45
 
 
@@ -48,8 +47,8 @@ class Pair(NamedTuple):
     weight: float
 
 
-def collinear_pairs(draws: Array, columns: Array, owners: Array) -> list[Pair]:
-    """The closest pairs among `columns`, with no column in two of them.
+def collinear_pairs(draws: Array, columns: Array, owners: Array, least: float) -> list[Pair]:
+    """Pairs among `columns` correlated beyond `least`, closest first, with no column in two.
 
     Neighbours in one variable that rise together, as in a smooth curve, do not count; nor do
     exact copies, which a constraint makes.
@@ -64,13 +63,13 @@ def collinear_pairs(draws: Array, columns: Array, owners: Array) -> list[Pair]:
         ranks = points.argsort(axis=0).argsort(axis=0) / len(points) - 0.5
         correlation = standard.T @ standard / len(points)
         strength = np.triu(np.abs(correlation), 1)
-        first, second = np.nonzero((strength > COLLINEAR) & (strength < 1 - 1e-13))
+        first, second = np.nonzero((strength > least) & (strength < 1 - 1e-13))
     pairs, used = [], set()
     for k in np.argsort(-strength[first, second]):
         i, j = first[k], second[k]
         if i in used or j in used or (owners[i] == owners[j] and correlation[i, j] > 0):
             continue
-        if abs(12 * np.mean(ranks[:, i] * ranks[:, j])) > 0.95:
+        if abs(12 * np.mean(ranks[:, i] * ranks[:, j])) > 0.9:
             used |= {i, j}
             weight = -correlation[i, j] * scale[i] / scale[j]
             pairs.append(Pair(int(columns[i]), int(columns[j]), correlation[i, j], weight))
@@ -151,16 +150,17 @@ def escapes(
 
     def holds_up(direction: Array) -> bool:
         reach = max(float(np.ptp(points @ direction)), 1.0)
-        level = density(start)[0]
+        level, gradient = density(start)
         for power in range(-2, 8):
             step = reach * 4.0**power
             if power > 0 and step > 1e10:
                 break
-            lp = density(start + step * direction)[0]
+            slope = gradient @ direction
+            lp, gradient = density(start + step * direction)
             if lp == -np.inf:
                 # A transform that has overflowed or reached its bound is no fall in the density.
                 here, beyond = constrain(start + np.outer([step, 2 * step], direction))
-                return bool(np.array_equal(here, beyond, equal_nan=True))
+                return bool(slope > -1e-6 and np.array_equal(here, beyond, equal_nan=True))
             if lp < level - 2:
                 return False
         return True

@@ -21,6 +21,8 @@ Array = np.ndarray
 R_HAT = 1.01
 ESS_PER_CHAIN = 100
 ENERGY_FRACTION = 0.3
+# Chains that mix badly cover only part of a ridge, which makes it look less narrow.
+COLLINEAR, COLLINEAR_IF_FAILED = 0.995, 0.98
 
 
 def _join(names: Sequence[Any]) -> str:
@@ -200,7 +202,7 @@ def modes(layout: Layout, values: Array, found: Summary, lp: Array) -> list[Find
     if max(heights) - min(heights) > 1:
         best = _chains(groups[np.argmax(heights)])
         advice = f"The log density is highest in {best}, by up to {np.ptp(heights):.3g}."
-    text = f"The chains found different modes: {layout.label(column)} is near {_join(places)}."
+    text = f"The chains found different modes: {layout.label(column)} is near {'; '.join(places)}."
     return [Finding("modes", f"{text} {advice}", True)]
 
 
@@ -221,14 +223,19 @@ def funnel(layout: Layout, values: Array) -> list[Finding]:
     return [Finding("funnel", text)]
 
 
-def collinear(layout: Layout, values: Array, found: Summary) -> list[Finding]:
+def collinear(layout: Layout, values: Array, found: Summary, failed: bool) -> list[Finding]:
     # The search is quadratic, and coefficients are in the short variables.
     variables = sorted(layout.parameters, key=lambda each: each.size)
+    # The cells of a simplex trade off by definition.
+    sample = causes.spaced(values, 10)
+    variables = [each for each in variables if sample[:, columns_of(each)].sum(1).std() > 1e-14]
     cells = [(column, each.offset) for each in variables for column in columns_of(each)[:500]]
     cells = sorted([cell for cell in cells if not found.constant[cell[0]]][:500])
     if len(cells) < 2:
         return []
-    pairs = causes.collinear_pairs(values, *np.array(cells).T)
+    columns, owners = np.array(cells).T
+    least = COLLINEAR_IF_FAILED if failed else COLLINEAR
+    pairs = causes.collinear_pairs(values, columns, owners, least)
     return [
         Finding(
             "collinear",
