@@ -27,12 +27,12 @@ GROUPS["equations at 1e-6"] = Group(
     f"""
 ode_rk45(linear, v, 0, {{0.5, 1 + p}}, A) ==> {_FLOW}
 ode_ckrk(growth, inv_logit(v), -q, {{3 + p}}, a) ==> {_LOGISTIC}
-ode_rk45(drain, [1]', 0, {{400}}, 1 + p)[1] ==> [(1 + 40 * (1 + p)) ^ -10]
+ode_rk45(drain, rep_vector(1, N), 0, {{400}}, p)[1, 1] ==> (1 + 40 * p) ^ -10
 integrate_ode({_OLD}) ==> {_DECAYED}
 integrate_ode_rk45({_OLD}) ==> {_DECAYED}
 """,
     _EQUATIONS,
-    3e-5,
+    5e-6,
 )
 
 GROUPS["equations at 1e-10"] = Group(

@@ -48,6 +48,12 @@ def add_matrix(out: Array, scale: float, a: Array) -> None:
             out[i, j] += scale * a[i, j]
 
 
+def added(a: Array, scale: float, b: Array) -> Array:
+    """`a + scale * b`, as an array of its own."""
+    checks.same_shape(a, b)
+    return tabulate(a.shape, lambda *index: a[index] + scale * b[index]).copy()
+
+
 def identity(n: int) -> Array:
     return tabulate((n, n), lambda i, j: 1.0 if i == j else 0.0)
 

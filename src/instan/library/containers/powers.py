@@ -4,7 +4,7 @@ from math import inf, nan
 
 from instan.ir.subset import Array, Floats2, empty, pullback, require, routine, tabulate, zeros
 from instan.library.containers import checks
-from instan.library.containers.dense import add_matrix, identity, product
+from instan.library.containers.dense import add_matrix, added, identity, product
 from instan.library.containers.division import solve
 from instan.library.containers.reductions import norm1
 from instan.library.declare import function
@@ -43,10 +43,7 @@ def _exponential(a: Floats2, out: Floats2) -> None:
     sixth = product(fourth, second)
     even = _cubic(_EVEN, second, fourth, sixth).copy()
     odd = product(small, _cubic(_ODD, second, fourth, sixth))
-    numerator = even.copy()
-    add_matrix(numerator, 1.0, odd)
-    add_matrix(even, -1.0, odd)
-    out[:, :] = solve(even, numerator)
+    out[:, :] = solve(added(even, -1.0, odd), added(even, 1.0, odd))
     for _ in range(squarings):
         out[:, :] = product(out, out)
 

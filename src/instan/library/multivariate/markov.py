@@ -6,7 +6,7 @@ from instan.ir.maths import exp, log
 from instan.ir.subset import Array, Random, empty, tabulate
 from instan.library.containers import checks
 from instan.library.containers.building import add_diag, diag_matrix
-from instan.library.containers.dense import cholesky, dot, product, solve_lower
+from instan.library.containers.dense import added, cholesky, dot, product, solve_lower
 from instan.library.containers.division import log_diagonal
 from instan.library.containers.products import crossprod, multiply, quad_form, symmetric_part, trace
 from instan.library.containers.reductions import dot_self, peak, sum_, sum_of
@@ -68,11 +68,6 @@ def hmm_latent_rng(random: Random, log_densities: Array, moves: Array, first: Ar
     return path
 
 
-def _added(a: Array, scale: float, b: Array) -> Array:
-    checks.same_shape(a, b)
-    return tabulate(a.shape, lambda *index: a[index] + scale * b[index]).copy()
-
-
 def _check_semidefinite(a: Array, subject: str) -> None:
     cholesky(add_diag(a, 1e-12 * trace(a) + 1e-300), subject)
 
@@ -102,15 +97,15 @@ class DynamicLinear:
         result = -LOG_SQRT_2PI * y.size if keep() else 0.0
         for t in range(y.shape[1]):
             guess = multiply(G, mean).copy()
-            doubt = _added(W, 1.0, symmetric_part(quad_form(spread, G.T)))
+            doubt = added(W, 1.0, symmetric_part(quad_form(spread, G.T)))
             cross = product(F.T, doubt)
             lower = cholesky(
-                _added(V, 1.0, symmetric_part(product(cross, F))), "a forecast's covariance "
+                added(V, 1.0, symmetric_part(product(cross, F))), "a forecast's covariance "
             )
-            surprise = solve_lower(lower, _added(y[:, t], -1.0, multiply(guess, F)))
+            surprise = solve_lower(lower, added(y[:, t], -1.0, multiply(guess, F)))
             gain = solve_lower(lower, cross)
-            mean[:] = _added(guess, 1.0, multiply(surprise, gain))
-            spread[:, :] = _added(doubt, -1.0, crossprod(gain))
+            mean[:] = added(guess, 1.0, multiply(surprise, gain))
+            spread[:, :] = added(doubt, -1.0, crossprod(gain))
             result -= log_diagonal(lower) + 0.5 * dot_self(surprise)
         return result
 

@@ -7,12 +7,12 @@ from typing import Any
 from instan.ir.subset import Array, detach, empty, require, tabulate
 from instan.library.containers import checks
 from instan.library.containers.building import add_diag
-from instan.library.containers.dense import dot
+from instan.library.containers.dense import added, dot
 from instan.library.containers.division import inverse, solve
 from instan.library.containers.products import crossprod, multiply, trace
 from instan.library.containers.reductions import norm2
 from instan.library.declare import function
-from instan.library.solvers.numerics import check_tolerance, detached, linearise
+from instan.library.solvers.numerics import check_tolerance, detached, linearise, same_size_as
 
 System = Callable[[Array], Array]
 
@@ -35,10 +35,10 @@ def _descend(system: System, x: Array, value: Array, jacobian: Array, attempts: 
     """Move `x` to where the system is nearer zero, if one of the attempts finds such a place."""
     for attempt in range(attempts):
         step = _direction(x, value, jacobian, attempt)
-        trial = tabulate(len(x), lambda i: x[i] - step[i]).copy()  # noqa: B023
+        trial = added(x, -1.0, step)
         # A whole step may land far away on a plateau, so it has to gain much.
         goal = norm2(value) * (0.5 if attempt == 0 else 1.0)
-        if norm2(trial) < inf and detach(norm2(system(trial))) < goal:
+        if norm2(trial) < inf and norm2(system(trial)) < goal:
             x[:] = trial
             return True
     return False
@@ -49,21 +49,21 @@ def _root(f: Any, guess: Array, tolerance: float, max_steps: float, rest: Any) -
     x = detached(guess)
     checks.finite(x, "the guess ")
 
-    def system(point: Array) -> Array:
-        value = f(point, *rest)
-        checks.same_size(len(value), len(x), "the numbers of equations and of unknowns")
-        return value[: len(x)]
+    def system(given: Any) -> System:
+        what = "the numbers of equations and of unknowns"
+        return lambda point: same_size_as(x, f(point, *given), what)
 
+    trial = system(detached(rest))
     typical = min(norm2(x), 1.0) if norm2(x) > 0.0 else 1.0
     slopes = empty((len(x), len(x)))
     miss, steps, moving = 0.0, 0, True
     while moving:
-        value, jacobian = linearise(system, x, typical)
+        value, jacobian = linearise(trial, x, typical)
         slopes[:, :] = jacobian
         miss = norm2(value)
         # Within the tolerance, full steps go on for as long as they gain digits.
         attempts = 1 if miss <= tolerance else _HALVINGS + _DAMPINGS
-        moving = steps < max_steps and _descend(system, x, value, jacobian, attempts)
+        moving = steps < max_steps and _descend(trial, x, value, jacobian, attempts)
         steps += 1
     message = "found no root: after {} steps the equations miss zero by {}, more than {}"
     require(miss <= tolerance, message, steps, miss, tolerance)
@@ -71,7 +71,7 @@ def _root(f: Any, guess: Array, tolerance: float, max_steps: float, rest: Any) -
     # A Newton step has the root's derivative. The second removes the finite differences' error.
     newton, root = inverse(slopes), x.copy()
     for _ in range(2):
-        value = system(root).copy()
+        value = system(rest)(root).copy()
         for i in range(len(x)):
             step = dot(newton[i], value)
             root[i] -= step - detach(step)

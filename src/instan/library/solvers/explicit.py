@@ -6,6 +6,7 @@ from typing import Any
 from instan.ir.subset import Array, detach, empty, tabulate, tiny, total
 from instan.library.containers.dense import dot
 from instan.library.containers.shapes import listed
+from instan.library.solvers.numerics import detached
 
 Rate = Callable[[float, Array], Array]
 # Takes a time and a step, and returns the error in tolerances. At 1 or less it moves the state.
@@ -21,6 +22,8 @@ _STAGES = (
     (1.0, 35 / 384, 0.0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
 )
 _ERROR = (71 / 57600, 0.0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+# Stan holds the derivatives to the tolerance too. This margin makes ours about as exact.
+_MARGIN = 0.1
 _PADDED = tuple(x for stage in _STAGES for x in (*stage, *[0.0] * (7 - len(stage))))
 
 
@@ -62,23 +65,23 @@ def _looped(rate: Rate, t: float, h: float, y: Array, slope: Array) -> tuple[Arr
 
 def in_tolerances(error: Array, old: Array, new: Array, relative: float, absolute: float) -> float:
     """The length of an error whose elements are each measured in their own tolerance, squared."""
-    return detach(
-        total(
-            len(error),
-            lambda i: (error[i] / (absolute + relative * max(abs(old[i]), abs(new[i])))) ** 2,
-        )
+    return total(
+        len(error),
+        lambda i: (error[i] / (absolute + relative * max(abs(old[i]), abs(new[i])))) ** 2,
     )
 
 
-def stepper(rate: Rate, start: float, y: Array, relative: float, absolute: float) -> Stepper:
+def stepper(
+    rate: Rate, trial_rate: Rate, start: float, y: Array, relative: float, absolute: float
+) -> Stepper:
     slope = rate(start, y).copy()
     stages = _unrolled if tiny(len(y)) else _looped
 
     def attempt(t: float, h: float) -> float:
-        trial, _, error = stages(rate, t, h, y, slope)
-        size = in_tolerances(error, y, trial, relative, absolute)
+        old = detached(y)
+        new, _, error = stages(trial_rate, detach(t), detach(h), old, detached(slope))
+        size = in_tolerances(error, old, new, _MARGIN * relative, _MARGIN * absolute)
         if size <= 1.0:
-            # Taken again, because a failed trial may hold NaN that must not reach the gradient.
             point, last, _ = stages(rate, t, h, y, slope)
             y[:] = point
             slope[:] = last

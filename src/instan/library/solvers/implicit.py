@@ -5,8 +5,9 @@ from math import inf
 
 from instan.ir.maths import exp, log
 from instan.ir.subset import Array, detach, empty, tabulate, total, zeros
-from instan.library.containers.dense import dot
+from instan.library.containers.dense import added, dot
 from instan.library.containers.division import inverse, solve
+from instan.library.containers.products import multiply
 from instan.library.containers.shapes import listed
 from instan.library.solvers.explicit import Rate, Stepper, in_tolerances
 from instan.library.solvers.numerics import detached, linearise
@@ -24,68 +25,76 @@ _GAMMA = 1 / (3 + 3 ** (2 / 3) - 3 ** (1 / 3))
 _MAX_CORRECTIONS = 12
 
 
-def stepper(rate: Rate, start: float, y: Array, relative: float, absolute: float) -> Stepper:
+def _correction(rate: Rate, t: float, h: float, y: Array, moves: Array, newton: Array) -> Array:
+    """What Newton's method adds to the three stages' moves away from `y`."""
+    n, times, weights = len(y), listed(_TIMES, float), listed(_WEIGHTS, float)
+    slopes, misses = empty((3, n)), empty(3 * n)
+    s = 0
+    while s < 3:  # not unrolled, so that the user's function is inlined once
+        slopes[s] = rate(t + times[s] * h, added(y, 1.0, moves[s * n : (s + 1) * n]))
+        s += 1
+    for s in range(3):
+        for i in range(n):
+            misses[s * n + i] = h * dot(weights[3 * s : 3 * s + 3], slopes[:, i]) - moves[s * n + i]
+    return multiply(newton, misses).copy()
+
+
+def _newton_matrix(h: float, jacobian: Array) -> Array:
+    n, weights = len(jacobian), listed(_WEIGHTS, float)
+
+    def entry(k: int, m: int) -> float:
+        return float(k == m) - h * weights[k // n * 3 + m // n] * jacobian[k % n, m % n]
+
+    return inverse(tabulate((3 * n, 3 * n), entry))
+
+
+def _error(h: float, slope: Array, jacobian: Array, moves: Array) -> Array:
+    """The gap to a formula of order 3, with its stiff parts damped."""
+    n, weights = len(slope), listed(_ERROR, float)
+    gap = tabulate(n, lambda i: h * slope[i] + total(3, lambda s: weights[s] * moves[s * n + i]))
+    return solve(tabulate((n, n), lambda i, j: float(i == j) / _GAMMA - h * jacobian[i, j]), gap)
+
+
+def stepper(
+    rate: Rate, trial_rate: Rate, start: float, y: Array, relative: float, absolute: float
+) -> Stepper:
     n = len(y)
-    times, weights, errors = listed(_TIMES, float), listed(_WEIGHTS, float), listed(_ERROR, float)
-    # The error estimate is of order 3 only, so it overstates small errors by about this much.
+    # The estimate's low order makes it overstate small errors by about this much.
     slack = max(1.0, 0.1 * exp(-log(relative) / 3.0))
+    least = 1e-3 * min(absolute / relative, 1.0)
 
-    def correction(t: float, h: float, moves: Array, newton: Array) -> Array:
-        """What Newton's method adds to the three stages' moves away from `y`."""
-        slopes = empty((3, n))
-        s = 0
-        while s < 3:  # not unrolled, so that the user's function is inlined once
-            move = moves[s * n : (s + 1) * n]
-            slopes[s] = rate(t + times[s] * h, tabulate(n, lambda i: y[i] + move[i]).copy())  # noqa: B023
-            s += 1
-        misses = tabulate(
-            3 * n, lambda k: h * dot(weights[k // n * 3 :][:3], slopes[:, k % n]) - moves[k]
-        ).copy()
-        return tabulate(3 * n, lambda k: dot(newton[k], misses)).copy()
-
-    def newton_matrix(h: float, jacobian: Array) -> Array:
-        def entry(k: int, m: int) -> float:
-            return float(k == m) - h * weights[k // n * 3 + m // n] * jacobian[k % n, m % n]
-
-        return inverse(tabulate((3 * n, 3 * n), entry))
-
-    def settle(t: float, h: float, moves: Array, newton: Array) -> int:
+    def settle(t: float, h: float, old: Array, moves: Array, newton: Array) -> int:
         """Solve for the moves. Returns how many corrections that took, or 0 if they failed."""
         before = inf
         for count in range(1, _MAX_CORRECTIONS + 1):
-            change = detached(correction(t, h, moves, newton))
-            size = 0.0
-            for k in range(3 * n):
-                moves[k] += change[k]
-                scale = absolute + max(relative, 1e-13) * abs(detach(y[k % n]) + moves[k])
-                size += (change[k] / scale) ** 2
-            if size <= 0.01:
+            change, size = _correction(trial_rate, t, h, old, moves, newton), 0.0
+            for s in range(3):
+                for i in range(n):
+                    moves[s * n + i] += change[s * n + i]
+                    scale = absolute + max(relative, 1e-13) * abs(old[i] + moves[s * n + i])
+                    size += (change[s * n + i] / scale) ** 2
+            if size <= 0.01 and count > 1:
                 return count
             if not size < before:
                 return 0
             before = size
         return 0
 
-    def attempt(t: float, step: float) -> float:
-        h, old = detach(step), detached(y)
-        slope, jacobian = linearise(lambda x: rate(t, x), old, min(absolute / relative, 1.0) * 1e-3)
-        newton, moves = newton_matrix(h, jacobian), zeros(3 * n)
-        count = settle(t, h, moves, newton)
+    def attempt(time: float, step: float) -> float:
+        t, h, old = detach(time), detach(step), detached(y)
+        slope, jacobian = linearise(lambda x: trial_rate(t, x), old, least)
+        newton, moves = _newton_matrix(h, jacobian), zeros(3 * n)
+        count = settle(t, h, old, moves, newton)
         if count == 0:
             return inf
-        raw = tabulate(n, lambda i: h * slope[i] + total(3, lambda s: errors[s] * moves[s * n + i]))
-        damping = tabulate((n, n), lambda i, j: float(i == j) / _GAMMA - h * jacobian[i, j])
-        new = tabulate(n, lambda i: old[i] + moves[2 * n + i])
-        size = in_tolerances(solve(damping, raw), old, new, slack * relative, slack * absolute)
+        error, new = _error(h, slope, jacobian, moves), added(old, 1.0, moves[2 * n :])
+        size = in_tolerances(error, old, new, slack * relative, slack * absolute)
         if size <= 1.0:
             # The derivatives of the moves converge as the moves did, in as many corrections.
             kept = moves.copy()
-            for _ in range(max(count, 2)):
-                change = correction(t, step, kept, newton)
-                for k in range(3 * n):
-                    kept[k] += change[k]
-            for i in range(n):
-                y[i] += kept[2 * n + i]
+            for _ in range(count):
+                kept[:] = added(kept, 1.0, _correction(rate, time, step, y, kept, newton))
+            y[:] = added(y, 1.0, kept[2 * n :])
         return size
 
     return attempt

@@ -12,7 +12,7 @@ from instan.library.containers import checks
 from instan.library.containers.reductions import min_
 from instan.library.declare import function
 from instan.library.solvers import explicit, implicit
-from instan.library.solvers.numerics import check_tolerance
+from instan.library.solvers.numerics import check_tolerance, detached, same_size_as
 
 Method = Callable[..., explicit.Stepper]
 # The relative and the absolute tolerance, and the most steps between two times.
@@ -41,12 +41,11 @@ def _integrate(
     message = "the initial time is {}, but must be finite and before the first time, {}"
     require(t0 > -inf and t0 < times[0], message, t0, times[0])
 
-    def rate(t: float, state: Array) -> Array:
-        slope = f(t, state, *rest)
-        checks.same_size(len(slope), len(y), "the sizes of the derivative and of the state")
-        return slope[: len(y)]
+    def rate(given: Any) -> explicit.Rate:
+        what = "the sizes of the derivative and of the state"
+        return lambda t, state: same_size_as(y, f(t, state, *given), what)
 
-    attempt = method(rate, t0, y, relative, absolute)
+    attempt = method(rate(rest), rate(detached(rest)), t0, y, relative, absolute)
     states = empty((len(times), len(y)))
     start, step = t0, 0.1 * detach(times[0] - t0)
     for k in range(len(times)):

@@ -7,8 +7,12 @@ from typing import Any
 from instan.ir.maths import exp
 from instan.ir.subset import detach, require, zeros
 from instan.library.declare import function
+from instan.library.solvers.numerics import detached
 
-Integrand = Callable[[float, float], float]
+# From the transformed variable to the point that it stands for, and the weighted integrand there.
+Term = Callable[[float], tuple[float, float]]
+# The relative and the absolute tolerance, and the most refinements.
+Controls = tuple[float, float, int]
 
 _DEFAULT_TOLERANCE = 2.0**-26
 _MIN_LEVELS, _MAX_LEVELS = 4, 15
@@ -17,7 +21,10 @@ _TAIL, _REACH = 2.0, 6.0
 
 
 def _node(t: float, a: float, b: float) -> tuple[float, float, float]:
-    """The point that `t` maps to, its distance from the nearer finite limit, and its weight."""
+    """The point that `t` maps to, its distance from the nearer limit, and its weight.
+
+    At most one limit is infinite, and the distance is then NaN, as in Stan.
+    """
     growth = exp(abs(t))
     sinh, cosh = 0.5 * (growth - 1.0 / growth), 0.5 * (growth + 1.0 / growth)
     if a == -inf or b == inf:
@@ -29,10 +36,17 @@ def _node(t: float, a: float, b: float) -> tuple[float, float, float]:
     return (b - gap, gap, weight) if t > 0.0 else (a + gap, -gap, weight)
 
 
-def _piece(
-    f: Integrand, a: float, b: float, relative: float, absolute: float, levels: int
-) -> float:
-    """With at most one infinite limit. Each level halves the spacing of the nodes."""
+def _term(f: Any, a: float, b: float, rest: tuple[Any, ...]) -> Term:
+    def term(t: float) -> tuple[float, float]:
+        x, complement, weight = _node(t, a, b)
+        return x, weight * f(x, complement, *rest)
+
+    return term
+
+
+def _piece(term: Term, trial: Term, controls: Controls) -> float:
+    """The trapezium rule in `t`. Each level halves the spacing of the nodes."""
+    relative, absolute, levels = controls
     reach = zeros(2)
     reach[:] = _REACH
     area, mass, error, spacing, level = 0.0, 0.0, inf, 1.0, 0
@@ -43,12 +57,12 @@ def _piece(
         while side < 2:  # not unrolled, so that the user's function is inlined less often
             t = 0.0 if level == 0 and side == 0 else spacing
             while t < reach[side]:
-                x, complement, weight = _node(t if side == 0 else -t, a, b)
-                size = abs(detach(weight * f(x, complement)))
+                x, value = trial(t if side == 0 else -t)
+                size = abs(value)
                 require(size < inf or t > _TAIL, "the integrand is not finite at {}", x)
                 # Far out, a vanishing term may overflow on the way, or its derivative may.
                 if t <= _TAIL or (size >= 1e-18 * mass * spacing and size < inf):
-                    area += weight * f(x, complement)
+                    area += term(t if side == 0 else -t)[1]
                     mass += size
                 elif level == 0:
                     reach[side] = t
@@ -60,20 +74,20 @@ def _piece(
     return area * 2.0 * spacing
 
 
-def _integral(
-    f: Any, a: float, b: float, controls: tuple[float, float, int], rest: tuple[Any, ...]
-) -> float:
+def _integral(f: Any, a: float, b: float, controls: Controls, rest: tuple[Any, ...]) -> float:
     require(a <= b, "the lower limit {} must not be above the upper limit {}", a, b)
     require(a < inf and b > -inf, "the limits cannot both be {}", a)
-    relative, absolute, levels = controls
+    relative, absolute, _ = controls
     valid = relative >= 0.0 and absolute >= 0.0
     require(valid, "the tolerances are {} and {}, but must be zero or more", relative, absolute)
     # Like Stan, split at zero, where integrands often have a kink.
     pieces = 2 if a < 0.0 and b > 0.0 else 1
-    result, piece = 0.0, 0
+    result, piece, fixed = 0.0, 0, detached(rest)
     while piece < pieces:
         low, high = a if piece == 0 else 0.0, b if piece == pieces - 1 else 0.0
-        result += _piece(lambda x, xc: f(x, xc, *rest), low, high, relative, absolute, levels)
+        result += _piece(
+            _term(f, low, high, rest), _term(f, *detached((low, high)), fixed), controls
+        )
         piece += 1
     return result
 
