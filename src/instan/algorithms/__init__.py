@@ -1,0 +1,1 @@
+"""The algorithms other than NUTS as users call them, and what they return."""

@@ -1,0 +1,83 @@
+"""How a search for a mode ended, in the program's own terms."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from instan.display.findings import _name as name
+from instan.display.verdict import Finding
+from instan.inference.approximate.mode import Mode, Outcome
+
+if TYPE_CHECKING:
+    from instan.posterior import Posterior
+
+Array = np.ndarray
+
+_MOST_DIRECTIONS = 100
+
+
+def describe(posterior: Posterior, mode: Mode) -> list[Finding]:
+    """A serious finding means that no mode was found."""
+    match mode.outcome:
+        case Outcome.PEAK:
+            return []
+        case Outcome.SHARP:
+            text = (
+                "The density has a kink here, as abs or double_exponential makes, so the mode is"
+                " found only roughly."
+            )
+            return [Finding("sharp", text)]
+        case Outcome.UNFINISHED:
+            text = (
+                f"No mode was found: the density was still rising after {mode.iterations:,}"
+                " iterations. Raise iter, give inits, or check that the priors are proper."
+            )
+            return [Finding("unfinished", text, True)]
+        case Outcome.WALL:
+            cause = f" {mode.failure}" if mode.failure else ""
+            text = (
+                f"No mode was found: the density rises up to points that the program rejects."
+                f"{cause} Declare each parameter with the bounds that the model needs."
+            )
+            return [Finding("wall", text, True)]
+    settling, escaping = (
+        name(posterior.layout, each) if each.size else "" for each in _moved(posterior, mode)
+    )
+    if mode.outcome is Outcome.RIDGE:
+        names = name(posterior.layout, np.concatenate(_moved(posterior, mode)))
+        text = (
+            f"The mode is not unique: other values of {names} are just as high. Drop a term, or"
+            " add proper priors."
+        )
+        return [Finding("unidentified", text)]
+    if escaping:
+        text = (
+            f"There is no mode: the density never falls, however far out the search takes"
+            f" {escaping}, as when a prior is missing or a predictor separates the outcomes."
+            " Add proper priors."
+        )
+        return [Finding("improper", text, True)]
+    if mode.outcome is Outcome.RISING:
+        text = (
+            f"There is no mode: the density grows without limit towards the bound of {settling},"
+            " as it does when a scale can shrink to nothing. Use sample, write the model in"
+            " non-centred form, or add a prior that vanishes at the bound."
+        )
+        return [Finding("unbounded", text, True)]
+    return [Finding("boundary", f"The mode lies on the bound of {settling}.")]
+
+
+def _moved(posterior: Posterior, mode: Mode) -> tuple[Array, Array]:
+    """The parameter columns that the mode's directions press against a bound, and the others."""
+    ways = mode.directions[:_MOST_DIRECTIONS]
+    sizes = np.abs(ways)
+    ways = np.where(sizes > 1e-4 * sizes.max(axis=1, keepdims=True), ways, 0)
+    ways /= sizes.max(axis=1, keepdims=True)
+    # Far out, a bounded parameter has overflowed or a step is lost to rounding.
+    near = np.clip(mode.q, -1, 1)
+    start, *along = (posterior.parameters_at(near + length * ways) for length in (0, 10, 20))
+    first, second = np.abs(along[0] - start), np.abs(along[1] - along[0])
+    escaping = (second > 0.5 * first).any(axis=0)
+    return np.flatnonzero((first > 0).any(axis=0) & ~escaping), np.flatnonzero(escaping)

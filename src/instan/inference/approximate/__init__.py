@@ -1,0 +1,1 @@
+"""Modes, and Gaussians that stand in for a posterior."""

@@ -1,0 +1,205 @@
+"""The highest point of a density, or the reason why there is none.
+
+L-BFGS does the climbing. Where a Hessian is affordable it rescales each further climb, and
+Newton's method takes the last digits, which the rounded log density cannot tell apart.
+"""
+
+import dataclasses
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from instan.backend import native
+from instan.inference.approximate.curvature import Curvature, curvature
+from instan.inference.approximate.gaussian import Gaussian
+from instan.inference.chain import Chain, Q, evaluate
+from instan.inference.density import UNBOUNDED
+from instan.inference.lbfgs import Memory, climb
+from instan.inference.team import Team
+from instan.ir.subset import Array, routine
+
+HISTORY = 10
+_MOST_COORDINATES = 300  # for a Hessian
+_MOST_NANOSECONDS = 1e8  # for one gradient along each coordinate
+_ROUNDS = 30
+_FAR = 8.0  # a bounded coordinate beyond this is pressed against its bound, or vast
+_MOST_FAR = 100
+_CLOSE = 1e-6  # twice the rise left at a point that counts as stationary
+
+
+class Outcome(enum.Enum):
+    PEAK = enum.auto()
+    SHARP = enum.auto()  # nothing near is higher, but the gradient jumps
+    RIDGE = enum.auto()  # as high, both ways along a direction
+    PLATEAU = enum.auto()  # as high or higher, one way along a direction
+    RISING = enum.auto()  # still climbing when the numbers gave out
+    WALL = enum.auto()  # uphill lie points that the program rejects
+    UNFINISHED = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """Where a search ended. The rows of `directions` are those that `outcome` speaks of."""
+
+    q: Array
+    log_density: float
+    iterations: int
+    outcome: Outcome
+    directions: Array
+    curvature: Curvature | None = None
+    failure: Any = None  # the check that makes a wall
+
+
+@routine()
+def _ascend(chain: Chain, memory: Memory, limit: int, tolerance: float) -> int:
+    """Climb until several steps in a row promise next to nothing. Returns the steps tried."""
+    chain.value = evaluate(chain, chain.points[chain.here])
+    count, calm = 0, 0
+    while count < limit and calm < 5:
+        count += 1
+        if not climb(chain, memory):
+            break
+        calm = calm + 1 if memory.promise < tolerance else 0
+    return count
+
+
+def affords_hessian(team: Team) -> bool:
+    d = team.dimension
+    return d <= _MOST_COORDINATES and d * team.density.gradient_cost < _MOST_NANOSECONDS
+
+
+class _Search:
+    def __init__(self, team: Team, q: Array, history: int, tolerance: float) -> None:
+        self.team, self.history, self.tolerance = team, history, tolerance
+        self.unit, self.bounded = team.metric, team.density.bounds != UNBOUNDED
+        self.iterations = 0
+        self.curvature: Curvature | None = None
+        self.move(q)
+        self.shape = Gaussian.diagonal(q, np.ones(len(q)))
+
+    def move(self, q: Array) -> None:
+        (value,), (self.gradient,) = self.team.evaluate(q[None])
+        self.q, self.value = q, float(value)
+
+    @property
+    def noise(self) -> float:
+        """A change in the log density that rounding might make."""
+        return 1e-12 * (1 + abs(self.value))
+
+    def run(self, limit: int) -> Mode:
+        start, finished = self.q, False
+        for _ in range(_ROUNDS):
+            before = self.value
+            promise = self.ascend(limit - self.iterations)
+            if self.curvature is not None:
+                promise = self.polish()
+            directions = self.directions(start)
+            heights = self.probe(directions, promise)
+            moving = self.value - before > max(_CLOSE, self.noise) and not promise < self.tolerance
+            finished = heights is not None and not moving
+            if finished or self.iterations >= limit:
+                break
+        finished &= self.iterations < limit or promise < self.tolerance
+        outcome, along = self.judge(directions, heights if finished else None, promise)
+        failure = self.team.workspaces[0].failure() if outcome is Outcome.WALL else None
+        return Mode(self.q, self.value, self.iterations, outcome, along, self.curvature, failure)
+
+    def ascend(self, limit: int) -> float:
+        """Climb in the coordinates of `shape`, and renew it. Returns twice the rise left."""
+        team, chain, d = self.team, self.team.chains[0], self.team.dimension
+        memory = Memory.empty(len(team.space.centre), self.history)
+        if second_order := affords_hessian(team):
+            limit = min(limit, 100 + 10 * d)
+        team.install(None, dataclasses.replace(self.shape, centre=self.q))
+        team.place(np.zeros((len(team.chains), d)))
+        tolerance = self.tolerance * (1.0 if second_order else 0.01)
+        self.iterations += native(_ascend)(team.workspaces[0], chain, memory, limit, tolerance)
+        team.check()
+        team.install(None, self.unit)
+        self.move(team.positions(Q)[0])
+        self.curvature = curvature(team, self.q) if second_order else None
+        if self.curvature is not None:
+            self.shape = self.curvature.gaussian
+        elif not self.shape.rank:
+            self.shape = Gaussian.diagonal(self.q, self.shape.scale * np.sqrt(memory.diagonal[:d]))
+        return memory.promise
+
+    def polish(self) -> float:
+        """Take Newton steps while they shrink the gradient. Returns twice the rise left."""
+        promise = np.inf
+        kept = self.q, self.value, self.gradient
+        for _ in range(4):
+            step = self.shape.newton_step(self.gradient)
+            left = float(step @ self.gradient)
+            if not (left < promise and self.value >= kept[1] - self.noise):
+                break
+            promise, kept = left, (self.q, self.value, self.gradient)
+            self.move(self.q + step)
+        self.q, self.value, self.gradient = kept
+        return promise
+
+    @property
+    def far(self) -> Array:
+        return np.flatnonzero(np.abs(self.q) > np.where(self.bounded, _FAR, 1e12))
+
+    def directions(self, start: Array) -> Array:
+        """Steps over which the log density should fall clearly, if this is a peak."""
+        far = self.far[:_MOST_FAR]
+        outward = np.zeros((len(far), len(self.q)))
+        outward[np.arange(len(far)), far] = self.q[far]
+        if self.curvature is None:
+            way = self.q - start
+            return np.vstack([outward, way]) if np.abs(way).max() > 1 else outward
+        axes = self.shape.axes
+        # A longer step would overflow a transform.
+        reach = np.abs(axes[:, self.bounded]).max(axis=1, initial=_FAR, keepdims=True)
+        return np.vstack([outward, axes * (_FAR / reach)])
+
+    def probe(self, directions: Array, promise: float) -> Array | None:
+        """The change in log density each way along each direction; None after a move uphill.
+
+        This gets a search off a saddle, and off the plateau beside a bound that it overshot.
+        """
+        if not promise < _CLOSE and self.curvature is not None:
+            # At a kink the gradient misleads, and the coordinates are the likeliest ways on.
+            directions = np.vstack([directions, np.diag(self.shape.scale)])
+        lengths = np.array([1.0, 0.75, 0.1, 0.003])
+        steps = np.multiply.outer(np.outer(lengths, [1, -1]), directions)
+        points = self.q + steps.reshape(-1, len(self.q))
+        rises = np.nan_to_num(self.team.evaluate(points)[0] - self.value, False, -np.inf, -np.inf)
+        if rises.max(initial=0) > max(self.tolerance, self.noise):
+            self.move(points[rises.argmax()])
+            return None
+        return rises.reshape(steps.shape[:3])[0]
+
+    def judge(
+        self, directions: Array, heights: Array | None, promise: float
+    ) -> tuple[Outcome, Array]:
+        if heights is None or not promise < max(_CLOSE, 1e3 * self.noise):
+            if len(self.far):
+                return Outcome.RISING, directions[: len(self.far[:_MOST_FAR])]
+            uphill = self.gradient * np.maximum(np.abs(self.q), 1e-3)
+            near = self.q + 1e-5 * uphill / np.abs(self.gradient).max()
+            if not np.isfinite(self.team.evaluate(near[None])[0][0]):
+                return Outcome.WALL, uphill[None]
+            return Outcome.UNFINISHED if heights is None else Outcome.SHARP, directions[:0]
+        forward, backward = heights[:, : len(directions)] > -max(_CLOSE, 1e3 * self.noise)
+        if (forward != backward).any():
+            signs = np.where(forward, 1, -1)[:, None]
+            return Outcome.PLATEAU, (signs * directions)[forward != backward]
+        flat = forward.copy()
+        if (found := self.curvature) is not None:
+            flat[-len(self.q) :] |= ~found.peaked & (found.values < 1e-4)
+        return (Outcome.RIDGE if flat.any() else Outcome.PEAK), directions[flat]
+
+
+def find_mode(
+    team: Team, q: Array, limit: int, history: int = HISTORY, tolerance: float = 1e-10
+) -> Mode:
+    """Climb from `q`, with the first chain of a team that has the unit metric.
+
+    The search ends when twice the rise that is left falls below `tolerance`.
+    """
+    return _Search(team, q, history, tolerance).run(limit)
