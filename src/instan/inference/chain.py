@@ -47,6 +47,7 @@ class Chain(Record):
     value: float  # its log density in z, up to a constant
     log_density: float  # and in q
     latest: float  # the log density in q at the point last evaluated
+    reached: float  # and in z, after a step
     work: Floats2
     gradients: int
 
@@ -58,12 +59,17 @@ class Chain(Record):
 
     step: float
     jitter: float
+    halvings: int  # the most that one step may undergo
+    reversible: bool  # whether the last step that was halved would be undone by a step back
     deepest: int
+    # All but `tree_share` of the transitions are fixed paths (unless `path_length` is 0).
+    path_length: int
+    path_step: float
+    tree_share: float
     # While `patience` is positive, the step is steered to an acceptance rate of `target`.
     target: float
     patience: float
     surplus: float
-    divergences: int
 
     def uniform(self) -> float:
         self.used += 1

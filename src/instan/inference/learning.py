@@ -52,11 +52,13 @@ def learn(
     squares = centred(u, chains) ** 2
     variance = squares.sum(axis=0) / len(u)
     heavy = np.einsum("ij,ij->j", squares, squares) > _HEAVY_KURTOSIS * len(u) * variance**2
-    wide = plain & (variance > _WIDE)
-    positive = wide & (density.bounds == HALF_LINE)
-    sources = np.flatnonzero(positive | wide & (density.bounds == INTERVAL))
+    half_line = plain & (density.bounds == HALF_LINE)
+    positive = half_line & (variance > _WIDE)
+    # The curve of exp across the posterior, in units of the conditional sd.
+    bent = variance**2 * _variance(pulled, chains) > _WIDE
+    sources = np.flatnonzero(bent & (half_line | plain & (density.bounds == INTERVAL)))
     found: dict[str, Array] = {}
-    if len(sources) or heavy.any():
+    if len(sources) or (heavy | positive).any():
         u, pulled = u.copy(), pulled.copy()
         if 0 < len(sources) <= _MOST_SOURCES:
             found |= _shear(u, pulled, sources, density.bounds, plain, chains)

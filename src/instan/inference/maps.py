@@ -1,6 +1,7 @@
 """The learned maps from the sampler's coordinates u to Stan's q, and their pull-back.
 
-Four stages act in turn on one vector, each on the coordinates chosen for it:
+Five stages act in turn on one vector, each on the coordinates chosen for it:
+- warp: given a few coordinates, the rest have a mean and a Cholesky factor that are polynomials;
 - softplus: a positive parameter is b softplus(u), not exp(u);
 - tail: q = centre + width sinh(u);
 - shear: q = u + B y, where y holds a few bounded parameters on their own scale;
@@ -13,15 +14,20 @@ from collections.abc import Callable
 import numpy as np
 
 from instan.inference.density import Density
-from instan.inference.vectors import BLOCK, add_product, pad, set_product, whole
+from instan.inference.vectors import BLOCK, add_product, aligned, pad, padded, set_product, whole
 from instan.ir.maths import exp, log, log1p_unit
 from instan.ir.records import Record
 from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
 
 MOST_LEVELS = 4
+_RESOLUTION = 1e-13
+MOST_WARPED = 40
+MOST_TERMS = 24
+SATURATION = 8.0  # the warp's polynomials level off at this many sds
 SOFTPLUS, TAIL = 1.0, 2.0
-# Rows of a chain's workspace, each three padded vectors long. BARS begins one for each level.
-SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, DRIVERS, FEW, BARS = range(11)
+# Rows of a chain's workspace, which `new_work` makes. BARS begins one for each level.
+SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, DRIVERS, FEW = range(10)
+GIVEN, GIVEN_RATE, TERMS, FACTOR, SPREAD, SOLVED, BARS = range(10, 17)
 WORK_ROWS = BARS + MOST_LEVELS
 
 
@@ -29,6 +35,15 @@ class Maps(Record):
     """The maps' coefficients. Vectors and matrices are padded."""
 
     dimension: int
+    # The warp moves `warped`, given the coordinates `given`, whose mean and sd are in `standard`.
+    # Term k + 1 is term `terms[k, 0]` times input `terms[k, 1]`. `terms @ warp` holds the means,
+    # the log scales, and then the precision's unit upper triangular factor, row by row.
+    warped: Ints
+    given: Ints
+    standard: Floats2
+    terms: Ints2
+    warp: Floats2
+    warp_back: Floats2
     # `softened` and `stretched` list the starts of the blocks that hold each `kind`.
     kind: Floats
     softened: Ints
@@ -67,7 +82,7 @@ class Maps(Record):
         self.coefficients |= coefficients
         for name, values in coefficients.items():
             setattr(self, name, pad(values) if values.dtype == float else values)
-            if name in ("shear", "coupling"):
+            if name in ("warp", "shear", "coupling"):
                 setattr(self, f"{name}_back", pad(values.T))
         if "kind" in coefficients:
             blocks = self.kind.reshape(-1, BLOCK)
@@ -80,6 +95,7 @@ class Maps(Record):
         kind, level = self.coefficients.get("kind", none), self.coefficients.get("level", none)
         sheared = self.coefficients.get("shear", none[None]).any(axis=0)
         masks = {
+            "warp": np.isin(np.arange(self.dimension), self.coefficients.get("warped", ())),
             "site": level,
             "shear": sheared,
             "softplus": kind == SOFTPLUS,
@@ -91,7 +107,8 @@ class Maps(Record):
 @routine("q", "work")
 def forward(maps: Maps, q: Floats, work: Floats2) -> float:
     """Turn u into q in place, and return the log Jacobian. `backward` reads what is in `work`."""
-    jacobian = _soften(maps, q, work) + _stretch(maps, q, work)
+    jacobian = _warp(maps, q, work) if len(maps.warped) > 0 else 0.0
+    jacobian += _soften(maps, q, work) + _stretch(maps, q, work)
     if len(maps.sources) > 0:
         _shear(maps, q, work)
     if len(maps.spans) > 0:
@@ -110,6 +127,57 @@ def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
             gradient[maps.sources[j]] += work[FEW, j] * work[RATES, j]
     for blocks, kind in ((maps.softened, SOFTPLUS), (maps.stretched, TAIL)):
         _pull_elements(maps, blocks, kind, gradient, work)
+    if len(maps.warped) > 0:
+        _pull_warp(maps, gradient, work)
+
+
+def _row_start(row: int, count: int) -> int:
+    """Where column 0 of a row of the warp's triangle would be."""
+    return 2 * count + row * (2 * count - row - 3) // 2 - 1
+
+
+def _warp(maps: Maps, q: Floats, work: Floats2) -> float:
+    count, terms, factor, solved = len(maps.warped), work[TERMS], work[FACTOR], work[SOLVED]
+    for j in range(len(maps.given)):
+        standard = (q[maps.given[j]] - maps.standard[0, j]) / maps.standard[1, j]
+        damping = 1.0 / sqrt(1.0 + (standard / SATURATION) ** 2)
+        work[GIVEN, j], work[GIVEN_RATE, j] = standard * damping, damping**3 / maps.standard[1, j]
+    terms[0] = 1.0
+    for k in range(len(maps.terms)):
+        terms[k + 1] = terms[maps.terms[k, 0]] * work[GIVEN, maps.terms[k, 1]]
+    set_product(factor, terms, maps.warp)
+    jacobian = 0.0
+    for i in lanes(count):
+        work[SPREAD, i] = exp(factor[count + i])
+        jacobian += factor[count + i]
+    for step in range(count):
+        i = count - 1 - step
+        start, at = _row_start(i, count), maps.warped[i]
+        value = q[at] * work[SPREAD, i]
+        work[SPREAD, count + i] = value
+        for j in range(count - 1, i, -1):
+            value -= factor[start + j] * solved[j]
+        solved[i], q[at] = value, factor[i] + value
+    return jacobian
+
+
+def _pull_warp(maps: Maps, gradient: Floats, work: Floats2) -> None:
+    """The factor's entries give way to their adjoints."""
+    count, factor, solved, bars = len(maps.warped), work[FACTOR], work[SOLVED], work[FEW]
+    for i in range(count):
+        bars[i] = factor[i] = gradient[maps.warped[i]]
+    for i in range(count):
+        start, bar = _row_start(i, count), bars[i]
+        gradient[maps.warped[i]] = bar * work[SPREAD, i]
+        factor[count + i] = bar * work[SPREAD, count + i] + 1.0
+        for j in range(i + 1, count):
+            bars[j] -= factor[start + j] * bar
+            factor[start + j] = -bar * solved[j]
+    set_product(bars, factor, maps.warp_back)
+    for k in range(len(maps.terms) - 1, -1, -1):
+        parent, j = maps.terms[k, 0], maps.terms[k, 1]
+        bars[parent] += bars[k + 1] * work[GIVEN, j]
+        gradient[maps.given[j]] += bars[k + 1] * work[TERMS, parent] * work[GIVEN_RATE, j]
 
 
 def _soften(maps: Maps, q: Floats, work: Floats2) -> float:
@@ -186,7 +254,9 @@ def _place_sites(maps: Maps, q: Floats, work: Floats2) -> float:
             q[i] = mean + u * scale * shrink if chosen else u
             work[INPUT, i] = u if chosen else work[INPUT, i]
             work[SHRINK, i] = shrink if chosen else work[SHRINK, i]
-            jacobian += log(scale * shrink if chosen else 1.0)
+            # Rounding would put q on its location, where the model's density is spuriously high.
+            resolved = scale > _RESOLUTION * abs(sites[i])
+            jacobian += log((scale * shrink if resolved else 0.0) if chosen else 1.0)
     return jacobian
 
 
@@ -216,6 +286,11 @@ def _pull_sites(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
             gradient[maps.drivers[j]] += work[FEW, j]
 
 
+def new_work(dimension: int, spare: int = 0) -> Floats2:
+    warp = dimension * (dimension + 3) // 2 if dimension <= MOST_WARPED else 0
+    return aligned(WORK_ROWS + spare, padded(max(3 * padded(dimension), warp, MOST_TERMS)))
+
+
 def clear(work: Floats2, dimension: int) -> None:
     """Ready a workspace for new maps. A scale or multiplier that the model lacks is 1."""
     work[...] = 0.0
@@ -225,7 +300,7 @@ def clear(work: Floats2, dimension: int) -> None:
 @routine("gradients", "work")
 def pull_rows(maps: Maps, u: Floats2, gradients: Floats2, work: Floats2) -> None:
     """Turn the model's gradient at each row into that of u. `work` has two more rows than usual."""
-    d, width = maps.dimension, work.shape[1] // 3
+    d, width = maps.dimension, whole(maps.dimension + BLOCK - 1)
     q, gradient, usual = work[WORK_ROWS, :width], work[WORK_ROWS + 1, :width], work[:WORK_ROWS]
     for row in range(len(u)):
         for i in lanes(width):

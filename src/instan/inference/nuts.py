@@ -7,7 +7,6 @@ import numpy as np
 
 from instan.backend import native
 from instan.inference.chain import (
-    GRADIENT,
     MOMENTUM,
     Q_GRADIENT,
     Chain,
@@ -16,6 +15,7 @@ from instan.inference.chain import (
     copy_point,
     evaluate,
 )
+from instan.inference.integrator import coefficients, energy_at, stride
 from instan.inference.metric import leapfrog_cost
 from instan.inference.streams import fill_normal, random_bits
 from instan.inference.team import Team
@@ -26,7 +26,6 @@ from instan.ir.subset import (
     Floats,
     Floats2,
     bits,
-    fma,
     halted,
     interrupted,
     lanes,
@@ -41,7 +40,7 @@ _DRAWS = 3
 
 
 def points_needed(deepest: int) -> int:
-    return _DRAWS + 3 * deepest
+    return _DRAWS + 3 * deepest + 1  # the last is a spare
 
 
 def _slot(leaf: int, size: int) -> int:
@@ -53,22 +52,6 @@ def _slot(leaf: int, size: int) -> int:
     edge = (leaf + (leaf & 1)) | size
     power = (bits(float(edge & -edge)) >> 52) - 1023
     return _DRAWS + 3 * power + (2 if leaf == size - 1 else leaf & 1)
-
-
-def leapfrog(chain: Chain, start: Floats2, end: Floats2, step: float) -> tuple[float, float]:
-    """The log density and the energy one step on."""
-    n = whole(start.shape[1])
-    for i in lanes(n):
-        momentum = fma(0.5 * step, start[GRADIENT, i], start[MOMENTUM, i])
-        end[MOMENTUM, i] = momentum
-        end[Z, i] = fma(step, momentum, start[Z, i])
-    value = evaluate(chain, end)
-    kinetic = 0.0
-    for i in lanes(n):
-        momentum = fma(0.5 * step, end[GRADIENT, i], end[MOMENTUM, i])
-        end[MOMENTUM, i] = momentum
-        kinetic += momentum * momentum
-    return value, 0.5 * kinetic - value
 
 
 def _turns(points: Floats3, first: int, last: int, step: float) -> bool:
@@ -91,52 +74,60 @@ def merge_turns(points: Floats3, a: int, b: int, c: int, d: int, step: float) ->
     return a != b and (_turns(points, a, c, step) or _turns(points, b, d, step))
 
 
-def transition(chain: Chain, step: float, deepest: int, stats: Floats) -> float:
-    """Move on from a point that has its momentum. Returns an acceptance rate for tuning.
+def _diverges(energy: float, initial: float) -> bool:
+    return not -inf < energy < initial + DIVERGENCE
 
-    The result is negative, and the chain stays, if the run must end.
+
+def _weight(energy: float, initial: float) -> float:
+    return exp(min(initial - energy, 600.0))
+
+
+def _acceptances(weight: float) -> tuple[float, float]:
+    """Metropolis's rate, and a symmetric one with the same mean and less noise."""
+    return min(weight, 1.0), 2.0 * min(weight, 1.0) / (1.0 + weight)
+
+
+def tree(chain: Chain, step: float, stats: Floats) -> float:
+    """A NUTS transition from a point that has its momentum.
+
+    Returns an acceptance rate for tuning. It is negative, and the chain stays, if the run must end.
     """
     points, origin = chain.points, chain.here
-    kinetic = 0.0
-    for i in lanes(whole(points.shape[2])):
-        kinetic += points[origin, MOMENTUM, i] * points[origin, MOMENTUM, i]
-    initial = 0.5 * kinetic - chain.value
-    drawn, offered = origin, (origin + 1) % _DRAWS
-    drawn_value, drawn_lp, drawn_energy = chain.value, chain.log_density, initial
-    offered_value, offered_lp, offered_energy = 0.0, 0.0, 0.0
-    near, far = origin, origin
+    initial = energy_at(points[origin], chain.value)
+    kick, drift = coefficients(step, False)
+    drawn, drawn_value, drawn_lp, drawn_energy = origin, chain.value, chain.log_density, initial
+    offered, offered_value, offered_lp, offered_energy = (origin + 1) % _DRAWS, 0.0, 0.0, 0.0
+    near, far, energy, far_energy = origin, origin, initial, initial
     weight, accepted, balanced = 1.0, 0.0, 0.0
-    depth, leapfrogs = 0, 0
+    depth, leaves = 0, 0
     growing, divergent = True, False
-    stats[STEP] = step
 
     while growing:
         if chain.chance(1.0, 2.0):
-            near, far, step = far, near, -step
+            near, far, energy, far_energy = far, near, far_energy, energy
+            kick, drift = -kick, -drift
         size, leaf, last, new_weight = 1 << depth, 0, near, 0.0
         while growing and leaf < size:
             slot = _slot(leaf, size)
-            value, energy = leapfrog(chain, points[last], points[slot], step)
-            last = slot
-            leapfrogs += 1
-            divergent = not -inf < energy < initial + DIVERGENCE
+            energy, reversible = stride(chain, last, slot, kick, drift, energy)
+            last, leaves, divergent = slot, leaves + 1, _diverges(energy, initial)
             if interrupted() or (divergent and halted()):
                 return -1.0
-            if divergent:
+            if divergent or not reversible:
                 growing = False
                 break
-            leaf_weight = exp(min(initial - energy, 600.0))
-            accepted += min(leaf_weight, 1.0)
-            balanced += 2.0 * min(leaf_weight, 1.0) / (1.0 + leaf_weight)
+            leaf_weight = _weight(energy, initial)
+            plain, symmetric = _acceptances(leaf_weight)
+            accepted, balanced = accepted + plain, balanced + symmetric
             new_weight += leaf_weight
             if chain.chance(leaf_weight, new_weight):
                 copy_point(points[offered], points[slot])
-                offered_value, offered_lp, offered_energy = value, chain.latest, energy
+                offered_value, offered_lp, offered_energy = chain.reached, chain.latest, energy
             half = 1
             while growing and leaf & half != 0:
                 middle = leaf + 1 - half
                 a, b, c = _slot(middle - half, size), _slot(middle - 1, size), _slot(middle, size)
-                growing = not merge_turns(points, a, b, c, slot, step)
+                growing = not merge_turns(points, a, b, c, slot, drift)
                 half *= 2
             leaf += 1
         if growing:
@@ -145,18 +136,39 @@ def transition(chain: Chain, step: float, deepest: int, stats: Floats) -> float:
                 drawn_value, drawn_lp, drawn_energy = offered_value, offered_lp, offered_energy
             weight += new_weight
             depth += 1
-            growing = depth < deepest and not merge_turns(
-                points, far, near, _slot(0, size), last, step
+            growing = depth < chain.deepest and not merge_turns(
+                points, far, near, _slot(0, size), last, drift
             )
             near = last
 
-    chain.here = drawn
-    chain.value, chain.log_density, stats[ENERGY] = drawn_value, drawn_lp, drawn_energy
-    chain.divergences += 1 if divergent else 0
-    stats[LP], stats[ACCEPT] = chain.log_density, accepted / leapfrogs
-    stats[DEPTH], stats[LEAPFROGS] = float(depth), float(leapfrogs)
-    stats[DIVERGENT] = 1.0 if divergent else 0.0
-    return balanced / leapfrogs
+    chain.here, chain.value, chain.log_density = drawn, drawn_value, drawn_lp
+    stats[ACCEPT], stats[DEPTH], stats[ENERGY] = accepted / leaves, float(depth), drawn_energy
+    stats[STEP], stats[DIVERGENT] = step, 1.0 if divergent else 0.0
+    return balanced / leaves
+
+
+def path(chain: Chain, step: float, stats: Floats) -> float:
+    """Like `tree`, but a fixed number of matched steps, whose end is accepted or refused."""
+    points, origin = chain.points, chain.here
+    initial = energy_at(points[origin], chain.value)
+    kick, drift = coefficients(step, True)
+    last, energy, weight, divergent = origin, initial, 0.0, False
+    for leaf in range(chain.path_length):
+        slot = _DRAWS + (leaf & 1)
+        energy, reversible = stride(chain, last, slot, kick, drift, energy)
+        last, divergent = slot, _diverges(energy, initial)
+        if interrupted() or (divergent and halted()):
+            return -1.0
+        if divergent or not reversible:
+            break
+        weight = _weight(energy, initial) if leaf == chain.path_length - 1 else 0.0
+    stats[ENERGY] = initial
+    if chain.chance(weight, 1.0):
+        copy_point(points[origin], points[last])
+        chain.value, chain.log_density, stats[ENERGY] = chain.reached, chain.latest, energy
+    stats[ACCEPT], balanced = _acceptances(weight)
+    stats[STEP], stats[DEPTH], stats[DIVERGENT] = step, 0.0, 1.0 if divergent else 0.0
+    return balanced
 
 
 def _steer(chain: Chain, acceptance: float) -> None:
@@ -164,7 +176,8 @@ def _steer(chain: Chain, acceptance: float) -> None:
     surplus = (acceptance - chain.target) / (1.0 - chain.target)
     chain.patience += 2.0 if surplus * chain.surplus < 0.0 else 0.0
     chain.surplus = surplus
-    chain.step *= exp(max(0.4 * surplus / chain.patience, -1.0 / sqrt(chain.patience)))
+    change = max(0.4 * surplus / chain.patience, -1.0 / sqrt(chain.patience))
+    chain.step = min(max(chain.step * exp(change), 1e-30), 1e30)
 
 
 @routine("draws", "gradients", "stats")
@@ -195,10 +208,15 @@ def _advance(
             points[chain.here, MOMENTUM, i] = normals[place * d + i]
         place = place + 1 if place + 1 < batch else 0
         chain.stream, chain.used = random_bits(chain.key, 2 * chain.iteration + 1), 0
-        step = chain.step * (1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0))
-        acceptance = transition(chain, step, chain.deepest, stats[row])
+        jitter = 1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0)
+        before = chain.gradients
+        if chain.path_length == 0 or chain.chance(chain.tree_share, 1.0):
+            acceptance = tree(chain, chain.step * jitter, stats[row])
+        else:
+            acceptance = path(chain, chain.path_step * jitter, stats[row])
         if acceptance < 0.0:
             return False
+        stats[row, LP], stats[row, LEAPFROGS] = chain.log_density, float(chain.gradients - before)
         chain.iteration += 1
         if chain.patience > 0.0:
             _steer(chain, acceptance)

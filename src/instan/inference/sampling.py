@@ -16,7 +16,17 @@ from instan.inference.team import Team
 from instan.inference.warmup import Warmup
 from instan.ir.subset import Array
 
-_CHAIN_STATE = ("key", "iteration", "step", "jitter", "deepest")
+_CHAIN_STATE = (
+    "key",
+    "iteration",
+    "step",
+    "jitter",
+    "halvings",
+    "deepest",
+    "path_length",
+    "path_step",
+    "tree_share",
+)
 
 
 def sample(density: Density, settings: Settings, progress: Progress | None = None) -> Run:

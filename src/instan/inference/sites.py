@@ -3,9 +3,8 @@
 import numpy as np
 
 from instan.inference.density import UNBOUNDED
-from instan.inference.maps import MOST_LEVELS, WORK_ROWS, Maps, clear, pull_rows
+from instan.inference.maps import MOST_LEVELS, Maps, clear, new_work, pull_rows
 from instan.inference.team import Team
-from instan.inference.vectors import aligned, padded
 from instan.ir.subset import Array, Floats2, routine
 
 _MOST_DRIVERS = 16
@@ -85,7 +84,7 @@ class Hierarchy:
         middle = q[:, drivers].sum(axis=0) / n
         features[:, 1:] = q[:, drivers] - middle
         precision, pulls = np.zeros(d), np.zeros((len(drivers) + 1, d))
-        work = aligned(WORK_ROWS + 2, 3 * padded(d))
+        work = new_work(d, 2)
         u, pulled = q.copy(), gradients
         for level, members in reversed(list(enumerate(self.members))):
             contiguous = members[-1] - members[0] == len(members) - 1

@@ -17,7 +17,9 @@ from instan.ir.maths import log
 from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes, routine, sqrt
 
 TRIES = 100
-_CLIMBS = 200
+CLIMBS = 200
+_ATTEMPTS = 6
+_NEGLIGIBLE = 20.0  # a deficit in log mass, beyond 1 for each dimension to allow for error
 _LARGEST_HESSIAN = 150
 _CENTRE, _SCALE, _NOISE = range(3)
 
@@ -28,11 +30,11 @@ def _usable(chain: Chain, point: Floats2) -> bool:
 
 
 @routine()
-def _scatter(chain: Chain, given: Floats, radius: float, tries: int) -> bool:
-    point, key = chain.points[chain.here], random_bits(chain.key, -1)
-    for attempt in range(tries):
+def _scatter(chain: Chain, given: Floats, radius: float, tries: int, attempt: int) -> bool:
+    point, key = chain.points[chain.here], random_bits(chain.key, -2 - attempt)
+    for count in range(tries):
         for i in range(len(given)):
-            drawn = radius * (2.0 * uniform(key, attempt * len(given) + i) - 1.0)
+            drawn = radius * (2.0 * uniform(key, count * len(given) + i) - 1.0)
             point[Z, i] = given[i] if given[i] == given[i] else drawn
         if _usable(chain, point):
             return True
@@ -47,7 +49,7 @@ def scatter(team: Team, given: Array, radius: float) -> Array:
     tries = [TRIES if radius > 0 and unset else 1 for unset in np.isnan(given).any(axis=1)]
 
     def job(number: int, workspace: Any, chain: Chain) -> bool:
-        return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number]))
+        return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number], 0))
 
     found = team.each(job, team.density.gradient_cost)
     q = team.positions(Q)
@@ -91,7 +93,7 @@ def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> floa
 def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> float:
     """Climb, and move to a draw from the best Gaussian on the way: a funnel has no mode."""
     d, points = chain.space.dimension, chain.points
-    fill_normal(chain.normals, random_bits(chain.key, -2))
+    fill_normal(chain.normals, random_bits(chain.key, -1))
     chain.value = evaluate(chain, points[chain.here])
     for i in range(d):
         found[_CENTRE, i], found[_SCALE, i] = points[chain.here, Z, i], 0.1
@@ -117,21 +119,40 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
     return best
 
 
-def approach(team: Team, kind: str, move: bool = True) -> tuple[Metric, Array]:
-    """Bring chains that have a unit metric near the posterior. Returns a metric, and their u."""
-    code, d, cost = native(_approach), team.dimension, team.density.gradient_cost
-    width = len(team.space.centre)
-    found = aligned(len(team.chains), 3, width)
+def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, Array]:
+    """Bring chains that have a unit metric near the posterior. Returns a metric, and their u.
 
-    def job(number: int, workspace: Any, chain: Chain) -> float:
-        return float(code(workspace, chain, Memory.empty(width), found[number], move * _CLIMBS))
+    A climb can end on a bump that holds no mass to speak of, and that sampling would have
+    stepped over. Such a chain starts afresh within its radius, unless that is 0.
+    """
+    d, cost, width = team.dimension, team.density.gradient_cost, len(team.space.centre)
+    found, evidence = aligned(len(team.chains), 3, width), np.full(len(team.chains), -inf)
+    u, again = team.positions(Z), np.ones(len(team.chains), bool)
 
-    best = int(np.argmax(team.each(job, 50 * cost)))
+    def job(number: int, workspace: Any, chain: Chain) -> None:
+        if not again[number]:
+            return
+        if attempt and not native(_scatter)(
+            workspace, chain, np.full(d, np.nan), radii[number], TRIES, attempt
+        ):
+            return
+        result = aligned(3, width)
+        mass = native(_approach)(workspace, chain, Memory.empty(width), result, climbs)
+        if mass > evidence[number] or not attempt:
+            evidence[number], found[number] = mass, result
+            u[number] = chain.points[chain.here, Z, :d]
+
+    for attempt in range(_ATTEMPTS):  # noqa: B007 - `job` reads it
+        team.each(job, 50 * cost)
+        again = (evidence < evidence.max() - _NEGLIGIBLE - d) & (radii > 0)
+        if not again.any():
+            break
+    best = int(evidence.argmax())
     centre, scale = found[best, _CENTRE, :d], found[best, _SCALE, :d]
     if d <= _LARGEST_HESSIAN:
         shifts = np.diag(0.01 * scale)
         values, gradients = team.evaluate(np.concatenate([centre - shifts, centre + shifts]))
         hessian = (gradients[:d] - gradients[d:]) * (scale / 0.02)
         if np.isfinite(values.sum() + hessian.sum()):
-            return from_hessian(centre, scale, hessian, kind, cost), team.positions(Z)
-    return Metric.diagonal(centre, scale), team.positions(Z)
+            return from_hessian(centre, scale, hessian, kind, cost), u
+    return Metric.diagonal(centre, scale), u

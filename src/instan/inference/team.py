@@ -51,7 +51,7 @@ class Team:
             Chain(
                 space=self.space,
                 points=aligned(points, POINT_ROWS, width),
-                work=aligned(mapping.WORK_ROWS, 3 * width),
+                work=mapping.new_work(self.dimension),
                 normals=aligned(max(width, _NORMALS)),
                 key=random_bits(key, number),
             )

@@ -1,15 +1,18 @@
 """Warm-up: chains run in windows, and between windows their pooled points refit what they share."""
 
+import itertools
 import math
+import os
 
 import numpy as np
 
 from instan.errors import SamplingError
 from instan.inference import start
 from instan.inference.blas import one_thread
-from instan.inference.learning import centred, learn
-from instan.inference.metric import Metric, from_points, most_rank
-from instan.inference.nuts import Stretch, advance
+from instan.inference.coordinates import learned, whitened
+from instan.inference.learning import centred
+from instan.inference.metric import Metric, most_rank, squares
+from instan.inference.nuts import DIVERGENT, Stretch, advance
 from instan.inference.run import Adaptation
 from instan.inference.settings import Settings
 from instan.inference.sites import Hierarchy
@@ -19,7 +22,10 @@ from instan.ir.subset import Array
 TARGET = 0.8
 _CAUTIOUS_TARGETS = (0.9, 0.95, 0.99)
 _JITTER = 0.1
-_WINDOWS = (12, 23, 40)
+_FIRST_WINDOW = 12
+_LEAST = 75
+_FEWEST_POINTS = 10
+_HALVINGS = 4
 _LAST_WINDOW = 25
 _LONGEST = 1000
 _EARLY_DEPTH = 6
@@ -39,8 +45,9 @@ class Warmup:
         self.recent: list[Stretch] = []  # the last two windows, thinned
         self.guess = max(team.dimension, 1) ** -0.25  # the step that the metric suggests
         self.pooled_step = self.guess
+        self.ideal_step = 1.4 * self.guess
         self.scales: Array | None = None
-        self.settled = False
+        self.steady = False
 
     def run(self) -> Adaptation:
         with one_thread(self.team.dimension):
@@ -65,8 +72,10 @@ class Warmup:
                 maps, u = hierarchy.non_centred(u)
                 team.move_to(maps, metric, u)
         if team.dimension > 0:
-            stay = settings.iter_warmup == 0 and not np.isnan(given).any()
-            found, u = start.approach(team, self.kind, move=not stay)
+            unset = np.isnan(given)
+            climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
+            radii = settings.init_radius * unset.all(axis=1)
+            found, u = start.approach(team, self.kind, climbs, radii)
             metric = found if self.fits else metric
         if self.kind == "given":
             metric = _given_metric(np.asarray(settings.metric, float), team.dimension)
@@ -86,19 +95,35 @@ class Warmup:
             self._window(total - self.done)
 
     def _run_until_settled(self) -> None:
-        least = sum(_WINDOWS) * max(1, math.log(self.team.dimension + 1, 10) - 0.5)
-        windows = list(_WINDOWS) if self.fits else []
-        while windows:
-            count = windows.pop(0)
-            self.team.phase = ("warm-up", 0, self.done + count + sum(windows) + _LAST_WINDOW)
-            self._window(count, early=bool(windows))
+        if not self.fits:
+            self._window(_LEAST + _LAST_WINDOW)
+            return
+        least = int(
+            _LEAST * max(1, math.log10(self.team.dimension) - 0.5) ** float(os.environ.get("LP", 1))
+        )
+        self.team.phase = ("warm-up", 0, least + _LAST_WINDOW)
+        self._window(_FIRST_WINDOW, early=True)
+        # A refit can cost more than a window, so a start that serves well is kept for a while.
+        while self.done < least:
+            smooth = self.pooled_step > 0.7 * self.ideal_step and self.team.maps is None
+            if not smooth:
+                self._refit()
+            count = least - self.done
+            if not smooth and 4 * self.done < least:
+                count = 2 * self.done
+            self._window(count, early=self.done + count < _LEAST)
+        count = _LAST_WINDOW
+        for failures in itertools.count():
             self._refit()
-            more = self.done // 2
-            if not windows and (self.done < least or not self.settled):
-                windows = [more] if self.done + more < _LONGEST else []
-        count = _LAST_WINDOW if self.fits else 4 * _LAST_WINDOW
-        self.team.phase = ("warm-up", 0, self.done + count)
-        self._window(count)
+            self._window(count)
+            count = self.done // 2
+            if self._settled() or self.done + count > _LONGEST:
+                break
+
+    def _settled(self) -> bool:
+        draws, _, stats = self.recent[-1]
+        self.correlation = _slowest_correlation(draws)
+        return self.correlation < 0.8 and stats[:, :, DIVERGENT].mean() < 0.015 and self.steady
 
     def _set_step(self, step: float, patience: float = 1.0) -> None:
         fixed = self.settings.step_size
@@ -135,28 +160,23 @@ class Warmup:
         return q.reshape(-1, q.shape[2]), g.reshape(-1, q.shape[2])
 
     def _refit(self) -> None:
-        team, chains = self.team, len(self.team.chains)
+        team = self.team
         q, gradients = self._points()
+        if len(q) < _FEWEST_POINTS or (team.maps is None and most_rank(len(q)) < team.metric.rank):
+            return
+        before = team.maps, team.metric
         with one_thread(team.dimension):
-            maps, u, pulled = None, q, gradients
-            if self.learns and len(q) >= 20:
-                maps, u, pulled = learn(team.density, self.hierarchy, q, gradients, chains)
-            elif team.maps is not None:
+            if self.learns:
+                found = learned(team, self.kind, self.hierarchy, q, gradients)
+            else:
+                found = whitened(team, self.kind, None, q, gradients)
+            if found is None or not math.isfinite(found.difficulty):
+                team.install(*before)
                 return
-            if maps is None and team.maps is None and most_rank(len(q)) < team.metric.rank:
-                return
-            x, g = centred(u, chains), centred(pulled, chains)
-            last = u[len(u) // chains - 1 :: len(u) // chains]
-            metric = from_points(last[0], x, g, self.kind, team.density.gradient_cost)
-            if metric is None:
-                return
-            team.move_to(maps, metric, last)
-            whitened = metric.whiten_gradient(g)
-        curvatures = np.einsum("ij,ij->j", whitened, whitened) / (len(g) - chains)
-        guess = 1.3 * float(curvatures @ curvatures) ** -0.25
-        self.settled = abs(math.log(guess / self.guess)) < 0.2 and self.pooled_step > 0.5 * guess
-        self._set_step(guess, 3.0 if self.settled else 1.0)
-        self.guess = guess
+            team.move_to(found.maps, found.metric, found.positions)
+        guess = 1.3 / found.stiffness
+        self.coordinates, self.steady = found, guess < 1.5 * self.pooled_step
+        self._set_step(guess, 3.0 if self.steady else 1.0)
 
     def _freeze(self) -> None:
         for chain in self.team.chains:
@@ -164,6 +184,7 @@ class Warmup:
             chain.step = chain.step if chain.step < self.pooled_step / 2.5 else self.pooled_step
             chain.step = self.settings.step_size or chain.step
             chain.patience, chain.deepest = 0.0, self.settings.max_treedepth
+            chain.halvings = _HALVINGS if self.learns else 0
 
     def _choices(self) -> Adaptation:
         team = self.team
@@ -194,3 +215,11 @@ def _given_metric(covariance: Array, dimension: int) -> Metric:
         if (metric.stretch > 0).all() and np.allclose(covariance, covariance.T, 1e-6, 0):
             return metric
     raise SamplingError("The metric must be positive variances or a positive definite matrix.")
+
+
+def _slowest_correlation(draws: Array) -> float:
+    """The largest correlation between successive draws of a coordinate, over all chains."""
+    d = draws.shape[2]
+    jumps = (draws[:, 1:] - draws[:, :-1]).reshape(-1, d)
+    spread = squares(centred(draws.reshape(-1, d), 1)) / (draws.size // d)
+    return float(1 - np.min(squares(jumps) / spread) / (2 * len(jumps)))

@@ -1,0 +1,82 @@
+"""Leapfrog steps with a unit mass, refined where the density is too sharp for them."""
+
+from math import inf, nan
+
+from instan.inference.chain import GRADIENT, MOMENTUM, Chain, Z, evaluate
+from instan.inference.vectors import whole
+from instan.ir.subset import Floats2, fma, halted, interrupted, lanes, routine, sqrt
+
+# A step that changes the energy by more than this is cut into smaller ones, where that is allowed.
+TOLERANCE = 4.0
+
+
+def energy_at(point: Floats2, value: float) -> float:
+    kinetic = 0.0
+    for i in lanes(whole(point.shape[1])):
+        kinetic += point[MOMENTUM, i] * point[MOMENTUM, i]
+    return 0.5 * kinetic - value
+
+
+def coefficients(step: float, matched: bool) -> tuple[float, float]:
+    """The half kick and the drift. If matched, they are exact for a standard normal."""
+    squeeze = sqrt(1.0 - 0.25 * step * step) if matched else 1.0
+    return 0.5 * step / squeeze, step * squeeze
+
+
+def leapfrog(chain: Chain, start: int, end: int, kick: float, drift: float) -> float:
+    """Step from one point to another, and return the energy there."""
+    before, after = chain.points[start], chain.points[end]
+    n = whole(before.shape[1])
+    for i in lanes(n):
+        momentum = fma(kick, before[GRADIENT, i], before[MOMENTUM, i])
+        after[MOMENTUM, i] = momentum
+        after[Z, i] = fma(drift, momentum, before[Z, i])
+    chain.reached = evaluate(chain, after)
+    kinetic = 0.0
+    for i in lanes(n):
+        momentum = fma(kick, after[GRADIENT, i], after[MOMENTUM, i])
+        after[MOMENTUM, i] = momentum
+        kinetic += momentum * momentum
+    return 0.5 * kinetic - chain.reached
+
+
+def stride(
+    chain: Chain, start: int, end: int, kick: float, drift: float, before: float
+) -> tuple[float, bool]:
+    """One step from a point whose energy is `before`: the new energy, and whether it reverses."""
+    energy, reversible = leapfrog(chain, start, end, kick, drift), True
+    if not abs(energy - before) <= TOLERANCE and chain.halvings > 0 and not halted():
+        energy = _refine(chain, start, end, kick, drift, before)
+        reversible = chain.reversible
+    return energy, reversible
+
+
+@routine()
+def _subdivided(chain: Chain, start: int, end: int, kick: float, drift: float, count: int) -> float:
+    energy = nan
+    for done in range(count):
+        energy = leapfrog(chain, start if done == 0 else end, end, kick / count, drift / count)
+        if not abs(energy) < inf or interrupted():
+            break
+    return energy
+
+
+@routine()
+def _refine(chain: Chain, start: int, end: int, kick: float, drift: float, before: float) -> float:
+    """Halve the step until it is within tolerance, as in WALNUTS (Bou-Rabee and others, 2025).
+
+    The step back has to come to the same choice: no coarser one may be within tolerance.
+    """
+    energy, count = nan, 1
+    while not abs(energy - before) <= TOLERANCE and count < 1 << chain.halvings and not halted():
+        count *= 2
+        energy = _subdivided(chain, start, end, kick, drift, count)
+    reached, latest = chain.reached, chain.latest
+    chain.reversible = True
+    while count > 1 and chain.reversible and abs(energy) < inf:
+        count //= 2
+        back = _subdivided(chain, end, len(chain.points) - 1, -kick, -drift, count)
+        chain.reversible = not abs(back - energy) <= TOLERANCE
+        energy = nan if halted() else energy
+    chain.reached, chain.latest = reached, latest
+    return energy
