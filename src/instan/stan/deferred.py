@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from instan.stan.diagnostics import Report
 from instan.stan.source import Span
+from instan.stan.syntax.words import COMPLEX_TYPES
 
 
 class Feature(NamedTuple):
@@ -15,7 +16,7 @@ class Feature(NamedTuple):
 COMPLEX = Feature(
     "complex numbers",
     (
-        *("complex", "complex_vector", "complex_row_vector", "complex_matrix"),
+        *sorted(COMPLEX_TYPES),
         *("to_complex", "get_real", "get_imag", "arg", "norm", "conj", "proj", "polar"),
         *("fft", "fft2", "inv_fft", "inv_fft2", "eigenvalues", "eigenvectors", "eigendecompose"),
         *("complex_schur_decompose", "complex_schur_decompose_t", "complex_schur_decompose_u"),

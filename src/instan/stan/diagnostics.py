@@ -10,7 +10,8 @@ from instan.errors import ProgramError
 from instan.stan import limits
 from instan.stan.source import Span
 
-_WIDTH = 100
+_WIDTH = 100  # of an excerpt
+_LONGEST = 2_000  # of a message, which may spell out a huge type
 
 
 class Diagnostic(NamedTuple):
@@ -79,13 +80,15 @@ class Report:
     """The messages of one run.
 
     `excused` holds the names in text that could not be parsed. That text may have declared, set or
-    read them, so nothing more is said about them.
+    read them, so nothing more is said about them. `muted` holds the codes of the messages that
+    an earlier error has made unreliable.
     """
 
     def __init__(self) -> None:
         self.diagnostics: list[Diagnostic] = []
         self.errors = 0
         self.excused: set[str] = set()
+        self.muted: set[str] = set()
         self._said: set[object] = set()
 
     def error(self, code: str, span: Span, message: str, fix: str = "") -> None:
@@ -132,10 +135,10 @@ class Report:
         self, severity: str, code: str, span: Span, message: str, fix: str, sure: bool = True
     ) -> bool:
         source = span.source
-        if not self.first(severity, code, source.path, span.start):
+        if code in self.muted or not self.first(severity, code, source.path, span.start):
             return False
         start, end = source.locate(span.start), source.locate(max(span.start, span.end))
-        excerpt = source.line(start[0])
+        excerpt, message, fix = source.line(start[0]), message[:_LONGEST], fix[:_LONGEST]
         self.diagnostics.append(
             Diagnostic(severity, code, message, fix, source.path, *start, *end, excerpt, sure)
         )
@@ -166,5 +169,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     import difflib  # only a program with faults pays for it
 
     folded = {name.lower(): name for name in known}
-    near = difflib.get_close_matches(word.lower()[:60], folded, n=1, cutoff=0.72)
+    near = difflib.get_close_matches(
+        word.lower()[:60], folded, n=1, cutoff=0.65 if len(word) < 3 else 0.72
+    )
     return folded[near[0]] if near else None

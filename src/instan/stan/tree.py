@@ -35,8 +35,7 @@ BLOCKS = (
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def node(cls: C) -> C:
     """A dataclass with no method but `__init__`, since each one costs time at import."""
-    cls = dataclass(eq=False, repr=False)(cls)
-    cls.__match_args__ = cls.__match_args__[1:]  # type: ignore[attr-defined]
+    dataclass(eq=False, repr=False)(cls)
     return cls
 
 
@@ -44,7 +43,7 @@ def node(cls: C) -> C:
 class Node:
     """`span.line`, `span.column` and `span.text` say where and how it was written."""
 
-    span: Span
+    span: Span = field(kw_only=True)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}{self.span}"

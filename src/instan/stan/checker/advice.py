@@ -51,7 +51,7 @@ def conversion(value: tree.Expression, wanted: Type) -> str:
         )
     if given.base == "function":
         return f"To call it, write `{text}(...)`."
-    if given.base == "real" and wanted == INT.array(given.dims):
+    if not given.discrete and wanted == INT.array(given.rank):
         if isinstance(value, tree.Variable):
             return f"Declare `{text}` as {described(wanted)}, if it holds whole numbers."
         return "Stan never turns a real into an int by itself; `to_int` does, for data."
@@ -107,6 +107,8 @@ def arguments(
         takes = listed([*map(str, counts[:-1]), counted(counts[-1], "argument")], "or")
         least = "at least " * any(o.signature.variadic for o in overloads)
         return call, f"`{name}` takes {least}{takes}, not {len(given) - hidden}.", forms
+    if name in ("min", "max") and len(given) == 2:
+        return call, f"`{name}` of two arguments is for ints.", f"For reals use `f{name}`."
     misfits = min((signatures.misfits(o, given) for o in sized), key=len)
     if len(misfits) != 1 and len(sized) > 1 or not misfits:
         passed = ", ".join(str(argument.type) for argument in call.arguments)
@@ -125,7 +127,8 @@ def arguments(
     what = f"Argument {position + 1 - hidden}" if position >= hidden else "The variate"
     family = overloads[0].callee
     if isinstance(family, Distribution) and position >= hidden:
-        what += f" ({list(family.arguments)[position + (call.name.endswith('_rng'))]})"
+        role = list(family.arguments)[position + call.name.endswith("_rng")]
+        what += f" ({role.rstrip('_')})"
     wanted = parameter.options
     if len(sized) > 1:
         return value, f"{what} of `{name}` cannot be {described(value.type)}.", forms
@@ -143,7 +146,7 @@ def _takes_count(signature: signatures.Signature, count: int) -> bool:
 def _forms(name: str, overloads: Sequence[Overload], hidden: int) -> str:
     callee, method = overloads[0].callee, overloads[0].method
     if isinstance(callee, Distribution):
-        variate, *rest = callee.arguments
+        variate, *rest = (argument.rstrip("_") for argument in callee.arguments)
         inside = ", ".join(rest)
         if hidden:
             return f"The form is `{variate} ~ {name}({inside})`."

@@ -26,12 +26,12 @@ _PLACES = {
     "lupdf": (("model",), DENSITIES, "Use the `_lpdf` or `_lpmf` form."),
 }
 _PLACES["lupmf"] = _PLACES["lupdf"]
+_CONFINED = ("_rng", "_lp", "_jacobian", "_lupdf", "_lupmf")
 _RENAMED = {
     "multiply_log": "lmultiply",
     "binomial_coefficient_log": "lchoose",
     "cov_exp_quad": "gp_exp_quad_cov",
     "fabs": "abs",
-    "integrate_ode": "integrate_ode_rk45",
 }
 _OLD_SUFFIXES = {"_cdf_log": ("_lcdf",), "_ccdf_log": ("_lccdf",), "_log": DENSITIES}
 # The functions that an operator calls if its own does not take the operands.
@@ -70,9 +70,8 @@ class CallChecker(ExpressionChecker):
             self._unknown_function(node)
             return node
         self._check_bar(node)
-        if (suffix := node.name.rpartition("_")[2]) in _PLACES and suffix != "increment":
-            if "_" in node.name:
-                self.permit(node, node.name, suffix)
+        if node.name.endswith(_CONFINED):
+            self.permit(node, node.name, node.name.rpartition("_")[2])
         node.drops_constants = name != node.name
         self.resolve(node, name)
         if node.type == VOID and not as_statement:
@@ -82,8 +81,7 @@ class CallChecker(ExpressionChecker):
         return node
 
     def operation(self, name: str, operator: str, *operands: tree.Expression) -> tree.Expression:
-        """An operator that was not written, on checked operands."""
-        return self.operate(tree.Call(operands[0].span, name, list(operands), operator))
+        return self.operate(tree.Call(name, list(operands), operator, span=operands[0].span))
 
     def operate(self, node: tree.Call) -> tree.Expression:
         if node.operator == "!":
@@ -121,10 +119,10 @@ class CallChecker(ExpressionChecker):
         name, arguments = node.name, node.arguments
         if name == "get_lp" and not arguments:
             self.report.old(node.span, "`get_lp()`", "target()")
-            return self.expression(tree.Target(node.span))
+            return self.expression(tree.Target(span=node.span))
         if name == "if_else" and len(arguments) == 3:
             self.report.old(node.span, "`if_else`", "test ? a : b")
-            return _real(self.expression(tree.Conditional(node.span, *arguments)))
+            return _real(self.expression(tree.Conditional(*arguments, span=node.span)))
         if name in _RENAMED and self.exists(_RENAMED[name]):
             self.report.old(node.span, f"`{name}`", _RENAMED[name])
             node.name = _RENAMED[name]
@@ -150,8 +148,8 @@ class CallChecker(ExpressionChecker):
             message = f"`{name}` is a variable, not a function."
             fix = f"Index it as `{name}[...]`, or multiply with `{name} * (...)`."
         elif density := self._density(name):
-            message = f"`{name}` is a distribution, which may stand only after `~`."
-            fix = f"Its log density is `{density}(y | ...)`, and `{name}_rng(...)` draws from it."
+            message = f"`{name}` is a distribution, not a function."
+            fix = f"Write `y ~ {name}(...)`, `{density}(y | ...)` or `{name}_rng(...)`."
         elif suffix in signatures.METHODS and (density := self._density(family)):
             message = f"The distribution `{family}` has no `_{suffix}`."
             if name.endswith(DENSITIES):
@@ -206,7 +204,7 @@ class CallChecker(ExpressionChecker):
 
     def resolve(self, node: tree.Call, name: str, hidden: int = 0) -> None:
         """Choose among a name's overloads for checked arguments, or say why none fits."""
-        if any([argument.type == UNKNOWN for argument in node.arguments]):
+        if any(argument.type == UNKNOWN for argument in node.arguments):
             return
         choices = [self._passable(argument) for argument in node.arguments]
         tried = list(itertools.islice(itertools.product(*choices), limits.FUNCTIONS))
@@ -252,7 +250,7 @@ class CallChecker(ExpressionChecker):
         elif name != passed.name:
             self.permit(passed, passed.name, "lupdf")
         self._uses(definition)
-        return typed(tree.FunctionName(passed.span, definition, name != passed.name), FUNCTION)
+        return typed(tree.FunctionName(definition, name != passed.name, span=passed.span), FUNCTION)
 
     def _uses(self, definition: tree.Definition) -> None:
         if self.function:

@@ -52,7 +52,9 @@ class Context:
             self.report.error("redeclared", declaration.span, message, fix)
             self.report.excused.add(name)
             if earlier.type != declaration.type:  # there is no telling which one is meant below
-                self.variables[name] = tree.Declaration(declaration.span, name, UNKNOWN, "local")
+                self.variables[name] = tree.Declaration(
+                    name, UNKNOWN, "local", span=declaration.span
+                )
             return
         if name.endswith(("_lupdf", "_lupmf")):
             message = "Only a density's name may end in `_lupdf` or `_lupmf`."
@@ -85,8 +87,8 @@ def typed(node: tree.Expression, type: Type, varies: bool = False) -> tree.Expre
 def promoted(value: tree.Expression, wanted: Type) -> tree.Expression:
     if value.type == wanted:
         return value
-    return typed(tree.Promote(value.span, value), wanted, value.varies)
+    return typed(tree.Promote(value, span=value.span), wanted, value.varies)
 
 
 def integer(value: int, at: tree.Node) -> tree.Expression:
-    return typed(tree.Literal(at.span, value), INT)
+    return typed(tree.Literal(value, span=at.span), INT)

@@ -1,5 +1,7 @@
 """The types of expressions other than calls."""
 
+from abc import ABC, abstractmethod
+
 from instan.library.types import (
     FUNCTION,
     INT,
@@ -19,7 +21,7 @@ from instan.stan.diagnostics import brief, counted, quoted
 _INDICES = INT.array()
 
 
-class ExpressionChecker(Context):
+class ExpressionChecker(Context, ABC):
     def expression(self, node: tree.Expression) -> tree.Expression:
         """Type a node, and return it or the one that replaces it. After a fault the type is
         unknown, and nothing that holds such a value is blamed again."""
@@ -47,14 +49,16 @@ class ExpressionChecker(Context):
         self.depth -= 1
         return node
 
-    def call(self, node: tree.Call) -> tree.Expression:
-        raise NotImplementedError
+    @abstractmethod
+    def call(self, node: tree.Call) -> tree.Expression: ...
 
+    @abstractmethod
     def permit(self, node: tree.Node, name: str, kind: str) -> None:
-        raise NotImplementedError
+        """Report `name` unless things of its kind may stand in this block or function."""
 
+    @abstractmethod
     def operation(self, name: str, operator: str, *operands: tree.Expression) -> tree.Expression:
-        raise NotImplementedError
+        """An operator that was not written, on checked operands."""
 
     def expect(self, node: tree.Expression, wanted: Type, what: str) -> tree.Expression:
         return self.convert(self.expression(node), wanted, what)
@@ -73,9 +77,12 @@ class ExpressionChecker(Context):
         if declaration is None:
             if node.name == "lp__":
                 self.report.error("name", node.span, "`lp__` is gone.", "Write `target()`.")
-            elif node.name not in self.report.excused and self.report.first("unknown", node.name):
-                if len(self.unknown) < limits.ERRORS:
-                    self.unknown.append((node, self.block, [*self.variables][-500:]))
+            elif (
+                len(self.unknown) < limits.ERRORS
+                and node.name not in self.report.excused
+                and self.report.first("unknown", node.name)
+            ):
+                self.unknown.append((node, self.block, [*self.variables][-500:]))
             return
         node.declaration = declaration
         fixed = declaration.block in DATA_BLOCKS or declaration.data_only
@@ -83,9 +90,9 @@ class ExpressionChecker(Context):
 
     def argument(self, node: tree.Expression) -> tree.Expression:
         """Like `expression`, but the name of one of the user's functions may stand here."""
-        if isinstance(node, tree.Variable) and node.name not in self.variables:
-            if normalised(node.name) in self.functions:
-                return typed(node, FUNCTION)
+        name = node.name if isinstance(node, tree.Variable) else ""
+        if name not in self.variables and normalised(name) in self.functions:
+            return typed(node, FUNCTION)
         return self.expression(node)
 
     def _index(self, node: tree.Index) -> None:
@@ -113,15 +120,13 @@ class ExpressionChecker(Context):
         if index.type in (INT, _INDICES, UNKNOWN):
             return index
         fix = conversion(index, INT) if index.type.scalar else ""
-        if isinstance(
-            root := index.value if isinstance(index, tree.Index) else index, tree.Variable
-        ):
-            if root.type.rank == 1:
-                fix = f"Declare `{root.name}` as `array[N] int`."
+        root = index.value if isinstance(index, tree.Index) else index
+        if isinstance(root, tree.Variable) and root.type.rank == 1:
+            fix = f"Declare `{root.name}` as `array[N] int`."
         is_ = f"{quoted(index.span)} is {described(index.type)}"
         message = f"An index must be an int, a range or an array of ints, but {is_}."
         self.report.error("index", index.span, message, fix)
-        return tree.Broken(index.span)
+        return tree.Broken(span=index.span)
 
     def conditional(self, node: tree.Conditional) -> None:
         node.test = self.expect(node.test, INT, "The test before `?`")

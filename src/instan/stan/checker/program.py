@@ -25,7 +25,8 @@ class Checker(StatementChecker):
                 self.statements(statements)
         # Only now is it known whether a missing name is declared further down.
         for use, block, scope in self.unknown:
-            self.report.error("unknown-variable", use.span, *self._unknown(use, block, scope))
+            code = "scope" if any(d.name == use.name for d in self.declared) else "unknown-variable"
+            self.report.error(code, use.span, *self._unknown(use, block, scope))
 
     def _functions(self, program: tree.Program) -> None:
         if len(program.functions) > limits.FUNCTIONS:
@@ -111,12 +112,12 @@ class Checker(StatementChecker):
         message = f"`{definition.name}` can reach its end without returning a value."
         if _can_finish(definition.body, True):
             fix = "End every branch with `return` or `reject`."
-            self.report.error("definition", definition.span, message, fix)
+            self.report.error("no-return", definition.span, message, fix)
         # Stan accepts a return inside a `for`, though the loop may not run.
         span = definition.span
-        text = typed(tree.Literal(span, f"{definition.name} ended without a value"), STRING)
+        text = typed(tree.Literal(f"{definition.name} ended without a value", span=span), STRING)
         definition.body = tree.Block(
-            span, [definition.body, tree.Message(span, "fatal_error", [text])]
+            [definition.body, tree.Message("fatal_error", [text], span=span)], span=span
         )
 
     def _unknown(self, use: tree.Variable, block: str, scope: list[str]) -> tuple[str, str]:
@@ -176,7 +177,7 @@ def _leaves_loop(statement: tree.Statement | None, jumps: tuple[str, ...]) -> bo
         case tree.Jump(kind):
             return kind in jumps
         case tree.Block(statements):
-            return any([_leaves_loop(inner, jumps) for inner in statements])
+            return any(_leaves_loop(inner, jumps) for inner in statements)
         case tree.If(_, then, otherwise):
             return _leaves_loop(then, jumps) or _leaves_loop(otherwise, jumps)
     return False
@@ -186,7 +187,8 @@ def _on_cycles(calls: dict[tree.Definition, set[tree.Definition]]) -> list[tree.
     """The functions that can reach themselves."""
     found = []
     for start in calls:
-        reached, stack = set(), [start]
+        reached: set[tree.Definition] = set()
+        stack = [start]
         while stack:
             fresh = calls[stack.pop()] - reached
             reached |= fresh

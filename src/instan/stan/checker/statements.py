@@ -84,9 +84,9 @@ class StatementChecker(CallChecker):
         if not uses:
             return [node]
         # A value that reads its own variable needs that to exist first.
-        target = self.expression(tree.Variable(node.span, node.name))
+        target = self.expression(tree.Variable(node.name, span=node.span))
         node.value, node.reassigned = None, True
-        return [node, tree.Assign(node.span.to(value.span), target, value)]
+        return [node, tree.Assign(target, value, span=node.span.to(value.span))]
 
     def _sized(self, sized: tree.Sized, of: tree.Declaration) -> None:
         for part in sized.parts:
@@ -179,24 +179,28 @@ class StatementChecker(CallChecker):
     def _assign(self, node: tree.Assign) -> None:
         target = node.target = self.expression(self._flattened(node.target))
         paths = tree.paths(target)
-        writable = all([self._writable(path) for path in paths])
+        writable = [self._writable(path) for path in paths]
         if node.operator and isinstance(node.value, tree.Call):
             node.value.arguments = [target, self.expression(node.value.arguments[1])]
             value = self.operate(node.value)
         else:
             value = self.expression(node.value)
-        if writable:
+        if all(writable):
             node.value = self.convert(value, target.type, f"The value of {quoted(target.span)}")
             self._distinct(paths)
 
     def _flattened(self, target: tree.Expression) -> tree.Expression:
         """`x[:, 1]` for the old `x[:][1]`."""
-        while isinstance(target, tree.Index) and isinstance(inner := target.value, tree.Index):
-            if not any(isinstance(index, tree.Range) for index in inner.indices):
-                break
-            today = "x[a:b, i] = ..."
-            self.report.old(target.span, "Assigning to an index of a range", today)
-            target = tree.Index(target.span, inner.value, inner.indices + target.indices)
+        path = tree.paths(target)[0]
+        for k, step in enumerate(path[:-1]):
+            if isinstance(step, tree.Index) and any(type(i) is tree.Range for i in step.indices):
+                brackets = [later for later in path[k:] if isinstance(later, tree.Index)]
+                if len(brackets) < len(path) - k or path[-1] is not target:
+                    break
+                self.report.old(target.span, "Assigning to an index of a range", "x[a:b, i] = ...")
+                return tree.Index(
+                    step.value, [i for b in brackets for i in b.indices], span=target.span
+                )
         return target
 
     def _writable(self, path: list[tree.Expression]) -> bool:
@@ -235,7 +239,7 @@ class StatementChecker(CallChecker):
     def _distinct(self, paths: list[list[tree.Expression]]) -> None:
         """An assignment may not write one place twice, nor write ints that its indices read."""
         keys = [tuple(map(_key, path)) for path in paths]
-        first = {key: path for key, path in reversed(list(zip(keys, paths, strict=True)))}
+        first = dict(zip(keys[::-1], paths[::-1], strict=True))
         names = {key[0] for key in keys}
         for key, path in zip(keys, paths, strict=True):
             if any(first.get(key[: k + 1], path) is not path for k in range(len(key))):
@@ -270,7 +274,7 @@ class StatementChecker(CallChecker):
         given = [argument.type for argument in (at, *rest)]
         for name in (f"{family}_{method}", f"{family}_{_OLD_CDFS[method]}"):
             if signatures.best(self.overloads(name), given):
-                call = tree.Call(truncation.span, name, [at, *rest], conditioned=True)
+                call = tree.Call(name, [at, *rest], conditioned=True, span=truncation.span)
                 self.resolve(call, name)
                 return call
         types = ", ".join(map(str, given))

@@ -18,7 +18,7 @@ _QUOTIENTS = {"divide", "elt_divide"}
 def lint(survey: Survey, report: Report) -> None:
     _jacobians(survey, report)
     _stated_twice(survey, report)
-    for loop in (*survey.all(tree.For), *survey.all(tree.ForEach)):
+    for loop in survey.loops():
         _repeated(loop, report)
 
 
@@ -91,16 +91,17 @@ def _stated_twice(survey: Survey, report: Report) -> None:
 
 def _repeated(loop: tree.For | tree.ForEach, report: Report) -> None:
     body = loop.body.statements if isinstance(loop.body, tree.Block) else [loop.body]
-    for sample in body:
-        if not isinstance(sample, tree.Sample) or _reads(sample, {loop.variable}):
-            continue
-        local = {statement for statement in body if isinstance(statement, tree.Declaration)}
-        sound = sample.density.type.scalar and loop.variable.name not in report.excused
-        if sound and owner(sample.density.arguments[0]) and not _reads(sample, local | written(loop)):
+    name = loop.variable.name
+    samples = [s for s in body if isinstance(s, tree.Sample) and not _reads(s, {loop.variable})]
+    if not samples or name in report.excused:
+        return
+    changing = written(loop) | {s for s in body if isinstance(s, tree.Declaration)}
+    for sample in samples:
+        # A literal variate, as in `1 ~ bernoulli(p)`, is one observation for each pass.
+        if owner(sample.density.arguments[0]) and not _reads(sample, changing):
             report.warn(
                 "repeated-density",
                 sample.span,
-                f"This does not depend on `{loop.variable.name}`, so each pass of the loop counts "
-                "the same density again.",
-                f"Move it out of the loop, or index its variables with `[{loop.variable.name}]`.",
+                f"This does not depend on `{name}`, so each pass counts the same density again.",
+                f"Move it out of the loop, or index its variables with `[{name}]`.",
             )

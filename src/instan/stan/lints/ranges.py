@@ -47,7 +47,9 @@ def lint(survey: Survey, report: Report) -> None:
             arguments = call.arguments[call.method != "rng" :]
             for (name, domain), argument in zip(named, arguments, strict=True):
                 if not domain.rank:
-                    _argument(argument, domain, f"`{name}` of `{distribution.name}`", report)
+                    _argument(
+                        argument, domain, f"`{name.rstrip('_')}` of `{distribution.name}`", report
+                    )
 
 
 def _declared(declaration: tree.Declaration | None) -> Range | None:
@@ -137,14 +139,14 @@ def _fit(variable: tree.Declaration, allowed: Range, needs: str, code: str, repo
     fix = f"Declare it with `<{bounds}>`."
     if variable.sized.constraint == "ordered" and bounds == "lower=0":
         fix = "Declare it as `positive_ordered`."
-    message = f"`{variable.name}` is declared to lie {_words(declared)}, but {needs} "
-    message += f"allows only values {_words(allowed)}. "
-    message += "No value can do." if apart else "The sampler will fail to start, or diverge."
+    has = f"is declared to lie {_words(declared)}" if variable.sized.bounds else "has no bounds"
+    message = f"`{variable.name}` {has}, but {needs} allows only values {_words(allowed)}. "
+    message += "No value meets both." if apart else "The sampler may fail to start, or diverge."
     report.warn(code, variable.sized.span, message, fix)
 
 
 def _words(ends: Range) -> str:
     lower, upper = ends
     if upper.value == inf:
-        return "anywhere" if lower.value == -inf else f"above {lower.text}"
+        return f"above {lower.text}"
     return f"below {upper.text}" if lower.value == -inf else f"from {lower.text} to {upper.text}"

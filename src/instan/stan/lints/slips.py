@@ -21,9 +21,9 @@ def lint(survey: Survey, report: Report) -> None:
     for loop in survey.all(tree.For):
         _from_zero(loop, report)
     bodies = [branch.then for branch in survey.all(tree.If) if not branch.otherwise]
-    bodies += [node.body for node in (*survey.all(tree.For), *survey.all(tree.ForEach))]
+    bodies += [node.body for node in survey.loops()]
     for body in bodies + [node.body for node in survey.all(tree.While)]:
-        if body.span.text == ";" and isinstance(body, tree.Block):
+        if isinstance(body, tree.Block) and not body.statements and body.span.text == ";":
             message = "This `;` ends the loop or `if`, which then governs nothing."
             report.warn("empty-body", body.span, message, "Remove it.")
 
@@ -56,12 +56,13 @@ def _division(call: tree.Call, wanted_real: bool, report: Report) -> None:
 
 def _chain(call: tree.Call, report: Report) -> None:
     left = plain(call.arguments[0])
-    if isinstance(left, tree.Call) and left.operator in _ORDERINGS:
-        if left.span.end == left.arguments[1].span.end:  # so it has no parentheses
-            middle, last = brief(left.arguments[1].span), brief(call.arguments[1].span)
-            message = f"This compares `{last}` with the 0 or 1 that {quoted(left.span)} gives."
-            fix = f"Write `{brief(left.span)} && {middle} {call.operator} {last}`."
-            report.warn("chained-comparison", call.span, message, fix)
+    if not isinstance(left, tree.Call) or left.operator not in _ORDERINGS:
+        return
+    if left.span.end == left.arguments[1].span.end:  # so it has no parentheses
+        middle, last = brief(left.arguments[1].span), brief(call.arguments[1].span)
+        message = f"This compares `{last}` with the 0 or 1 that {quoted(left.span)} gives."
+        fix = f"Write `{brief(left.span)} && {middle} {call.operator} {last}`."
+        report.warn("chained-comparison", call.span, message, fix)
 
 
 def _literal_index(node: tree.Index, report: Report) -> None:

@@ -25,6 +25,9 @@ class Survey:
     def all(self, kind: type[N]) -> list[N]:
         return self._by_class[kind]
 
+    def loops(self) -> list[tree.For | tree.ForEach]:
+        return [*self.all(tree.For), *self.all(tree.ForEach)]
+
     def stated(self) -> list[tuple[tree.Call, tree.Truncation | None]]:
         """The densities that a `~`, or a `target +=` of nothing else, adds."""
         added = [(s.value, None) for s in self.all(tree.Increment)]

@@ -7,6 +7,10 @@ from instan.stan.diagnostics import Report
 from instan.stan.lints.survey import Survey, constant, written
 
 _OUTPUT = ("transformed parameters", "generated quantities")
+_BOUNDED = {
+    *("lower_upper", "simplex", "unit_vector", "corr_matrix", "cholesky_factor_corr"),
+    *("row_stochastic_matrix", "column_stochastic_matrix"),
+}
 
 
 def lint(survey: Survey, report: Report) -> None:
@@ -56,12 +60,6 @@ def _unused(survey: Survey, report: Report) -> None:
             report.warn("unused-data", variable.span, message, "Use it, or remove it.", sure=False)
 
 
-_BOUNDED = {
-    *("lower_upper", "simplex", "unit_vector", "corr_matrix", "cholesky_factor_corr"),
-    *("row_stochastic_matrix", "column_stochastic_matrix"),
-}
-
-
 class _Reads:
     """Follows the statements in order, and takes from `unset` whatever may have been assigned.
 
@@ -103,9 +101,7 @@ class _Reads:
                 case _:
                     self._read([node], looped)
 
-    def _read(
-        self, roots: list[tree.Expression] | list[tree.Node], looped: set[tree.Declaration]
-    ) -> None:
+    def _read(self, roots: Iterable[tree.Node], looped: set[tree.Declaration]) -> None:
         for node in tree.walk(*roots, values_only=True):
             if isinstance(node, tree.Conditional | tree.Logical | tree.Range):
                 self.unset -= looped

@@ -6,7 +6,7 @@ from instan.stan import limits
 from instan.stan.diagnostics import Report, quoted
 from instan.stan.source import Span
 from instan.stan.syntax.lexer import Token
-from instan.stan.syntax.words import RECENT, RESERVED, TYPE_WORDS
+from instan.stan.syntax.words import FOREIGN_WORDS, RECENT, RESERVED, TYPE_WORDS
 
 _OPENERS = {"(": ")", "[": "]", "{": "}"}
 _STATEMENT_WORDS = {*TYPE_WORDS, "for", "while", "if", "return", "target", "print", "reject"}
@@ -103,7 +103,9 @@ class Cursor:
         if self.accept(closer):
             return
         fix = f"Add the `{closer}`, or remove the `{opener.word}` at column {opener.column}."
-        if self.token.kind != "symbol" and self.token.kind != "end" and not self.starts_line():
+        if self.token.word in FOREIGN_WORDS:
+            fix = f"Write `{FOREIGN_WORDS[self.token.word]}`."
+        elif self.token.kind not in ("symbol", "end") and not self.starts_line():
             between = "a comma or an operator" if of_list else "an operator, such as `*`,"
             fix = f"Perhaps {between} is missing before {quoted(self.token)}."
         elif self.token.word == "=":
@@ -177,18 +179,18 @@ class Cursor:
         """Whether a `{` since `start` opened statements, rather than an array."""
         passed = self.tokens[start : min(self.position, start + 200)]
         return any(
-            token.word == "{" and (before.word == ")" or before.kind == "name")
+            token.word == "{" and _ends_value(before)
             for before, token in zip(passed, passed[1:], strict=False)
         )
 
     def skip_header(self, start: int) -> None:
         """Move past a faulty `(...)` that began at `start`, to the statement that it governs."""
-        fault, depth = self.position, 0
+        fault, depth = self.position, int(self.tokens[start].word != "(")
         self.rewind(start)
         while self.token.kind != "end" and not self.at_block():
             word = self.token.word
             if self.position >= fault:
-                body = word == "{" and (self.previous.word == ")" or self.starts_line(1))
+                body = word == "{" and _ends_value(self.previous)
                 wrapped = depth > 0 and self.previous.word in (",", "(", "&&", "||")
                 if body or (self.starts_line() and not wrapped and word not in ("&&", "||")):
                     break
@@ -200,3 +202,7 @@ class Cursor:
 
     def excuse(self, start: int) -> None:
         self.report.excused.update(token.word for token in self.tokens[start : self.position])
+
+
+def _ends_value(token: Token) -> bool:
+    return token.kind != "symbol" or token.word in (")", "]", "'")

@@ -62,7 +62,7 @@ class DeclarationParser(ExpressionParser):
             if self.token.word == "~":
                 fix = f"End the declaration with `;`, and put `{name.word} ~ ...` in the model."
                 self.fail(self.token, "A declaration cannot give a distribution.", fix)
-            declared.append(tree.Declaration(name, name.word, own.type, role, own, value))
+            declared.append(tree.Declaration(name.word, own.type, role, own, value, span=name))
         self.end_statement()
         return declared
 
@@ -87,7 +87,9 @@ class DeclarationParser(ExpressionParser):
 
     def _array(self, span: Span, dims: list[tree.Expression], item: tree.Sized) -> tree.Sized:
         type = self._dimensioned(item.type, len(dims))
-        return tree.Sized(span, type, dims, item.sizes, item.constraint, item.bounds, item.parts)
+        return tree.Sized(
+            type, dims, item.sizes, item.constraint, item.bounds, item.parts, span=span
+        )
 
     def _dimensioned(self, item: Type, dims: int) -> Type:
         if dims > limits.DIMENSIONS:
@@ -117,11 +119,12 @@ class DeclarationParser(ExpressionParser):
         if first.word == "tuple":
             parts = self._tuple(self._sized)
             return tree.Sized(
-                self.since(first), _tuple([p.type for p in parts]), [], [], "", [], parts
+                _tuple([p.type for p in parts]), [], [], "", [], parts, span=self.since(first)
             )
         name = self._type_name()
         base, counts = TYPES.get(name, ("unknown", (0, 1, 2)))
-        constraint, bounds = ("" if name == base or name not in TYPES else name), []
+        constraint = "" if name == base else name
+        bounds: list[tree.Expression] = []
         if self.token.word == "<":
             if constraint:
                 self.fail(self.token, f"`{name}` is constrained already, so it takes no bounds.")
@@ -141,7 +144,7 @@ class DeclarationParser(ExpressionParser):
             self.fail(self.token, "The bounds are in the wrong place.", fix)
         if base == "matrix" and len(sizes) == 1:
             sizes *= 2
-        return tree.Sized(self.since(first), Type(base), [], sizes, constraint, bounds, [])
+        return tree.Sized(Type(base), [], sizes, constraint, bounds, [], span=self.since(first))
 
     def _type_name(self) -> str:
         """The name of a type other than an array or a tuple, or "" once a fault is reported."""
@@ -195,7 +198,7 @@ class DeclarationParser(ExpressionParser):
             return "_".join(sorted(given)), [given[word] for word in sorted(given)]
         for word, default in (("offset", 0.0), ("multiplier", 1.0)):
             if word not in given:
-                given[word] = tree.Literal(opener, default)
+                given[word] = tree.Literal(default, span=opener)
                 given[word].type = REAL
         return "offset_multiplier", [given["offset"], given["multiplier"]]
 

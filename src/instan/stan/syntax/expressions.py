@@ -54,7 +54,7 @@ class ExpressionParser(Cursor):
         if first.word in _PREFIXES:
             self.advance()
             operand = self.expression(PREFIX)
-            left = tree.Call(self.since(first), _PREFIXES[first.word], [operand], first.word)
+            left = tree.Call(_PREFIXES[first.word], [operand], first.word, span=self.since(first))
         else:
             left = self._postfix()
         while (operator := self.token.word) in INFIX and INFIX[operator][0] >= loosest:
@@ -63,13 +63,13 @@ class ExpressionParser(Cursor):
                 then = self.expression()
                 self.expect(":", "and a second choice", "The form is `test ? a : b`.")
                 otherwise = self.expression()
-                left = tree.Conditional(self.since(first), left, then, otherwise)
+                left = tree.Conditional(left, then, otherwise, span=self.since(first))
                 continue
             right = self.expression(precedence + (precedence != POWER))
             if function:
-                left = tree.Call(self.since(first), function, [left, right], operator)
+                left = tree.Call(function, [left, right], operator, span=self.since(first))
             else:
-                left = tree.Logical(self.since(first), operator, left, right)
+                left = tree.Logical(operator, left, right, span=self.since(first))
         self.nesting -= 1
         return left
 
@@ -92,12 +92,12 @@ class ExpressionParser(Cursor):
                 while self.accept(","):
                     indices.append(self._index())
                 self.close(token, of_list=True)
-                value = tree.Index(self.since(first), value, indices)
+                value = tree.Index(value, indices, span=self.since(first))
             elif self.accept("'"):
-                value = tree.Call(self.since(first), "transpose", [value], "'")
+                value = tree.Call("transpose", [value], "'", span=self.since(first))
             elif token.kind == "real" and token.word[0] == "." and token.word[1:].isdigit():
                 self.advance()
-                value = tree.Part(self.since(first), value, int(token.word[1:20]))
+                value = tree.Part(value, int(token.word[1:20]), span=self.since(first))
             else:
                 return value
 
@@ -105,9 +105,9 @@ class ExpressionParser(Cursor):
         first = self.token
         lower = None if first.word in (":", ",", "]") else self.expression()
         if not self.accept(":"):
-            return lower or tree.Range(first, None, None)
+            return lower or tree.Range(None, None, span=first)
         upper = None if self.token.word in (",", "]") else self.expression()
-        return tree.Range(self.since(first), lower, upper)
+        return tree.Range(lower, upper, span=self.since(first))
 
     def _primary(self) -> tree.Expression:
         token = self.token
@@ -116,7 +116,7 @@ class ExpressionParser(Cursor):
             if word in RESERVED:
                 return self._keyword()
             self.advance()
-            return self._call(token) if self.token.word == "(" else tree.Variable(token, word)
+            return self._call(token) if self.token.word == "(" else tree.Variable(word, span=token)
         if token.kind in ("int", "real"):
             return self._number()
         if word == "(":
@@ -127,7 +127,7 @@ class ExpressionParser(Cursor):
             if word == "{" and not items:
                 fix = "For an empty array write `rep_array(0.0, 0)`."
                 self.fail(self.since(token), "`{}` has no items to give it a type.", fix)
-            return tree.Collection(self.since(token), "row" if word == "[" else "array", items)
+            return tree.Collection("row" if word == "[" else "array", items, span=self.since(token))
         if token.kind == "string":
             self.fail(token, "A string may stand only in `print`, `reject` and `fatal_error`.")
         pair = self.previous.word + word if self.touches() else ""
@@ -138,13 +138,13 @@ class ExpressionParser(Cursor):
     def _keyword(self) -> tree.Expression:
         token = self.token
         if token.word in self.keyword_names and self.peek().kind == "symbol":
-            return tree.Variable(self.advance(), token.word)
+            return tree.Variable(token.word, span=self.advance())
         if token.word == "target":
             self.advance()
             fix = "Read the log density with `target()`, and add to it with `target += ...`."
             self.expect("(", "after `target`", fix)
             self.expect(")", "after `target(`", fix)
-            return tree.Target(self.since(token))
+            return tree.Target(span=self.since(token))
         fixes = {"true": "Write 1.", "false": "Write 0.", "int": "Convert with `to_int(x)`."}
         self.expected("a value", "" if self.starts_line() else fixes.get(token.word, ""))
 
@@ -153,14 +153,14 @@ class ExpressionParser(Cursor):
         if self.token.word == "i" and self.touches():
             span = token.to(self.advance())
             deferred.refuse(self.report, span, deferred.COMPLEX, f"{quoted(span)} is imaginary")
-            return tree.Broken(span)
-        literal = tree.Literal(token, float(token.word))
+            return tree.Broken(span=span)
+        literal = tree.Literal(float(token.word), span=token)
         literal.type = REAL
         if token.kind == "int":
             if float(token.word) > _INT_LIMIT:
                 message = f"{quoted(token)} is too large for an int, which ends at {_INT_LIMIT:,}."
                 self.complain(token, message, "Add `.0` to make it a real.")
-                return tree.Broken(token)
+                return tree.Broken(span=token)
             literal.value, literal.type = int(literal.value), INT
         return literal
 
@@ -175,7 +175,7 @@ class ExpressionParser(Cursor):
         while self.accept(",") and not (len(items) == 1 and self.token.word == ")"):
             items.append(self.expression())
         self.close(opener, of_list=True)
-        return tree.Collection(self.since(opener), "tuple", items)
+        return tree.Collection("tuple", items, span=self.since(opener))
 
     def _call(self, name: Token) -> tree.Call:
         opener = self.advance()
@@ -186,11 +186,11 @@ class ExpressionParser(Cursor):
         while self.accept(","):
             arguments.append(self.expression())
         self.close(opener, of_list=True)
-        return tree.Call(self.since(name), name.word, arguments, conditioned=conditioned)
+        return tree.Call(name.word, arguments, conditioned=conditioned, span=self.since(name))
 
     def printable(self) -> tree.Expression:
         if self.token.kind != "string":
             return self.expression()
-        literal = tree.Literal(self.token, self.advance().word[1:-1])
+        literal = tree.Literal(self.advance().word[1:-1], span=self.previous)
         literal.type = STRING
         return literal

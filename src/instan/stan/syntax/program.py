@@ -11,13 +11,16 @@ _ORDER = f"The blocks are, in order: {listed(tree.BLOCKS)}."
 
 class Parser(StatementParser):
     def program(self, functions_only: bool = False) -> tree.Program:
-        program = tree.Program(self.token, [], {name: [] for name in tree.BLOCKS[1:]})
+        program = tree.Program([], {name: [] for name in tree.BLOCKS[1:]}, span=self.token)
+        words = [token.word for token in self.tokens]
+        self.surplus = words.count("{") - words.count("}")
+        if self.surplus:  # then no scope can be trusted
+            self.report.muted |= {"redeclared", "scope", "no-return", "unset", "repeated-density"}
         while functions_only and self.token.kind != "end":
             self._contents(program, "functions")
         seen: list[str] = []
         while self.token.kind != "end":
             first = self.token
-            self.suspect = None
             name = self._heading()
             if name is None:
                 self._outside(seen[-1] if seen else None)
@@ -30,6 +33,7 @@ class Parser(StatementParser):
                 message = f"The `{name}` block must come before `{later[0]}`."
                 self.complain(self.since(first), message, _ORDER)
             seen.append(name)
+            self.suspect = None
             opener = self.previous
             if not self.accept("{"):
                 self.complain(self.gap(), f"A `{{` must follow `{name}`.", "Add it.")
@@ -63,6 +67,8 @@ class Parser(StatementParser):
             fix = f"The `}}` on line {self.previous.line} ended `{last}`: is it one too many?"
         if first.word in ("}", ";"):
             fix = "Remove it." if first.word == ";" else "Remove it, or add the `{` that it closes."
+        if self.suspect and self.surplus < 0:
+            fix = f"The `}}` on line {self.suspect.line} seems to have no `{{`."
         elif first.kind == "int" and not last:
             fix = "If the lines are numbered, as in a listing, remove the numbers."
         if first.kind != "stray":
@@ -117,10 +123,10 @@ class Parser(StatementParser):
             return []
         if self.token.word not in ("{", ";"):
             self.complain(self.gap(), "A function's body must stand in `{ }`.", "Add the `{`.")
-            body: tree.Statement | None = tree.Block(opener, self.statements(opener))
+            body: tree.Statement | None = tree.Block(self.statements(opener), span=opener)
         else:
             body = None if self.accept(";") else self.body()
-        return [tree.Definition(name, name.word, result, arguments, body)]
+        return [tree.Definition(name.word, result, arguments, body, span=name)]
 
     def _argument(self) -> tree.Declaration:
         data_only = self.accept("data")
@@ -128,7 +134,7 @@ class Parser(StatementParser):
         name = self.new_name("argument")
         if self.token.word == "[":
             self.expected("`,` or `)`", f"Write `{type.array()} {name.word}`, with no size.")
-        return tree.Declaration(name, name.word, type, "argument", data_only=data_only)
+        return tree.Declaration(name.word, type, "argument", data_only=data_only, span=name)
 
     def _skip_function(self, start: int) -> None:
         if self.position == start:

@@ -14,7 +14,8 @@ _FOR = "The form is `for (n in 1:N)` or `for (x in values)`."
 
 
 class StatementParser(DeclarationParser):
-    # The first `{` whose `}` is indented less than it: the likely culprit if one is missing.
+    surplus = 0  # how many more `{` than `}` the program has
+    # The first brace whose partner is indented otherwise: the likely culprit if there is a surplus.
     suspect: Token | None = None
 
     def statements(self, opener: Token, role: str = "local") -> list[tree.Statement]:
@@ -28,9 +29,14 @@ class StatementParser(DeclarationParser):
         """Whether the braces end here. A `}` is taken, and a missing one reported."""
         token = self.token
         if token.word == "}":
-            if not self.suspect and self.starts_line() and _indent(token) < _indent(opener):
-                self.suspect = opener
+            watching = self.surplus and not self.suspect and self.starts_line()
+            if watching and (_indent(opener) - _indent(token)) * self.surplus > 0:
+                self.suspect = opener if self.surplus > 0 else token
             self.advance()
+            return True
+        if token.word == "else" and self.surplus > 0 and self.nesting:
+            self.surplus -= 1
+            self.complain(token, "A `}` is missing before this `else`.", "Add it.")
             return True
         if token.kind != "end" and not self.at_block():
             return False
@@ -50,7 +56,7 @@ class StatementParser(DeclarationParser):
             self.skip_statement(start)
             if self.token.kind == "end":  # what is missing there may be all that is wrong
                 self.report.first("unclosed", self.position)
-            return [tree.Broken(first)]
+            return [tree.Broken(span=first)]
 
     def body(self) -> tree.Statement:
         """The statement that a loop, an `if` or a function governs."""
@@ -58,11 +64,11 @@ class StatementParser(DeclarationParser):
         if first.word == "}" or first.kind == "end" or self.at_block():
             if self.report.first("unclosed", self.position) and self.previous.word in (")", "else"):
                 self.complain(self.gap(), "A statement or `{ ... }` must follow here.")
-            return tree.Broken(first)
+            return tree.Broken(span=first)
         self.descend()
         found = self.recovering("local")
         self.nesting -= 1
-        return tree.Block(first, found) if isinstance(found[0], tree.Declaration) else found[0]
+        return tree.Block(found, span=first) if isinstance(found[0], tree.Declaration) else found[0]
 
     def _statement(self) -> tree.Statement:
         first = self.token
@@ -71,7 +77,7 @@ class StatementParser(DeclarationParser):
         if word == "{" and not self._at_array():
             return self._block(self.advance())
         if word == ";":
-            return tree.Block(self.advance(), [])
+            return tree.Block([], span=self.advance())
         if word == "if":
             return self._if()
         if word == "for":
@@ -79,26 +85,29 @@ class StatementParser(DeclarationParser):
         if word == "while":
             self.advance()
             test = self._test(word)
-            return tree.While(self.since(first), test, self.body())
+            return tree.While(test, self.body(), span=self.since(first))
         if word == "profile" and following == "(" and word not in self.keyword_names:
             return self._profile()
+        if word in ("elif", "elseif") and following == "(" and self.previous.word == "}":
+            self.complain(first, f"Stan has no `{word}`.", "Write `else if`.")
+            return self._if()
         if word == "else":
             fix = "An `if` governs one statement: put several in `{ }`, with no `;` after the `}`."
             self.complain(self.advance(), "This `else` follows no `if`.", fix)
             return self.body()
         if word in ("break", "continue"):
-            statement = tree.Jump(self.advance(), word)
+            statement = tree.Jump(word, span=self.advance())
         elif word == "return":
             self.advance()
             value = None if self.token.word in (";", "}") else self.expression()
-            statement = tree.Return(self.since(first), value)
+            statement = tree.Return(value, span=self.since(first))
         elif word in ("print", "reject") or (word == "fatal_error" and following == "("):
             statement = self._message()
         elif word == "target" and following != "(" or word == "jacobian" and self._at_jacobian():
             self.advance()
             self.expect("+=", f"after `{word}`", f"Only `{word} += ...` can change it.")
             value = self.expression()
-            statement = tree.Increment(self.since(first), word, value)
+            statement = tree.Increment(word, value, span=self.since(first))
         else:
             statement = self._simple()
         self.end_statement()
@@ -119,7 +128,7 @@ class StatementParser(DeclarationParser):
 
     def _block(self, opener: Token) -> tree.Block:
         self.descend()
-        block = tree.Block(opener, self.statements(opener))
+        block = tree.Block(self.statements(opener), span=self.since(opener))
         self.nesting -= 1
         return block
 
@@ -133,14 +142,14 @@ class StatementParser(DeclarationParser):
         except Abandon:
             self.nesting = nesting
             self.skip_header(start)
-            return tree.Broken(self.tokens[start])
+            return tree.Broken(span=self.tokens[start])
 
     def _if(self) -> tree.If:
         branches: list[tree.If] = []
         while True:  # a loop, so that a long `else if` chain is not nesting
             first = self.advance()
             test = self._test("if")
-            branches.append(tree.If(self.since(first), test, self.body(), None))
+            branches.append(tree.If(test, self.body(), None, span=self.since(first)))
             if len(branches) > 1:
                 branches[-2].otherwise = branches[-1]
             if not self.accept("else"):
@@ -164,11 +173,11 @@ class StatementParser(DeclarationParser):
         except Abandon:
             self.nesting = nesting
             self.skip_header(start)
-            return tree.While(first, tree.Broken(first), self.body())
-        variable = tree.Declaration(name, name.word, INT if upper else UNKNOWN, "loop")
+            return tree.While(tree.Broken(span=first), self.body(), span=first)
+        variable = tree.Declaration(name.word, INT if upper else UNKNOWN, "loop", span=name)
         if upper:
-            return tree.For(self.since(first), variable, lower, upper, self.body())
-        return tree.ForEach(self.since(first), variable, lower, self.body())
+            return tree.For(variable, lower, upper, self.body(), span=self.since(first))
+        return tree.ForEach(variable, lower, self.body(), span=self.since(first))
 
     def _profile(self) -> tree.Block:
         self.advance()
@@ -187,7 +196,7 @@ class StatementParser(DeclarationParser):
         while self.accept(","):
             items.append(self.printable())
         self.close(opener, of_list=True)
-        return tree.Message(self.since(first), first.word, items)
+        return tree.Message(first.word, items, span=self.since(first))
 
     def _simple(self) -> tree.Statement:
         """A statement that starts with an expression."""
@@ -212,19 +221,19 @@ class StatementParser(DeclarationParser):
         match left, operator, value:
             case tree.Variable("lp__"), "=", _:
                 self.report.old(left.span, "Assignment to `lp__`", "target += ...")
-                return tree.Increment(span, "target", _without_lp(value))
+                return tree.Increment("target", _without_lp(value), span=span)
             case _, _, _ if operator != "=":
-                value = tree.Call(span, INFIX[operator[:-1]][1], [left, value], operator[:-1])
-        return tree.Assign(span, left, value, operator[:-1])
+                value = tree.Call(INFIX[operator[:-1]][1], [left, value], operator[:-1], span=span)
+        return tree.Assign(left, value, operator[:-1], span=span)
 
     def _lone(self, value: tree.Expression) -> tree.Statement:
         match value:
             case tree.Call("increment_log_prob", [term]):
                 today = f"target += {brief(term.span)}"
                 self.report.old(value.span, "`increment_log_prob`", today)
-                return tree.Increment(value.span, "target", term)
+                return tree.Increment("target", term, span=value.span)
             case tree.Call(operator=""):
-                return tree.Perform(value.span, value)
+                return tree.Perform(value, span=value.span)
             case tree.Call(operator="==") if self.token.word == ";":
                 self.fail(value.span, "`==` compares, and changes nothing.", "Assign with `=`.")
         if self.token.word == ";":
@@ -239,9 +248,9 @@ class StatementParser(DeclarationParser):
             self.expected("a distribution after `~`", fix)
         name = self.advance()
         arguments = self.expressions(self.expect("(", f"after `{name.word}`", fix), ")")
-        density = tree.Call(self.since(name), name.word, [variate, *arguments])
+        density = tree.Call(name.word, [variate, *arguments], span=self.since(name))
         truncation = self._truncation() if self.token.word == "T" and self._truncates() else None
-        return tree.Sample(self.since(first), density, truncation)
+        return tree.Sample(density, truncation, span=self.since(first))
 
     def _truncates(self) -> bool:
         """Whether this `T` belongs to the statement, rather than starting the next."""
@@ -255,7 +264,7 @@ class StatementParser(DeclarationParser):
         self.expect(",", "between the bounds", fix)
         upper = None if self.token.word == "]" else self.expression()
         self.expect("]", "after the bounds", fix)
-        return tree.Truncation(self.since(first), lower, upper) if lower or upper else None
+        return tree.Truncation(lower, upper, span=self.since(first)) if lower or upper else None
 
 
 def _indent(token: Token) -> int:
@@ -271,8 +280,8 @@ def _without_lp(value: tree.Expression) -> tree.Expression:
     while isinstance(total, tree.Call) and total.operator in ("+", "-"):
         left = total.arguments[0]
         if isinstance(left, tree.Variable) and left.name == "lp__":
-            total.arguments[0] = tree.Literal(left.span, 0)
+            total.arguments[0] = tree.Literal(0, span=left.span)
             total.arguments[0].type = INT
             return value
         total = left
-    return tree.Call(value.span, "subtract", [value, tree.Target(value.span)], "-")
+    return tree.Call("subtract", [value, tree.Target(span=value.span)], "-", span=value.span)

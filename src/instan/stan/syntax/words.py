@@ -1,7 +1,5 @@
 """Stan's keywords."""
 
-from instan.stan.deferred import COMPLEX
-
 # Each type's base, and how many sizes may be written after it.
 TYPES = {
     "int": ("int", (0,)),
@@ -22,7 +20,7 @@ TYPES = {
     "row_stochastic_matrix": ("matrix", (2,)),
     "column_stochastic_matrix": ("matrix", (2,)),
 }
-COMPLEX_TYPES = {name for name in COMPLEX.names[:4]}
+COMPLEX_TYPES = {"complex", "complex_vector", "complex_row_vector", "complex_matrix"}
 TYPE_WORDS = {*TYPES, *COMPLEX_TYPES, "array", "tuple"}
 
 # Keywords that older programs may use as names.
@@ -39,8 +37,9 @@ RESERVED = {
     *("export", "auto", "extern", "static"),
 } - RECENT
 
-# What other languages call Stan's types.
+# What other languages call Stan's types and operators.
 FOREIGN_TYPES = {
     **dict.fromkeys(("float", "double", "numeric"), "real"),
     **dict.fromkeys(("integer", "long", "bool", "boolean", "logical"), "int"),
 }
+FOREIGN_WORDS = {"and": "&&", "or": "||"}
