@@ -11,6 +11,7 @@ cold      Wall time from a fresh process, with no cached model, to a printed sum
 """
 
 import argparse
+import compileall
 import json
 import multiprocessing
 import os
@@ -28,6 +29,7 @@ from pathlib import Path
 import numpy as np
 from engines import ENGINES
 
+import instan
 from instan.analysis.convergence import summarize
 
 MEASURES = ("gradient", "ess", "cold")
@@ -240,6 +242,8 @@ def main():
     results = {}
     with tempfile.TemporaryDirectory() as options.primed:
         if "cold" in options.measures and "instan" in options.engines:
+            # pip byte-compiles what it installs, but not an editable checkout.
+            compileall.compile_dir(Path(instan.__file__).parent, quiet=2)
             first = results["first_run"] = wall_time(FIRST_FIT, options.primed, 120)
             took = first.get("error") or f"{figure(first['seconds'])} s"
             print(f"instan demo with an empty cache: {took}")

@@ -4,30 +4,35 @@ Making an engine compiles the case. `sample` then binds the data and runs 4 chai
 on one thread, and returns a function that reads the draws, which is not timed.
 """
 
+import ctypes
+import inspect
 import time
-import timeit
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from instan.backend import Workspace, native
 from instan.ir.records import Record
-from instan.ir.subset import Floats, routine
-
-# A program whose gradient costs nothing, to time a call from Python and take that off.
-TRIVIAL = "parameters { real x; } model { target += x; }"
+from instan.ir.subset import Floats, external, routine
 
 
-def seconds_per_call(call):
-    """The least CPU time of a call, over batches of at least 20 ms."""
-    timer, count = timeit.Timer(call, timer=time.process_time), 1
-    while timer.timeit(count) < 0.02:
+def gradient_seconds(loop, model, dimension):
+    """The least CPU time of a gradient, called from a native loop so that Python adds nothing."""
+    q = np.random.default_rng(0).uniform(-0.5, 0.5, dimension + 1)[:dimension]
+    code, arguments = native(loop), (Workspace(), model, q, np.empty(dimension))
+
+    def seconds(count):
+        lp, start = np.full(1, np.nan), time.process_time()
+        code(*arguments, lp, count)
+        if not np.isfinite(lp[0]):
+            raise ValueError("the model rejects the point at which gradients are timed")
+        return time.process_time() - start
+
+    count = 1
+    while seconds(count) < 0.01:
         count *= 2
-    return min(timer.repeat(5, count)) / count
-
-
-def point(dimension):
-    return np.random.default_rng(0).uniform(-0.5, 0.5, dimension + 1)[:dimension]
+    return min(seconds(count) for _ in range(5)) / count
 
 
 def side_by_side(variables):
@@ -40,12 +45,38 @@ class Gradient(Record):
     env: int
 
 
-@routine("gradient")
-def repeat(entry: Gradient, q: Floats, gradient: Floats, count: int) -> float:
-    lp = 0.0
+def _in_stanli(name):
+    import stanli
+
+    return ctypes.cast(getattr(stanli._lib, name), ctypes.c_void_p).value
+
+
+@external(lambda: _in_stanli("stanli_grad"), writes=("lp", "gradient"))
+def stanli_gradient(model: int, q: Floats, lp: Floats, gradient: Floats) -> None: ...
+
+
+@external(lambda: _in_stanli("bs_log_density_gradient"), writes=("lp", "gradient"))
+def bridge_gradient(
+    model: int, propto: int, jacobian: int, q: Floats, lp: Floats, gradient: Floats, error: int
+) -> None: ...
+
+
+@routine("gradient", "lp")
+def instan_loop(entry: Gradient, q: Floats, gradient: Floats, lp: Floats, count: int) -> None:
     for _ in range(count):
-        lp += entry.code(entry.env, q, gradient)
-    return lp
+        lp[0] = entry.code(entry.env, q, gradient)
+
+
+@routine("gradient", "lp")
+def stanli_loop(model: int, q: Floats, gradient: Floats, lp: Floats, count: int) -> None:
+    for _ in range(count):
+        stanli_gradient(model, q, lp, gradient)
+
+
+@routine("gradient", "lp")
+def bridge_loop(model: int, q: Floats, gradient: Floats, lp: Floats, count: int) -> None:
+    for _ in range(count):
+        bridge_gradient(model, 1, 1, q, lp, gradient, 0)
 
 
 class Instan:
@@ -72,17 +103,9 @@ class Instan:
         }
 
     def gradient_seconds(self):
-        from instan.backend import Workspace, native
-
-        posterior = self.model.bind(self.data)
-        q, entry = point(posterior.dimension), posterior.bound.gradient
-        if not np.isfinite(posterior.log_density_gradient(q)[0]):
-            raise ValueError("the model rejects the point at which gradients are timed")
-        arguments = (Workspace(), Gradient(code=entry.code, env=entry.env), q, np.empty(len(q)))
-        loop = native(repeat)
-        once = seconds_per_call(lambda: loop(*arguments, 1))
-        count = max(2, int(2e-3 / once))
-        return (seconds_per_call(lambda: loop(*arguments, count)) - once) / (count - 1)
+        bound = self.model.bind(self.data).bound
+        entry = Gradient(code=bound.gradient.code, env=bound.gradient.env)
+        return gradient_seconds(instan_loop, entry, bound.dimension)
 
     @staticmethod
     def script(model, data):
@@ -97,14 +120,6 @@ class Peer:
         self.setting = setting
         self.bridge = stanli.bridgestan_model(stan_code=self.code, data=self.data)
         self.parameters = dict.fromkeys(name.split(".")[0] for name in self.bridge.param_names())
-
-    def gradient_seconds(self):
-        def seconds(code, data):
-            call, dimension = self.gradient_function(code, data)
-            q = point(dimension)
-            return seconds_per_call(lambda: call(q))
-
-        return seconds(self.code, self.data) - seconds(TRIVIAL, None)
 
 
 class Stanli(Peer):
@@ -128,12 +143,11 @@ class Stanli(Peer):
             "sampling_gradients": int(fit["n_leapfrog__"].sum()),
         }
 
-    @staticmethod
-    def gradient_function(code, data):
+    def gradient_seconds(self):
         import stanli
 
-        model = stanli.Model(stan_code=code, data=data, fast_math=True)
-        return model.log_prob_grad, model.n_unconstrained
+        model = stanli.Model(mir=self.mir, data=self.data, fast_math=True)
+        return gradient_seconds(stanli_loop, model._m, model.n_unconstrained)
 
     @staticmethod
     def script(model, data):
@@ -141,6 +155,15 @@ class Stanli(Peer):
             f"import stanli; model = stanli.Model({model!r}, {data!r})\n"
             "print(model.sample(seed=1).summary())"
         )
+
+
+def nutpie_model(bridge):
+    from nutpie import _lib
+    from nutpie.compile_stan import CompiledStanModel
+
+    library = _lib.StanLibrary(bridge.lib_path)
+    model = _lib.StanModel(library, {}, {}, {}, 1, bridge.data, None)
+    return CompiledStanModel(dims={}, _coords={}, code="", data=None, library=library, model=model)
 
 
 class Nutpie(Peer):
@@ -154,7 +177,7 @@ class Nutpie(Peer):
 
         options |= {"adaptation": self.setting, "progress_bar": False, "blocking": False}
         running = nutpie.sample(
-            self.model(self.bridge), chains=chains, cores=1, seed=seed, **options
+            nutpie_model(self.bridge), chains=chains, cores=1, seed=seed, **options
         )
         # The public `wait` also builds xarray objects, which are not the sampler's work.
         running._sampler.wait(None)
@@ -169,30 +192,15 @@ class Nutpie(Peer):
 
         return read
 
-    @staticmethod
-    def gradient_function(code, data):
-        import stanli
-
-        bridge = stanli.bridgestan_model(stan_code=code, data=data)
-        return bridge.log_density_gradient, bridge.param_unc_num()
-
-    @staticmethod
-    def model(bridge):
-        from nutpie import _lib
-        from nutpie.compile_stan import CompiledStanModel
-
-        library = _lib.StanLibrary(bridge.lib_path)
-        model = _lib.StanModel(library, {}, {}, {}, 1, bridge.data, None)
-        return CompiledStanModel(
-            dims={}, _coords={}, code="", data=None, library=library, model=model
-        )
+    def gradient_seconds(self):
+        return gradient_seconds(bridge_loop, self.bridge.model, self.bridge.param_unc_num())
 
     @staticmethod
     def script(model, data):
         return (
-            f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
-            "import arviz, engines, nutpie, stanli\n"
-            f"model = engines.Nutpie.model(stanli.bridgestan_model({model!r}, data={data!r}))\n"
+            "import arviz, nutpie, stanli\n"
+            f"{inspect.getsource(nutpie_model)}\n"
+            f"model = nutpie_model(stanli.bridgestan_model({model!r}, data={data!r}))\n"
             "print(arviz.summary(nutpie.sample(model, chains=4, seed=1, progress_bar=False)))"
         )
 
