@@ -1,11 +1,12 @@
 """Every function of containers, multivariate density and solver, in value and gradient."""
 
 import itertools
+import math
 import re
 
 import pytest
 from support import constraint_cases, container_cases, multivariate_cases, solver_cases
-from support.against_stan import disagreements
+from support.against_stan import compiled, disagreements
 
 from instan.library import catalogue
 from instan.stan import check, tree
@@ -58,3 +59,14 @@ def test_no_declaration_goes_untested():
     assert [
         name for name in library.constraints if not re.search(name.replace("_", ".*"), types)
     ] == []
+
+
+@pytest.mark.parametrize("solver", ["ode_rk45", "ode_bdf"])
+def test_a_state_at_rest_has_the_right_gradient(solver):
+    code = f"""
+        functions {{ vector relax(real t, vector y, real goal) {{ return 3 * (goal - y); }} }}
+        parameters {{ real goal; }}
+        model {{ target += {solver}(relax, [0]', 0, {{0.4, 10}}, goal)[:, 1]; }}
+    """
+    gradient = compiled(code, {}).log_density_gradient([0.0])[1]
+    assert gradient[0] == pytest.approx(2 - math.exp(-1.2), rel=1e-6)

@@ -5,9 +5,12 @@ One program holds many cases. Each is reduced to a number and multiplied by its 
 """
 
 import re
+import warnings
 from typing import NamedTuple
 
 import numpy as np
+
+import instan
 
 # A case may use any of these. With a trailing underscore, it is data that holds a valid value.
 PARAMETERS = {
@@ -135,9 +138,8 @@ def data_for(group, n, m):
 
 
 def compiled(code, data):
-    import instan
-
-    return instan.Model(code=code).bind(data)
+    with warnings.catch_warnings(action="ignore", category=instan.InstanWarning):
+        return instan.Model(code=code).bind(data)
 
 
 def constrained(posterior, point):

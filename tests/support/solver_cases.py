@@ -44,6 +44,7 @@ ode_adams_tol(growth, inv_logit(v), -q, {{3 + p}}, 1e-9, 1e-11, 500, a) ==> {_LO
 ode_bdf(linear, v, 0, {{0.5, 1 + p}}, A) ==> {_FLOW}
 ode_bdf_tol(growth, inv_logit(v), -q, {{3 + p}}, 1e-9, 1e-11, 500, a) ==> {_LOGISTIC}
 integrate_ode_adams({_OLD}, 1e-9, 1e-9, 1e3) ==> {_DECAYED}
+ode_bdf(drain, [1]', 0, {{2, 4e5}}, p)[:, 1] ==> {{(1 + 0.2 * p) ^ -10, 0}}
 integrate_ode_bdf({_OLD}) ==> {_DECAYED}
 ode_adjoint_tol_ctl(growth, inv_logit(v), -q, {{3 + p}}, 1e-9, rep_vector(1e-10, N), 1e-6, \
 rep_vector(1e-6, N), 1e-6, 1e-6, 1000, 10, 1, 2, 2, a) ==> {_LOGISTIC}

@@ -66,17 +66,18 @@ def stepper(
     def settle(t: float, h: float, old: Array, moves: Array, newton: Array) -> int:
         """Solve for the moves. Returns how many corrections that took, or 0 if they failed."""
         before = inf
-        for count in range(1, _MAX_CORRECTIONS + 1):
+        for count in range(_MAX_CORRECTIONS):
             change, size = _correction(trial_rate, t, h, old, moves, newton), 0.0
             for s in range(3):
                 for i in range(n):
-                    moves[s * n + i] += change[s * n + i]
                     scale = absolute + max(relative, 1e-13) * abs(old[i] + moves[s * n + i])
                     size += (change[s * n + i] / scale) ** 2
-            if size <= 0.01 and count > 1:
-                return count
+            # The last correction is left out, so that the state is one where the rate is finite.
+            if size <= 0.01 and before <= 1.0:
+                return max(count, 2)
             if not size < before:
                 return 0
+            moves[:] = added(moves, 1.0, change)
             before = size
         return 0
 
@@ -93,7 +94,9 @@ def stepper(
             # The derivatives of the moves converge as the moves did, in as many corrections.
             kept = moves.copy()
             for _ in range(count):
-                kept[:] = added(kept, 1.0, _correction(rate, time, step, y, kept, newton))
+                change = _correction(rate, time, step, y, kept, newton)
+                for k in range(3 * n):
+                    kept[k] += change[k] - detach(change[k])
             y[:] = added(y, 1.0, kept[2 * n :])
         return size
 

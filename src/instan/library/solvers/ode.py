@@ -19,6 +19,8 @@ Method = Callable[..., explicit.Stepper]
 Controls = tuple[float, float, float]
 
 _ONE = bits(1.0)
+# A state at rest shows no error at any step size, while its derivatives may still be moving.
+_STEPS_AT_REST = 128
 
 
 def _growth(squared_error: float) -> float:
@@ -40,6 +42,9 @@ def _integrate(
     checks.finite(times, "the times ")
     message = "the initial time is {}, but must be finite and before the first time, {}"
     require(t0 > -inf and t0 < times[0], message, t0, times[0])
+    for k in range(1, len(times)):
+        message = "the times must not fall, but {} follows {}"
+        require(times[k] >= times[k - 1], message, times[k], times[k - 1])
 
     def rate(given: Any) -> explicit.Rate:
         what = "the sizes of the derivative and of the state"
@@ -47,11 +52,11 @@ def _integrate(
 
     attempt = method(rate(rest), rate(detached(rest)), t0, y, relative, absolute)
     states = empty((len(times), len(y)))
-    start, step = t0, 0.1 * detach(times[0] - t0)
+    cautious = detach(times[len(times) - 1] - t0) / _STEPS_AT_REST
+    start, step = t0, cautious
     for k in range(len(times)):
         # Steps are fixed shares of the span, and so follow its ends if those are parameters.
         span = times[k] - start
-        require(span >= 0.0, "the times must not fall, but {} follows {}", times[k], start)
         length, done, taken = detach(span), 0.0, 0
         while done < 1.0:
             pieces = floor((1.0 - done) * length / step) + 1.0
@@ -60,15 +65,16 @@ def _integrate(
             message = "cannot get past time {}, where the solution is not smooth or not finite"
             require(done + share > done and pieces < 1e100, message, start + done * span)
             error = attempt(start + done * span, share * span)
-            growth = _growth(error)
+            growth, resting = _growth(error), error < 1e-24
             if error <= 1.0:
                 done = 1.0 if pieces == 1.0 else done + share
-                taken += 1
+                taken += 0 if resting else 1
             else:
                 growth = min(growth, 0.9)
                 require(length > 0.0, "the derivative is not finite at time {}", start)
             proposed = growth * share * length
             step = proposed if growth < 1.0 else max(step, proposed)
+            step = min(step, cautious) if resting else step
         states[k] = y
         start = times[k]
     return states
