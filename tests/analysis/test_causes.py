@@ -78,3 +78,17 @@ def test_a_flat_density_between_walls_is_proper(rng):
         return (0.0 if 0 < q[0] < 1 else -np.inf), np.zeros(1)
 
     assert not list(causes.escapes(rng.random((*SHAPE, 1)), density, lambda q: q))
+
+
+@pytest.mark.parametrize("size", [1e4, 1e200])
+def test_coefficients_that_separate_the_outcomes_escape_together(rng, size):
+    signed = np.array([[-1, -2, 0], [-1, -3, 0], [1, 4, 0], [1, 5, 0]])
+
+    def density(q):
+        misfit = np.logaddexp(0, -signed @ q)
+        return -misfit.sum() - q[2] ** 2 / 2, -np.expm1(-misfit) @ signed - [0, 0, q[2]]
+
+    slope = size * (1 + rng.random(SHAPE))
+    draws = np.dstack([-slope * rng.uniform(3, 4, SHAPE), slope, rng.normal(size=SHAPE)])
+    (escape,) = causes.escapes(draws, density, lambda q: q)
+    assert np.sign(escape.direction).tolist() == [-1, 1, 0] and not escape.both_ways

@@ -146,10 +146,12 @@ def escapes(
     found = summarize(draws, ())
     suspects = np.sort(np.argsort(np.nan_to_num(found.ess), kind="stable")[:100])
     points = spaced(draws, 2 * len(suspects) + 20)
-    start = points[np.abs(points).max(axis=1).argmin()]
+    start, farthest = points[np.argsort(np.abs(points).max(axis=1))[[0, -1]]]
 
     def holds_up(direction: Array) -> bool:
-        reach = max(float(np.ptp(points @ direction)), 1.0)
+        if not np.isfinite(direction).all():
+            return False
+        reach = float(np.clip(np.ptp(points @ direction), 1.0, 1e300))
         level, gradient = density(start)
         for power in range(-2, 8):
             step = reach * 4.0**power
@@ -161,7 +163,7 @@ def escapes(
                 # A transform that has overflowed or reached its bound is no fall in the density.
                 here, beyond = constrain(start + np.outer([step, 2 * step], direction))
                 return bool(slope > -1e-6 and np.array_equal(here, beyond, equal_nan=True))
-            if lp < level - 2:
+            if not lp >= level - 2:
                 return False
         return True
 
@@ -173,18 +175,19 @@ def escapes(
 
     def along(coordinates: Array, weights: Array) -> Array:
         direction = np.zeros(len(start))
-        direction[coordinates] = weights / np.linalg.norm(weights)
-        return direction
+        direction[coordinates] = weights / np.abs(weights).max()
+        return direction / np.linalg.norm(direction)
 
     with np.errstate(all="ignore"):
         single = {i: escape for i in suspects if (escape := tried(along(i, np.ones(()))))}
         rest = np.array([i for i in suspects if i not in single], int)
         gradients = np.array([density(point)[1][rest] for point in points])
         joint = [along(rest, weights) for weights in _null_directions(gradients)]
-        if not single and not joint and len(rest):
-            # Separated data let coefficients grow together, along the line from zero.
-            joint = [along(rest, points[:, rest].mean(axis=0))]
         several = [escape for direction in joint if (escape := tried(direction))]
+        if not single and not several:
+            # Separated data let coefficients grow together, along the line from zero.
+            large = np.flatnonzero(np.abs(farthest) >= 1e-3 * np.abs(farthest).max())
+            several = [escape] if (escape := tried(along(large, farthest[large]))) else []
     yield from (*single.values(), *several)
 
 
