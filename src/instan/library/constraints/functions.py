@@ -11,6 +11,7 @@ from instan.library.declare import function
 
 _DEPTHS = ["[]" * depth for depth in range(8)]
 _REALS = "|".join(item + d for d in _DEPTHS for item in ("real", "vector", "row_vector", "matrix"))
+_REALS += "|real" + "[]" * 8
 
 # Takes a place among the items. Returns the item there and its log Jacobian.
 Change = Callable[..., tuple[Any, float]]

@@ -86,7 +86,7 @@ def _integral(f: Any, a: float, b: float, controls: Controls, rest: tuple[Any, .
     while piece < pieces:
         low, high = a if piece == 0 else 0.0, b if piece == pieces - 1 else 0.0
         result += _piece(
-            _term(f, low, high, rest), _term(f, *detached((low, high)), fixed), controls
+            _term(f, low, high, rest), _term(f, detach(low), detach(high), fixed), controls
         )
         piece += 1
     return result
