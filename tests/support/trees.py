@@ -15,9 +15,83 @@ SPARE = [
     *("normal_rng", "normal_lupdf", "reduce_sum", "ode_rk45", "lp__", "if_else", "#include"),
 ]
 
+# A program with something of every kind in it.
+EVERYTHING = """
+functions {
+  real twice(real x);
+  real twice(real x) { return 2 * x; }
+  vector twice(vector x) { return 2 * x; }
+  int fib(int n) { if (n < 2) return n; else return fib(n - 1) + fib(n - 2); }
+  real fold_lpdf(real y, real s) { return normal_lupdf(y | 0, s); }
+  real fold_lcdf(real y, real s) { return normal_lcdf(y | 0, s); }
+  real fold_lccdf(real y, real s) { return normal_lccdf(y | 0, s); }
+  real fold_rng(real s) { return abs(normal_rng(0, s)); }
+  real part_lpmf(array[] int slice, int first, int last, vector eta) {
+    return poisson_log_lupmf(slice | eta[first:last]);
+  }
+  void shrink_lp(vector b) { b ~ std_normal(); target += -0.1 * sum(b); }
+  real lift_jacobian(real x) { jacobian += x; return exp(x); }
+  vector decay(real t, vector u, real rate, data int n) { return -rate * u / n; }
+  tuple(real, array[] int) split(data real x) { return (x, {1, to_int(x)}); }
+}
+data {
+  int<lower=1> N;
+  array[N] int<lower=0, upper=100> k;
+  vector[N] y;
+  matrix[N, 2] X;
+  array[2] tuple(real<lower=0>, simplex[3]) pairs;
+}
+transformed data {
+  real noise = fold_rng(1_0.5e-1), spare;
+  array[2] int pick;
+  (spare, pick) = split(pairs[1].1);
+  int n = 0;
+  while (1) { n += 1; if (n % 2) continue; else if (n > fib(4) || !N) break; }
+}
+parameters {
+  real<lower=0> s;
+  real<offset=noise, multiplier=s> m;
+  vector<upper=[1, spare]'>[2] b;
+  cholesky_factor_corr[2] L;
+  sum_to_zero_vector[N] z;
+}
+transformed parameters {
+  vector[N] eta = twice(m) + X * (L \\ b) + twice(z) .* y .^ 2;
+  real r = lift_jacobian(m);
+}
+model {
+  array[2] vector[2] u = ode_rk45(decay, b, 0, {1, 2.5}, r, N);
+  shrink_lp(b);
+  L ~ lkj_corr_cholesky(2);
+  s ~ fold(3) T[0, 10];
+  k[1] ~ poisson(r) T[1, ];
+  profile("likelihood") { target += reduce_sum(part_lupmf, k, 1, eta); }
+  for (i in 1:N) y[i] ~ student_t(4, i > 1 ? y[i - 1] : 0, -s ^ 2 + u[2, 1] + N %/% 2);
+  for (v in u) { if (v[1] < 0 && target() < 0) reject("low: ", v[pick]); }
+}
+generated quantities {
+  array[N] real again = normal_rng(eta, s);
+  matrix[2, 2] M = [[1, 2], X[1]] / L;
+  M[:, 1] .*= b;
+  M[1][2:] = [pairs[2].2[1]];
+  if (is_nan(s)) fatal_error("no scale"); else print(M', " ", (1, b));
+}
+"""
+
 
 def messages(code, severity="error"):
     return [d for d in diagnose(code) if d.severity == severity]
+
+
+def stanc_accepts(code):
+    """The verdict of the copy of stanc in stanli."""
+    import stanli
+
+    try:
+        stanli.stan_to_mir(code)
+    except RuntimeError:
+        return False
+    return True
 
 
 def mutate(code, random):

@@ -32,7 +32,6 @@ _FUNCTIONS = """\
 A signature marked * also applies to each element of vectors, matrices and arrays. Operators are
 listed under Stan's names for them, such as `add`, `elt_multiply` and `logical_lt`.
 """
-_DEEP = "[][]"
 
 
 def reference() -> str:
@@ -71,31 +70,32 @@ def _distributions() -> Iterator[str]:
     rows = (_distribution(family) for _, family in sorted(library.distributions.items()))
     yield from _table(("Family", "Arguments", "Suffixes", "Notes"), rows)
     yield "These have a log density, which is another family's on computed arguments.\n"
-    yield from _table(
-        ("Family", "Signatures", "Built on"),
-        (
-            [f"`{name}`", _signatures(s for d in forms for s in d.signatures), f"`{forms[0].base}`"]
-            for name, forms in sorted(library.derived.items())
-        ),
+    rows = (
+        [
+            f"`{name}`",
+            _signatures((text, False) for form in forms for text in form.signatures),
+            f"`{forms[0].base}`",
+        ]
+        for name, forms in sorted(library.derived.items())
     )
+    yield from _table(("Family", "Signatures", "Built on"), rows)
 
 
-def _signatures(texts: Iterable[str], mark: str = "") -> str:
+def _signatures(marked: Iterable[tuple[str, bool]]) -> str:
     """Where arrays of every depth are spelt out, only the shallow ones are shown."""
-    shown = list(dict.fromkeys(texts))
-    endless = any(_DEEP + "[]" * 3 in text for text in shown)
-    if endless:
+    shown = sorted({f"`{text}`{'*' * vectorised}" for text, vectorised in marked})
+    if any("[]" * 5 in text for text in shown):
         shown = [re.sub(r"\|\w+(\[\]){2,}", "", text) for text in shown]
-        shown = [text for text in shown if _DEEP not in text]
-    return "<br>".join([f"`{text}`{mark}" for text in shown] + ["and deeper arrays"] * endless)
+        shown = [*(text for text in shown if "[][]" not in text), "and deeper arrays"]
+    return "<br>".join(shown)
 
 
 def _functions() -> Iterator[str]:
     yield _FUNCTIONS
-    rows = []
-    for name, forms in sorted(catalogue().functions.items(), key=lambda item: item[0].lower()):
-        listed = sorted(_signatures(f.signatures, "*" * f.vectorised) for f in forms)
-        rows.append([f"`{name}`", "<br>".join(listed)])
+    rows = (
+        [f"`{name}`", _signatures((text, f.vectorised) for f in forms for text in f.signatures)]
+        for name, forms in sorted(catalogue().functions.items(), key=lambda item: item[0].lower())
+    )
     yield from _table(("Function", "Signatures"), rows)
 
 
