@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError, SamplingError
 
 if TYPE_CHECKING:
+    from instan.algorithms.walk import metropolis
     from instan.draws import Draws
     from instan.fit import Fit
     from instan.model import Model, check
@@ -23,6 +24,7 @@ __all__ = [
     "ProgramError",
     "SamplingError",
     "check",
+    "metropolis",
 ]
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
@@ -32,6 +34,7 @@ _MODULES = {
     "Model": "model",
     "Posterior": "posterior",
     "check": "model",
+    "metropolis": "algorithms.walk",
 }
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -39,8 +40,10 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(str(message).strip(), end="\n\n", file=sys.stderr)
 
 
-def _sample(model: str, data: str | None = None, every_row: bool = False, **options: Any) -> int:
-    fit = instan.Model(model).sample(data, **options)
+def _fit(
+    method: str, model: str, data: str | None = None, every_row: bool = False, **options: Any
+) -> int:
+    fit = getattr(instan.Model(model), method)(data, **options)
     print(fit.format(None) if every_row else fit)
     return 0
 
@@ -84,11 +87,23 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=run)
         return added.add_argument
 
-    add = command("sample", _sample, "draw from a posterior, and print estimates and a verdict")
-    add("model", metavar="MODEL", help="a Stan program")
-    add("--data", metavar="FILE", help="data in Stan's JSON format")
-    add("--seed", type=int, metavar="N", help="equal seeds give equal draws (default: random)")
-    add("--inits", type=_number_or_path, metavar="FILE|R", help="initial values, or their radius")
+    def fitting(method: str, purpose: str) -> Any:
+        add = command(method, functools.partial(_fit, method), purpose)
+        add("model", metavar="MODEL", help="a Stan program")
+        add("--data", metavar="FILE", help="data in Stan's JSON format")
+        add("--seed", type=int, metavar="N", help="equal seeds give equal draws (default: random)")
+        add(
+            "--inits",
+            type=_number_or_path,
+            metavar="FILE|R",
+            help="initial values, or their radius",
+        )
+        add("--all", dest="every_row", action="store_true", help="do not shorten long variables")
+        return add
+
+    add = fitting("sample", "draw from a posterior, and print estimates and a verdict")
+    add("--algorithm", choices=["nuts", "metropolis", "hmc", "gibbs"], help="default: nuts")
+    add("--leapfrog-steps", type=int, metavar="N", help="in each path of hmc (default: chosen)")
     add("--chains", type=int, metavar="N", help="default: 4")
     add("--parallel-chains", type=int, metavar="N", help="default: one for each core")
     add("--iter-warmup", type=int, metavar="N", help="default: until warm-up has settled")
@@ -111,7 +126,10 @@ def _parser() -> argparse.ArgumentParser:
         action=argparse.BooleanOptionalAction,
         help="default: in a terminal, after a second",
     )
-    add("--all", dest="every_row", action="store_true", help="do not shorten long variables")
+
+    add = fitting("optimize", "find the mode of a posterior")
+    add("--jacobian", action="store_true", help="find it on the unconstrained scale")
+    add("--iter", type=int, metavar="N", help="the most iterations (default: 10000)")
 
     add = command("check", _check, "list the faults of a program without running it")
     add("file", metavar="FILE", help="a Stan program")

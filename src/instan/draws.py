@@ -28,6 +28,8 @@ class Draws:
     `failures` are the checks that failed while the values were computed, one for each such draw.
     """
 
+    _remedy = "Draw more, for example with min_ess={}."
+
     def __init__(self, layout: Layout, values: Array, failures: Sequence[Any] = ()) -> None:
         self.layout = layout
         self.values = values
@@ -142,7 +144,7 @@ class Draws:
 
     def _findings(self) -> list[Finding]:
         return [
-            *findings.mixing(self.layout, self.values, self.estimates),
+            *findings.mixing(self.layout, self.values, self.estimates, self._remedy),
             *findings.failed_draws(self.layout, self.values, self.estimates, self.failures),
             *findings.heavy_tails(self.layout, self._heavy_tails),
         ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +25,8 @@ Array = np.ndarray
 class Fit(Draws):
     """Print it for estimates and a verdict; index it by a variable's name for draws."""
 
+    sampler: Any = inference  # the module whose `sample` made the run, and whose `extend` goes on
+
     def __init__(self, posterior: Posterior, settings: Settings, run: Run) -> None:
         super().__init__(posterior.layout, *posterior.outputs(run.draws, settings.seed))
         self.posterior = posterior
@@ -43,15 +46,22 @@ class Fit(Draws):
     @property
     def divergences(self) -> Array:
         """For each chain, the transitions that diverged after warm-up."""
-        return np.count_nonzero(self._method_columns()["divergent__"], axis=1)
+        return np.count_nonzero(self._stats()["divergent__"], axis=1)
 
     @property
     def max_treedepths(self) -> Array:
         """For each chain, the transitions that reached `max_treedepth`."""
-        return (self._method_columns()["treedepth__"] >= self.settings.max_treedepth).sum(axis=1)
+        return (self._stats()["treedepth__"] >= self.settings.max_treedepth).sum(axis=1)
+
+    def _stats(self) -> dict[str, Array]:
+        return {name: self.run.stats[:, :, i] for i, name in enumerate(COLUMNS)}
+
+    @property
+    def _shown_columns(self) -> Sequence[str]:
+        return COLUMNS
 
     def _method_columns(self) -> dict[str, Array]:
-        return {name: self.run.stats[:, :, i] for i, name in enumerate(COLUMNS)}
+        return {name: self._stats()[name] for name in self._shown_columns}
 
     def draws(self, *, inc_warmup: bool = False, concat_chains: bool = False) -> Array:
         """Everything, of shape (draws, chains, columns), in the order of `column_names`.
@@ -62,7 +72,8 @@ class Fit(Draws):
         if inc_warmup:
             # Another seed keeps these generated quantities apart from those of the kept draws.
             values, _ = self.posterior.outputs(self.run.warmup_draws, self.settings.seed + 1)
-            early = np.dstack([self.run.warmup_stats, values[:, :, self.layout.stan_order()]])
+            stats = self.run.warmup_stats[:, :, list(map(COLUMNS.index, self._shown_columns))]
+            early = np.dstack([stats, values[:, :, self.layout.stan_order()]])
             table = np.concatenate([early.swapaxes(0, 1), table])
         return np.concatenate(table.swapaxes(0, 1)) if concat_chains else table
 
@@ -73,7 +84,7 @@ class Fit(Draws):
         """
         with progress_bars(show_progress) as progress:
             density = self.posterior.bound
-            run = inference.extend(density, self.settings, self.run, iterations, progress)
+            run = self.sampler.extend(density, self.settings, self.run, iterations, progress)
         done = self.num_draws_sampling
         values, failures = self.posterior.outputs(run.draws[:, done:], self.settings.seed, done)
         self.run, self.values = run, np.concatenate([self.values, values], axis=1)
@@ -109,7 +120,7 @@ class Fit(Draws):
         found = super()._findings()
         if not self.posterior.dimension or not self.num_draws_sampling:
             return found
-        layout, columns = self.layout, self._method_columns()
+        layout, columns = self.layout, self._stats()
         found += findings.transitions(columns, self.settings.max_treedepth)
         found += findings.frozen(self.posterior, self.run.draws)
         if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:

@@ -11,6 +11,8 @@ from instan import stan
 from instan.errors import InstanWarning, ProgramError
 
 if TYPE_CHECKING:
+    from instan.algorithms.approximations import Laplace, Pathfinder, Variational
+    from instan.algorithms.optimum import Optimum
     from instan.draws import Draws
     from instan.fit import Fit
     from instan.posterior import Posterior
@@ -80,6 +82,24 @@ class Model:
     def sample(self, data: Any = None, **options: Any) -> Fit:
         """Bind the data and draw from the posterior. The options are `Posterior.sample`'s."""
         return self._bind_for_run(data, options).sample(**options)
+
+    def optimize(self, data: Any = None, **options: Any) -> Optimum:
+        """Bind the data and find the mode, by default without the Jacobian."""
+        return self._bind_for_run(data, options).optimize(**options)
+
+    def laplace_sample(
+        self, data: Any = None, mode: Optimum | None = None, **options: Any
+    ) -> Laplace:
+        """Bind the data and draw from the Gaussian at the mode."""
+        return self._bind_for_run(data, options).laplace_sample(mode, **options)
+
+    def pathfinder(self, data: Any = None, **options: Any) -> Pathfinder:
+        """Bind the data and draw from Gaussians found on several climbs."""
+        return self._bind_for_run(data, options).pathfinder(**options)
+
+    def variational(self, data: Any = None, **options: Any) -> Variational:
+        """Bind the data and draw from a mean-field fit."""
+        return self._bind_for_run(data, options).variational(**options)
 
     def generate_quantities(
         self, data: Any = None, previous_fit: Any = None, **options: Any

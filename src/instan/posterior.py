@@ -23,6 +23,8 @@ from instan.inference.density import Entry
 from instan.inference.settings import check_whole
 
 if TYPE_CHECKING:
+    from instan.algorithms.approximations import Laplace, Pathfinder, Variational
+    from instan.algorithms.optimum import Optimum
     from instan.model import Model
 
 Array = np.ndarray
@@ -123,6 +125,8 @@ class Posterior:
         reparameterize: bool = True,
         fixed_param: bool = False,
         show_progress: bool | None = None,
+        algorithm: str = "nuts",
+        leapfrog_steps: int | None = None,
     ) -> Fit:
         """Draw from the posterior with NUTS. `None` leaves a choice to the sampler.
 
@@ -130,6 +134,8 @@ class Posterior:
         chain, or the radius of the random unconstrained starts. `metric` is "diag_e", "low_rank",
         "dense_e", "unit_e" or an inverse metric. With `min_ess`, chains run on until every
         parameter has that bulk and tail ESS, but to no more than 50 times `iter_sampling`.
+
+        `algorithm` may instead be "metropolis", "gibbs" or "hmc", with its `leapfrog_steps`.
         """
         if fixed_param and self.dimension:
             raise SamplingError(
@@ -153,16 +159,55 @@ class Posterior:
             reparameterize=reparameterize,
             **self.read_inits(inits),
         )
+        kind = Fit
+        if algorithm != "nuts" or leapfrog_steps is not None:
+            from instan.algorithms.textbook import TextbookFit
+            from instan.inference.textbook.settings import TextbookSettings
+
+            settings = TextbookSettings(
+                **vars(settings), algorithm=algorithm, leapfrog_steps=leapfrog_steps
+            )
+            kind = TextbookFit if self.dimension else Fit
         try:
             with progress_bars(show_progress) as progress:
-                run = inference.sample(self.bound, settings, progress)
+                run = kind.sampler.sample(self.bound, settings, progress)
         except inference.InitializationError as error:
             raise no_start.explain(self, error) from None
-        fit = Fit(self, settings, run)
+        fit = kind(self, settings, run)
         if min_ess is not None:
             cap = GROWTH_CAP * iter_sampling // thin
             fit.extend_until(min_ess, cap, show_progress=show_progress)
         return fit
+
+    def optimize(self, **options: Any) -> Optimum:
+        """Find the mode. The options are those of `algorithms.optimum.optimize`."""
+        from instan.algorithms.optimum import optimize
+
+        return optimize(self, **options)
+
+    def hessian(self, q: Any, *, jacobian: bool = True) -> Array:
+        """The Hessian of the log density at `q`, in Stan's unconstrained order."""
+        from instan.algorithms.optimum import hessian
+
+        return hessian(self, q, jacobian=jacobian)
+
+    def laplace_sample(self, mode: Optimum | None = None, **options: Any) -> Laplace:
+        """Draw from the Gaussian at the mode. The options are in `algorithms.approximations`."""
+        from instan.algorithms.approximations import laplace_sample
+
+        return laplace_sample(self, mode, **options)
+
+    def pathfinder(self, **options: Any) -> Pathfinder:
+        """Draw from Gaussians found on climbs. The options are in `algorithms.approximations`."""
+        from instan.algorithms.approximations import pathfinder
+
+        return pathfinder(self, **options)
+
+    def variational(self, **options: Any) -> Variational:
+        """Draw from a mean-field fit. The options are in `algorithms.approximations`."""
+        from instan.algorithms.approximations import variational
+
+        return variational(self, **options)
 
     def read_inits(self, inits: Any) -> dict[str, Any]:
         """The `inits` or `init_radius` of the sampler's settings."""

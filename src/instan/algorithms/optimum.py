@@ -10,13 +10,13 @@ import numpy as np
 
 from instan.algorithms.outcomes import describe
 from instan.algorithms.running import as_point, run, run_from_inits
-from instan.display.point import format_point
+from instan.display.table import format_point
 from instan.display.verdict import Finding, Verdict
 from instan.draws import Draws
 from instan.errors import InstanWarning, SamplingError
 from instan.inference.approximate import curvature as second
 from instan.inference.approximate.gaussian import Gaussian
-from instan.inference.approximate.mode import HISTORY, Mode, Outcome, find_mode
+from instan.inference.approximate.mode import HISTORY, Mode, Outcome, best_mode
 from instan.inference.density import UNBOUNDED
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
@@ -52,15 +52,7 @@ def optimize(
     seed = choose_seed(seed)
 
     def job(team: Team, starts: Array) -> Mode:
-        # A poor start can end on a plateau or in a funnel, so others are tried until one peaks.
-        ends: list[Mode] = []
-        for number, start in enumerate(starts):
-            if number and np.array_equal(start, starts[0]):
-                continue
-            ends.append(find_mode(team, start, iter, history_size))
-            if ends[-1].outcome in (Outcome.PEAK, Outcome.UNFINISHED):
-                break
-        return max(ends, key=lambda end: (end.outcome is not Outcome.RISING, end.log_density))
+        return best_mode(team, starts, iter, history_size)
 
     starts = len(inits) if isinstance(inits, list | tuple) else STARTS
     mode = run_from_inits(posterior, job, inits, starts, seed, jacobian)

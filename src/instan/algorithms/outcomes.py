@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from instan.display.findings import _name as name
+from instan.display.findings import named
 from instan.display.verdict import Finding
 from instan.inference.approximate.mode import Mode, Outcome
 
@@ -43,10 +43,10 @@ def describe(posterior: Posterior, mode: Mode) -> list[Finding]:
             )
             return [Finding("wall", text, True)]
     settling, escaping = (
-        name(posterior.layout, each) if each.size else "" for each in _moved(posterior, mode)
+        named(posterior.layout, each) if each.size else "" for each in _moved(posterior, mode)
     )
     if mode.outcome is Outcome.RIDGE:
-        names = name(posterior.layout, np.concatenate(_moved(posterior, mode)))
+        names = named(posterior.layout, np.concatenate(_moved(posterior, mode)))
         text = (
             f"The mode is not unique: other values of {names} are just as high. Drop a term, or"
             " add proper priors."
@@ -81,3 +81,21 @@ def _moved(posterior: Posterior, mode: Mode) -> tuple[Array, Array]:
     first, second = np.abs(along[0] - start), np.abs(along[1] - along[0])
     escaping = (second > 0.5 * first).any(axis=0)
     return np.flatnonzero((first > 0).any(axis=0) & ~escaping), np.flatnonzero(escaping)
+
+
+def describe_mean_field(posterior: Posterior, end: Mode) -> list[Finding]:
+    """Why a climb of the ELBO found no best Gaussian, if it did not."""
+    if end.outcome in (Outcome.PEAK, Outcome.SHARP):
+        return []
+    if end.outcome is Outcome.UNFINISHED:
+        cause = f"The ELBO was still rising after {end.iterations:,} iterations. Raise iter"
+    elif end.outcome is Outcome.WALL:
+        cause = (
+            f"Its draws reach points that the program rejects. {end.failure or ''} Declare each"
+            " parameter with the bounds that the model needs"
+        )
+    else:
+        names = named(posterior.layout, np.concatenate(_moved(posterior, end)))
+        cause = f"Nothing holds {names} in place. Add proper priors"
+    text = f"The variational fit did not converge. {cause}, or use sample."
+    return [Finding("unconverged", " ".join(text.split()), True)]

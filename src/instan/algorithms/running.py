@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from instan import no_start
 from instan.errors import DataError, SamplingError
 from instan.inference import InitializationError, Settings
+from instan.inference.approximate.mode import POINTS
 from instan.inference.blas import one_thread
 from instan.inference.start import scatter
 from instan.inference.team import Team
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 T = TypeVar("T")
-
-_POINTS = 3
 
 
 def run(
@@ -37,7 +37,7 @@ def run(
     if not jacobian:
         density = copy.copy(density)
         density.gradient = posterior.bound.gradient_without_jacobian
-    team = Team(density, chains, seed, _POINTS)
+    team = Team(density, chains, seed, POINTS)
 
     def work() -> T:
         with one_thread(team.dimension):
@@ -46,7 +46,7 @@ def run(
     try:
         return team.supervise(work)
     except InitializationError as error:
-        raise posterior.explain(error) from None
+        raise no_start.explain(posterior, error) from None
 
 
 def run_from_inits(

@@ -30,11 +30,12 @@ def _join(names: Sequence[Any]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _name(layout: Layout, columns: Any) -> str:
+def named(layout: Layout, columns: Any) -> str:
     return _join(layout.brief(np.asarray(columns).tolist()) or ["a parameter"])
 
 
-def mixing(layout: Layout, values: Array, found: Summary) -> list[Finding]:
+def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[Finding]:
+    """`remedy` says how to get more effective draws; `{}` in it is the number needed."""
     chains, length, _ = values.shape
     if length < FEWEST_DRAWS:
         text = f"{length} draws in a chain are too few to check. Raise iter_sampling."
@@ -47,16 +48,16 @@ def mixing(layout: Layout, values: Array, found: Summary) -> list[Finding]:
         worst = int(np.nanargmax(r_hat))
         size = f"{r_hat[worst]:.3f}" if r_hat[worst] < 100 else "over 100"
         text = (
-            f"The chains disagree on {_name(layout, apart)}: R-hat is {size} for"
+            f"The chains disagree on {named(layout, apart)}: R-hat is {size} for"
             f" {layout.label(worst)}, and should be at most {R_HAT}."
         )
         findings.append(Finding("r_hat", text, True))
     ess, needed = np.where(found.constant, np.nan, found.ess), ESS_PER_CHAIN * chains
     if (scarce := np.flatnonzero(ess < needed)).size:
         worst = int(np.nanargmin(ess))
-        advice = "" if (r_hat > 1.1).any() else f" Draw more, for example with min_ess={needed}."
+        advice = "" if (r_hat > 1.1).any() else f" {remedy.format(needed)}"
         text = (
-            f"Too few effective draws of {_name(layout, scarce)}: {ess[worst]:.0f} for"
+            f"Too few effective draws of {named(layout, scarce)}: {ess[worst]:.0f} for"
             f" {layout.label(worst)}, where {needed} are needed.{advice}"
         )
         findings.append(Finding("ess", text, True))
@@ -109,11 +110,11 @@ def failed_draws(
     if failures:
         line, _ = Counter(failure.line for failure in failures).most_common(1)[0]
         example = next(failure for failure in failures if failure.line == line)
-        lost = f", which left NaN in {_name(layout, unfit)}" if unfit.size else ""
+        lost = f", which left NaN in {named(layout, unfit)}" if unfit.size else ""
         text = f"A check failed in {len(failures):,} of {total:,} draws{lost}."
         return [Finding("failed draws", f"{text} {example}")]
     if unfit.size and total:
-        return [Finding("not finite", f"Some draws of {_name(layout, unfit)} are NaN or infinite.")]
+        return [Finding("not finite", f"Some draws of {named(layout, unfit)} are NaN or infinite.")]
     return []
 
 
@@ -121,13 +122,13 @@ def heavy_tails(layout: Layout, shapes: Mapping[int, float]) -> list[Finding]:
     if not shapes:
         return []
     text = (
-        f"The mean of {_name(layout, list(shapes))} may not exist: the tails are too heavy (Pareto"
+        f"The mean of {named(layout, list(shapes))} may not exist: the tails are too heavy (Pareto"
         f" k {max(shapes.values()):.1f}) for any mean or sd of draws to settle. Use the quantiles."
     )
     return [Finding("no mean", text)]
 
 
-def _moved(posterior: Posterior, start: Array, direction: Array) -> Array:
+def moved(posterior: Posterior, start: Array, direction: Array) -> Array:
     """How each parameter column changes along an unconstrained direction, as seen from `start`."""
     # Far out, a bounded parameter has overflowed and a small step is lost to rounding.
     near = np.clip(start, -1, 1)
@@ -140,7 +141,7 @@ def frozen(posterior: Posterior, q: Array) -> list[Finding]:
     still = (q == q[:, :1]).all(axis=1)
     if not still.any() or q.shape[1] < FEWEST_DRAWS:
         return []
-    names = _name(posterior.layout, np.flatnonzero(_moved(posterior, q[0, 0], still.any(axis=0))))
+    names = named(posterior.layout, np.flatnonzero(moved(posterior, q[0, 0], still.any(axis=0))))
     chains = _chains(np.flatnonzero(still.any(axis=1)))
     text = f"{names} never moved in {chains}. Leave step_size to warm-up, or try other inits."
     return [Finding("frozen", text, True)]
@@ -150,7 +151,7 @@ def improper(posterior: Posterior, q: Array) -> list[Finding]:
     layout, findings = posterior.layout, []
     alone: dict[str, list[int]] = {}
     for escape in causes.escapes(q, posterior.log_density_gradient, posterior.parameters_at):
-        change = _moved(posterior, escape.start, escape.direction)
+        change = moved(posterior, escape.start, escape.direction)
         columns = np.flatnonzero(change)
         if len(columns) == 1:
             rising = "grows" if change.sum() > 0 else "shrinks"
@@ -159,14 +160,14 @@ def improper(posterior: Posterior, q: Array) -> list[Finding]:
             findings.append(Finding("unidentified", _unidentified(layout, columns, change), True))
         elif len(columns):
             text = (
-                f"{_name(layout, columns)} have no proper posterior: the density never falls as"
+                f"{named(layout, columns)} have no proper posterior: the density never falls as"
                 " they move out together, as when a predictor separates the outcomes."
                 " Give them proper priors."
             )
             findings.append(Finding("improper", text, True))
     for way, cells in alone.items():
         text = (
-            f"There is no proper posterior for {_name(layout, cells)}: the density never falls,"
+            f"There is no proper posterior for {named(layout, cells)}: the density never falls,"
             f" however far {'it' if len(cells) == 1 else 'each'} {way}. Add a proper prior."
         )
         findings.append(Finding("improper", text, True))
@@ -181,8 +182,8 @@ def _unidentified(layout: Layout, columns: Array, change: Array) -> str:
     else:
         alike = np.sign(change[columns]) == np.sign(change[columns[0]])
         up, down = columns[alike], columns[~alike]
-        trade = f" and lowering {_name(layout, down)}" if down.size else " together"
-        fault = f"The data identify only a sum: raising {_name(layout, up)}{trade} changes nothing"
+        trade = f" and lowering {named(layout, down)}" if down.size else " together"
+        fault = f"The data identify only a sum: raising {named(layout, up)}{trade} changes nothing"
     return f"{fault}, so there is no proper posterior. Drop a term, or add proper priors."
 
 
@@ -214,7 +215,7 @@ def funnel(layout: Layout, values: Array) -> list[Finding]:
     if not members:
         return []
     neck = layout.label(scale)
-    names = _name(layout, [column for i in members for column in columns_of(variables[i])])
+    names = named(layout, [column for i in members for column in columns_of(variables[i])])
     text = (
         f"{neck} forms a funnel with {names}, whose spread narrows as {neck}"
         f" falls, and no one step size suits both ends. Write {names} in non-centred form, or"

@@ -1,7 +1,8 @@
-"""The table of estimates that `print(fit)` shows."""
+"""The tables of estimates that results print."""
 
+import functools
 import math
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 import numpy as np
 
@@ -14,18 +15,45 @@ SHOWN_OF_LONG = 4
 
 def format_table(layout: Layout, found: Summary, heavy: Container[int], longest: int | None) -> str:
     """Columns in `heavy` get no moments. A long variable shows its first cells and its worst."""
-    rows: list[list[str]] = [HEADINGS]
+    rest = functools.partial(_worst, found)
+    return _lay_out(layout, HEADINGS, lambda i: _cells(found, i, i in heavy), longest, rest)
+
+
+def format_point(layout: Layout, values: np.ndarray, longest: int | None) -> str:
+    return _lay_out(layout, ["", "estimate"], lambda i: [f"{values[i]:z.6g}"], longest)
+
+
+def format_spread(layout: Layout, found: Summary, longest: int | None) -> str:
+    """For draws that come from no chain. Each row goes down to the second digit of its sd."""
+
+    def cells(i: int) -> list[str]:
+        mean, sd = found.mean[i], found.sd[i]
+        if found.constant[i]:
+            return [f"{mean:.6g}", "constant"]
+        return [_rounded(value, _place(sd) - 1) for value in (mean, sd, *found.quantiles[:, i])]
+
+    return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest)
+
+
+def _lay_out(
+    layout: Layout,
+    headings: list[str],
+    cells: Callable[[int], list[str]],
+    longest: int | None,
+    rest: Callable[[range], list[str]] = lambda hidden: [],
+) -> str:
+    rows = [headings]
     for variable in layout.variables:
         shown, hidden = columns_of(variable), range(0)
         if longest is not None and variable.size > max(longest, SHOWN_OF_LONG + 1):
             shown, hidden = shown[:SHOWN_OF_LONG], shown[SHOWN_OF_LONG:]
-        rows += [[layout.label(i), *_cells(found, i, i in heavy)] for i in shown]
+        rows += [[layout.label(i), *cells(i)] for i in shown]
         if hidden:
-            rows.append([f"  {len(hidden):,} more", *_worst(found, hidden)])
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(HEADINGS))]
+            rows.append([f"  {len(hidden):,} more", *rest(hidden)])
+    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(headings))]
     return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in rows
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, texts, widths[1:])]).rstrip()
+        for name, *texts in rows
     )
 
 

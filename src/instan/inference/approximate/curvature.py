@@ -15,8 +15,17 @@ from instan.ir.subset import Array
 # In standard deviations. Truncation and rounding then each cost about one part in 1e9.
 _STEP = 1e-4
 _ROUNDS = 5
-# Curvatures relative to the coordinates' own: the least that sets a step, and that is believed.
-_WEAK, _LEAST = 1e-9, 1e-15
+# Curvatures relative to the coordinates' own: the most that makes a ridge, the least that sets
+# a step, and the least that is believed.
+RIDGE, _WEAK, _LEAST = 1e-4, 1e-9, 1e-15
+_MOST_COORDINATES = 300
+_MOST_NANOSECONDS = 1e8  # for one gradient along each coordinate
+
+
+def affords_hessian(team: Team) -> bool:
+    """Whether to take a Hessian that helps, but that nobody has asked for."""
+    d = team.dimension
+    return d <= _MOST_COORDINATES and d * team.density.gradient_cost < _MOST_NANOSECONDS
 
 
 def _bends(team: Team, q: Array, steps: Array) -> Array:
@@ -92,13 +101,14 @@ def curvature(team: Team, q: Array) -> Curvature | None:
         sizes = _STEP * np.minimum(lengths, 10 / reach.max(axis=1, initial=0))
         return sizes, sizes[:, None] * directions * scale
 
-    sizes, steps = steps_along(values, vectors.T)
-    again = (_bends(team, q, steps) * scale) @ vectors / sizes[:, None]
-    if np.isfinite(again).all():
+    if values.min() < RIDGE:
+        sizes, steps = steps_along(values, vectors.T)
+        again = (_bends(team, q, steps) * scale) @ vectors / sizes[:, None]
         # Each entry was measured along both of its directions, and the longer step rounds less.
-        share = sizes[:, None] / (sizes[:, None] + sizes)
-        values, turn = np.linalg.eigh(share * again + (share * again).T)
-        vectors = vectors @ turn
+        again *= sizes[:, None] / (sizes[:, None] + sizes)
+        if np.isfinite(again).all():
+            values, turn = np.linalg.eigh(again + again.T)
+            vectors = vectors @ turn
     sizes, steps = steps_along(values, vectors.T)
     check = (_bends(team, q, 4 * steps) * steps).sum(axis=1) / (4 * sizes**2)
     return Curvature(q, scale, vectors.T, values, np.abs(check - values) < 0.2 * np.abs(values))

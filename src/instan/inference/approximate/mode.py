@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from instan.backend import native
-from instan.inference.approximate.curvature import Curvature, curvature
+from instan.inference.approximate.curvature import RIDGE, Curvature, affords_hessian, curvature
 from instan.inference.approximate.gaussian import Gaussian
 from instan.inference.chain import Chain, Q, evaluate
 from instan.inference.density import UNBOUNDED
@@ -21,9 +21,11 @@ from instan.inference.team import Team
 from instan.ir.subset import Array, routine
 
 HISTORY = 10
-_MOST_COORDINATES = 300  # for a Hessian
-_MOST_NANOSECONDS = 1e8  # for one gradient along each coordinate
+POINTS = 3  # that a chain needs for a search
+_CHEAP = 1e5  # nanoseconds for a gradient, below which every start is tried
 _ROUNDS = 30
+_FIRST_CLIMB = 100
+_TOLERANCE = 1e-10
 _FAR = 8.0  # a bounded coordinate beyond this is pressed against its bound, or vast
 _MOST_FAR = 100
 _CLOSE = 1e-6  # twice the rise left at a point that counts as stationary
@@ -65,11 +67,6 @@ def _ascend(chain: Chain, memory: Memory, limit: int, tolerance: float) -> int:
     return count
 
 
-def affords_hessian(team: Team) -> bool:
-    d = team.dimension
-    return d <= _MOST_COORDINATES and d * team.density.gradient_cost < _MOST_NANOSECONDS
-
-
 class _Search:
     def __init__(self, team: Team, q: Array, history: int, tolerance: float) -> None:
         self.team, self.history, self.tolerance = team, history, tolerance
@@ -93,7 +90,9 @@ class _Search:
         for _ in range(_ROUNDS):
             before = self.value
             promise = self.ascend(limit - self.iterations)
+            self.curvature = curvature(self.team, self.q) if affords_hessian(self.team) else None
             if self.curvature is not None:
+                self.shape = self.curvature.gaussian
                 promise = self.polish()
             directions = self.directions(start)
             heights = self.probe(directions, promise)
@@ -107,7 +106,7 @@ class _Search:
         return Mode(self.q, self.value, self.iterations, outcome, along, self.curvature, failure)
 
     def ascend(self, limit: int) -> float:
-        """Climb in the coordinates of `shape`, and renew it. Returns twice the rise left."""
+        """Climb in the coordinates of `shape`. Returns twice the rise left."""
         team, chain, d = self.team, self.team.chains[0], self.team.dimension
         memory = Memory.empty(len(team.space.centre), self.history)
         if second_order := affords_hessian(team):
@@ -119,10 +118,7 @@ class _Search:
         team.check()
         team.install(None, self.unit)
         self.move(team.positions(Q)[0])
-        self.curvature = curvature(team, self.q) if second_order else None
-        if self.curvature is not None:
-            self.shape = self.curvature.gaussian
-        elif not self.shape.rank:
+        if not self.shape.rank:
             self.shape = Gaussian.diagonal(self.q, self.shape.scale * np.sqrt(memory.diagonal[:d]))
         return memory.promise
 
@@ -162,10 +158,12 @@ class _Search:
 
         This gets a search off a saddle, and off the plateau beside a bound that it overshot.
         """
-        if not promise < _CLOSE and self.curvature is not None:
+        lengths = [1.0, 0.75, 0.1, 0.003]
+        if self.curvature is not None and not promise < _CLOSE:
             # At a kink the gradient misleads, and the coordinates are the likeliest ways on.
             directions = np.vstack([directions, np.diag(self.shape.scale)])
-        lengths = np.array([1.0, 0.75, 0.1, 0.003])
+        elif self.curvature is not None and self.curvature.peaked.all() and not len(self.far):
+            lengths = [1.0]
         steps = np.multiply.outer(np.outer(lengths, [1, -1]), directions)
         points = self.q + steps.reshape(-1, len(self.q))
         rises = np.nan_to_num(self.team.evaluate(points)[0] - self.value, False, -np.inf, -np.inf)
@@ -191,15 +189,37 @@ class _Search:
             return Outcome.PLATEAU, (signs * directions)[forward != backward]
         flat = forward.copy()
         if (found := self.curvature) is not None:
-            flat[-len(self.q) :] |= ~found.peaked & (found.values < 1e-4)
+            flat[-len(self.q) :] |= ~found.peaked & (found.values < RIDGE)
         return (Outcome.RIDGE if flat.any() else Outcome.PEAK), directions[flat]
 
 
 def find_mode(
-    team: Team, q: Array, limit: int, history: int = HISTORY, tolerance: float = 1e-10
+    team: Team, q: Array, limit: int, history: int = HISTORY, tolerance: float = _TOLERANCE
 ) -> Mode:
     """Climb from `q`, with the first chain of a team that has the unit metric.
 
     The search ends when twice the rise that is left falls below `tolerance`.
     """
     return _Search(team, q, history, tolerance).run(limit)
+
+
+def best_mode(team: Team, starts: Array, limit: int, history: int = HISTORY) -> Mode:
+    """The best end of a few searches, since one may find a lesser peak, a plateau or a funnel."""
+    distinct = {q.tobytes(): q for q in starts}
+    searches = [_Search(team, q, history, _TOLERANCE) for q in distinct.values()]
+    if len(searches) > 1 and team.density.gradient_cost < _CHEAP:
+        for search in searches:
+            search.ascend(min(limit // 2, _FIRST_CLIMB))
+        searches.sort(key=lambda search: -search.value)
+    ends = []
+    for search in searches:
+        ends.append(search.run(limit))
+        if ends[-1].outcome is Outcome.PLATEAU:
+            # While a scale is near 0, what it multiplies is not learned, and so it stays there.
+            freed = search.q.copy()
+            freed[search.far] = 0
+            again = _Search(team, freed, history, _TOLERANCE)
+            ends += [again.run(limit)] if np.isfinite(again.value) else []
+        if ends[-1].outcome in (Outcome.PEAK, Outcome.UNFINISHED):
+            break
+    return max(ends, key=lambda end: (end.outcome is not Outcome.RISING, end.log_density))

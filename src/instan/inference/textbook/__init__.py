@@ -1,0 +1,1 @@
+"""The samplers that courses teach before NUTS, on the same compiled density."""

@@ -1,0 +1,88 @@
+"""The loop that repeats a kernel, steers its step and records its draws."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from instan.backend import native
+from instan.inference.chain import Q_GRADIENT, Chain, Q, evaluate
+from instan.inference.nuts import ACCEPT, LEAPFROGS, LP, STEP, Stretch
+from instan.inference.run import COLUMNS
+from instan.inference.streams import fill_normal, random_bits
+from instan.inference.team import Team
+from instan.inference.textbook.kernels import HERE
+from instan.ir.maths import exp
+from instan.ir.records import Record
+from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes, routine, sqrt
+
+
+class _Job(Record):
+    kernel: Callable[[Chain, float, Floats, Floats2], None]
+    draws: Floats2
+    gradients: Floats2  # with no rows, unless they are wanted
+    stats: Floats2  # with one spare row
+    trail: Floats2
+
+
+@routine()
+def _advance(chain: Chain, job: _Job, count: int, thin: int, skip: int) -> None:
+    here, stats, d, row = chain.points[HERE], job.stats, chain.space.dimension, 0
+    chain.value = evaluate(chain, here)
+    chain.log_density = chain.latest
+    for _ in range(count):
+        fill_normal(chain.normals[: d + d % 2], random_bits(chain.key, 2 * chain.iteration))
+        chain.stream, chain.used = random_bits(chain.key, 2 * chain.iteration + 1), 0
+        step, before = chain.step, chain.gradients
+        step *= 1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0)
+        job.kernel(chain, step, stats[row], job.trail)
+        if halted() or interrupted():
+            return
+        stats[row, LP], stats[row, STEP] = chain.log_density, step
+        stats[row, LEAPFROGS] = float(chain.gradients - before)
+        chain.iteration += 1
+        if chain.patience > 0.0:
+            change = exp((stats[row, ACCEPT] - chain.target) / sqrt(chain.patience))
+            chain.step = min(max(chain.step * change, 1e-30), 1e30)
+            chain.patience += 1.0
+        if skip == 0:
+            for i in lanes(d):
+                job.draws[row, i] = here[Q, i]
+            for i in lanes(d if len(job.gradients) > 0 else 0):
+                job.gradients[row, i] = here[Q_GRADIENT, i]
+            row, skip = row + 1, thin
+        skip -= 1
+
+
+def advance(
+    team: Team,
+    count: int,
+    thin: int = 1,
+    skip: int = 0,
+    *,
+    kernel: Any,
+    gradients: bool = False,
+    trails: Array | None = None,
+) -> Stretch:
+    """Make `count` transitions in each chain. After `skip` of them, record every `thin`th.
+
+    `trails` has a table for each chain, in which a kernel may leave the path that it last took.
+    """
+    chains, rows, d = len(team.chains), len(range(skip, count, thin)), team.dimension
+    record = Stretch(
+        np.empty((chains, rows, d)),
+        np.empty((chains, rows if gradients else 0, d)),
+        np.zeros((chains, rows + 1, len(COLUMNS))),
+    )
+    code, step = native(_advance), native(kernel)
+
+    def work(number: int, workspace: Any, chain: Chain) -> None:
+        parts = {name: part[number] for name, part in record._asdict().items()}
+        trail = np.empty((0, 0)) if trails is None else trails[number]
+        code(workspace, chain, _Job(kernel=step, trail=trail, **parts), count, thin, skip)
+
+    first = team.chains[0]
+    each = math.ceil((first.gradients + 1) / (first.iteration + 1))
+    team.each(work, count * each * team.density.gradient_cost)
+    return record._replace(stats=record.stats[:, :rows])
