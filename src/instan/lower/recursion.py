@@ -117,7 +117,8 @@ class Recursion(Statements):
             else:
                 answer = Symbol("answer", POINTER)
                 _give(builder, results, answer)
-                code = Entry(name, (*parameters, answer, Symbol("n", INT), self.random), body)
+                parameters += [answer, Symbol("n", INT), self.random]
+                code = Entry(name, tuple(parameters), body)
         self.subroutines.append(Subroutine(code, not reverse and any(map(shape_of, results))))
         self.target, self.random, self.silent = outer
 

@@ -1,28 +1,56 @@
 """Better forms of calls. Each has the same value, or keeps digits that the original would lose."""
 
-from instan.ir.algebra import div, make, mul, neg
+from collections.abc import Callable
+from typing import Any
+
+from instan.ir.algebra import div, make, mul, neg, select
 from instan.ir.builder import Builder
 from instan.ir.expr import Expr
-from instan.ir.maths import log
+from instan.ir.maths import exp, log
 from instan.ir.reader import call
 from instan.library.containers.reductions import root
-from instan.library.scalar.elementary import pow
+from instan.library.scalar.elementary import pow, smooth_pow
 from instan.library.scalar.gaussian import Phi, log_Phi
-from instan.library.scalar.logistic import inv_logit, log1m, log_inv_logit
+from instan.library.scalar.logistic import inv_logit, log1m, log1m_inv_logit, log_inv_logit
 
-# For a cdf that is symmetric about zero, log(cdf(x)) stays finite far into the tail, and
-# log1m(cdf(x)) is the same at -x.
-_LOG_CDFS = {inv_logit: log_inv_logit, Phi: log_Phi}
+# For a cdf that is symmetric about zero, its log and the log of its complement, which stay finite
+# far into the tails. The logistic pair share their exponential.
+_LOG_CDFS: dict[Any, Any] = {inv_logit: (log_inv_logit, log1m_inv_logit), Phi: (log_Phi, None)}
 
 
-def improve(e: Expr) -> Expr | None:
-    function, first = e.value.function, e.args[0] if e.args else e
-    if function in (log, log1m) and first.op == "call" and first.value.function in _LOG_CDFS:
-        x = first.args[0] if function is log else neg(first.args[0])
-        return call(Builder(), _LOG_CDFS[first.value.function], x)
-    if function is pow and e.args[1].op == "const":
-        return _power(first, e.args[1].value)
+def improve(e: Expr, is_data: Callable[[Expr], bool]) -> Expr | None:
+    if e.op == "select":
+        test, (yes, no) = e.args[0], map(_log_of_cdf, e.args[1:])
+        if yes and no and yes[0] is no[0]:
+            return _call(_LOG_CDFS[yes[0]][0], select(test, yes[1], no[1]))
+    if found := _log_of_cdf(e):
+        lower, upper = _LOG_CDFS[found[0]]
+        return (
+            _call(upper, neg(found[1])) if upper and _called(e) is log1m else _call(lower, found[1])
+        )
+    if _called(e) is log and _called(e.args[0]) is exp:
+        return e.args[0].args[0]
+    if _called(e) is pow:
+        simple = _power(e.args[0], e.args[1].value) if e.args[1].op == "const" else None
+        # On data the C library's is kept, which gives whole powers exactly.
+        return _call(smooth_pow, *e.args) if simple is None and not is_data(e) else simple
     return None
+
+
+def _called(e: Expr) -> Any:
+    return e.value.function if e.op == "call" else None
+
+
+def _call(function: Any, *args: Expr) -> Expr:
+    return call(Builder(), function, *args)
+
+
+def _log_of_cdf(e: Expr) -> tuple[Any, Expr] | None:
+    """The cdf and the x for which `e` is log(cdf(x))."""
+    if _called(e) not in (log, log1m) or _called(e.args[0]) not in _LOG_CDFS:
+        return None
+    x = e.args[0].args[0]
+    return _called(e.args[0]), x if _called(e) is log else neg(x)
 
 
 def _power(x: Expr, exponent: float) -> Expr | None:
@@ -31,5 +59,5 @@ def _power(x: Expr, exponent: float) -> Expr | None:
         return None if power is None else div(1.0, power)
     square = mul(x, x)
     if exponent == 0.5:
-        return call(Builder(), root, x)
+        return _call(root, x)
     return {1: x, 2: square, 3: mul(square, x), 4: mul(square, square)}.get(exponent)  # type: ignore[call-overload]

@@ -135,7 +135,6 @@ class Statements(Calls):
                 self.assign(part, item)
             return
         arrays, picks = self.place(target)
-        picks = tuple(pick.copied() if isinstance(pick, Tensor) else pick for pick in picks)
 
         def assign(array: View, source: Any) -> None:
             name = quoted(target.span.text)
@@ -240,7 +239,7 @@ def _added_to(target: tree.Expression, source: tree.Expression) -> tree.Expressi
 
 def _is_elementwise(node: tree.Expression, variable: tree.Declaration) -> bool:
     if isinstance(node, tree.Call) and getattr(node.callee, "broadcast", False):
-        return all([_is_elementwise(argument, variable) for argument in node.arguments])
+        return False not in [_is_elementwise(argument, variable) for argument in node.arguments]
     return (
         isinstance(node, tree.Variable) or node.type.scalar or variable not in _declarations(node)
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from instan.ir.algebra import div, lt, make, mul, neg, select
-from instan.ir.expr import FLOAT, Expr, Operand, Symbol, lift
+from instan.ir.expr import FLOAT, Expr, Operand, lift
 from instan.ir.reader import partials_of
 from instan.ir.statements import Block, Call, Read, Store, nested
 
@@ -33,29 +33,29 @@ def partials(e: Expr) -> list[Expr]:
 class Activity:
     """Which values and buffers depend smoothly on the inputs, anywhere in a block."""
 
-    def __init__(self, block: Block, inputs: set[Symbol]) -> None:
+    def __init__(self, block: Block, inputs: set[Expr]) -> None:
         self.inputs = inputs
         self.active: set[Expr] = set(inputs)
-        statements, size = list(nested(block)), -1
+        statements, size = list(nested(block)) if inputs else [], -1
         while size != len(self.active):
             size = len(self.active)
             self.answers: dict[Expr, bool] = {}
             for s in statements:
                 if isinstance(s, Read) and s.result.type == FLOAT and s.buffer in self.active:
                     self.active.add(s.result)
-                elif isinstance(s, Store) and self(s.value):
+                elif isinstance(s, Store) and self.of(s.value):
                     self.active.add(s.buffer)
                 elif isinstance(s, Call) and self.passes_through(s):
                     self.active.update(buffer for buffer in float_arrays(s) if buffer in s.changed)
 
-    def __call__(self, e: Expr) -> bool:
+    def of(self, e: Expr) -> bool:
         if e.type != FLOAT or not self.touches(e):
             return False
         if e not in self.answers:
             if e.op in ("symbol", "load"):
                 return (e.args[0] if e.args else e) in self.active
             smooth = e.op in _RULES or e.op in ("call", "select", "sum", "density")
-            self.answers[e] = smooth and any([self(arg) for arg in e.args])
+            self.answers[e] = smooth and True in [self.of(arg) for arg in e.args]
         return self.answers[e]
 
     def touches(self, e: Expr) -> bool:
@@ -63,12 +63,12 @@ class Activity:
 
     def passes_through(self, s: Call) -> bool:
         inputs = [buffer for buffer in float_arrays(s) if buffer not in s.changed]
-        if not any(map(self, s.args)) and self.active.isdisjoint(inputs):
+        if not any(map(self.of, s.args)) and self.active.isdisjoint(inputs):
             return False
         gives = s.result is not None and s.result.type == FLOAT
         gives |= any(buffer in s.changed for buffer in float_arrays(s))
         assert s.callee is not None
-        if gives and (s.callee.pullback is None or any(map(self, s.args))):
+        if gives and (s.callee.pullback is None or any(map(self.of, s.args))):
             raise NotImplementedError(f"{s.callee.name} has no derivative")
         return gives
 

@@ -76,10 +76,10 @@ class _Program:
         self, block: Block, target: Expr, adjoints: dict[Expr, Expr], static: set[Symbol]
     ) -> None:
         self.target, self.static = target, static
-        self.is_active = Activity(block, set(adjoints))  # type: ignore[arg-type]
+        self.activity = Activity(block, set(adjoints))
         self.adjoints = dict(adjoints)
         for s in nested(block):
-            if isinstance(s, Alloc) and s.buffer in self.is_active.active:
+            if isinstance(s, Alloc) and s.buffer in self.activity.active:
                 self.adjoints[s.buffer] = Buffer(f"d_{s.buffer.name}", s.buffer.size)
 
 
@@ -120,7 +120,7 @@ class _Sweep:
 
     def give(self, e: Expr, adjoint: _Adjoint) -> bool:
         """Add to an expression's adjoint. Returns whether that leaves it newly pending."""
-        if adjoint.value is FLOAT_ZERO or not self.program.is_active(e):
+        if adjoint.value is FLOAT_ZERO or not self.program.activity.of(e):
             return False
         new = e not in self.pending
         self.pending[e] = adjoint if new else self.pending[e].plus(adjoint)
@@ -185,7 +185,7 @@ class _Sweep:
         return [s]
 
     def Call(self, s: Call) -> Block:
-        if not self.program.is_active.passes_through(s):
+        if not self.program.activity.passes_through(s):
             return [s]
         assert s.callee is not None and s.callee.pullback is not None
         args, changed = list(s.args), []
@@ -249,5 +249,5 @@ class _Sweep:
             return False
         varying = e.free - self.program.static
         return not varying <= self.indices and all(
-            x in self.visible or x in self.program.is_active.inputs for x in varying
+            x in self.visible or x in self.program.activity.inputs for x in varying
         )

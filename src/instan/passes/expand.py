@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from instan.ir.algebra import (
     add,
@@ -21,19 +21,23 @@ from instan.ir.builder import Builder
 from instan.ir.expr import FLOAT, FLOAT_ZERO, ONE, ZERO, Expr, Index, Symbol, Term, lift, walk
 from instan.ir.reader import inlined
 from instan.ir.statements import Block, For, Statement, Store, is_guard
+from instan.passes.derivatives import Activity
 
-# Gives a better form of a call whose arguments are still whole, or None.
-Rule = Callable[[Expr], Expr | None]
+# Gives a better form of an expression whose calls are still whole, or None. It is also told
+# which expressions need no derivative.
+Rule = Callable[[Expr, Callable[[Expr], bool]], Expr | None]
 
 
-def open_calls(block: Block, rule: Rule) -> Block:
+def open_calls(block: Block, rule: Rule, inputs: Iterable[Expr] = ()) -> Block:
+    activity = Activity(block, set(inputs))
+
     def improve(e: Expr) -> Expr | None:
         if not e.costly:
             return e
         if e.op == "density":
             symbols, value = _density(e.value, tuple(arg.type for arg in e.args))
             return improved(substitute(value, dict(zip(symbols, e.args, strict=True))))
-        better = rule(e) if e.op == "call" else None
+        better = rule(e, lambda x: not activity.of(x))
         return None if better is None else improved(better)
 
     def inline(e: Expr) -> Expr | None:

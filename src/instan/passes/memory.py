@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from instan.ir.algebra import select
-from instan.ir.expr import Expr, Index, predates
+from instan.ir.expr import Expr, Index, predates, walk
 
 
 class Formula(NamedTuple):
@@ -22,6 +22,12 @@ class Contents(NamedTuple):
 
 
 UNKNOWN = Contents({})
+
+
+def can_speculate(e: Expr, mark: int) -> bool:
+    """Whether an expression from a branch may stand outside it, as the branch's sums may not."""
+    sums = (x for x in walk([e], lambda x: x.costly) if x.op == "sum")
+    return predates(e, mark) and all(predates(x.args[0], mark) for x in sums)
 
 
 class Memory(dict[Expr, Contents]):
@@ -51,7 +57,12 @@ class Memory(dict[Expr, Contents]):
             for index in first.cells | second.cells:
                 a, b = first.cells.get(index), second.cells.get(index)
                 cells[index] = None
-                if a is not None and b is not None and predates(a, mark) and predates(b, mark):
+                if (
+                    a is not None
+                    and b is not None
+                    and can_speculate(a, mark)
+                    and can_speculate(b, mark)
+                ):
                     cells[index] = select(test, a, b)
             self[buffer] = Contents(
                 cells, first.formula if first.formula is second.formula else None

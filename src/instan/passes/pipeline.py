@@ -55,7 +55,9 @@ class Pipeline:
         body = setup.take(body if target is None else spread_sums(body, target), effects)
         if target is not None:
             body = collapse(body, target, setup)
-        body = setup.take(write_sums(open_calls(body, self.rule), setup.static), effects)
+        body = setup.take(
+            write_sums(open_calls(body, self.rule, entry.adjoints or ()), setup.static), effects
+        )
         self.watch("expanded", body)
         if target is not None and entry.adjoints:
             body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
@@ -67,7 +69,7 @@ class Pipeline:
     def add_subroutine(self, subroutine: Subroutine) -> None:
         entry = subroutine.code
         body = prune(Simplifier().run(entry.body))
-        body = write_sums(open_calls(body, self.rule), set())
+        body = write_sums(open_calls(body, self.rule, entry.adjoints or ()), set())
         if entry.target is not None and entry.adjoints:
             body = prune(differentiate(body, entry.target, entry.adjoints, set()))
         function = _framed(entry, mark_lanes(body))

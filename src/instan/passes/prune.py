@@ -49,8 +49,8 @@ class _Pruner:
             return s if s.buffer in live or s.buffer in self.mentioned else None
         if isinstance(s, Read):
             return s if s.result in live else None
-        if isinstance(s, Store | Resize):
-            if isinstance(s, Store) and s.index in overwritten.get(s.buffer, ()):
+        if isinstance(s, Store):
+            if s.index in overwritten.get(s.buffer, ()):
                 return None
             return s if s.buffer in live or s.buffer not in self.local else None
         if isinstance(s, If):

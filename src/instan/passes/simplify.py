@@ -48,11 +48,13 @@ from instan.ir.statements import (
     nested,
 )
 from instan.passes.hoist import independent_part
-from instan.passes.memory import Contents, Formula, Memory
+from instan.passes.memory import Contents, Formula, Memory, can_speculate
 from instan.passes.prune import prune
 
 # Unrolling stops before a nest of tiny loops grows past this many statements.
 _UNROLLED = 2500
+# A taller expression stays in memory, which bounds the recursion of every pass.
+_HEIGHT = 300
 
 
 class Simplifier:
@@ -170,7 +172,7 @@ class Simplifier:
             old = self.recall(buffer, index, value.type, 0) if adds else None
             if old is not None and (index.op == "const" or index in self.memory[buffer].cells):
                 value, adds = add(old, value), False
-            self.memory.store(buffer, index, None if adds else value)
+            self.memory.store(buffer, index, None if adds or value.height > _HEIGHT else value)
         self.builder.emit(Store(buffer, index, value, adds))
 
     def visit_check(self, s: Check) -> None:
@@ -305,7 +307,8 @@ def _is_view(value: Expr, index: Index) -> bool:
 
 
 def _can_flatten(s: Statement, mark: int) -> bool:
-    return is_guard(s) or (isinstance(s, Store) and predates(s.buffer, mark))
+    simple = is_guard(s) or isinstance(s, Store)
+    return simple and all(can_speculate(e, mark) for e in s.operands)
 
 
 def _unless(excuse: Expr, block: Block) -> Block:

@@ -84,7 +84,7 @@ def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Ru
     body = finder.block(density.body, ()) + list(finder.whole_vectors())
     if not finder.is_hierarchical:
         return []
-    sliced = _keeping_nans(open_calls(prune(body), rule), q)
+    sliced = _keeping_nans(open_calls(prune(body), rule, [q]), q)
     if sliced is None:
         return []
     target = Buffer("target", ONE)
@@ -121,7 +121,7 @@ class _Finder:
             density.target,
             {density.target, *(density.adjoints or {}).values()},
         )
-        self.is_active = Activity(density.body, {q})
+        self.activity = Activity(density.body, {q})
         self.written: set[Expr] = set()
         self.multiplied: dict[Vector, Expr] = {}
         self.lasting = free_in(density.body) | defined_in(density.body)
@@ -140,7 +140,7 @@ class _Finder:
 
     def sites_in(self, s: Store, nest: tuple[Index, ...]) -> Iterator[Statement]:
         terms = [term for _, term in addends(s.value)] if s.buffer is self.target else []
-        for e in walk([s.value], lambda e: e.op != "sum" and self.is_active.touches(e)):
+        for e in walk([s.value], lambda e: e.op != "sum" and self.activity.touches(e)):
             if (e.op == "density" and e in terms) or (e.op == "call" and e.value.name in _PLACES):
                 yield from self.prior(e)
             elif e.op == "mul" and nest:
@@ -151,7 +151,7 @@ class _Finder:
         index = add(mul(self.q.size, part), position)  # type: ignore[arg-type]
         if index not in self.written:
             self.written.add(index)
-            self.is_hierarchical |= part > 0 and self.is_active.touches(value)
+            self.is_hierarchical |= part > 0 and self.activity.touches(value)
             yield Store(self.out, index, value)
 
     def is_coordinate(self, e: Expr) -> bool:
@@ -188,7 +188,7 @@ class _Finder:
         return substitute(formula.value, {formula.position: e.args[1]})
 
     def multiplier(self, factor: Expr, x: Expr, nest: tuple[Index, ...]) -> Iterator[Statement]:
-        if not (self.is_coordinate(x) and self.is_active(factor)):
+        if not (self.is_coordinate(x) and self.activity.of(factor)):
             return
         position = x.args[1]
         moving = [index for index in nest if index in position.free]
@@ -219,12 +219,14 @@ def _keeping_nans(body: Block, q: Buffer) -> Block | None:
 
     def tested(e: Expr) -> list[Expr]:
         """The smooth values on which an integer or a test depends."""
-        return [x for x in walk([e], lambda x: not activity(x)) if activity(x)]
+        return [x for x in walk([e], lambda x: not activity.of(x)) if activity.of(x)]
 
     def guard(e: Expr) -> Expr | None:
         if e.type != FLOAT or not e.args or e.op == "sum":
             return None
-        inputs = [x for arg in e.args if not activity(arg) or not activity(e) for x in tested(arg)]
+        inputs = [
+            x for arg in e.args if not activity.of(arg) or not activity.of(e) for x in tested(arg)
+        ]
         if not inputs:
             return None
         value = rebuild(e, tuple([rewrite(arg) for arg in e.args]))
