@@ -51,7 +51,10 @@ class Program:
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
         key = purpose, *constants.items()
         if key not in self._compiled:
-            found = load((self.tree.code, key), lambda: translate(self.tree, purpose, constants))
+            with room_to_recurse():
+                found = load(
+                    (self.tree.code, key), lambda: translate(self.tree, purpose, constants)
+                )
             self._compiled[key] = Compiled(*found)
         return self._compiled[key]
 
@@ -71,25 +74,24 @@ def translate(
     from instan.passes.pipeline import Pipeline
     from instan.passes.sites import Vector, site_entries
 
-    with room_to_recurse():
-        lowering = Lowering(program, constants)
-        passes = Pipeline(lowering.setup, improve, watch)
-        notes: dict[str, Any] = {"variables": lowering.facts}
-        if purpose == "inits":
-            passes.add(passes.simplify(lowering.unconstrained("unconstrain")))
-        else:
-            density = passes.simplify(lowering.density("gradient", purpose == "sampling"))
-            cost = nanoseconds(passes.add(density), passes.setup.static)
-            [notes["cost"]] = lowering.publish(cost, builder=passes.setup)
-        if purpose == "sampling":
-            new, memory = passes.simplifier.new, passes.simplifier.memory
-            vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
-            for entry in site_entries(density, vectors, memory, improve):
-                passes.add(entry)
-            passes.add(passes.simplify(lowering.outputs("outputs")))
-        for subroutine in lowering.lower.subroutines:
-            passes.add_subroutine(subroutine)
-        functions, notes["table"] = passes.finish()
+    lowering = Lowering(program, constants)
+    passes = Pipeline(lowering.setup, improve, watch)
+    notes: dict[str, Any] = {"variables": lowering.facts}
+    if purpose == "inits":
+        passes.add(passes.simplify(lowering.unconstrained("unconstrain")))
+    else:
+        density = passes.simplify(lowering.density("gradient", purpose == "sampling"))
+        cost = nanoseconds(passes.add(density), passes.setup.static)
+        [notes["cost"]] = lowering.publish(cost, builder=passes.setup)
+    if purpose == "sampling":
+        new, memory = passes.simplifier.new, passes.simplifier.memory
+        vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
+        for entry in site_entries(density, vectors, memory, improve):
+            passes.add(entry)
+        passes.add(passes.simplify(lowering.outputs("outputs")))
+    for subroutine in lowering.lower.subroutines:
+        passes.add_subroutine(subroutine)
+    functions, notes["table"] = passes.finish()
     return functions, notes | {"list": lowering.listed, "entries": [f.name for f in functions]}
 
 
