@@ -6,24 +6,19 @@ A function that is not pure takes the workspace first. When a check fails, it re
 
 from collections.abc import Sequence
 
+from instan.backend.arena import Arena
 from instan.backend.lanes import Lanes, can_widen
-from instan.backend.scalar import Scalars
 from instan.backend.text import Module, constant
 from instan.backend.workspace import (
-    ALIGNMENT,
     HALTED,
     INTERRUPTED,
-    MAX_CELLS,
     MAX_STACK,
     REJECTED,
-    Workspace,
 )
-from instan.ir import subset
-from instan.ir.expr import BOOL, FALSE, FLOAT, INT, POINTER, ZERO, Expr, lift
+from instan.ir import statements, subset
+from instan.ir.expr import BOOL, FLOAT, INT, POINTER, lift
 from instan.ir.statements import (
-    FATAL,
     PRINT,
-    Alloc,
     Block,
     Call,
     Check,
@@ -37,45 +32,8 @@ from instan.ir.statements import (
     nested,
 )
 
-# A buffer of at most this many cells lives on the stack.
-_STACK_CELLS = 64
-_NO_MEMORY = f"there is not enough memory for an array of {{}} numbers (the limit is {MAX_CELLS})"
-
-
-def _at(name: str) -> str:
-    return f"getelementptr i64, ptr %workspace, i64 {Workspace._offsets[name]}"
-
-
-# Takes cells from the arena, with one to spare. Returns null if there is no room.
-_ALLOCATE = f"""
-define internal ptr @allocate(ptr %workspace, i64 %cells) noinline nounwind {{
-  %sane = icmp ult i64 %cells, {MAX_CELLS}
-  %exact = shl i64 %cells, 3
-  %padded = add i64 %exact, {ALIGNMENT}
-  %bytes = and i64 %padded, -{ALIGNMENT}
-  %top.at = {_at("top")}
-  %limit.at = {_at("limit")}
-  br i1 %sane, label %try, label %refuse
-try:
-  %grown = phi i1 [false, %0], [true, %grow]
-  %top = load ptr, ptr %top.at
-  %limit = load ptr, ptr %limit.at
-  %end = getelementptr i8, ptr %top, i64 %bytes
-  %fits = icmp ule ptr %end, %limit
-  br i1 %fits, label %take, label %full
-take:
-  store ptr %end, ptr %top.at
-  ret ptr %top
-full:
-  br i1 %grown, label %refuse, label %grow
-grow:
-  %grow.at = {_at("grow")}
-  %callback = load ptr, ptr %grow.at
-  call void %callback(i64 %bytes)
-  br label %try
-refuse:
-  ret ptr null
-}}"""
+# A ragged loop with fewer passes than this runs as scalar code.
+_SHORT = 7
 
 
 def module_text(module: Module, functions: Sequence[Function], pure: bool = False) -> str:
@@ -95,17 +53,7 @@ def module_text(module: Module, functions: Sequence[Function], pure: bool = Fals
     )
 
 
-def _on_stack(s: Alloc) -> bool:
-    size = s.buffer.size
-    return (
-        not s.lasting
-        and size is not None
-        and size.op == "const"
-        and 0 <= size.value <= _STACK_CELLS
-    )
-
-
-class _Writer(Scalars):
+class _Writer(Arena):
     def __init__(self, module: Module, function: Function, pure: bool) -> None:
         super().__init__(module)
         self.function, self.pure = function, pure
@@ -157,74 +105,6 @@ class _Writer(Scalars):
         for statement in block:
             getattr(self, type(statement).__name__)(statement)
 
-    def halt_if(self, test: str, at: Statement, message: str, *values: Expr) -> None:
-        check = Check(FALSE, message, values, FATAL)
-        check.line = at.line
-        with self.stretch() as failure:
-            self.fail(check, [self.value(e) for e in values])
-        self.branch(test, failure, [], rare=True)
-
-    # Memory
-
-    def mark(self, block: Block) -> str | None:
-        """The top of the arena, if the block takes anything from it."""
-        takes = (
-            isinstance(s, Resize) or (isinstance(s, Alloc) and not _on_stack(s))
-            for s in nested(block)
-        )
-        return self.get("top", POINTER) if any(takes) else None
-
-    def release(self, mark: str | None) -> None:
-        if mark:
-            # If the arena has moved to a new chunk since, all of that chunk is free.
-            base, limit = self.get("base", POINTER), self.get("limit", POINTER)
-            above, under = (
-                self.let(f"icmp uge ptr {mark}, {base}"),
-                self.let(f"icmp ule ptr {mark}, {limit}"),
-            )
-            same = self.let(f"and i1 {above}, {under}")
-            self.put("top", self.let(f"select i1 {same}, ptr {mark}, ptr {base}"), POINTER)
-
-    def allocate(self, at: Statement, size: Expr) -> str:
-        assert not self.pure, f"the primitive {self.function.name} makes a large array"
-        self.module.declarations["allocate"] = _ALLOCATE
-        start = self.let(f"call noalias ptr @allocate(ptr %workspace, {self.typed(size)})")
-        self.halt_if(self.let(f"icmp eq ptr {start}, null"), at, _NO_MEMORY, size)
-        return start
-
-    def clear(self, start: str, size: Expr) -> None:
-        length = self.let(f"shl {self.typed(size)}, 3")
-        args = (POINTER, start), ("i8", "0"), (INT, length), (BOOL, "false")
-        self.intrinsic("memset.p0.i64", "void", *args)
-
-    def Alloc(self, s: Alloc) -> None:
-        size = s.buffer.size
-        if size is None:
-            start, self.movable[s.buffer] = self.slot(INT), (self.slot(POINTER), self.slot(INT))
-            self.move(s.buffer, start, ZERO)
-        else:
-            start = (
-                self.slot(f"[{size.value + 1} x i64]") if _on_stack(s) else self.allocate(s, size)
-            )
-            if s.zeroed:
-                self.clear(start, size)
-        self.define(s.buffer, start)
-
-    def move(self, buffer: Expr, start: str, size: Expr) -> None:
-        start_slot, size_slot = self.movable[buffer]
-        self.line(
-            f"store ptr {start}, ptr {start_slot}", f"store {self.typed(size)}, ptr {size_slot}"
-        )
-
-    def Resize(self, s: Resize) -> None:
-        held = self.let(f"load i64, ptr {self.movable[s.buffer][1]}")
-        differs = self.let(f"icmp ne {self.typed(s.size)}, {held}")
-        with self.stretch() as fresh:
-            start = self.allocate(s, s.size)
-            self.clear(start, s.size)
-            self.move(s.buffer, start, s.size)
-        self.branch(differs, fresh, [])
-
     def Read(self, s: Read) -> None:
         self.define(
             s.result, self.let(f"load {s.result.type}, ptr {self.address(s.buffer, s.index)}")
@@ -248,9 +128,20 @@ class _Writer(Scalars):
         self.branch(test, arms[0], arms[1])
 
     def For(self, s: For) -> None:
-        if s.lanes and can_widen(s):
+        if not (s.lanes and can_widen(s)):
+            self.loop(s)
+        elif all(self.depths[symbol] == 0 for symbol in s.count.free) or not self.function.polls:
             Lanes(self, s).write()
-            return
+        else:
+            # Ragged loops are often so short that vectors only stall on the stores before them.
+            short = self.let(f"icmp slt {self.typed(s.count)}, {_SHORT}")
+            with self.stretch() as scalar:
+                self.loop(s)
+            with self.stretch() as wide:
+                Lanes(self, s).write()
+            self.branch(short, scalar, wide)
+
+    def loop(self, s: "statements.For") -> None:
         count, counter = self.value(s.count), self.slot(INT)
         head, start, end = self.label(), self.label(), self.label()
         outlives = s.retains or any(

@@ -105,4 +105,4 @@ class Workspace(Record):
             return  # the code that asked finds no room, and reports it
         self._chunks.append(chunk)
         self.base = self.top = -(-chunk.ctypes.data // ALIGNMENT) * ALIGNMENT
-        self.limit = self.base + size
+        self.limit = self.base + size - size % ALIGNMENT

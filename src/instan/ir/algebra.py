@@ -261,6 +261,8 @@ def _compare(op: str, a: Expr, b: Expr) -> Expr | None:
 
 
 def _in_range(index: Expr, size: Expr) -> Expr | None:
+    if size.op == "select" and size is maximum(size.args[2], 0):
+        size = size.args[2]
     terms = linear(index)
     constant = terms.pop(ONE, 0)
     if constant < 0 or not all(isinstance(e, Index) and k > 0 for e, k in terms.items()):

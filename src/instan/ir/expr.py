@@ -23,8 +23,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 FLOAT, INT, BOOL, POINTER = "double", "i64", "i1", "ptr"
 TYPES = {float: FLOAT, int: INT, bool: BOOL}
-# The most passes of a loop that is unrolled.
-TINY = 4
+# The most passes of a loop that is unrolled: anywhere, and inside a long loop, which can then be
+# vectorised instead.
+TINY, SMALL = 4, 8
 
 _NOTHING: frozenset["Symbol"] = frozenset()
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], "Expr"] = weakref.WeakValueDictionary()

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from instan.ir.algebra import add, load, maximum, mul, product, rewriter, stride
+from instan.ir.algebra import add, load, maximum, mul, product, rewriter, stride, substitute
 from instan.ir.builder import Builder
 from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, ZERO, Expr, Index, Symbol, walk
 from instan.ir.statements import (
@@ -99,6 +99,7 @@ def precompute(body: Block, setup: Setup) -> Block:
 class _Tables:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.static = setup, setup.static
+        self.axes: dict[tuple[int, Expr], Index] = {}
         self.entries: dict[tuple[Expr, tuple[Index, ...]], Expr] = {}
 
     def block(self, block: Block, nest: tuple[Index, ...]) -> Block:
@@ -120,7 +121,12 @@ class _Tables:
         return result
 
     def lookup(self, e: Expr, nest: tuple[Index, ...]) -> Expr | None:
-        indices = tuple(index for index in nest if index in e.free)
+        used = [index for index in nest if index in e.free]
+        # Loops with equal counts share their tables.
+        indices = tuple(
+            self.axes.setdefault((k, i.count), Index(i.count)) for k, i in enumerate(used)
+        )
+        e = substitute(e, dict(zip(used, indices, strict=True)))
         if (e, indices) not in self.entries:
             if not _pays(e, indices):
                 return None
@@ -135,7 +141,7 @@ class _Tables:
             else:
                 table = self.setup.alloc("value", ONE)
             self.entries[e, indices] = load(table, position, e.type)
-        return self.entries[e, indices]
+        return substitute(self.entries[e, indices], dict(zip(indices, used, strict=True)))
 
     def fill(self) -> None:
         nests: dict[tuple[Index, ...], Block] = {}

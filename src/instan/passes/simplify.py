@@ -12,6 +12,7 @@ from instan.ir.algebra import (
     add,
     convert,
     either,
+    eq,
     load,
     lt,
     negate,
@@ -24,12 +25,13 @@ from instan.ir.algebra import (
 from instan.ir.builder import Builder
 from instan.ir.expr import (
     ONE,
+    SMALL,
+    TINY,
     TRUE,
     Buffer,
     Expr,
     Index,
     Symbol,
-    is_tiny,
     lift,
     predates,
     watermark,
@@ -141,6 +143,8 @@ class Simplifier:
     def visit_read(self, s: Read) -> None:
         buffer, index = self.new(s.buffer), self.new(s.index)
         value = self.recall(buffer, index, s.result.type, self.readers[s.buffer])
+        if value is None:
+            value = self.pick(buffer, index)
         if value is None and buffer in self.frozen:
             value = load(buffer, index, s.result.type)
         if value is None:
@@ -163,6 +167,21 @@ class Simplifier:
             if not (once_each and (readers == 1 or (readers == 2 and not value.costly))):
                 return None
         return substitute(value, {position: index})
+
+    def pick(self, buffer: Expr, index: Expr) -> Expr | None:
+        """Choose among the few cells that one pass of a loop has filled, so they need no memory."""
+        size, cells = getattr(buffer, "size", None), self.memory[buffer].cells
+        if size is None or size.op != "const" or not 0 < size.value <= SMALL + 1:
+            return None
+        values = [value for k in range(size.value) if (value := cells.get(lift(k))) is not None]
+        if len(values) < size.value or not self.loops or self.depth_of[buffer] < len(self.loops):
+            return None
+        if not any(self.loops[-1] in value.free for value in values):
+            return None
+        chosen = values.pop()
+        for k in reversed(range(len(values))):
+            chosen = select(eq(index, k), values[k], chosen)
+        return chosen
 
     def visit_store(self, s: Store) -> None:
         self.store(self.new(s.buffer), self.new(s.index), self.new(s.value), s.adds)
@@ -228,7 +247,8 @@ class Simplifier:
 
     def visit_for(self, s: For) -> None:
         count = self.extent(s.count)
-        if is_tiny(count) and not s.flags and self.unroll(s, count.value):
+        short = count.op == "const" and count.value <= (SMALL + 1 if self.in_rows() else TINY)
+        if short and not s.flags and self.unroll(s, count.value):
             return
         index, mark = Index(count, s.index.name), watermark()
         before = self.memory.of(self.written(s))
@@ -263,6 +283,11 @@ class Simplifier:
                 and getattr(buffer, "size", None) is count
             ):
                 self.memory[buffer] = Contents({}, Formula(index, value))
+
+    def in_rows(self) -> bool:
+        """Whether the innermost loop is long."""
+        count = self.loops[-1].count if self.loops else ONE
+        return count.op != "const" or count.value > SMALL + 1
 
     def unroll(self, s: For, count: int) -> bool:
         copies = self.copies
