@@ -11,7 +11,7 @@ import numpy as np
 from instan import stan
 from instan.backend.code import load
 from instan.bound import Bound, Compiled
-from instan.ir.expr import TINY
+from instan.ir.expr import SMALL
 from instan.library.types import Type
 from instan.stan import tree
 from instan.stan.limits import room_to_recurse
@@ -45,7 +45,7 @@ class Program:
         """Check the data, and do all the work that depends on them alone."""
         # Loops and arrays this small dissolve into registers, which is worth compiling for.
         sizes = {name: int(arrays[name]) for name in self._extents if name in arrays}
-        constants = {name: size for name, size in sizes.items() if 0 <= size <= TINY}
+        constants = {name: size for name, size in sizes.items() if 0 <= size <= SMALL}
         return Bound(lambda purpose: self._compile(purpose, constants), self.inputs, arrays, seed)
 
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
