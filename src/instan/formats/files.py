@@ -1,0 +1,69 @@
+"""Reading and writing files, with errors that a user can act on."""
+
+import contextlib
+import importlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from instan.errors import DataError, InstanError
+
+PathLike = str | os.PathLike[str]
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a library that comes with one of instan's extras."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InstanError(
+            f'This needs {error.name}, which comes with the extra "{extra}".'
+            f' In a clone of instan, run: pip install ".[{extra}]"'
+        ) from None
+
+
+@contextlib.contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[None]:
+    """Report as a `DataError` whatever a library raises for a file that it cannot read."""
+    try:
+        yield
+    except (InstanError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+        raise DataError(f"Cannot read {path} as {kind}: {error}") from None
+
+
+def read_text(path: PathLike, encoding: str = "utf-8-sig") -> str:
+    with reading(path, "text"):
+        try:
+            return Path(path).read_text(encoding)
+        except UnicodeDecodeError as error:
+            line = error.object[: error.start].count(b"\n") + 1
+            raise DataError(
+                f"{path} is not {error.encoding.upper()} text, as line {line} shows."
+                ' Save it again as UTF-8 (in Excel, "CSV UTF-8").'
+            ) from None
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once all of it is on the disk."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise InstanError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

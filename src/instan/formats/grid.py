@@ -1,0 +1,200 @@
+"""Find the table in a CSV file or a sheet: its separator, its header and its numbers."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from instan.errors import DataError, InstanWarning
+
+Array = np.ndarray
+Row = Sequence[str]
+
+SEPARATORS = "\t;,| "
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NULL", "null"})
+TRUTH = {"true": True, "false": False}
+LOOKS_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+# 1,234 and 1.234 may each be a little over one, or over a thousand.
+_GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_PROOF = {
+    mark: re.compile(rf"(?m)^(?!{_GROUPED}$)[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?$") for mark in ".,"
+}
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average):?")
+
+
+def split_text(text: str, where: str, separator: str | None) -> tuple[list[Row], str]:
+    """The rows of a delimited text, and its separator."""
+    if declared := re.match(r'"?sep=(.)"?\n', text):  # Excel's hint
+        separator, text = separator or declared[1], text[declared.end() - 1 :]
+    if "\0" in text[:1000]:
+        raise DataError(f"{where} is not UTF-8 text. Save it again as CSV in UTF-8.")
+    separator = separator or _separator(text[:50_000])
+    reader = _reader(text, separator, strict=True)
+    try:
+        return list(reader), separator
+    except csv.Error as error:
+        raise DataError(
+            f"{where} cannot be read at line {reader.line_num}: {error}. Check the quotes."
+        ) from None
+
+
+def _reader(text: str, separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _separator(head: str) -> str:
+    """The mark that gives most lines the same number of cells, and above all the header."""
+
+    def agreement(mark: str) -> int:
+        rows = [row for row in itertools.islice(_reader(head, mark), 200) if row]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        # Names and labels hold spaces too, so those must stand between numbers.
+        if mark == " " and not any(sum(map(_is_number, row)) > 1 for row in rows):
+            return 0
+        most = max(widths.values(), default=0)
+        return most if 2 * most >= len(rows) else 0
+
+    return max(SEPARATORS, key=lambda mark: (agreement(mark), mark == "," and not agreement(mark)))
+
+
+def _is_number(cell: str) -> bool:
+    return bool(LOOKS_NUMERIC.fullmatch(cell.strip()))
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def find_columns(
+    rows: list[Row], where: str, header: bool, decimal: str | None, separator: str = ""
+) -> list[tuple[str, Array]]:
+    """Each column's name and values. An empty `separator` stands for a sheet."""
+    while rows and not _filled(rows[-1]):
+        rows.pop()
+    if not rows:
+        raise DataError(f"{where} is empty.")
+    first = _first_row(rows) if header else next(i for i, row in enumerate(rows) if _filled(row))
+    if header:
+        names, first = [cell.strip() for cell in rows[first]], first + 1
+        if all(_is_number(name) or name in MISSING for name in names):
+            raise DataError(
+                f"Line {first} of {where} holds numbers where the columns' names belong. Add a"
+                " line of names, or use instan.read_table(path, header=False)."
+            )
+    else:
+        names = [f"V{i + 1}" for i in range(len(rows[first]))]
+    names, body = _body(names, rows, first, where)
+    cells = list(zip(*body, strict=True)) or [()] * len(names)
+    if decimal is None:
+        decimal = _decimal_mark(cells, separator)
+    columns = [(name, _column(column, decimal)) for name, column in zip(names, cells, strict=True)]
+    # Nameless columns are margins if empty, and row names if they come first.
+    return [
+        (name or f"V{i + 1}", values)
+        for i, (name, values) in enumerate(columns)
+        if name or (any(map(str.strip, cells[i])) and not (i == 0 and _row_names(cells[0])))
+    ]
+
+
+def _first_row(rows: list[Row]) -> int:
+    """The header is the fullest line before the first with a number; titles have fewer cells."""
+    filled = (i for i, row in enumerate(rows) if _filled(row) and not row[0].startswith("# "))
+    head = list(itertools.islice(filled, 50)) or [0]
+    widest = max(_filled(rows[i]) for i in head)
+    for i in head:
+        if _filled(rows[i]) == widest or (
+            1 < _filled(rows[i]) >= widest - 1 and _is_names(rows[i])
+        ):
+            # Numbers here mean that the data have begun, under a header that is too short.
+            return i if _is_names(rows[i]) or not _is_number(rows[i][-1]) else head[0]
+    return head[0]
+
+
+def _is_names(row: Row) -> bool:
+    return not any(map(_is_number, row))
+
+
+def _body(names: list[str], rows: list[Row], first: int, where: str) -> tuple[list[str], list[Row]]:
+    """The rows under the header, all of one width."""
+    body = rows[first:]
+    if len(names) == 1:  # where a blank line is a missing value
+        body = [row or [""] for row in body]
+    elif body and all(len(row) == len(names) + 1 for row in body if row):
+        if not any(row[-1].strip() for row in body if row):
+            names = [*names, ""]
+        elif _row_names([row[0] for row in body if row]):
+            names = ["", *names]  # as R writes them
+    kept, blank = [], []
+    for line, row in enumerate(body, first + 1):
+        if len(names) > 1 and not "".join(row).strip():
+            blank += [line] if len(row) > 1 else []
+        elif len(row) == len(names):
+            kept.append(row)
+        else:
+            raise DataError(
+                f"Line {line} of {where} has {len(row)} cells, but the header has {len(names)}:"
+                f" {list(row[:8])}. Remove notes around the table, and put quotes round any cell"
+                " that holds the separator, as a decimal comma does."
+            )
+    if blank:
+        shown = ", ".join(map(str, blank[:5])) + ", ..." * (len(blank) > 5)
+        message = f"Left out the empty rows of {where}, at line {shown}."
+        warnings.warn(message, InstanWarning, stacklevel=2)
+    if kept and (total := next(filter(_TOTAL.fullmatch, map(str.strip, kept[-1])), None)):
+        column = [cell.strip() for cell in kept[-1]].index(total)
+        if not any(row[column].strip() == total for row in kept[:-1]):
+            raise DataError(f"The last row of {where} is marked {total!r}. Remove that row.")
+    return names, kept
+
+
+def _row_names(cells: Row) -> bool:
+    """Distinct labels, or rising row numbers."""
+    if all(cell.isdecimal() for cell in cells):
+        return all(int(a) < int(b) for a, b in itertools.pairwise(cells))
+    return len(set(cells)) == len(cells) and not any(map(_is_number, cells))
+
+
+def _decimal_mark(cells: Sequence[Row], separator: str) -> str:
+    """The mark that some number proves, or the separator implies. Otherwise there is none."""
+    if not separator:
+        return "."
+    text = "\n".join("\n".join(column) for column in cells).replace(" ", "")
+    proven = [mark for mark, proof in _PROOF.items() if mark in text and proof.search(text)]
+    return proven[0] if proven else "" if separator == ";" else "."
+
+
+def _column(cells: Row, decimal: str) -> Array:
+    """Numbers, masked where they are missing, or else text with None there."""
+    if (numbers := _numbers(cells, decimal)) is not None:
+        return numbers
+    cells = [cell.strip() for cell in cells]
+    absent = np.array([cell in MISSING for cell in cells], bool)
+    given = [cell for cell in cells if cell not in MISSING]
+    if given and all(cell.lower() in TRUTH for cell in given):
+        numbers = np.array([TRUTH[cell.lower()] for cell in given])
+    elif (numbers := _numbers(given, decimal)) is None:
+        return np.where(absent, np.array(None), np.array(cells, object))
+    if not absent.any():
+        return numbers
+    column = np.ma.masked_all(len(cells))
+    column[~absent] = numbers
+    return column
+
+
+def _numbers(cells: Row, decimal: str) -> Array | None:
+    text = "\0".join(cells)
+    if any(mark in text for mark in "_.," if mark != decimal):
+        return None
+    if "," in text or "\N{MINUS SIGN}" in text:
+        cells = text.replace(",", ".").replace("\N{MINUS SIGN}", "-").split("\0")
+    for kind in (int, float):
+        try:
+            return np.fromiter(map(kind, cells), kind, len(cells))
+        except (ValueError, OverflowError):
+            continue
+    return None

@@ -1,0 +1,139 @@
+"""Tables on disk: CSV and its kin, spreadsheets, Parquet and R's files."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.errors import DataError, InstanWarning
+from instan.formats import grid
+from instan.formats.files import PathLike, read_text, reading, require
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEXT = (".csv", ".tsv", ".tab", ".txt")
+SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+R_FILES = (".rda", ".rdata", ".rds")
+
+
+class Table(dict[Any, Any]):
+    """Columns of one length, by name."""
+
+    def __init__(self, columns: Iterable[tuple[Any, Any]], where: str = "The table") -> None:
+        columns = list(columns)
+        for name, count in Counter(name for name, _ in columns).items():
+            if count > 1:
+                raise DataError(f"{where} has {count} columns named {name}. Rename all but one.")
+        super().__init__(columns)
+
+
+def read_table(
+    path: PathLike,
+    *,
+    part: str | None = None,
+    header: bool = True,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> pd.DataFrame:
+    """A frame from a CSV, TSV, Excel, Parquet, .rda or .rds file. Missing cells are NaN.
+
+    `part` names a workbook's sheet or an R file's object. The separator and the decimal mark are
+    found from the file; a column whose numbers they leave in doubt stays text.
+    """
+    import pandas as pd
+
+    suffix = Path(path).suffix.lower()
+    if suffix in PARQUET:
+        return read_parquet(path)
+    if suffix in R_FILES:
+        objects = read_r_file(path)
+        found = objects[_choose(list(objects), part, path, "objects")]
+        if isinstance(found, pd.DataFrame):
+            return found
+        with reading(path, "a table"):
+            return pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
+    if suffix in SHEETS:
+        return pd.DataFrame(read_sheet(path, part, header, decimal))
+    return pd.DataFrame(read_delimited(path, header, separator, decimal, encoding))
+
+
+def read_delimited(
+    path: PathLike,
+    header: bool = True,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> Table:
+    rows, separator = grid.split_text(read_text(path, encoding), str(path), separator)
+    return Table(grid.find_columns(rows, str(path), header, decimal, separator), str(path))
+
+
+def read_sheet(
+    path: PathLike, sheet: str | None = None, header: bool = True, decimal: str | None = None
+) -> Table:
+    calamine = require("python_calamine", "files")
+    with reading(path, "a workbook"), open(path, "rb") as file:
+        book = calamine.load_workbook(file)
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        filled = [name for name, found in sheets.items() if found.height] or list(sheets)[:1]
+        if sheet is None and len(filled) > 1:
+            sheet = filled[0]
+            warnings.warn(
+                f"Read the sheet {sheet!r} of {path}, and not {', '.join(map(repr, filled[1:]))}."
+                " instan.read_table(path, part=...) chooses one.",
+                InstanWarning,
+                stacklevel=2,
+            )
+        cells = sheets[_choose(filled, sheet, path, "sheets")].to_python(skip_empty_area=False)
+    rows: list[grid.Row] = [[_as_text(cell) for cell in row] for row in cells]
+    return Table(grid.find_columns(rows, str(path), header, decimal), str(path))
+
+
+def _as_text(cell: Any) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def read_parquet(path: PathLike) -> pd.DataFrame:
+    parquet = require("pyarrow.parquet", "files")
+    with reading(path, "Parquet"), open(path, "rb") as file:
+        return parquet.read_table(file).to_pandas()
+
+
+def read_r_file(path: PathLike) -> dict[str, Any]:
+    """The objects of an .rda file by name, or the one of an .rds file under the file's name."""
+    rdata, path = require("rdata", "files"), Path(path)
+    with reading(path, "R data"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of unknown classes, which arrive as what underlies them
+        found = rdata.conversion.convert(
+            rdata.parser.parse_data(path.read_bytes(), extension=path.suffix.lower()),
+            default_encoding="utf-8",
+        )
+    return _plain_names({path.stem: found} if path.suffix.lower() == ".rds" else found)
+
+
+def _plain_names(found: Any) -> Any:
+    """rdata's names are NumPy strings, which print with their type."""
+    if isinstance(found, dict):
+        return {str(name): _plain_names(value) for name, value in found.items()}
+    if hasattr(found, "columns") and not isinstance(found, np.ndarray):
+        return found.rename(columns=str)
+    return found
+
+
+def _choose(names: list[str], name: str | None, path: PathLike, kinds: str) -> str:
+    if name is None and len(names) == 1:
+        return names[0]
+    if name is None or name not in names:
+        raise DataError(
+            f"{path} holds the {kinds} {', '.join(map(repr, names))}."
+            " Choose one with instan.read_table(path, part=...)."
+        )
+    return name
