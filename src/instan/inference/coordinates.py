@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from instan.inference.learning import centred, learn
+from instan.inference.learning import Points, add_plain_maps, centred, misfit
 from instan.inference.maps import MOST_WARPED, Maps
 from instan.inference.metric import Metric, from_points, leapfrog_cost, squares
 from instan.inference.sites import Hierarchy
@@ -11,7 +11,7 @@ from instan.inference.warp import add_warp
 from instan.ir.subset import Array
 
 _WORTH_A_WARP = 2.0  # a difficulty
-_WARP_POINTS = 100
+_TRIAL_POINTS = 100  # fewer cannot tell which of two fits is better
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +31,9 @@ class Coordinates:
         return self.length * self.stiffness * len(self.metric.scale) ** -0.25
 
 
-def whitened(
-    team: Team, kind: str, maps: Maps | None, u: Array, gradients: Array
-) -> Coordinates | None:
-    """The best metric for points under these maps. Rows come chain after chain."""
-    chains = len(team.chains)
+def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
+    """The best metric for points under their maps."""
+    (maps, u, gradients), chains = points, len(team.chains)
     x, g = centred(u, chains), centred(gradients, chains)
     positions = u[len(u) // chains - 1 :: len(u) // chains]
     centre = u.sum(axis=0) / len(u)
@@ -56,17 +54,34 @@ def whitened(
 
 
 def learned(
-    team: Team, kind: str, hierarchy: Hierarchy | None, q: Array, gradients: Array
+    team: Team, kind: str, hierarchy: Hierarchy | None, plain: Points
 ) -> Coordinates | None:
-    """The best maps and metric for these points. Trials may leave others installed in the team."""
-    mapped = learn(team.density, hierarchy, q, gradients, len(team.chains))
-    best = whitened(team, kind, *mapped)
-    d, cost = team.dimension, team.density.gradient_cost
-    hard = best is not None and best.difficulty > _WORTH_A_WARP
-    if best is not None and hard and 2 <= d <= MOST_WARPED and len(q) >= _WARP_POINTS:
-        warped = add_warp(team, *mapped)
-        other = warped and whitened(team, kind, *warped)
-        price = 1.3 + (200 + 2 * d * d) / leapfrog_cost(cost, d, best.metric.rank)
-        if other and other.difficulty * price < best.difficulty:
+    """The best maps and metric for points that have no maps yet.
+
+    Trials may leave other coordinates installed in the team.
+    """
+    density, chains, d = team.density, len(team.chains), team.dimension
+    enough = len(plain.u) >= _TRIAL_POINTS
+    sited = plain if hierarchy is None else hierarchy.fit(plain.u, plain.gradients)
+    doubtful = hierarchy is not None and enough and _doubtful(plain, sited, chains)
+    points = add_plain_maps(density, sited, chains)
+    best = whitened(team, kind, points)
+    if doubtful or (best is None and hierarchy is not None):
+        # A tie goes to the site map, which also serves a neck that no draw has reached.
+        unsited = add_plain_maps(density, plain, chains)
+        other = whitened(team, kind, unsited)
+        if other and (best is None or 1.2 * other.difficulty < best.difficulty):
+            points, best = unsited, other
+    if best and enough and best.difficulty > _WORTH_A_WARP and 2 <= d <= MOST_WARPED:
+        warped = add_warp(team, points)
+        other = warped and whitened(team, kind, warped)
+        cost = leapfrog_cost(density.gradient_cost, d, best.metric.rank)
+        if other and other.difficulty * (1.3 + (200 + 2 * d * d) / cost) < best.difficulty:
             return other
     return best
+
+
+def _doubtful(plain: Points, sited: Points, chains: int) -> bool:
+    """Whether the site map makes some coordinate clearly worse, as far as a diagonal shows."""
+    before, after = (misfit(u, gradients, chains) for _, u, gradients in (plain, sited))
+    return not (after < 1.5 * before).all()

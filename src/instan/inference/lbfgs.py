@@ -23,7 +23,7 @@ class Memory(Record):
     promise: float  # the slope along the last direction: twice the rise that was expected
 
     @classmethod
-    def empty(cls, width: int, history: int = 6) -> "Memory":
+    def empty(cls, width: int, history: int) -> "Memory":
         rows, scalars = aligned(2 * history + 2, width), aligned(2, history)
         rows[-1] = 1.0
         return cls(

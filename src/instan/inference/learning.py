@@ -1,20 +1,30 @@
-"""Choosing the maps from warm-up's points, starting at the stage nearest the model.
+"""Fitting the shear, softplus and tail maps to warm-up's points.
 
 A coordinate's misfit is the variance of its position times that of its gradient. It is 1 for an
 independent Gaussian and more for anything else, and a map has to lower it to be kept.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from instan.inference.density import HALF_LINE, INTERVAL, Density
 from instan.inference.maps import SOFTPLUS, TAIL, Maps
-from instan.inference.sites import Hierarchy
+from instan.inference.metric import squares
 from instan.ir.subset import Array
 
 # A bounded parameter is nearly linear in its coordinate while that has a smaller variance.
 _WIDE = 0.05
 _MOST_SOURCES = 8
 _HEAVY_KURTOSIS = 4.5
+
+
+class Points(NamedTuple):
+    """Warm-up's draws and gradients under some maps, chain after chain."""
+
+    maps: Maps | None
+    u: Array
+    gradients: Array
 
 
 def centred(values: Array, chains: int) -> Array:
@@ -26,32 +36,20 @@ def centred(values: Array, chains: int) -> Array:
 
 
 def _variance(values: Array, chains: int) -> Array:
-    values = centred(values, chains)
-    return np.einsum("ij,ij->j", values, values) / len(values)
+    return squares(centred(values, chains)) / len(values)
 
 
-def _misfit(u: Array, gradients: Array, chains: int) -> Array:
+def misfit(u: Array, gradients: Array, chains: int) -> Array:
     return _variance(u, chains) * _variance(gradients, chains)
 
 
-def learn(
-    density: Density, hierarchy: Hierarchy | None, q: Array, gradients: Array, chains: int
-) -> tuple[Maps | None, Array, Array]:
-    """The maps, if any help, and each row's u and gradient under them."""
-    maps, u, pulled = None, q, gradients
-    plain = np.ones(density.dimension, bool)
-    if hierarchy is not None:
-        maps = Maps(density)
-        u, pulled = hierarchy.fit(maps, q, gradients)
-        gain = np.log(_misfit(q, gradients, chains) / _misfit(u, pulled, chains))
-        if gain.sum() > 0:
-            plain = hierarchy.level == 0
-        else:
-            maps, u, pulled = None, q, gradients
-
-    squares = centred(u, chains) ** 2
-    variance = squares.sum(axis=0) / len(u)
-    heavy = np.einsum("ij,ij->j", squares, squares) > _HEAVY_KURTOSIS * len(u) * variance**2
+def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
+    """Put a shear, softplus and tail maps in front of the site map, where they help."""
+    maps, u, pulled = points
+    plain = np.ones(density.dimension, bool) if maps is None else maps.coefficients["level"] == 0
+    squared = centred(u, chains) ** 2
+    variance = squared.sum(axis=0) / len(u)
+    heavy = squares(squared) > _HEAVY_KURTOSIS * len(u) * variance**2
     half_line = plain & (density.bounds == HALF_LINE)
     positive = half_line & (variance > _WIDE)
     # The curve of exp across the posterior, in units of the conditional sd.
@@ -62,13 +60,14 @@ def learn(
         u, pulled = u.copy(), pulled.copy()
         if 0 < len(sources) <= _MOST_SOURCES:
             found |= _shear(u, pulled, sources, density.bounds, plain, chains)
-        found |= _elementwise(u, pulled, positive, heavy & ~positive, chains)
-    if found:
-        maps = maps or Maps(density)
-        maps.update(**found)
-    if not np.isfinite(u.sum() + pulled.sum()):
-        return None, q, gradients
-    return maps, u, pulled
+        found |= _elementwise(
+            u, pulled, positive, heavy & ~positive, chains, maps is not None or bool(found)
+        )
+    if not found or not np.isfinite(u.sum() + pulled.sum()):
+        return points
+    maps = maps or Maps(density)
+    maps.update(**found)
+    return Points(maps, u, pulled)
 
 
 def _shear(
@@ -86,43 +85,47 @@ def _shear(
     rates = np.where(intervals, values * (1 - values), values)
     # Given the sources, a Gaussian's position is its mean less a linear function of its gradient.
     helpers = gradients[:, targets] if np.count_nonzero(targets) <= n // 4 else u[:, :0]
-    features = centred(np.concatenate([values, helpers], axis=1), chains)
-    norms = np.sqrt(np.einsum("ij,ij->j", features, features)) + 1e-300
-    if not np.isfinite(norms.sum()):
-        return {}
     x = centred(u[:, targets], chains)
-    slopes = (np.linalg.lstsq(features / norms, x, rcond=1e-10)[0] / norms[:, None])[:count]
+    slopes, after = _regress(centred(np.concatenate([values, helpers], axis=1), chains), x)
     # The metric can do as much where the ridge is straight in the sources' own coordinates.
-    linear = centred(u[:, sources], chains)
-    left = np.concatenate([x, x - features[:, :count] @ slopes], axis=1)
-    left -= linear @ np.linalg.lstsq(linear, left, rcond=1e-10)[0]
-    before, after = np.einsum("ij,ij->j", left, left).reshape(2, -1)
-    helped = after < before * (0.9 - 8 * count / n)
+    _, before = _regress(centred(np.concatenate([u[:, sources], helpers], axis=1), chains), x)
+    material = (before - after) / n * _variance(gradients[:, targets], chains) > 0.3
+    helped = material & (after < before * (0.8 - 8 * count / n))
     if not helped.any():
         return {}
     shear = np.zeros((count, u.shape[1]))
-    shear[:, targets] = slopes * helped
+    shear[:, targets] = slopes[:count] * helped
     u -= values @ shear
     gradients[:, sources] += gradients @ shear.T * rates
     return {"sources": sources, "intervals": intervals.astype(int), "shear": shear}
 
 
+def _regress(features: Array, x: Array) -> tuple[Array, Array]:
+    """Least-squares slopes, and each column's residual sum of squares."""
+    gram = features.T @ features
+    gram += np.diag(1e-12 * gram.diagonal() + 1e-300)
+    slopes = np.linalg.solve(gram, features.T @ x)
+    return slopes, squares(x - features @ slopes)
+
+
 def _elementwise(
-    u: Array, gradients: Array, positive: Array, heavy: Array, chains: int
+    u: Array, gradients: Array, positive: Array, heavy: Array, chains: int, mapped: bool
 ) -> dict[str, Array]:
     kind, offset, width = np.zeros((3, u.shape[1]))
-    for code, mask, invert, gain in ((SOFTPLUS, positive, _soften, 1.0), (TAIL, heavy, _tame, 1.5)):
+    # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
+    trials = (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05), (TAIL, heavy, _tame, 1.5)
+    for code, mask, invert, gain in trials:
         if not mask.any():
             continue
         tried = np.flatnonzero(mask)
         x, g = u[:, tried], gradients[:, tried]
         lower, middle, upper = np.sort(x, axis=0)[[len(x) // 4, len(x) // 2, 3 * len(x) // 4]]
         offset[tried], width[tried] = middle, (upper - lower) / 2
-        mapped, slope, bend = invert(x - middle, width[tried])
+        new, slope, bend = invert(x - middle, width[tried])
         pulled = g * slope + bend
-        better = _misfit(mapped, pulled, chains) * gain < _misfit(x, g, chains)
+        better = misfit(new, pulled, chains) * gain < misfit(x, g, chains)
         kept = tried[better]
-        kind[kept], u[:, kept], gradients[:, kept] = code, mapped[:, better], pulled[:, better]
+        kind[kept], u[:, kept], gradients[:, kept] = code, new[:, better], pulled[:, better]
     return {"kind": kind, "offset": offset, "width": width} if kind.any() else {}
 
 

@@ -147,8 +147,8 @@ def tree(chain: Chain, step: float, stats: Floats) -> float:
     return balanced / leaves
 
 
-def path(chain: Chain, step: float, stats: Floats) -> float:
-    """Like `tree`, but a fixed number of matched steps, whose end is accepted or refused."""
+def path(chain: Chain, step: float, stats: Floats) -> bool:
+    """A fixed number of matched steps, whose end is accepted or refused. False if the run ends."""
     points, origin = chain.points, chain.here
     initial = energy_at(points[origin], chain.value)
     kick, drift = coefficients(step, True)
@@ -158,7 +158,7 @@ def path(chain: Chain, step: float, stats: Floats) -> float:
         energy, reversible = stride(chain, last, slot, kick, drift, energy)
         last, divergent = slot, _diverges(energy, initial)
         if interrupted() or (divergent and halted()):
-            return -1.0
+            return False
         if divergent or not reversible:
             break
         weight = _weight(energy, initial) if leaf == chain.path_length - 1 else 0.0
@@ -166,9 +166,9 @@ def path(chain: Chain, step: float, stats: Floats) -> float:
     if chain.chance(weight, 1.0):
         copy_point(points[origin], points[last])
         chain.value, chain.log_density, stats[ENERGY] = chain.reached, chain.latest, energy
-    stats[ACCEPT], balanced = _acceptances(weight)
+    stats[ACCEPT] = min(weight, 1.0)
     stats[STEP], stats[DEPTH], stats[DIVERGENT] = step, 0.0, 1.0 if divergent else 0.0
-    return balanced
+    return True
 
 
 def _steer(chain: Chain, acceptance: float) -> None:
@@ -212,14 +212,14 @@ def _advance(
         before = chain.gradients
         if chain.path_length == 0 or chain.chance(chain.tree_share, 1.0):
             acceptance = tree(chain, chain.step * jitter, stats[row])
-        else:
-            acceptance = path(chain, chain.path_step * jitter, stats[row])
-        if acceptance < 0.0:
+            if acceptance < 0.0:
+                return False
+            if chain.patience > 0.0:
+                _steer(chain, acceptance)
+        elif not path(chain, chain.path_step * jitter, stats[row]):
             return False
         stats[row, LP], stats[row, LEAPFROGS] = chain.log_density, float(chain.gradients - before)
         chain.iteration += 1
-        if chain.patience > 0.0:
-            _steer(chain, acceptance)
         if skip == 0:
             for i in lanes(d):
                 draws[row, i] = points[chain.here, Q, i]
@@ -254,6 +254,7 @@ def advance(
     def job(number: int, workspace: Any, chain: Chain) -> None:
         code(workspace, chain, count, thin, skip, *(part[number] for part in record))
 
+    first = team.chains[0]
     leapfrog = leapfrog_cost(team.density.gradient_cost, d, team.metric.rank)
-    team.each(job, count * leapfrog * min(3 / team.chains[0].step, 100))
+    team.each(job, count * leapfrog * (first.path_length or min(3 / first.step, 100)))
     return record._replace(stats=record.stats[:, :rows])

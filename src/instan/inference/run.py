@@ -32,7 +32,8 @@ class Adaptation:
     rank: int  # of a low-rank metric
     variances: Array  # the inverse metric's diagonal, in Stan's coordinates
     adapt_delta: float
-    # For each learned map in use ("site", "softplus", "shear", "tail"), the coordinates it moves.
+    path_length: int = 0  # if not 0, most transitions take this many steps and grow no tree
+    # For each learned map in use (warp, softplus, tail, shear, site), the coordinates it moves.
     maps: dict[str, Array] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -40,9 +41,10 @@ class Adaptation:
             self.metric, f"rank-{self.rank}"
         )
         maps = "".join(f", {name} map on {len(moved)}" for name, moved in self.maps.items())
+        paths = f", paths of {self.path_length}" if self.path_length else ""
         return (
             f"{self.iterations} warm-up iterations, {metric} metric, "
-            f"step {self.step_size:.3g}{maps}"
+            f"step {self.step_size:.3g}{paths}{maps}"
         )
 
 

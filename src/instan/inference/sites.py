@@ -3,6 +3,7 @@
 import numpy as np
 
 from instan.inference.density import UNBOUNDED
+from instan.inference.learning import Points
 from instan.inference.maps import MOST_LEVELS, Maps, clear, new_work, pull_rows
 from instan.inference.team import Team
 from instan.ir.subset import Array, Floats2, routine
@@ -72,13 +73,13 @@ class Hierarchy:
         location, scale, _ = self.describe(q)
         return maps, np.where(self.level > 0, (q - location) / scale, q)
 
-    def fit(self, maps: Maps, q: Array, gradients: Array) -> tuple[Array, Array]:
-        """Fit the site stage of `maps`. Returns each row's u and its gradient.
+    def fit(self, q: Array, gradients: Array) -> Points:
+        """Fit the site map to draws and the model's gradients.
 
         Children come first, since a parent's likelihood is what remains once they are mapped.
         """
         n, d = q.shape
-        described = self.describe(q)
+        maps, described = Maps(self.team.density), self.describe(q)
         drivers = self.drivers[: max(n // 4 - 3, 0)]
         features = np.ones((n, len(drivers) + 1))
         middle = q[:, drivers].sum(axis=0) / n
@@ -106,7 +107,7 @@ class Hierarchy:
             clear(work, d)
             self.team.call(pull_rows, maps, u, pulled, work)
         self.precision = precision
-        return u, pulled
+        return Points(maps, u, pulled)
 
 
 def _regress(force: Array, effect: Array, features: Array, weights: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from instan.backend import native
+from instan.inference.blas import one_thread
 from instan.inference.chain import GRADIENT, Chain, Q, Z, evaluate
 from instan.inference.lbfgs import Memory, climb, dot
 from instan.inference.metric import Metric, from_hessian
@@ -103,7 +104,7 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
         moved = climb(chain, memory)
         if halted():
             break
-        calm = calm + 1 if memory.promise < 1e-4 else 0
+        calm = calm + 1 if memory.promise < 2e-3 else 0
         last = not moved or calm == 4 or count == climbs - 1
         if last or chain.value > judged + 0.5:
             best, judged = _evidence(chain, memory, found, best), chain.value
@@ -137,7 +138,13 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
         ):
             return
         result = aligned(3, width)
-        mass = native(_approach)(workspace, chain, Memory.empty(width), result, climbs)
+        mass = native(_approach)(
+            workspace,
+            chain,
+            Memory.empty(width, 24 if d <= _LARGEST_HESSIAN else 8),
+            result,
+            climbs,
+        )
         if mass > evidence[number] or not attempt:
             evidence[number], found[number] = mass, result
             u[number] = chain.points[chain.here, Z, :d]
@@ -154,5 +161,6 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
         values, gradients = team.evaluate(np.concatenate([centre - shifts, centre + shifts]))
         hessian = (gradients[:d] - gradients[d:]) * (scale / 0.02)
         if np.isfinite(values.sum() + hessian.sum()):
-            return from_hessian(centre, scale, hessian, kind, cost), u
+            with one_thread(d):
+                return from_hessian(centre, scale, hessian, kind, cost), u
     return Metric.diagonal(centre, scale), u

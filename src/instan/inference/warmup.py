@@ -1,8 +1,6 @@
 """Warm-up: chains run in windows, and between windows their pooled points refit what they share."""
 
-import itertools
 import math
-import os
 
 import numpy as np
 
@@ -10,26 +8,26 @@ from instan.errors import SamplingError
 from instan.inference import start
 from instan.inference.blas import one_thread
 from instan.inference.coordinates import learned, whitened
-from instan.inference.learning import centred
-from instan.inference.metric import Metric, most_rank, squares
-from instan.inference.nuts import DIVERGENT, Stretch, advance
+from instan.inference.learning import Points, centred
+from instan.inference.metric import Metric, leapfrog_cost, most_rank, squares
+from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, Stretch, advance
 from instan.inference.run import Adaptation
 from instan.inference.settings import Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
 from instan.ir.subset import Array
 
-TARGET = 0.8
-_CAUTIOUS_TARGETS = (0.9, 0.95, 0.99)
+_TARGETS = (0.8, 0.9, 0.95)  # each replaces the one before while divergences persist
 _JITTER = 0.1
-_FIRST_WINDOW = 12
-_LEAST = 75
-_FEWEST_POINTS = 10
 _HALVINGS = 4
-_LAST_WINDOW = 25
-_LONGEST = 1000
-_EARLY_DEPTH = 6
-_MOST_POINTS = 160  # that a chain gives to one fit
+_EARLY_DEPTH = 5
+# Iterations: of the first window, before the last refit, of the last window, and in all.
+_FIRST, _LEAST, _LAST, _MOST = 12, 75, 25, 1000
+_FEWEST_POINTS = 10
+_MOST_POINTS = 160  # that one chain gives to a fit
+# Paths replace most trees while the gradient is this close to a standard normal's.
+_MOST_RESIDUAL = 8.0
+_TUNING_TREES, _SAMPLING_TREES = 0.3, 1 / 16
 
 
 class Warmup:
@@ -39,31 +37,28 @@ class Warmup:
         self.fits = self.kind not in ("given", "unit_e") and team.dimension > 0
         self.learns = self.fits and settings.reparameterize and settings.step_size is None
         self.hierarchy: Hierarchy | None = None
-        self.target = settings.adapt_delta or TARGET
+        self.target = settings.adapt_delta or _TARGETS[0]
+        self.step = self.first_step = max(team.dimension, 1) ** -0.25
+        self.residual = math.inf
         self.done = 0
         self.saved: list[Stretch] = []
         self.recent: list[Stretch] = []  # the last two windows, thinned
-        self.guess = max(team.dimension, 1) ** -0.25  # the step that the metric suggests
-        self.pooled_step = self.guess
-        self.ideal_step = 1.4 * self.guess
-        self.scales: Array | None = None
-        self.steady = False
 
     def run(self) -> Adaptation:
-        with one_thread(self.team.dimension):
-            self._begin()
-        if self.settings.iter_warmup is None:
+        self._begin()
+        if self.settings.iter_warmup is not None:
+            self._run_exactly(self.settings.iter_warmup)
+        elif self.fits:
             self._run_until_settled()
         else:
-            self._run_exactly(self.settings.iter_warmup)
-        self._freeze()
-        return self._choices()
+            self._run_exactly(_LEAST + _LAST)
+        return self._freeze()
 
     def _begin(self) -> None:
         team, settings = self.team, self.settings
         given = settings.starts(team.dimension)
-        u = start.scatter(team, given, settings.init_radius)
         maps, metric = None, team.metric
+        u = start.scatter(team, given, settings.init_radius)
         if self.learns and team.density.sites is not None:
             hierarchy = Hierarchy(team, u[0])
             if hierarchy.members:
@@ -77,65 +72,85 @@ class Warmup:
             radii = settings.init_radius * unset.all(axis=1)
             found, u = start.approach(team, self.kind, climbs, radii)
             metric = found if self.fits else metric
-        if self.kind == "given":
-            metric = _given_metric(np.asarray(settings.metric, float), team.dimension)
-        team.move_to(maps, metric, u)
-        self._set_step(self.guess)
+        with one_thread(team.dimension):
+            if self.kind == "given":
+                metric = _given_metric(np.asarray(settings.metric, float), team.dimension)
+            team.move_to(maps, metric, u)
+        self._tune_from(self.step, 1.0)
 
     def _run_exactly(self, total: int) -> None:
-        self.team.phase = ("warm-up", 0, total)
         end, barriers = total - min(total // 4, 100), []
         while self.fits and end >= 10 and total >= 20:
             barriers.insert(0, end)
             end = int(end / 2.2)
         for barrier in barriers:
-            self._window(barrier - self.done, early=barrier <= min(total // 2, 40))
+            self._window(barrier - self.done, total, early=barrier <= min(total, _LEAST) // 2)
             self._refit()
         if total > 0:
-            self._window(total - self.done)
+            self._window(total - self.done, total)
 
     def _run_until_settled(self) -> None:
-        if not self.fits:
-            self._window(_LEAST + _LAST_WINDOW)
-            return
-        least = int(
-            _LEAST * max(1, math.log10(self.team.dimension) - 0.5) ** float(os.environ.get("LP", 1))
-        )
-        self.team.phase = ("warm-up", 0, least + _LAST_WINDOW)
-        self._window(_FIRST_WINDOW, early=True)
-        # A refit can cost more than a window, so a start that serves well is kept for a while.
+        least = int(_LEAST * max(1, math.log10(self.team.dimension) - 0.5))
+        self._window(_FIRST, least + _LAST, early=True)
         while self.done < least:
-            smooth = self.pooled_step > 0.7 * self.ideal_step and self.team.maps is None
-            if not smooth:
+            # A refit can cost more than a window, so a start that serves well is kept for a while.
+            rough = self.step < self.first_step or self.team.maps is not None
+            if rough or self.team.dimension > 10:
                 self._refit()
-            count = least - self.done
-            if not smooth and 4 * self.done < least:
-                count = 2 * self.done
-            self._window(count, early=self.done + count < _LEAST)
-        count = _LAST_WINDOW
-        for failures in itertools.count():
+            count = 2 * self.done if rough and 4 * self.done < least else least - self.done
+            self._window(count, least + _LAST, early=self.done + count < _LEAST)
+        count, divergent_before = _LAST, False
+        while self.done + count <= _MOST:
+            step = self.step
             self._refit()
-            self._window(count)
+            self._window(count, self.done + count)
             count = self.done // 2
-            if self._settled() or self.done + count > _LONGEST:
+            draws, _, stats = self.recent[-1]
+            divergent = stats[:, :, DIVERGENT].sum() > 0.02 * stats[:, :, DIVERGENT].size
+            cautious = self.settings.adapt_delta is not None or self.target == _TARGETS[-1]
+            if divergent and not cautious:
+                self.target = _TARGETS[_TARGETS.index(self.target) + divergent_before]
+            elif self.step < 1.6 * step and _slowest_correlation(draws) < 0.8 - 5 / draws.shape[1]:
                 break
+            divergent_before = divergent
 
-    def _settled(self) -> bool:
-        draws, _, stats = self.recent[-1]
-        self.correlation = _slowest_correlation(draws)
-        return self.correlation < 0.8 and stats[:, :, DIVERGENT].mean() < 0.015 and self.steady
-
-    def _set_step(self, step: float, patience: float = 1.0) -> None:
+    def _tune_from(self, step: float, patience: float) -> None:
         fixed = self.settings.step_size
         for chain in self.team.chains:
             chain.step, chain.patience = (fixed, 0.0) if fixed else (step, patience)
             chain.target, chain.surplus = self.target, 0.0
             chain.jitter = 0.0 if fixed else _JITTER
 
-    def _window(self, count: int, early: bool = False) -> None:
-        team, deepest = self.team, self.settings.max_treedepth
-        for chain in team.chains:
-            chain.deepest = min(deepest, _EARLY_DEPTH) if early else deepest
+    def _path(self) -> tuple[int, float]:
+        """The number and size of a path's steps, for an acceptance rate near 0.9; or no steps.
+
+        A quarter orbit would give an independent draw from a Gaussian. A little more makes up
+        for refusals and for long tails. The constants were fitted to a range of posteriors.
+        """
+        plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
+        team = self.team
+        # Longer steps save gradients but give less per draw, which counts when gradients are cheap.
+        cost = leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
+        if plain or not self.learns or not self.residual < min(cost / 400 + 0.5, _MOST_RESIDUAL):
+            return 0, 0.0
+        if self.residual < 0.025 and cost > 1000:
+            angle, length = 1.6, 1
+        else:
+            angle = 1.9 + 0.6 * self.residual / (self.residual + 2)
+            length = max(2, math.ceil(angle * self.residual**0.2 / 0.8))
+        fits = length < 2**self.settings.max_treedepth
+        return (length, 2 * math.sin(angle / length / 2)) if fits else (0, 0.0)
+
+    def _set_kernel(self, deepest: int, tree_share: float) -> None:
+        length, step = self._path()
+        for chain in self.team.chains:
+            chain.path_length, chain.path_step, chain.tree_share = length, step, tree_share
+            chain.deepest = min(deepest, self.settings.max_treedepth)
+
+    def _window(self, count: int, planned: int, early: bool = False) -> None:
+        team = self.team
+        team.phase = ("warm-up", 0, planned)
+        self._set_kernel(_EARLY_DEPTH if early else self.settings.max_treedepth, _TUNING_TREES)
         # The last iteration is always recorded: the chains go on from it.
         stride = -(-count // _MOST_POINTS)
         skip = (count - 1) % stride
@@ -150,7 +165,12 @@ class Warmup:
         self.done += count
         steps = sorted(math.log(chain.step) for chain in team.chains)
         typical = [step for step in steps if abs(step - steps[len(steps) // 2]) < 1]
-        self.pooled_step = math.exp(sum(typical) / len(typical))
+        self.step = math.exp(sum(typical) / len(typical))
+        if team.chains[0].path_length > 0:
+            # The fit saw its own points. Refusals grow as the root of the true residual.
+            refusals = 1 - stretch.stats[stretch.stats[:, :, DEPTH] == 0, ACCEPT]
+            excess = refusals.sum() / max(len(refusals), 1) / 0.15
+            self.residual = max(self.residual, 0.01) * excess**4 if excess > 1 else self.residual
 
     def _points(self) -> tuple[Array, Array]:
         """The latest draws and their gradients, chain after chain."""
@@ -167,40 +187,48 @@ class Warmup:
         before = team.maps, team.metric
         with one_thread(team.dimension):
             if self.learns:
-                found = learned(team, self.kind, self.hierarchy, q, gradients)
+                found = learned(team, self.kind, self.hierarchy, Points(None, q, gradients))
             else:
-                found = whitened(team, self.kind, None, q, gradients)
+                found = whitened(team, self.kind, Points(None, q, gradients))
             if found is None or not math.isfinite(found.difficulty):
                 team.install(*before)
                 return
             team.move_to(found.maps, found.metric, found.positions)
-        guess = 1.3 / found.stiffness
-        self.coordinates, self.steady = found, guess < 1.5 * self.pooled_step
-        self._set_step(guess, 3.0 if self.steady else 1.0)
+        # A fit to few points flatters itself, unless it is all but exact.
+        self.residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
+        guess = 1.4 / found.stiffness * ((1 - self.target) / 0.2) ** 0.4
+        self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
 
-    def _freeze(self) -> None:
-        for chain in self.team.chains:
-            # A chain that needs a much smaller step, as in another mode, keeps its own.
-            chain.step = chain.step if chain.step < self.pooled_step / 2.5 else self.pooled_step
-            chain.step = self.settings.step_size or chain.step
-            chain.patience, chain.deepest = 0.0, self.settings.max_treedepth
-            chain.halvings = _HALVINGS if self.learns else 0
-
-    def _choices(self) -> Adaptation:
-        team = self.team
+    def _freeze(self) -> Adaptation:
+        team, step = self.team, self.settings.step_size or self.step
+        self._set_kernel(self.settings.max_treedepth, _SAMPLING_TREES)
+        for chain in team.chains:
+            # A chain that needs a much smaller step, as in another mode, keeps it and its trees.
+            if chain.step < step / 3:
+                chain.path_length = 0
+            else:
+                chain.step = step
+            chain.patience, chain.halvings = 0.0, _HALVINGS if self.learns else 0
         metric = ("diag_e", "low_rank", "dense_e")[team.metric.form]
-        variances = team.metric.variances
-        if team.maps is not None and self.recent:
-            variances = self._points()[0].var(axis=0)
+        mapped = team.maps is not None and self.recent
         return Adaptation(
             iterations=self.done,
-            step_size=self.settings.step_size or self.pooled_step,
+            step_size=step,
             metric="unit_e" if self.kind == "unit_e" else metric,
             rank=team.metric.rank,
-            variances=variances,
+            variances=self._points()[0].var(axis=0) if mapped else team.metric.variances,
             adapt_delta=self.target,
+            path_length=self._path()[0],
             maps={} if team.maps is None else team.maps.moved(),
         )
+
+
+def _slowest_correlation(draws: Array) -> float:
+    """The largest correlation between successive draws of a coordinate, over all chains."""
+    d = draws.shape[2]
+    jumps = (draws[:, 1:] - draws[:, :-1]).reshape(-1, d)
+    spread = squares(centred(draws.reshape(-1, d), 1)) / (draws.size // d)
+    return float(1 - np.min(squares(jumps) / spread) / (2 * len(jumps)))
 
 
 def _given_metric(covariance: Array, dimension: int) -> Metric:
@@ -215,11 +243,3 @@ def _given_metric(covariance: Array, dimension: int) -> Metric:
         if (metric.stretch > 0).all() and np.allclose(covariance, covariance.T, 1e-6, 0):
             return metric
     raise SamplingError("The metric must be positive variances or a positive definite matrix.")
-
-
-def _slowest_correlation(draws: Array) -> float:
-    """The largest correlation between successive draws of a coordinate, over all chains."""
-    d = draws.shape[2]
-    jumps = (draws[:, 1:] - draws[:, :-1]).reshape(-1, d)
-    spread = squares(centred(draws.reshape(-1, d), 1)) / (draws.size // d)
-    return float(1 - np.min(squares(jumps) / spread) / (2 * len(jumps)))

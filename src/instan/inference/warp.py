@@ -10,6 +10,7 @@ import itertools
 import numpy as np
 
 from instan.inference.density import UNBOUNDED
+from instan.inference.learning import Points
 from instan.inference.maps import SATURATION, Maps, new_work, pull_rows
 from instan.inference.metric import Metric, squares
 from instan.inference.team import Team
@@ -100,10 +101,9 @@ def _curvatures(team: Team, u: Array, warped: Array, steps: Array) -> tuple[Arra
     return u[concave], probed[concave, 0], hessians[concave]
 
 
-def add_warp(
-    team: Team, maps: Maps | None, u: Array, gradients: Array
-) -> tuple[Maps, Array, Array] | None:
-    """`maps` with a warp in front, and each row's u and gradient. Leaves `maps` installed."""
+def add_warp(team: Team, points: Points) -> Points | None:
+    """Put a warp in front of the maps, which are left installed in the team."""
+    maps, u, gradients = points
     n, d = u.shape
     warp = _Warp(u, _choose_given(u, gradients, team.density.bounds))
     given, warped = warp.given, warp.warped
@@ -129,4 +129,5 @@ def add_warp(
     coefficients["warp"] = warp.table
     new, pulled = warp.standardised(u), gradients.copy()
     team.call(pull_rows, Maps(team.density, **coefficients), new, pulled, new_work(d, 2))
-    return Maps(team.density, **(maps.coefficients if maps else {}), **coefficients), new, pulled
+    coefficients |= maps.coefficients if maps else {}
+    return Points(Maps(team.density, **coefficients), new, pulled)
