@@ -50,7 +50,7 @@ def sample(low, high, signs=(1,)):
         (expm1, mp.expm1, sample(-50, 709.7, (1, -1)), 2),
         (log, mp.log, sample(0, 1.7e308), 2),
         (log1p, mp.log1p, sample(-0.999999, 1.7e308, (1, -1)), 2),
-        (log1p_unit, mp.log1p, sample(0, 1), 2),
+        (log1p_unit, mp.log1p, sample(-0.5, 1, (1, -1)), 2),
         (tanh, mp.tanh, sample(-30, 400, (1, -1)), 4),
         (log_gamma, mp.loggamma, sample(0, 1e300), 10),
         (psi, mp.digamma, sample(1e-300, 1e300), 10),

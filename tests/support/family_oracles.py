@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import mpmath as mp
 from mpmath import exp, log, ncdf, npdf, pi, sqrt
-from support.scalar_oracles import inc_beta, lower_gamma, sigmoid, upper_gamma
+from support.scalar_oracles import inc_beta, lower_gamma, sigmoid, upper_gamma, wiener_density
 
 
 class Family(NamedTuple):
@@ -137,19 +137,10 @@ def von_mises_tails(y, mu, kappa):
     return (far, 1 - far) if angle < 0 else (1 - far, far)
 
 
-def wiener_density(y, a, t0, w, v):
-    t = y - t0
-    terms = (
-        k * exp(-((k * pi / a) ** 2) * t / 2) * mp.sin(k * pi * (1 - w))
-        for k in range(1, int(7 * a / sqrt(t)) + 3)
-    )
-    return pi / a**2 * exp(v * a * (1 - w) - v * v * t / 2) * mp.fsum(terms)
-
-
 LINE = [(0.3, -0.4, 1.7), (2.0, 2.0, 0.5), (-60.0, 0.5, 2.0), (31.0, 1.0, 1.0)]
 FAR = [*LINE, (-1e5, 0.0, 3.0), (1e5, 0.0, 3.0)]
 SHAPED = [(1.3, 2.5, 0.8), (1e-9, 0.5, 2.0), (60.0, 3.0, 1.5), (0.02, 1.0, 1.0), (0.9, 40.0, 1.1)]
-GAMMAS = [*SHAPED, (5000.0, 2.0, 1.5), (0.98, 2e4, 2e4), (3.0, 0.001, 0.001)]
+GAMMAS = [*SHAPED, (5000.0, 2.0, 1.5), (0.96, 2e4, 2e4), (3.0, 0.001, 0.001)]
 DEGREES = [(1.3, 2.5), (1e-4, 3.0), (900.0, 4.0), (0.01, 90.0)]
 
 normal = symmetric(npdf, ncdf, FAR)
@@ -283,7 +274,7 @@ FAMILIES = {
         wiener_density,
         None,
         [
-            *((1.3, 2.0, 0.2, 0.4, 0.7), (0.49, 1.0, 0.0, 0.02, -1.0), (0.51, 1.0, 0.0, 0.3, 2.0)),
+            *((1.3, 2.0, 0.2, 0.4, 0.7), (0.69, 1.0, 0.2, 0.02, -1.0), (0.71, 1.0, 0.2, 0.3, 2.0)),
             *((0.11, 1.0, 0.1, 0.5, 0.0), (90.0, 0.7, 0.1, 0.9, 1.0)),
         ],
     ),

@@ -128,5 +128,5 @@ def log1p(x: float) -> float:
 
 @primitive(lambda x, result: 1.0 / (1.0 + x), c_name="log1p")
 def log1p_unit(x: float) -> float:
-    """`log1p` at half the cost, for x between 0 and 1 only."""
+    """`log1p` at half the cost, for x between -1/2 and 1 only."""
     return _log_near_one(x, _ATANH_WIDE)

@@ -5,7 +5,7 @@ import sys
 from math import inf, nan, pi
 
 from instan.ir.maths import LN2, exp, expm1, log, log1p
-from instan.ir.subset import copysign, fma, named, primitive, sqrt
+from instan.ir.subset import copysign, fma, named, primitive, rint, sqrt
 from instan.library.declare import elementwise, function
 
 LN10 = math.log(10.0)
@@ -73,6 +73,15 @@ def _pow_partials(x: float, y: float, result: float) -> tuple[float, float]:
 @primitive(_pow_partials, c_name="pow")
 def pow(x: float, y: float) -> float:
     return math.pow(x, y)
+
+
+@named
+def smooth_pow(x: float, y: float) -> float:
+    """`pow` for SIMD loops. It may be off by |y log(x)| ulp, so 10^2 need not be whole."""
+    if x == 0.0:
+        return x if y == 1.0 else (0.0 if y > 0.0 else (1.0 if y == 0.0 else inf * -y))
+    sign = 1.0 if x > 0.0 or rint(0.5 * y) == 0.5 * y else (-1.0 if rint(y) == y else nan)
+    return sign * exp(y * log(abs(x)))
 
 
 @unary

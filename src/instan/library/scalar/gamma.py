@@ -222,7 +222,11 @@ def _to_count(x: float) -> int:
 @elementwise("int, int -> int")
 def choose(n: int, k: int) -> int:
     require(n >= 0 and k >= 0, "choose({}, {}) needs arguments that are zero or more", n, k)
-    return _to_count(rint(exp(lchoose(float(n), float(k)))) if k <= n else 0.0)
+    ways = 1.0
+    # Each product is exact while the count fits, and after 34 factors it cannot.
+    for taken in range(min(min(k, n - k), 34)):
+        ways = ways * (n - taken) / (taken + 1)
+    return _to_count(ways if k <= n else 0.0)
 
 
 def _factors(x: float, n: int, step: float) -> float:

@@ -3,7 +3,7 @@
 import math
 from math import pi
 
-from instan.ir.maths import LN2, exp, expm1, log, log1p, polynomial
+from instan.ir.maths import LN2, exp, expm1, log, log1p_unit, polynomial
 from instan.ir.subset import named, primitive, require, sqrt
 from instan.library.declare import elementwise
 from instan.library.scalar.elementary import SQRT2, unary
@@ -74,7 +74,7 @@ def _hazard(x: float) -> float:
 
 @primitive(lambda x, result: _hazard(x))
 def log_Phi(x: float) -> float:
-    return log(_scaled_tail(abs(x))) - 0.5 * x * x if x < 0.0 else log1p(-_tail(x))
+    return log(_scaled_tail(abs(x))) - 0.5 * x * x if x < 0.0 else log1p_unit(-_tail(x))
 
 
 @unary

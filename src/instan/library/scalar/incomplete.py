@@ -56,6 +56,8 @@ def _below_middle(a: float, x: float) -> bool:
 
 def _gamma_divisor(a: float, x: float) -> tuple[float, float]:
     """log(kernel / smaller tail), and its slope in a."""
+    if not (a > 0.0 and x > 0.0):
+        return nan, nan
     if not _below_middle(a, x):
         gap = x - a + 1.0
         return _fraction(gap, -1.0, lambda k: (k * (a - k), gap + 2.0 * k, k, -1.0))
@@ -138,6 +140,8 @@ def _beta_divisor(a: float, b: float, u: float, da: float, db: float) -> tuple[f
     The fraction is DiDonato and Morris's, which takes x and 1 - x apart and so loses no digits
     to a large shape.
     """
+    if not (a > 0.0 and b > 0.0):
+        return nan, nan
     x, y = inv_logit(u), inv_logit(-u)
     gap, d_gap = a * y - b * x + 1.0, da * y - db * x
 

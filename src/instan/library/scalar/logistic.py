@@ -58,7 +58,7 @@ def log1m_inv_logit(x: float) -> float:
 @unary
 @named
 def log1m_exp(x: float) -> float:
-    return log(-expm1(x)) if x > -LN2 else log1p(-exp(x))
+    return log(-expm1(x)) if x > -LN2 else log1p_unit(-exp(x))
 
 
 @binary

@@ -150,8 +150,8 @@ class BetaNegBinomial:
 
     @staticmethod
     def lpdf(n: int, r: float, alpha: float, beta: float) -> float:
-        mixed = together(lbeta(n + r, alpha + beta) - lbeta(r, alpha))
-        return mixed + log_rising(beta, float(n)) - log_gamma(n + 1.0)
+        mixed = lbeta(n + r, alpha + beta) - lbeta(r, alpha) + log_rising(beta, float(n))
+        return together(mixed) - log_gamma(n + 1.0)
 
     @staticmethod
     def lcdf(n: int, r: float, alpha: float, beta: float) -> float:
@@ -175,7 +175,7 @@ class YuleSimon:
 
     @staticmethod
     def lpdf(n: int, alpha: float) -> float:
-        return log(alpha) + lbeta(float(n), alpha + 1.0)
+        return log(alpha) - log_rising(alpha + 1.0, float(n)) + log_gamma(float(n))
 
     @staticmethod
     def lcdf(n: int, alpha: float) -> float:

@@ -34,8 +34,8 @@ class Lognormal:
 
     @staticmethod
     def lpdf(y: float, mu: float, sigma: float) -> float:
-        density = -0.5 * square((log(y) - mu) / sigma) - log(y) - log(sigma) - LOG_SQRT_2PI
-        return density if y > 0.0 else -inf
+        kernel = together(-0.5 * square((log(y) - mu) / sigma) - LOG_SQRT_2PI)
+        return kernel - log(y) - log(sigma) if y > 0.0 else -inf
 
     @staticmethod
     def lcdf(y: float, mu: float, sigma: float) -> float:
@@ -130,7 +130,7 @@ class Loglogistic:
     @staticmethod
     def lpdf(y: float, alpha: float, beta: float) -> float:
         kernel = (beta - 1.0) * log(y) - 2.0 * log1p_exp(beta * (log(y) - log(alpha)))
-        return kernel + together(log(beta) - beta * log(alpha))
+        return together(kernel) + together(log(beta) - beta * log(alpha))
 
     @staticmethod
     def lcdf(y: float, alpha: float, beta: float) -> float:

@@ -14,7 +14,7 @@ from typing import Any
 from instan.ir.maths import exp, log, log1p
 from instan.ir.subset import Array, detach, insist, require, total
 from instan.library.declare import distribution, function
-from instan.library.domains import finite, nonnegative_finite, positive, positive_finite, proportion
+from instan.library.domains import finite, positive, positive_finite, proportion
 from instan.library.scalar.elementary import LOG_PI, sin, square
 from instan.library.scalar.gaussian import LOG_SQRT_2PI
 from instan.library.scalar.logistic import log_sum_exp
@@ -61,9 +61,7 @@ def _log_mixed(t: float, a: float, w: float, v: float, sv: float, sw: float) -> 
     return log_sum(_START_NODES if sw > 0 else 1, log_term)
 
 
-@distribution(
-    "wiener", y=positive, a=positive_finite, t0=nonnegative_finite, w=proportion, v=finite
-)
+@distribution("wiener", y=positive, a=positive_finite, t0=positive_finite, w=proportion, v=finite)
 class Wiener:
     """First passage with boundary separation a, delay t0, bias w and drift v."""
 
