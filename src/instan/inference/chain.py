@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from instan.inference.maps import FEW, Maps
 from instan.inference.streams import uniform
-from instan.inference.vectors import Floats3, add_product, set_product, whole
+from instan.inference.vectors import Floats3, add_product, project, set_product, whole
 from instan.ir.records import Record
 from instan.ir.subset import Floats, Floats2, fma, halted, interrupted, lanes, routine
 
@@ -19,8 +19,8 @@ DIAGONAL, LOW_RANK, DENSE = range(3)
 class Space(Record):
     """What all chains share. Vectors and matrices are padded.
 
-    u is `centre + scale * z` (DIAGONAL), `centre + scale * (z + z @ left @ right)` with a
-    symmetric product (LOW_RANK), or `centre + z @ left` with `right` its transpose (DENSE).
+    u is `centre + scale * z` (DIAGONAL), the same once z has been stretched by `1 + excess`
+    along each row of `basis` (LOW_RANK), or `centre + z @ factor` (DENSE).
     """
 
     gradient: Callable[[int, Floats, Floats], float]
@@ -29,8 +29,10 @@ class Space(Record):
     form: int
     centre: Floats
     scale: Floats
-    left: Floats2
-    right: Floats2
+    basis: Floats2
+    excess: Floats
+    factor: Floats2
+    transposed: Floats2
     # Pointers, so that the maps are compiled only for a model that needs them.
     mapped: bool
     maps: Maps
@@ -79,6 +81,12 @@ class Chain(Record):
         return self.uniform() * total < part
 
 
+def _components(space: Space, vector: Floats, out: Floats) -> None:
+    project(out, space.basis, vector)
+    for j in range(len(space.basis)):
+        out[j] *= space.excess[j]
+
+
 @routine("point")
 def evaluate(chain: Chain, point: Floats2) -> float:
     """The log density at a point's z. Its q and both gradients are filled in."""
@@ -90,10 +98,10 @@ def evaluate(chain: Chain, point: Floats2) -> float:
     if form == DENSE:
         for i in lanes(n):
             q[i] = centre[i]
-        add_product(q, z, space.left)
+        add_product(q, z, space.factor)
     elif form == LOW_RANK:
-        set_product(work[FEW], z, space.left)
-        set_product(q, work[FEW], space.right)
+        _components(space, z, work[FEW])
+        set_product(q, work[FEW], space.basis)
         for i in lanes(n):
             q[i] = fma(scale[i], z[i] + q[i], centre[i])
     else:
@@ -111,13 +119,13 @@ def evaluate(chain: Chain, point: Floats2) -> float:
         space.backward(space.maps, q, point[source], work)
 
     if form == DENSE:
-        set_product(gradient, point[source], space.right)
+        set_product(gradient, point[source], space.transposed)
     else:
         for i in lanes(n):
             gradient[i] = scale[i] * point[source, i]
         if form == LOW_RANK:
-            set_product(work[FEW], gradient, space.left)
-            add_product(gradient, work[FEW], space.right)
+            _components(space, gradient, work[FEW])
+            add_product(gradient, work[FEW], space.basis)
     return chain.latest + jacobian
 
 

@@ -10,7 +10,6 @@ from instan.inference.team import Team
 from instan.inference.warp import add_warp
 from instan.ir.subset import Array
 
-_WORTH_A_WARP = 2.0  # a difficulty
 _TRIAL_POINTS = 100  # fewer cannot tell which of two fits is better
 
 
@@ -19,16 +18,16 @@ class Coordinates:
     maps: Maps | None
     metric: Metric
     positions: Array  # each chain's last u
-    # Of the whitened points: the largest sd, the fourth root of the summed squared curvatures,
-    # and the mean squared distance of the gradient from a standard normal's.
-    length: float
+    # Of the whitened points: the largest variance, the fourth root of the summed squared
+    # curvatures, and the mean squared distance of the gradient from a standard normal's.
+    widest: float
     stiffness: float
     residual: float
 
     @property
     def difficulty(self) -> float:
-        """The steps in an orbit, against those for a standard normal."""
-        return self.length * self.stiffness * len(self.metric.scale) ** -0.25
+        """Roughly the steps for each effective draw, against those for a standard normal."""
+        return self.widest * self.stiffness * len(self.metric.scale) ** -0.25
 
 
 def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
@@ -47,7 +46,7 @@ def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
         maps,
         metric,
         positions,
-        length=float(spread.max() / count) ** 0.5,
+        widest=float(spread.max() / count),
         stiffness=float(curvature @ curvature / count**2) ** 0.25,
         residual=float(squares(x + g).sum() / count),
     )
@@ -64,7 +63,7 @@ def learned(
     enough = len(plain.u) >= _TRIAL_POINTS
     sited = plain if hierarchy is None else hierarchy.fit(plain.u, plain.gradients)
     doubtful = hierarchy is not None and enough and _doubtful(plain, sited, chains)
-    points = add_plain_maps(density, sited, chains)
+    points = add_plain_maps(density, sited, chains) if enough or hierarchy is None else sited
     best = whitened(team, kind, points)
     if doubtful or (best is None and hierarchy is not None):
         # A tie goes to the site map, which also serves a neck that no draw has reached.
@@ -72,11 +71,14 @@ def learned(
         other = whitened(team, kind, unsited)
         if other and (best is None or 1.2 * other.difficulty < best.difficulty):
             points, best = unsited, other
-    if best and enough and best.difficulty > _WORTH_A_WARP and 2 <= d <= MOST_WARPED:
+    hard = 1.5 + 200 / len(plain.u)  # few points overstate the difficulty
+    if best and enough and best.difficulty > hard and 2 <= d <= MOST_WARPED:
         warped = add_warp(team, points)
         other = warped and whitened(team, kind, warped)
         cost = leapfrog_cost(density.gradient_cost, d, best.metric.rank)
-        if other and other.difficulty * (1.3 + (200 + 2 * d * d) / cost) < best.difficulty:
+        # Difficulty understates what a funnel costs, so the warp's own work counts for little.
+        price = 1.3 * (1 + (200 + 2 * d * d) / cost) ** 0.2
+        if other and other.difficulty * price < best.difficulty:
             return other
     return best
 

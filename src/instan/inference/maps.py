@@ -14,7 +14,16 @@ from collections.abc import Callable
 import numpy as np
 
 from instan.inference.density import Density
-from instan.inference.vectors import BLOCK, add_product, aligned, pad, padded, set_product, whole
+from instan.inference.vectors import (
+    BLOCK,
+    add_product,
+    aligned,
+    pad,
+    padded,
+    project,
+    set_product,
+    whole,
+)
 from instan.ir.maths import exp, log, log1p_unit
 from instan.ir.records import Record
 from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
@@ -43,7 +52,6 @@ class Maps(Record):
     standard: Floats2
     terms: Ints2
     warp: Floats2
-    warp_back: Floats2
     # `softened` and `stretched` list the starts of the blocks that hold each `kind`.
     kind: Floats
     softened: Ints
@@ -54,7 +62,6 @@ class Maps(Record):
     sources: Ints
     intervals: Ints
     shear: Floats2
-    shear_back: Floats2
     # Sites of one level depend only on lower ones. Level k + 1 lies within `spans[k]`.
     level: Floats
     spans: Ints2
@@ -62,7 +69,6 @@ class Maps(Record):
     pull: Floats  # to which `q[drivers] @ coupling` is added
     drivers: Ints
     coupling: Floats2
-    coupling_back: Floats2
     evaluate: Callable[[int, Floats, Floats], float]
     evaluate_env: int
     pull_back: Callable[[int, Floats, Floats, Floats], float]
@@ -82,8 +88,6 @@ class Maps(Record):
         self.coefficients |= coefficients
         for name, values in coefficients.items():
             setattr(self, name, pad(values) if values.dtype == float else values)
-            if name in ("warp", "shear", "coupling"):
-                setattr(self, f"{name}_back", pad(values.T))
         if "kind" in coefficients:
             blocks = self.kind.reshape(-1, BLOCK)
             self.softened = BLOCK * np.flatnonzero((blocks == SOFTPLUS).any(axis=1))
@@ -122,7 +126,7 @@ def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
     if len(maps.spans) > 0:
         _pull_sites(maps, q, gradient, work)
     if len(maps.sources) > 0:
-        set_product(work[FEW], gradient, maps.shear_back)
+        project(work[FEW], maps.shear, gradient)
         for j in range(len(maps.sources)):
             gradient[maps.sources[j]] += work[FEW, j] * work[RATES, j]
     for blocks, kind in ((maps.softened, SOFTPLUS), (maps.stretched, TAIL)):
@@ -173,7 +177,7 @@ def _pull_warp(maps: Maps, gradient: Floats, work: Floats2) -> None:
         for j in range(i + 1, count):
             bars[j] -= factor[start + j] * bar
             factor[start + j] = -bar * solved[j]
-    set_product(bars, factor, maps.warp_back)
+    project(bars, maps.warp, factor)
     for k in range(len(maps.terms) - 1, -1, -1):
         parent, j = maps.terms[k, 0], maps.terms[k, 1]
         bars[parent] += bars[k + 1] * work[GIVEN, j]
@@ -281,7 +285,7 @@ def _pull_sites(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
             pull[i] = bar * scale * reach * share if chosen else pull[i]
         maps.pull_back(maps.pull_back_env, q[:d], bars, gradient[:d])
     if len(maps.drivers) > 0:
-        set_product(work[FEW], pull, maps.coupling_back)
+        project(work[FEW], maps.coupling, pull)
         for j in range(len(maps.drivers)):
             gradient[maps.drivers[j]] += work[FEW, j]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from instan.inference.chain import DENSE, DIAGONAL, LOW_RANK, Space
-from instan.inference.vectors import BLOCK, pad, padded
+from instan.inference.vectors import BLOCK, ROWS, pad, padded
 from instan.ir.subset import Array
 
 # Nanoseconds: of a leapfrog's own work, fixed and for each coordinate, and of a matrix entry.
@@ -51,7 +51,8 @@ class Metric:
     def form(self) -> int:
         if self.rank == 0:
             return DIAGONAL
-        return DENSE if 2 * padded(self.rank) >= padded(len(self.scale)) else LOW_RANK
+        d = len(self.scale)
+        return DENSE if d <= 2 * max(padded(self.rank, ROWS), BLOCK) else LOW_RANK
 
     @property
     def variances(self) -> Array:
@@ -72,10 +73,9 @@ class Metric:
         space.centre[:d], space.scale[:d] = self.centre, self.scale
         if self.form == DENSE:
             factor = self._stretched(np.eye(d), self.stretch) * self.scale
-            space.left, space.right = pad(factor), pad(factor.T)
+            space.factor, space.transposed = pad(factor), pad(factor.T)
         elif self.form == LOW_RANK:
-            space.left = pad(self.basis.T)
-            space.right = pad((self.stretch - 1)[:, None] * self.basis)
+            space.basis, space.excess = pad(self.basis), pad(self.stretch - 1)
 
 
 def squares(rows: Array) -> Array:
@@ -85,7 +85,7 @@ def squares(rows: Array) -> Array:
 
 def leapfrog_cost(gradient_cost: float, dimension: int, rank: int) -> float:
     width = padded(dimension)
-    entries = 2 * width * min(2 * padded(rank), width)
+    entries = 2 * width * min(2 * padded(rank, ROWS), padded(dimension, ROWS))
     return gradient_cost + _TREE + _TREE_EACH * width + _ENTRY * entries
 
 
@@ -188,6 +188,6 @@ def _worth_keeping(
     elif kind == "dense_e":
         rank = len(variances)
     else:
-        least = min(BLOCK, clear) if kind == "low_rank" else 0
-        rank = min([*range(least, min(clear, d // 2), BLOCK), clear], key=time)
+        least = min(ROWS, clear) if kind == "low_rank" else 0
+        rank = min([*range(least, min(clear, d // 2), ROWS), clear], key=time)
     return Metric(centre, scale, basis[:rank], np.sqrt(variances[:rank]))

@@ -24,7 +24,6 @@ _EARLY_DEPTH = 5
 # Iterations: of the first window, before the last refit, of the last window, and in all.
 _FIRST, _LEAST, _LAST, _MOST = 12, 75, 25, 1000
 _FEWEST_POINTS = 10
-_MOST_POINTS = 160  # that one chain gives to a fit
 # Paths replace most trees while the gradient is this close to a standard normal's.
 _MOST_RESIDUAL = 8.0
 _TUNING_TREES, _SAMPLING_TREES = 0.3, 1 / 16
@@ -40,6 +39,9 @@ class Warmup:
         self.target = settings.adapt_delta or _TARGETS[0]
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
         self.residual = math.inf
+        self.warps = 0  # fits in a row that chose the warp
+        points = min(max(160_000 // max(team.dimension, 1), 200), 640)  # fewer if they are long
+        self.most_points = max(points // len(team.chains), 20)  # that one chain gives to a fit
         self.done = 0
         self.saved: list[Stretch] = []
         self.recent: list[Stretch] = []  # the last two windows, thinned
@@ -90,12 +92,13 @@ class Warmup:
             self._window(total - self.done, total)
 
     def _run_until_settled(self) -> None:
-        least = int(_LEAST * max(1, math.log10(self.team.dimension) - 0.5))
+        least = max(_LEAST, 3 * _LEAST // len(self.team.chains))
+        least = int(least * max(1, math.log10(self.team.dimension) - 0.5))
         self._window(_FIRST, least + _LAST, early=True)
         while self.done < least:
             # A refit can cost more than a window, so a start that serves well is kept for a while.
-            rough = self.step < self.first_step or self.team.maps is not None
-            if rough or self.team.dimension > 10:
+            rough = self.step < self.first_step or bool(self.hierarchy and self.done == _FIRST)
+            if rough or self._leapfrog_cost() > 400:
                 self._refit()
             count = 2 * self.done if rough and 4 * self.done < least else least - self.done
             self._window(count, least + _LAST, early=self.done + count < _LEAST)
@@ -107,10 +110,12 @@ class Warmup:
             count = self.done // 2
             draws, _, stats = self.recent[-1]
             divergent = stats[:, :, DIVERGENT].sum() > 0.02 * stats[:, :, DIVERGENT].size
+            # A large gain lets the chains reach places that the fit has not seen.
+            steady = self.step < 1.6 * step and self.warps != 1
             cautious = self.settings.adapt_delta is not None or self.target == _TARGETS[-1]
             if divergent and not cautious:
                 self.target = _TARGETS[_TARGETS.index(self.target) + divergent_before]
-            elif self.step < 1.6 * step and _slowest_correlation(draws) < 0.8 - 5 / draws.shape[1]:
+            elif steady and _slowest_correlation(draws) < 0.8 - 5 / draws.shape[1]:
                 break
             divergent_before = divergent
 
@@ -121,6 +126,10 @@ class Warmup:
             chain.target, chain.surplus = self.target, 0.0
             chain.jitter = 0.0 if fixed else _JITTER
 
+    def _leapfrog_cost(self) -> float:
+        team = self.team
+        return leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
+
     def _path(self) -> tuple[int, float]:
         """The number and size of a path's steps, for an acceptance rate near 0.9; or no steps.
 
@@ -128,9 +137,8 @@ class Warmup:
         for refusals and for long tails. The constants were fitted to a range of posteriors.
         """
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
-        team = self.team
         # Longer steps save gradients but give less per draw, which counts when gradients are cheap.
-        cost = leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
+        cost = self._leapfrog_cost()
         if plain or not self.learns or not self.residual < min(cost / 400 + 0.5, _MOST_RESIDUAL):
             return 0, 0.0
         if self.residual < 0.025 and cost > 1000:
@@ -152,7 +160,7 @@ class Warmup:
         team.phase = ("warm-up", 0, planned)
         self._set_kernel(_EARLY_DEPTH if early else self.settings.max_treedepth, _TUNING_TREES)
         # The last iteration is always recorded: the chains go on from it.
-        stride = -(-count // _MOST_POINTS)
+        stride = -(-count // self.most_points)
         skip = (count - 1) % stride
         if self.settings.save_warmup:
             stretch = advance(team, count, gradients=True)
@@ -174,7 +182,7 @@ class Warmup:
 
     def _points(self) -> tuple[Array, Array]:
         """The latest draws and their gradients, chain after chain."""
-        count = min(max(self.done * 3 // 4, 10), _MOST_POINTS)
+        count = min(max(self.done * 3 // 4, 10), self.most_points)
         draws, gradients, _ = zip(*self.recent, strict=True)
         q, g = (np.concatenate(part, axis=1)[:, -count:] for part in (draws, gradients))
         return q.reshape(-1, q.shape[2]), g.reshape(-1, q.shape[2])
@@ -194,6 +202,7 @@ class Warmup:
                 team.install(*before)
                 return
             team.move_to(found.maps, found.metric, found.positions)
+        self.warps = self.warps + 1 if found.maps and "warp" in found.maps.coefficients else 0
         # A fit to few points flatters itself, unless it is all but exact.
         self.residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
         guess = 1.4 / found.stiffness * ((1 - self.target) / 0.2) ** 0.4

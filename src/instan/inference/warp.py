@@ -41,8 +41,7 @@ def _choose_given(u: Array, gradients: Array, bounds: Array) -> Array:
     bounded = np.flatnonzero(bounds != UNBOUNDED)
     if len(bounded) == 0:
         return bent.argmax(keepdims=True)
-    ranked = bounded[np.argsort(-bent[bounded])][: min(max(_DEGREES), len(bounds) // 2)]
-    return ranked[bent[ranked] > 0.1 * bent[ranked[0]]]
+    return bounded[np.argsort(-bent[bounded])][: min(max(_DEGREES), len(bounds) // 2)]
 
 
 class _Warp:

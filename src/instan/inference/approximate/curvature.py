@@ -17,7 +17,7 @@ _STEP = 1e-4
 _ROUNDS = 5
 # Curvatures relative to the coordinates' own: the most that makes a ridge, the least that sets
 # a step, and the least that is believed.
-RIDGE, _WEAK, _LEAST = 1e-4, 1e-9, 1e-15
+_RIDGE, _WEAK, _LEAST = 1e-4, 1e-9, 1e-15
 _MOST_COORDINATES = 300
 _MOST_NANOSECONDS = 1e8  # for one gradient along each coordinate
 
@@ -70,6 +70,7 @@ class Curvature:
     values: Array
     # Whether a value is the same at another step. If not, the density is flat or sharp that way.
     steady: Array
+    ridges: int  # how many of the first directions bend far less than any coordinate does
 
     @property
     def peaked(self) -> Array:
@@ -101,7 +102,7 @@ def curvature(team: Team, q: Array) -> Curvature | None:
         sizes = _STEP * np.minimum(lengths, 10 / reach.max(axis=1, initial=0))
         return sizes, sizes[:, None] * directions * scale
 
-    if values.min() < RIDGE:
+    if ridges := np.count_nonzero(values < _RIDGE):
         sizes, steps = steps_along(values, vectors.T)
         again = (_bends(team, q, steps) * scale) @ vectors / sizes[:, None]
         # Each entry was measured along both of its directions, and the longer step rounds less.
@@ -111,4 +112,5 @@ def curvature(team: Team, q: Array) -> Curvature | None:
             vectors = vectors @ turn
     sizes, steps = steps_along(values, vectors.T)
     check = (_bends(team, q, 4 * steps) * steps).sum(axis=1) / (4 * sizes**2)
-    return Curvature(q, scale, vectors.T, values, np.abs(check - values) < 0.2 * np.abs(values))
+    steady = np.abs(check - values) < 0.2 * np.abs(values)
+    return Curvature(q, scale, vectors.T, values, steady, int(ridges))

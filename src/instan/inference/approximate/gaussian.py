@@ -58,7 +58,7 @@ def log_densities(team: Team, q: Array) -> Array:
     """The log density at each row, and -inf where the point is rejected."""
     parts = [team.evaluate(q[start : start + _BLOCK])[0] for start in range(0, len(q), _BLOCK)]
     values = np.concatenate(parts)
-    return np.where(np.isfinite(values), values, -np.inf)
+    return np.where(np.isfinite(values) & np.isfinite(q).all(axis=1), values, -np.inf)
 
 
 def draw(team: Team, gaussian: Gaussian, count: int) -> Sample:

@@ -16,7 +16,7 @@ from instan.backend import native
 from instan.inference.approximate.gaussian import Gaussian, normals
 from instan.inference.approximate.mode import POINTS, Mode, find_mode
 from instan.inference.approximate.pathfinder import best_gaussian
-from instan.inference.density import UNBOUNDED
+from instan.inference.density import HALF_LINE
 from instan.inference.learning import centred
 from instan.inference.metric import from_points
 from instan.inference.team import Team
@@ -88,7 +88,7 @@ def mean_field(team: Team, start: Array, limit: int, draws: int | None) -> tuple
         gradient=SimpleNamespace(code=native(_elbo), env=bound.address),
         # The mean field is rough in any case, so Hessians are taken only where they cost little.
         gradient_cost=10 * draws * (density.gradient_cost + d),
-        bounds=np.concatenate([density.bounds, np.full(d, UNBOUNDED)]),
+        bounds=np.concatenate([density.bounds, np.full(d, HALF_LINE)]),
     )
     climber = Team(objective, 1, 0, POINTS)
     climber.workspaces = team.workspaces  # to hear of a stop

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from instan.backend import native
-from instan.inference.approximate.curvature import RIDGE, Curvature, affords_hessian, curvature
-from instan.inference.approximate.gaussian import Gaussian
+from instan.inference.approximate.curvature import Curvature, affords_hessian, curvature
+from instan.inference.approximate.gaussian import Gaussian, log_densities
 from instan.inference.chain import Chain, Q, evaluate
 from instan.inference.density import UNBOUNDED
 from instan.inference.lbfgs import Memory, climb
@@ -26,19 +26,24 @@ _CHEAP = 1e5  # nanoseconds for a gradient, below which every start is tried
 _ROUNDS = 30
 _FIRST_CLIMB = 100
 _TOLERANCE = 1e-10
-_FAR = 8.0  # a bounded coordinate beyond this is pressed against its bound, or vast
-_MOST_FAR = 100
+# A bounded coordinate may be running away when it is far, and has done so when it is extreme.
+FAR, _EXTREME = 8.0, 25.0
+_VAST = 1e15  # the same for an unbounded one
+_MOST_PROBED, _SUSPECTS = 100, 10  # coordinates probed one by one
 _CLOSE = 1e-6  # twice the rise left at a point that counts as stationary
 
 
 class Outcome(enum.Enum):
     PEAK = enum.auto()
-    SHARP = enum.auto()  # nothing near is higher, but the gradient jumps
+    SHARP = enum.auto()  # nothing near is higher, but no parabola fits
     RIDGE = enum.auto()  # as high, both ways along a direction
     PLATEAU = enum.auto()  # as high or higher, one way along a direction
     RISING = enum.auto()  # still climbing when the numbers gave out
     WALL = enum.auto()  # uphill lie points that the program rejects
     UNFINISHED = enum.auto()
+
+
+_STATIONARY = (Outcome.PEAK, Outcome.SHARP, Outcome.RIDGE, Outcome.PLATEAU)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +57,7 @@ class Mode:
     directions: Array
     curvature: Curvature | None = None
     failure: Any = None  # the check that makes a wall
+    local: bool = False  # whether another search went higher, but found no top
 
 
 @routine()
@@ -71,7 +77,7 @@ class _Search:
     def __init__(self, team: Team, q: Array, history: int, tolerance: float) -> None:
         self.team, self.history, self.tolerance = team, history, tolerance
         self.unit, self.bounded = team.metric, team.density.bounds != UNBOUNDED
-        self.iterations = 0
+        self.start, self.iterations = q, 0
         self.curvature: Curvature | None = None
         self.move(q)
         self.shape = Gaussian.diagonal(q, np.ones(len(q)))
@@ -86,22 +92,23 @@ class _Search:
         return 1e-12 * (1 + abs(self.value))
 
     def run(self, limit: int) -> Mode:
-        start, finished = self.q, False
-        for _ in range(_ROUNDS):
+        for _ in range(max(_ROUNDS, limit // 300)):
             before = self.value
             promise = self.ascend(limit - self.iterations)
             self.curvature = curvature(self.team, self.q) if affords_hessian(self.team) else None
             if self.curvature is not None:
                 self.shape = self.curvature.gaussian
                 promise = self.polish()
-            directions = self.directions(start)
+            directions = self.directions()
             heights = self.probe(directions, promise)
-            moving = self.value - before > max(_CLOSE, self.noise) and not promise < self.tolerance
-            finished = heights is not None and not moving
+            stalled = self.value - before < max(_CLOSE, self.noise) and self.iterations < limit
+            finished = heights is not None and (stalled or promise < self.tolerance)
             if finished or self.iterations >= limit:
                 break
-        finished &= self.iterations < limit or promise < self.tolerance
-        outcome, along = self.judge(directions, heights if finished else None, promise)
+        if heights is not None and promise < max(self.tolerance, _CLOSE, 1e3 * self.noise):
+            outcome, along = self.judge_top(directions, heights)
+        else:
+            outcome, along = self.judge_stall(exhausted=not finished)
         failure = self.team.workspaces[0].failure() if outcome is Outcome.WALL else None
         return Mode(self.q, self.value, self.iterations, outcome, along, self.curvature, failure)
 
@@ -117,19 +124,20 @@ class _Search:
         self.iterations += native(_ascend)(team.workspaces[0], chain, memory, limit, tolerance)
         team.check()
         team.install(None, self.unit)
-        self.move(team.positions(Q)[0])
+        if np.isfinite(reached := team.positions(Q)[0]).all():
+            self.move(reached)
         if not self.shape.rank:
             self.shape = Gaussian.diagonal(self.q, self.shape.scale * np.sqrt(memory.diagonal[:d]))
         return memory.promise
 
     def polish(self) -> float:
         """Take Newton steps while they shrink the gradient. Returns twice the rise left."""
-        promise = np.inf
+        promise, noise = np.inf, self.noise
         kept = self.q, self.value, self.gradient
         for _ in range(4):
             step = self.shape.newton_step(self.gradient)
             left = float(step @ self.gradient)
-            if not (left < promise and self.value >= kept[1] - self.noise):
+            if not (left < promise and self.value >= kept[1] - noise):
                 break
             promise, kept = left, (self.q, self.value, self.gradient)
             self.move(self.q + step)
@@ -138,20 +146,27 @@ class _Search:
 
     @property
     def far(self) -> Array:
-        return np.flatnonzero(np.abs(self.q) > np.where(self.bounded, _FAR, 1e12))
+        return np.flatnonzero(np.abs(self.q) > np.where(self.bounded, FAR, _VAST))[:_MOST_PROBED]
 
-    def directions(self, start: Array) -> Array:
+    def along(self, coordinates: Array) -> Array:
+        """A long step away from 0 in each of these coordinates."""
+        at = self.q[coordinates]
+        steps = np.zeros((len(at), len(self.q)))
+        steps[np.arange(len(at)), coordinates] = np.copysign(np.maximum(np.abs(at), 1), at)
+        return steps
+
+    def directions(self) -> Array:
         """Steps over which the log density should fall clearly, if this is a peak."""
-        far = self.far[:_MOST_FAR]
-        outward = np.zeros((len(far), len(self.q)))
-        outward[np.arange(len(far)), far] = self.q[far]
         if self.curvature is None:
-            way = self.q - start
-            return np.vstack([outward, way]) if np.abs(way).max() > 1 else outward
+            loosest = np.argsort(-self.shape.scale)[:_SUSPECTS]
+            idle = np.flatnonzero(self.q == self.start)[:_SUSPECTS]
+            steps = self.along(np.unique(np.concatenate([self.far, loosest, idle])))
+            return steps * np.where(self.bounded, 1, np.maximum(self.shape.scale, 1))
+        # A step is long enough to lead back from a bound, but a longer one might overflow.
+        longest = 1.5 * np.abs(self.q[self.bounded]).max(initial=FAR)
         axes = self.shape.axes
-        # A longer step would overflow a transform.
-        reach = np.abs(axes[:, self.bounded]).max(axis=1, initial=_FAR, keepdims=True)
-        return np.vstack([outward, axes * (_FAR / reach)])
+        reach = np.abs(axes[:, self.bounded]).max(axis=1, initial=longest, keepdims=True)
+        return np.vstack([self.along(self.far), axes * (longest / reach)])
 
     def probe(self, directions: Array, promise: float) -> Array | None:
         """The change in log density each way along each direction; None after a move uphill.
@@ -166,31 +181,36 @@ class _Search:
             lengths = [1.0]
         steps = np.multiply.outer(np.outer(lengths, [1, -1]), directions)
         points = self.q + steps.reshape(-1, len(self.q))
-        rises = np.nan_to_num(self.team.evaluate(points)[0] - self.value, False, -np.inf, -np.inf)
-        if rises.max(initial=0) > max(self.tolerance, self.noise):
+        rises = log_densities(self.team, points) - self.value
+        if rises.max() > max(self.tolerance, self.noise):
             self.move(points[rises.argmax()])
             return None
         return rises.reshape(steps.shape[:3])[0]
 
-    def judge(
-        self, directions: Array, heights: Array | None, promise: float
-    ) -> tuple[Outcome, Array]:
-        if heights is None or not promise < max(_CLOSE, 1e3 * self.noise):
-            if len(self.far):
-                return Outcome.RISING, directions[: len(self.far[:_MOST_FAR])]
-            uphill = self.gradient * np.maximum(np.abs(self.q), 1e-3)
-            near = self.q + 1e-5 * uphill / np.abs(self.gradient).max()
-            if not np.isfinite(self.team.evaluate(near[None])[0][0]):
-                return Outcome.WALL, uphill[None]
-            return Outcome.UNFINISHED if heights is None else Outcome.SHARP, directions[:0]
+    def judge_stall(self, exhausted: bool) -> tuple[Outcome, Array]:
+        """Why the search ended at a point that is not stationary."""
+        far = self.far
+        pulled = (self.gradient[far] * np.sign(self.q[far]) > 0.1) & (not exhausted)
+        if (running := far[pulled | (np.abs(self.q[far]) > _EXTREME)]).size:
+            return Outcome.RISING, self.along(running)
+        uphill = self.gradient / np.abs(self.gradient).max() * np.maximum(np.abs(self.q), 1e-3)
+        if not exhausted and not np.isfinite(self.team.evaluate(self.q + 1e-5 * uphill[None])[0]):
+            return Outcome.WALL, uphill[None]
+        return Outcome.UNFINISHED if exhausted else Outcome.SHARP, uphill[None]
+
+    def judge_top(self, directions: Array, heights: Array) -> tuple[Outcome, Array]:
+        """What kind of stationary point this is, by the heights around it."""
         forward, backward = heights[:, : len(directions)] > -max(_CLOSE, 1e3 * self.noise)
         if (forward != backward).any():
             signs = np.where(forward, 1, -1)[:, None]
             return Outcome.PLATEAU, (signs * directions)[forward != backward]
-        flat = forward.copy()
-        if (found := self.curvature) is not None:
-            flat[-len(self.q) :] |= ~found.peaked & (found.values < RIDGE)
-        return (Outcome.RIDGE if flat.any() else Outcome.PEAK), directions[flat]
+        flat, found = forward, self.curvature
+        if found is not None:
+            # A straight step leaves a curved ridge, but the Hessian still shows it.
+            flat[-len(self.q) :][: found.ridges] |= ~found.peaked[: found.ridges]
+        if flat.any():
+            return Outcome.RIDGE, directions[flat]
+        return Outcome.PEAK if found is None or found.peaked.all() else Outcome.SHARP, directions[:0]
 
 
 def find_mode(
@@ -214,12 +234,14 @@ def best_mode(team: Team, starts: Array, limit: int, history: int = HISTORY) -> 
     ends = []
     for search in searches:
         ends.append(search.run(limit))
-        if ends[-1].outcome is Outcome.PLATEAU:
+        if ends[-1].outcome is Outcome.PLATEAU and len(search.far):
             # While a scale is near 0, what it multiplies is not learned, and so it stays there.
             freed = search.q.copy()
-            freed[search.far] = 0
+            freed[search.bounded & (np.abs(freed) > FAR)] = 0
             again = _Search(team, freed, history, _TOLERANCE)
             ends += [again.run(limit)] if np.isfinite(again.value) else []
-        if ends[-1].outcome in (Outcome.PEAK, Outcome.UNFINISHED):
+        if ends[-1].outcome is Outcome.PEAK or search.iterations >= limit:
             break
-    return max(ends, key=lambda end: (end.outcome is not Outcome.RISING, end.log_density))
+    best = max(ends, key=lambda end: (end.outcome in _STATIONARY, end.log_density))
+    higher = any(end.log_density > best.log_density + 1 for end in ends)
+    return dataclasses.replace(best, local=higher)

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from instan.backend import native
-from instan.inference.approximate.curvature import affords_hessian, curvature
+from instan.inference.approximate.curvature import affords_hessian
 from instan.inference.approximate.gaussian import Gaussian, Sample, log_densities, normals
+from instan.inference.approximate.mode import Outcome, find_mode
 from instan.inference.chain import GRADIENT, Z, evaluate
 from instan.inference.lbfgs import Memory, climb
 from instan.inference.team import Team
@@ -17,6 +18,7 @@ from instan.ir.subset import Array
 HISTORY = 6
 CLIMBS = 1000
 ELBO_DRAWS = 25
+_LAST_CLIMBS = 100
 # From one point of a path that is judged to the next: the rise in log density, and in steps taken.
 _RISE, _SPACING = 0.25, 1.05
 
@@ -63,8 +65,10 @@ def _path(team: Team, start: Array, climbs: int, history: int) -> Iterator[Gauss
         if last:
             break
     # A few remembered steps cannot describe many strong correlations, so the Hessian competes too.
-    if affords_hessian(team) and (found := curvature(team, q)) and found.peaked.all():
-        yield dataclasses.replace(found.gaussian, centre=q + found.gaussian.newton_step(gradient))
+    if affords_hessian(team):
+        end = find_mode(team, q, min(climbs, _LAST_CLIMBS))
+        if end.outcome is Outcome.PEAK and end.curvature is not None:
+            yield end.curvature.gaussian
 
 
 def _elbo(team: Team, gaussian: Gaussian, noise: Array) -> float:
