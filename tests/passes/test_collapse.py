@@ -71,6 +71,15 @@ def test_a_regression_on_large_numbers_keeps_its_digits():
     )
 
 
+def test_data_in_a_branch_that_they_switch_off_are_left_alone():
+    code = """data { int use; int N; int many; vector[N] x; } parameters { real b; } model {
+      b ~ std_normal();
+      if (use) { x ~ normal(b * log(x), 1); for (i in 1:many) target += b * log(i); }
+    }"""
+    data = {"use": 0, "N": 30, "many": 2**31 - 1, "x": -np.ones(30)}
+    assert instan.Model(code=code).bind(data).log_density_gradient([2.0])[0] == -2
+
+
 def test_a_scalar_loop_and_its_vectorised_twin_cost_the_same():
     head = "data { int N; vector[N] x; array[N] int n; } parameters { real a; real b; } model "
     twins = (

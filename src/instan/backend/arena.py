@@ -1,6 +1,5 @@
 """LLVM text that makes buffers: on the stack if they are small, and else in the arena."""
 
-
 from instan.backend.scalar import Scalars
 from instan.backend.workspace import (
     ALIGNMENT,

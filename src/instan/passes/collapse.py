@@ -9,6 +9,7 @@ from collections import Counter
 
 from instan.ir.algebra import (
     add,
+    both,
     convert,
     div,
     eq,
@@ -17,7 +18,9 @@ from instan.ir.algebra import (
     make,
     maximum,
     mul,
+    negate,
     rebuild,
+    select,
     stride,
     sub,
     substitute,
@@ -28,6 +31,7 @@ from instan.ir.expr import (
     FLOAT_ONE,
     FLOAT_ZERO,
     INT,
+    TRUE,
     ZERO,
     Buffer,
     Expr,
@@ -45,14 +49,17 @@ from instan.passes.rows import compress
 _SHORT = 16
 
 
-def collapse(block: Block, target: Expr, setup: Setup) -> Block:
+def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Block:
+    """`taken` is whether the data lead to this block at all."""
     result: Block = []
     for s in block:
         static = setup.static
         if isinstance(s, If) and s.test.free <= static:
-            s = s.within(lambda arm: collapse(arm, target, setup))
+            then = collapse(s.then, target, setup, both(taken, s.test))
+            otherwise = collapse(s.otherwise, target, setup, both(taken, negate(s.test)))
+            s = s.but(then=then, otherwise=otherwise)
         elif isinstance(s, For) and _is_likelihood(s, target, static):
-            s = _Rows(s, setup, static).collapsed() or s
+            s = _Rows(s.but(count=select(taken, s.count, 0)), setup, static).collapsed() or s
         result.append(s)
     return result
 

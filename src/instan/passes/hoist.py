@@ -2,9 +2,21 @@
 
 from collections.abc import Collection, Iterable
 
-from instan.ir.algebra import add, load, maximum, mul, product, rewriter, stride, substitute
+from instan.ir.algebra import (
+    add,
+    both,
+    load,
+    maximum,
+    mul,
+    negate,
+    product,
+    rewriter,
+    select,
+    stride,
+    substitute,
+)
 from instan.ir.builder import Builder
-from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, ZERO, Expr, Index, Symbol, walk
+from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, TRUE, ZERO, Expr, Index, Symbol, walk
 from instan.ir.statements import (
     Alloc,
     Block,
@@ -99,6 +111,7 @@ def precompute(body: Block, setup: Setup) -> Block:
 class _Tables:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.static = setup, setup.static
+        self.taken = TRUE  # whether the data lead to the block at hand
         self.axes: dict[tuple[int, Expr], Index] = {}
         self.entries: dict[tuple[Expr, tuple[Index, ...]], Expr] = {}
 
@@ -116,6 +129,13 @@ class _Tables:
                 and s.count.free <= self.static
             ):
                 result.append(s.but(body=self.block(s.body, (*nest, s.index))))
+            elif isinstance(s, If) and s.test.free <= self.static:
+                outer, arms = self.taken, []
+                for test, arm in ((s.test, s.then), (negate(s.test), s.otherwise)):
+                    self.taken = both(outer, test)
+                    arms.append(self.block(arm, nest))
+                self.taken = outer
+                result.append(If(rewrite(s.test), *arms).but(line=s.line))
             else:
                 result.append(s.mapped(rewrite, deep=False).within(lambda b: self.block(b, nest)))
         return result
@@ -123,9 +143,8 @@ class _Tables:
     def lookup(self, e: Expr, nest: tuple[Index, ...]) -> Expr | None:
         used = [index for index in nest if index in e.free]
         # Loops with equal counts share their tables.
-        indices = tuple(
-            self.axes.setdefault((k, i.count), Index(i.count)) for k, i in enumerate(used)
-        )
+        counts = [select(self.taken, index.count, 0) for index in used]
+        indices = tuple(self.axes.setdefault(axis, Index(axis[1])) for axis in enumerate(counts))
         e = substitute(e, dict(zip(used, indices, strict=True)))
         if (e, indices) not in self.entries:
             if not _pays(e, indices):

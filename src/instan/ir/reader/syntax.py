@@ -11,7 +11,9 @@ Definition = ast.FunctionDef | ast.Lambda
 
 
 def definition_of(code: CodeType) -> Definition:
-    found = _definitions(code.co_filename)[code.co_firstlineno, code.co_name]
+    line, nodes = code.co_firstlineno, _parsed(code.co_filename).body
+    around = next(node for node in nodes if line <= (node.end_lineno or 0))
+    found = _definitions(around)[line, code.co_name]
     if len(found) == 1:
         return found[0]
     # Several lambdas share the line: take the last to start before this one's code does.
@@ -20,9 +22,14 @@ def definition_of(code: CodeType) -> Definition:
 
 
 @functools.cache
-def _definitions(path: str) -> dict[tuple[int, str], list[Definition]]:
+def _parsed(path: str) -> ast.Module:
+    return ast.parse("".join(linecache.getlines(path)))
+
+
+@functools.cache
+def _definitions(statement: ast.stmt) -> dict[tuple[int, str], list[Definition]]:
     found: dict[tuple[int, str], list[Definition]] = defaultdict(list)
-    for node in ast.walk(ast.parse("".join(linecache.getlines(path)))):
+    for node in ast.walk(statement):
         if isinstance(node, ast.FunctionDef):
             first = node.decorator_list[0] if node.decorator_list else node
             found[first.lineno, node.name].append(node)
