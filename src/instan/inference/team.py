@@ -73,8 +73,8 @@ class Team:
             for chain in self.chains:
                 mapping.clear(chain.work, self.dimension)
             self.space.maps = maps
-            self.space.forward = native(mapping.forward)
-            self.space.backward = native(mapping.backward)
+            stages: Any = native(mapping.forward), native(mapping.backward)
+            self.space.forward, self.space.backward = stages
         self.space.mapped = maps is not None
         self.maps, self.metric = maps, metric
         metric.install(self.space)

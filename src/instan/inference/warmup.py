@@ -1,5 +1,6 @@
 """Warm-up: chains run in windows, and between windows their pooled points refit what they share."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -76,12 +77,13 @@ class Warmup:
             metric = found if self.fits else metric
         with one_thread(team.dimension):
             if self.kind == "given":
-                metric = _given_metric(np.asarray(settings.metric, float), team.dimension)
+                metric = given_metric(np.asarray(settings.metric, float), team.dimension)
             team.move_to(maps, metric, u)
         self._tune_from(self.step, 1.0)
 
     def _run_exactly(self, total: int) -> None:
-        end, barriers = total - min(total // 4, 100), []
+        end = total - min(total // 4, 100)
+        barriers: list[int] = []
         while self.fits and end >= 10 and total >= 20:
             barriers.insert(0, end)
             end = int(end / 2.2)
@@ -194,10 +196,12 @@ class Warmup:
             return
         before = team.maps, team.metric
         with one_thread(team.dimension):
-            if self.learns:
-                found = learned(team, self.kind, self.hierarchy, Points(None, q, gradients))
-            else:
-                found = whitened(team, self.kind, Points(None, q, gradients))
+            found = None
+            with contextlib.suppress(np.linalg.LinAlgError):  # as when improper draws overflow
+                if self.learns:
+                    found = learned(team, self.kind, self.hierarchy, Points(None, q, gradients))
+                else:
+                    found = whitened(team, self.kind, Points(None, q, gradients))
             if found is None or not math.isfinite(found.difficulty):
                 team.install(*before)
                 return
@@ -205,7 +209,7 @@ class Warmup:
         self.warps = self.warps + 1 if found.maps and "warp" in found.maps.coefficients else 0
         # A fit to few points flatters itself, unless it is all but exact.
         self.residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
-        guess = 1.4 / found.stiffness * ((1 - self.target) / 0.2) ** 0.4
+        guess = 1.4 / max(found.stiffness, 0.7) * ((1 - self.target) / 0.2) ** 0.4
         self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
 
     def _freeze(self) -> Adaptation:
@@ -240,7 +244,7 @@ def _slowest_correlation(draws: Array) -> float:
     return float(1 - np.min(squares(jumps) / spread) / (2 * len(jumps)))
 
 
-def _given_metric(covariance: Array, dimension: int) -> Metric:
+def given_metric(covariance: Array, dimension: int) -> Metric:
     if covariance.shape not in ((dimension,), (dimension, dimension)):
         raise SamplingError(
             f"The metric has shape {covariance.shape}, "

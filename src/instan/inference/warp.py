@@ -86,7 +86,7 @@ class _Warp:
         self.table = np.linalg.solve(features.T @ features + ridge, features.T @ targets)
 
 
-def _curvatures(team: Team, u: Array, warped: Array, steps: Array) -> tuple[Array, Array, Array]:
+def _curvatures(team: Team, u: Array, warped: Array, steps: Array) -> tuple[Array, ...]:
     """The rows where the density is concave in `warped`, and its gradients and Hessians there."""
     n, d = u.shape
     shifts = np.zeros((len(warped) + 1, d))

@@ -1,0 +1,98 @@
+"""The frozen kernel and the chains' positions, as plain arrays that may be saved."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from instan.inference.blas import one_thread
+from instan.inference.chain import Z
+from instan.inference.maps import MOST_LEVELS, MOST_TERMS, MOST_WARPED, Maps
+from instan.inference.metric import Metric
+from instan.inference.nuts import points_needed
+from instan.inference.team import Team
+from instan.ir.subset import Array
+
+STATE_VERSION = 1  # to be raised whenever a name or its meaning changes
+CHAIN_STATE = (
+    *("key", "iteration", "step", "jitter", "halvings", "deepest"),
+    *("path_length", "path_step", "tree_share"),
+)
+_STAGES = (
+    {"warped", "given", "standard", "terms", "warp"},
+    {"kind", "offset", "width"},
+    {"sources", "intervals", "shear"},
+    {"level", "spans", "precision", "pull"},
+    {"drivers", "coupling"},
+)
+
+
+def capture(team: Team) -> dict[str, Array]:
+    state = {key: np.array([getattr(chain, key) for chain in team.chains]) for key in CHAIN_STATE}
+    state |= {f"metric.{name}": value for name, value in vars(team.metric).items()}
+    if team.maps is not None:
+        state |= {f"maps.{name}": value for name, value in team.maps.coefficients.items()}
+    return state | {"z": team.positions(Z)}
+
+
+def restore(team: Team, state: Mapping[str, Array]) -> None:
+    """Raises KeyError or ValueError for a state that does not fit: machine code checks nothing."""
+    maps, metric = (
+        {key.removeprefix(part): state[key] for key in state if key.startswith(part)}
+        for part in ("maps.", "metric.")
+    )
+    chains, d, rank = len(team.chains), team.dimension, np.size(metric["stretch"])
+    _need(state, {"z": (chains, d)} | dict.fromkeys(CHAIN_STATE, (chains,)))
+    _need(metric, {"centre": (d,), "scale": (d,), "basis": (rank, d), "stretch": (rank,)})
+    room = (len(team.chains[0].points) - points_needed(0)) // (points_needed(1) - points_needed(0))
+    _within(state, "deepest", max(room, 0) + 1)
+    _within(state, "halvings", 16)
+    for name in ("iteration", "path_length"):
+        _within(state, name, 2**61)
+    if rank > d or len(metric) != 4 or (maps and team.density.sites is None and "level" in maps):
+        raise ValueError("the sampler's state belongs to another model")
+    _check_maps(maps, d)
+    maps = {name: np.ascontiguousarray(value) for name, value in maps.items()}
+    with one_thread(d):
+        team.install(Maps(team.density, **maps) if maps else None, Metric(**metric))
+    team.place(state["z"])
+    for name in CHAIN_STATE:
+        for chain, value in zip(team.chains, state[name], strict=True):
+            setattr(chain, name, value)
+
+
+def _check_maps(maps: Mapping[str, Array], d: int) -> None:
+    if set(maps) != set().union(*(stage for stage in _STAGES if not stage.isdisjoint(maps))):
+        raise ValueError("the sampler's state holds incomplete maps")
+    indices = ("warped", "given", "sources", "intervals", "drivers", "terms", "spans")
+    warped, given, sources, _, drivers, terms, levels = (len(maps.get(key, ())) for key in indices)
+    shapes: dict[str, tuple[int, ...]] = {
+        **dict.fromkeys(("kind", "offset", "width", "level", "precision", "pull"), (d,)),
+        **{"warped": (warped,), "given": (given,), "standard": (2, given), "terms": (terms, 2)},
+        **{"warp": (terms + 1, warped * (warped + 3) // 2), "spans": (levels, 2)},
+        **{"sources": (sources,), "intervals": (sources,), "shear": (sources, d)},
+        **{"drivers": (drivers,), "coupling": (drivers, d)},
+    }
+    _need(maps, {name: shapes[name] for name in maps})
+    for name, values in maps.items():
+        if name in indices:
+            _within(maps, name, {"terms": MOST_TERMS, "spans": d + 1, "intervals": 2}.get(name, d))
+        elif values.dtype != float:
+            raise ValueError(f"{name} in the sampler's state does not hold floats")
+    too_many = max(warped, given, sources, drivers) > d or levels > MOST_LEVELS
+    bad_warp = "warp" in maps and (
+        d > MOST_WARPED or terms >= MOST_TERMS or (maps["terms"][:, 1] >= given).any()
+    )
+    if too_many or bad_warp:
+        raise ValueError("the maps in the sampler's state are too large")
+
+
+def _need(arrays: Mapping[str, Array], shapes: Mapping[str, tuple[int, ...]]) -> None:
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape:
+            raise ValueError(f"{name} in the sampler's state should have shape {shape}")
+
+
+def _within(arrays: Mapping[str, Array], name: str, end: int) -> None:
+    values = arrays[name]
+    if values.dtype != np.int64 or ((values < 0) | (values >= end)).any():
+        raise ValueError(f"{name} in the sampler's state should hold whole numbers below {end}")
