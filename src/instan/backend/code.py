@@ -2,9 +2,11 @@
 
 import ctypes
 import functools
+import gc
 import importlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from instan.backend import cache
@@ -64,8 +66,9 @@ def load(
     with COMPILING:
         entry = None if key is None else cache.read(key)
         if entry is None:
-            functions, notes = write()
-            code, imports = assemble(functions, pure)
+            with _collector_paused():
+                functions, notes = write()
+                code, imports = assemble(functions, pure)
             names = [function.name for function in functions]
             entry = {"imports": list(imports), "exports": names, "notes": notes}, code
             if key is not None:
@@ -73,6 +76,18 @@ def load(
         header, code = entry
         addresses = {symbol: _address(symbol) for symbol in header["imports"]}
         return link(code, addresses, header["exports"]), header["notes"]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The many small objects of a compilation set off collections that take as long again."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 def _address(symbol: str) -> int:

@@ -65,7 +65,7 @@ class _Writer(Arena):
             parameters.append(f"{symbol.type} %p{position}")
             self.define(symbol, f"%p{position}")
         mark = None if function.retains else self.mark(function.body)
-        if function.polls:
+        if function.stack:
             self.watch_stack()
         self.block(function.body)
         result = function.result
@@ -89,7 +89,7 @@ class _Writer(Arena):
 
     def watch_stack(self) -> None:
         here = self.let(f"ptrtoint ptr {self.intrinsic('stacksave.p0', POINTER)} to i64")
-        if not self.function.recursive:
+        if self.function.stack == "starts":
             self.put("stack", here)
             return
         first, used = self.function.body[-1], self.let(f"sub i64 {self.get('stack')}, {here}")
@@ -130,7 +130,7 @@ class _Writer(Arena):
     def For(self, s: For) -> None:
         if not (s.lanes and can_widen(s)):
             self.loop(s)
-        elif all(self.depths[symbol] == 0 for symbol in s.count.free) or not self.function.polls:
+        elif all(self.depths[symbol] == 0 for symbol in s.count.free) or not self.function.stack:
             Lanes(self, s).write()
         else:
             # Ragged loops are often so short that vectors only stall on the stores before them.

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from instan.ir.expr import Buffer, Expr, Index, Symbol
 from instan.ir.records import Kind, kinds_of
@@ -185,15 +185,14 @@ class Check(Statement):
 
 
 class Function(NamedTuple):
-    """A model's own functions poll for an interrupt; its set-up keeps what it allocates."""
-
     name: str
     parameters: tuple[Symbol, ...]
     body: Block
     result: Expr | None = None
-    polls: bool = False
-    retains: bool = False
-    recursive: bool = False
+    polls: bool = False  # whether its loops give up when the thread is asked to stop
+    retains: bool = False  # whether what it allocates outlives it
+    # Recursion may take so much of the stack, counted from where a model was entered.
+    stack: Literal["", "starts", "grows"] = ""
 
 
 class Entry(NamedTuple):

@@ -158,6 +158,7 @@ class Callee:
     writes: tuple[str, ...] = ()
     pullback: "Callee | None" = None
     symbol: str = ""
+    polls: bool = False
 
     @property
     def name(self) -> str:
@@ -218,7 +219,9 @@ def pullback(of: Callable[..., None]) -> Callable[[F], F]:
     """
 
     def mark(function: F) -> F:
-        of.callee.pullback = Callee(function)  # type: ignore[attr-defined]
+        # Such routines do cubic work and keep no state, so Ctrl-C may cut them short.
+        callee: Callee = of.callee  # type: ignore[attr-defined]
+        callee.pullback, callee.polls = Callee(function, polls=True), True
         return function
 
     return mark

@@ -74,7 +74,7 @@ class Pipeline:
             body = prune(differentiate(body, entry.target, entry.adjoints, set()))
         function = _framed(entry, mark_lanes(body))
         self.subroutines.append(
-            function._replace(result=None, retains=subroutine.retains, recursive=True)
+            function._replace(result=None, retains=subroutine.retains, stack="grows")
         )
 
     def finish(self) -> tuple[list[Function], int]:
@@ -86,7 +86,7 @@ class Pipeline:
         body = self.setup.block + [Store(table, cell, symbol) for symbol, cell in cells.items()]
         body = lasting(prune(write_sums(open_calls(body, self.rule), set())))
         self.watch("set-up", body)
-        functions = [self.function._replace(body=body, polls=True, retains=True)]
+        functions = [self.function._replace(body=body, polls=True, retains=True, stack="starts")]
         for entry, symbols in zip(self.entries, needs, strict=True):
             reads = [Read(symbol, entry.parameters[0], cells[symbol]) for symbol in symbols]
             functions.append(entry._replace(body=[*reads, *entry.body]))
@@ -103,4 +103,4 @@ def _framed(entry: Entry, body: Block) -> Function:
     builder.block += body
     if entry.target is not None:
         result = builder.read(entry.target, 0, FLOAT)
-    return Function(entry.name, entry.parameters, builder.block, result, polls=True)
+    return Function(entry.name, entry.parameters, builder.block, result, polls=True, stack="starts")

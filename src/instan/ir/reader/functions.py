@@ -23,7 +23,7 @@ def read_function(callee: Callee) -> Function:
     args = tuple(from_words(builder, kind, remaining) for kind in kinds.values())
     value = inline(builder, closure_of(callee.function), args, {})
     returned = None if result.form == "none" else convert(value, TYPES[result.of])
-    return Function(callee.symbol, tuple(words), builder.block, returned)
+    return Function(callee.symbol, tuple(words), builder.block, returned, callee.polls)
 
 
 @functools.cache
