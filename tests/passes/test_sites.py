@@ -26,6 +26,11 @@ def evaluate(bound, q):
 @pytest.mark.parametrize(
     ("declaration", "model", "expected"),
     [
+        (
+            "vector[J] u",
+            "u ~ std_normal(); y[1:6] ~ normal(u .* exp(0 * y[1:6] * m) * s, 1);",
+            (0, 1, 2),
+        ),
         ("vector[J] u", "u ~ normal(m, s);", (0.3, 2, np.nan)),
         (
             "vector[J] u",

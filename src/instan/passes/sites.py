@@ -144,8 +144,7 @@ class _Finder:
             if (e.op == "density" and e in terms) or (e.op == "call" and e.value.name in _PLACES):
                 yield from self.prior(e)
             elif e.op == "mul" and nest:
-                yield from self.multiplier(e.args[0], e.args[1], nest)
-                yield from self.multiplier(e.args[1], e.args[0], nest)
+                yield from self.multiplier(list(_factors(e)), nest)
 
     def write(self, part: int, position: Expr, value: Expr) -> Iterator[Statement]:
         index = add(mul(self.q.size, part), position)  # type: ignore[arg-type]
@@ -187,14 +186,15 @@ class _Finder:
             return e
         return substitute(formula.value, {formula.position: e.args[1]})
 
-    def multiplier(self, factor: Expr, x: Expr, nest: tuple[Index, ...]) -> Iterator[Statement]:
-        if not (self.is_coordinate(x) and self.activity.of(factor)):
+    def multiplier(self, factors: list[Expr], nest: tuple[Index, ...]) -> Iterator[Statement]:
+        elements = [x for x in factors if self.is_coordinate(x) and not x.free.isdisjoint(nest)]
+        scales = [x for x in factors if x not in elements and self.activity.of(x)]
+        if len(elements) != 1 or not scales:
             return
-        position = x.args[1]
+        position, factor = elements[0].args[1], reduce(mul, scales)
         moving = [index for index in nest if index in position.free]
-        if not moving or moving[-1] in factor.free:
-            return
-        if all(stride(position, index) is not None for index in moving):
+        own = all(index in moving for index in nest if index in factor.free)
+        if own and all(stride(position, index) is not None for index in moving):
             yield from self.write(2, position, factor)
         elif factor.free <= self.lasting and (vector := self.vector_holding(position, nest)):
             # Rows pick their groups, and there are far fewer groups than rows.
@@ -211,6 +211,11 @@ class _Finder:
             if terms.pop(ONE, 0) == -1 and all(not e.free.isdisjoint(nest) for e in terms):
                 return vector
         return None
+
+
+def _factors(e: Expr) -> Iterator[Expr]:
+    for x in e.args if e.op == "mul" else ():
+        yield from _factors(x) if x.op == "mul" else [x]
 
 
 def _keeping_nans(body: Block, q: Buffer) -> Block | None:
