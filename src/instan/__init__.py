@@ -6,36 +6,33 @@ from typing import TYPE_CHECKING, Any
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError, SamplingError
 
 if TYPE_CHECKING:
-    from instan.algorithms.walk import metropolis
-    from instan.draws import Draws
-    from instan.fit import Fit
-    from instan.model import Model, check
-    from instan.posterior import Posterior
+    from instan.algorithms.walk import metropolis as metropolis
+    from instan.draws import Draws as Draws
+    from instan.fit import Fit as Fit
+    from instan.formats.tables import read_table as read_table
+    from instan.model import Model as Model
+    from instan.model import check as check
+    from instan.posterior import Posterior as Posterior
+    from instan.saving import load as load
 
 __version__ = "0.1.0"
-__all__ = [
-    "DataError",
-    "Draws",
-    "Fit",
-    "InstanError",
-    "InstanWarning",
-    "Model",
-    "Posterior",
-    "ProgramError",
-    "SamplingError",
-    "check",
-    "metropolis",
-]
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
-_MODULES = {
-    "Draws": "draws",
-    "Fit": "fit",
-    "Model": "model",
-    "Posterior": "posterior",
-    "check": "model",
-    "metropolis": "algorithms.walk",
+_NAMES = {
+    "algorithms.walk": "metropolis",
+    "draws": "Draws",
+    "fit": "Fit",
+    "formats.tables": "read_table",
+    "magic": "load_ipython_extension",
+    "model": "Model CmdStanModel check",
+    "posterior": "Posterior",
+    "recorded": "from_csv from_output_files",
+    "saving": "load",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = ["DataError", "InstanError", "InstanWarning", "ProgramError", "SamplingError"]
+__all__ += sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

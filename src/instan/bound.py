@@ -11,6 +11,7 @@ from instan.backend import Code, Failure, Workspace, native
 from instan.backend.code import interruptibly
 from instan.backend.workspace import ALIGNMENT, MAX_CELLS
 from instan.errors import DataError, SamplingError
+from instan.formats.layout import side_by_side
 from instan.inference.density import HALF_LINE, INTERVAL, JOINT, UNBOUNDED
 from instan.ir.subset import Array, Floats, Ints, Random
 from instan.streams import Outputs, Stream, write_draws
@@ -23,17 +24,6 @@ _BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE}
 class Compiled(NamedTuple):
     library: Any
     notes: dict[str, Any]
-
-
-class Variable(NamedTuple):
-    """Among the outputs, its values start at `offset` and go by rows."""
-
-    name: str
-    block: str
-    shape: tuple[int, ...]
-    dtype: type
-    offset: int
-    size: int
 
 
 class Entry(NamedTuple):
@@ -111,15 +101,11 @@ class Bound:
         return prepared
 
     def _describe(self, facts: list[dict[str, Any]], listed: list[int]) -> None:
-        self.variables: list[Variable] = []
-        self.width = 0
-        for fact in facts:
-            shape = tuple(listed[k] for k in fact["shape"])
-            dtype, size = int if fact["int"] else float, math.prod(shape)
-            self.variables.append(
-                Variable(fact["name"], fact["block"], shape, dtype, self.width, size)
-            )
-            self.width += size
+        self.variables = side_by_side(
+            (f["name"], f["block"], [listed[k] for k in f["shape"]], int if f["int"] else float)
+            for f in facts
+        )
+        self.width = sum(variable.size for variable in self.variables)
         if self.width > MAX_CELLS:
             largest = max(self.variables, key=lambda variable: variable.size)
             raise DataError(

@@ -41,10 +41,36 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _fit(
-    method: str, model: str, data: str | None = None, every_row: bool = False, **options: Any
+    method: str, model: str, data: Sequence[str] = (), every_row: bool = False, **options: Any
 ) -> int:
-    fit = getattr(instan.Model(model), method)(data, **options)
+    if "inits" in options:
+        options["inits"] = options["inits"][0] if len(options["inits"]) == 1 else options["inits"]
+    fit = getattr(instan.Model(model), method)([_source(each) for each in data], **options)
     print(fit.format(None) if every_row else fit)
+    return INTERRUPTED if getattr(fit, "interrupted", False) else 0
+
+
+def _source(text: str) -> Any:
+    """A file's path, or from NAME=VALUE a mapping. The value is JSON, or a table's path."""
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier() or os.path.exists(text):
+        return text
+    try:
+        return {name: json.loads(value)}
+    except ValueError:
+        table = instan.read_table(value)
+        return {name: table.iloc[:, 0] if table.shape[1] == 1 else table}
+
+
+def _load(files: Sequence[str]) -> Any:
+    return instan.load(files[0] if len(files) == 1 else files)
+
+
+def _summary(files: Sequence[str], every_row: bool = False, **options: Any) -> int:
+    fit = _load(files)
+    print(fit.format(None) if every_row else fit)
+    if options:
+        fit.save_csvfiles(**options)
     return 0
 
 
@@ -90,18 +116,31 @@ def _parser() -> argparse.ArgumentParser:
     def fitting(method: str, purpose: str) -> Any:
         add = command(method, functools.partial(_fit, method), purpose)
         add("model", metavar="MODEL", help="a Stan program")
-        add("--data", metavar="FILE", help="data in Stan's JSON format")
+        add(
+            "--data",
+            action="append",
+            metavar="FILE|NAME=VALUE",
+            help="JSON, R dump, CSV, Excel, Parquet, .rda or .rds; may be given several times",
+        )
         add("--seed", type=int, metavar="N", help="equal seeds give equal draws (default: random)")
         add(
             "--inits",
             type=_number_or_path,
+            action="append",
             metavar="FILE|R",
-            help="initial values, or their radius",
+            help="initial values, once or for each chain, or their radius",
         )
+        return printing(add)
+
+    def printing(add: Any) -> Any:
         add("--all", dest="every_row", action="store_true", help="do not shorten long variables")
         return add
 
     add = fitting("sample", "draw from a posterior, and print estimates and a verdict")
+    add("--output", metavar="FILE", help="save the fit; after a kill, the same command resumes")
+    add("--output-dir", metavar="FOLDER", help="write Stan CSV files there")
+    add("--store", nargs="*", metavar="NAME", help="the derived variables to keep (default: all)")
+    add("--save-warmup", action="store_true", help="keep the warm-up's draws too")
     add("--algorithm", choices=["nuts", "metropolis", "hmc", "gibbs"], help="default: nuts")
     add("--leapfrog-steps", type=int, metavar="N", help="in each path of hmc (default: chosen)")
     add("--chains", type=int, metavar="N", help="default: 4")
@@ -113,6 +152,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--adapt-delta", type=float, metavar="P", help="the acceptance rate to aim for")
     add("--max-treedepth", type=int, metavar="N", help="default: 10")
     add("--metric", choices=["diag_e", "low_rank", "dense_e", "unit_e"], help="default: chosen")
+    add("--inv-metric", metavar="FILE", help="a metric file, which holds inv_metric")
     add("--step-size", type=float, metavar="X", help="default: chosen")
     add(
         "--no-reparameterize",
@@ -130,6 +170,12 @@ def _parser() -> argparse.ArgumentParser:
     add = fitting("optimize", "find the mode of a posterior")
     add("--jacobian", action="store_true", help="find it on the unconstrained scale")
     add("--iter", type=int, metavar="N", help="the most iterations (default: 10000)")
+
+    add = printing(
+        command("summary", _summary, "print the estimates and verdict of an earlier run")
+    )
+    add("files", nargs="+", metavar="FIT", help="a saved fit, or Stan CSV files or their folder")
+    add("--output-dir", dest="dir", metavar="FOLDER", help="write Stan CSV files there")
 
     add = command("check", _check, "list the faults of a program without running it")
     add("file", metavar="FILE", help="a Stan program")

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instan import stan
-from instan.errors import InstanWarning, ProgramError
+from instan.errors import DataError, InstanWarning, ProgramError, SamplingError
+from instan.formats.files import PathLike, make_folder
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import pandas as pd
+
     from instan.algorithms.approximations import Laplace, Pathfinder, Variational
     from instan.algorithms.optimum import Optimum
+    from instan.compiler import Program
     from instan.draws import Draws
     from instan.fit import Fit
+    from instan.formats.layout import AxisLabels
     from instan.posterior import Posterior
     from instan.stan.diagnostics import Diagnostic
 
-PathLike = str | os.PathLike[str]
+_NEEDS_CPP = ("exe_file", "user_header")
+_STEERS_CPP = ("compile", "force_compile", "cpp_options", "multithreading", "stanc_optimizations")
 
 
 def read_program(path: PathLike) -> str:
@@ -36,26 +46,76 @@ def check(code: str, path: PathLike | None = None) -> list[Diagnostic]:
     return stan.diagnose(code, None if path is None else os.fspath(path))
 
 
-class Model:
-    """A Stan program, from a file or from `code`. Faults in it raise `ProgramError` at once."""
+@functools.lru_cache(maxsize=16)
+def _program(code: str) -> Program:
+    """Many saved or pickled fits of one model share its compiled code."""
+    from instan.compiler import Program
 
-    def __init__(self, stan_file: PathLike | None = None, *, code: str | None = None) -> None:
+    return Program(code)
+
+
+class Model:
+    """A Stan program, from a file or from `code`. Faults in it raise `ProgramError` at once.
+
+    Of CmdStanPy's options, `stanc_options={"include-paths": ...}` is obeyed, and those that steer
+    a C++ compiler have no effect.
+    """
+
+    axis_labels: AxisLabels = {}
+    fit_class: type[Fit] | None = None  # what NUTS returns, if not a plain Fit
+
+    def __init__(
+        self,
+        stan_file: PathLike | None = None,
+        *,
+        code: str | None = None,
+        model_name: str | None = None,
+        stanc_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
         from instan.compiler import Program
 
+        for name, value in options.items():
+            if name in _NEEDS_CPP and value is not None:
+                raise ProgramError(f"instan does not take {name}, since it runs no C++.")
+            if name not in _NEEDS_CPP + _STEERS_CPP:
+                raise TypeError(f"Model takes no argument {name}.")
         self.stan_file = None if stan_file is None else os.fspath(stan_file)
         if self.stan_file is not None and code is None:
             code = read_program(self.stan_file)
         elif self.stan_file is not None or code is None:
             raise TypeError("Model takes either a stan_file or code=, and not both.")
-        self._code = code
-        self.program = Program(code, self.stan_file)
-        self.warnings = [warning for warning in self.program.warnings if warning.sure]
+        if folders := (stanc_options or {}).get("include-paths"):
+            folders = folders if isinstance(folders, list | tuple) else str(folders).split(",")
+            code = stan.check(code, self.stan_file, folders).code
+        self._adopt(Program(code, self.stan_file), code, model_name)
         for warning in self.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
 
+    def _adopt(self, program: Program, code: str, name: str | None) -> None:
+        self.program, self._code, self._name = program, code, name
+        self.warnings = [warning for warning in program.warnings if warning.sure]
+
+    @staticmethod
+    def again(code: str, name: str, axis_labels: AxisLabels) -> Model:
+        """A model that has been made before, and has given its warnings then."""
+        model = Model.__new__(Model)
+        model.stan_file, model.axis_labels = None, axis_labels
+        model._adopt(_program(code), code, name)
+        return model
+
+    def record(self) -> dict[str, Any] | None:
+        """What a saved fit needs besides the program: for a Stan program, nothing."""
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from instan import saving
+
+        return saving.restore_model, (saving.describe_model(self),)
+
     @property
     def name(self) -> str:
-        return Path(self.stan_file or "model").stem
+        return self._name or Path(self.stan_file or "model").stem
 
     def __repr__(self) -> str:
         return f"<instan.Model {self.name}>"
@@ -66,45 +126,89 @@ class Model:
     def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
         """Check the data and compile for them. `seed` serves rngs in transformed data.
 
-        `data` is a mapping, a data frame or the path of a JSON file.
+        `data` is a mapping, a data frame, the path of a file, or a list of those.
         """
         from instan.posterior import Posterior
 
         return Posterior(self, data, seed)
 
-    def _bind_for_run(self, data: Any, options: dict[str, Any]) -> Posterior:
-        """Bind with the run's seed, which is drawn and put in `options` if they have none."""
+    def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
+        """Bind with the run's seed, and call one of the posterior's methods."""
+        from instan.cmdstanpy_options import translate
         from instan.posterior import choose_seed
 
-        options["seed"] = choose_seed(options.get("seed"))
-        return self.bind(data, seed=options["seed"])
+        options = translate(method, options)
+        folder, sig_figs = options.pop("output_dir", None), options.pop("sig_figs", None)
+        if folder is not None:
+            if method == "optimize":
+                raise SamplingError("optimize does not take output_dir. Use optimized_params_pd.")
+            make_folder(folder)
+        seed = choose_seed(options.pop("seed", None), options.get("output"))
+        result = getattr(self.bind(data, seed=seed), method)(*arguments, seed=seed, **options)
+        if folder is not None:
+            result.save_csvfiles(folder, sig_figs=sig_figs)
+        return result
 
     def sample(self, data: Any = None, **options: Any) -> Fit:
         """Bind the data and draw from the posterior. The options are `Posterior.sample`'s."""
-        return self._bind_for_run(data, options).sample(**options)
+        return self._run("sample", data, options)
+
+    def sample_many(
+        self, datasets: Iterable[Any], *, executor: Executor | None = None, **options: Any
+    ) -> list[Fit | Exception]:
+        """A fit for each data set, or in its place the error that prevented it.
+
+        Each has a seed of its own, made from `seed` and its place, so the executor has no effect
+        on the draws.
+        """
+        from instan.many import sample_many
+
+        return sample_many(self, datasets, executor, options)
 
     def optimize(self, data: Any = None, **options: Any) -> Optimum:
         """Bind the data and find the mode, by default without the Jacobian."""
-        return self._bind_for_run(data, options).optimize(**options)
+        return self._run("optimize", data, options)
 
     def laplace_sample(
-        self, data: Any = None, mode: Optimum | None = None, **options: Any
+        self, data: Any = None, mode: Optimum | None = None, draws: int = 1000, **options: Any
     ) -> Laplace:
         """Bind the data and draw from the Gaussian at the mode."""
-        return self._bind_for_run(data, options).laplace_sample(mode, **options)
+        return self._run("laplace_sample", data, {"draws": draws, **options}, mode)
 
     def pathfinder(self, data: Any = None, **options: Any) -> Pathfinder:
         """Bind the data and draw from Gaussians found on several climbs."""
-        return self._bind_for_run(data, options).pathfinder(**options)
+        return self._run("pathfinder", data, options)
 
     def variational(self, data: Any = None, **options: Any) -> Variational:
         """Bind the data and draw from a mean-field fit."""
-        return self._bind_for_run(data, options).variational(**options)
+        return self._run("variational", data, options)
 
     def generate_quantities(
         self, data: Any = None, previous_fit: Any = None, **options: Any
     ) -> Draws:
-        """Run this program's other blocks on the parameter draws of another fit."""
+        """Run this program's other blocks on the parameter draws of another fit or its files."""
         if previous_fit is None:
             raise TypeError("generate_quantities needs a previous_fit.")
-        return self._bind_for_run(data, options).generate_quantities(previous_fit, **options)
+        return self._run("generate_quantities", data, options, previous_fit)
+
+    def log_prob(
+        self, params: Any, data: Any = None, *, jacobian: bool = True, sig_figs: int | None = None
+    ) -> pd.DataFrame:
+        """One row: `lp__` at these parameter values, and its gradient on the unconstrained scale."""
+        import numpy as np
+        import pandas as pd
+
+        posterior = self.bind(data)
+        q, owners = posterior.unconstrain(params), posterior.bound.owners
+        parameters = posterior.layout.parameters
+        if absent := dict.fromkeys(parameters[i].name for i in owners[np.isnan(q)]):
+            raise DataError(f"params has no value for {', '.join(absent)}.")
+        lp, gradient = posterior.log_density_gradient(q, jacobian=jacobian)
+        row = {"lp__": [lp]}
+        for number, each in enumerate(parameters):
+            for i, slope in enumerate(gradient[owners == number], 1):
+                row[f"g_{each.name}.{i}" if each.shape else f"g_{each.name}"] = [slope]
+        return pd.DataFrame(row)
+
+
+CmdStanModel = Model

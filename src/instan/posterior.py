@@ -6,19 +6,20 @@ import numbers
 import os
 import threading
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import inference, no_start
+from instan import inference, intake, memory, no_start, slices
 from instan.backend import Failure, Workspace
-from instan.display.progress import progress_bars
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
 from instan.fit import Fit
-from instan.formats.data import near_misses, read_values, to_arrays
-from instan.formats.layout import Layout
+from instan.formats.data import Wanted, to_arrays
+from instan.formats.files import PathLike
+from instan.formats.layout import Layout, Placed, columns_of, side_by_side, span_of
+from instan.formats.sources import read_values
 from instan.inference.density import Entry
 from instan.inference.settings import check_whole
 
@@ -29,50 +30,74 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 
-# `min_ess` lets a run grow to this many times `iter_sampling`.
-GROWTH_CAP = 50
+_BLOCK_CELLS = 2**21
 
 
-class _Parameter(NamedTuple):
-    name: str
-    dtype: type
-    rank: int
+def choose_seed(seed: int | None, output: PathLike | None = None) -> int:
+    """The user's seed, that of an unfinished run, or a fresh one that is short enough to type."""
+    if seed is None and output is not None:
+        from instan.checkpoints import seed_of
 
-
-def choose_seed(seed: int | None) -> int:
-    """The user's seed, or a fresh one that is short enough to type again."""
+        seed = seed_of(output)
     check_whole("seed", seed, 0, 2**63 - 2, optional=True)
     return int.from_bytes(os.urandom(4)) >> 1 if seed is None else int(seed)
 
 
+def make_settings(algorithm: str, leapfrog_steps: int | None, **fields: Any) -> inference.Settings:
+    if algorithm == "nuts" and leapfrog_steps is None:
+        return inference.Settings(**fields)
+    from instan.inference.textbook.settings import TextbookSettings
+
+    return TextbookSettings(**fields, algorithm=algorithm, leapfrog_steps=leapfrog_steps)
+
+
+def fit_class(posterior: Posterior, settings: inference.Settings) -> type[Fit]:
+    if type(settings) is inference.Settings or not posterior.dimension:
+        return posterior.model.fit_class or Fit
+    from instan.algorithms.textbook import TextbookFit
+
+    return TextbookFit
+
+
 class Posterior:
-    """What `Model.bind` returns: checked, compiled and ready for any number of runs."""
+    """What `Model.bind` returns: checked, compiled and ready for any number of runs.
+
+    `layout` has the variables that `outputs` gives. A fit's posterior may leave large ones out of
+    it; those are `on_demand`.
+    """
 
     def __init__(self, model: Model, data: Any = None, seed: int = 0) -> None:
         self.model, self.seed = model, seed
-        values, inputs = read_values(data), model.program.inputs
+        self.data = intake.take(model.program.tree, read_values(data))
         try:
-            self.data = to_arrays(values, inputs)
             self.bound = model.program.bind(self.data, seed)
         except DataError as error:
-            raise DataError("\n".join([str(error), *near_misses(values, inputs)])) from None
-        self.layout = Layout(self.bound.variables)
+            raise DataError("\n".join([str(error), *intake.not_numbers(self.data)])) from None
+        self.layout = Layout(self.bound.variables, model.axis_labels)
+        self.on_demand: list[Placed] = []
         self._threads = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Posterior, (self.model, self.data, self.seed)
 
     @property
     def dimension(self) -> int:
         """The number of unconstrained parameters."""
         return self.bound.dimension
 
-    def log_density_gradient(self, q: Any) -> tuple[float, Array]:
-        """The log density and its gradient at `q`, in Stan's unconstrained order.
-
-        The Jacobian is included, and constants are dropped as Stan drops them. A point that the
-        program rejects gives -inf and a gradient of NaN.
-        """
+    def _point(self, q: Any) -> Array:
         if np.shape(q) != (self.dimension,):
             raise DataError(f"q must hold {self.dimension} numbers, but has shape {np.shape(q)}.")
-        lp, gradient, failure = self.evaluate(self.bound.gradient, q)
+        return np.asarray(q, float)
+
+    def log_density_gradient(self, q: Any, *, jacobian: bool = True) -> tuple[float, Array]:
+        """The log density and its gradient at `q`, in Stan's unconstrained order.
+
+        Constants are dropped as Stan drops them. A point that the program rejects gives -inf and
+        a gradient of NaN.
+        """
+        entry = self.bound.gradient if jacobian else self.bound.gradient_without_jacobian
+        lp, gradient, failure = self.evaluate(entry, self._point(q))
         if failure and failure.fatal:
             raise SamplingError(str(failure))
         return (lp, gradient) if lp > -np.inf else (-np.inf, np.full(self.dimension, np.nan))
@@ -90,17 +115,67 @@ class Posterior:
 
     def unconstrain(self, values: Any) -> Array:
         """The point at which the parameters have these values; NaN for those not given."""
-        inputs = [_Parameter(each.name, float, len(each.shape)) for each in self.layout.parameters]
+        inputs = [Wanted(each.name, float, len(each.shape)) for each in self.layout.parameters]
         return self.bound.unconstrain(to_arrays(read_values(values), inputs))
 
-    def outputs(self, q: Array, seed: int, first_draw: int = 0) -> tuple[Array, list[Any]]:
-        """All variables at points of shape (chains, draws, dimension), and the failed checks."""
-        values, failures = np.empty((*q.shape[:2], self.layout.width)), []
+    def constrain(self, q: Any, *, seed: int = 0) -> dict[str, Any]:
+        """Every variable at a point, or at each row of `q`. `seed` serves generated quantities."""
+        if np.ndim(q) != 2:
+            return {name: draws[0] for name, draws in self.constrain([q], seed=seed).items()}
+        points = np.array([self._point(row) for row in q]).reshape(len(q), self.dimension)
+        rows = self.bound.outputs(points, seed, 0)[0]
+        return {
+            each.name: rows[:, span_of(each)].reshape(len(rows), *each.shape)
+            for each in self.bound.variables
+        }
+
+    def storing(self, names: Collection[str]) -> Posterior:
+        """This posterior, with only these variables in its layout."""
+        if [x.name for x in self.layout.variables] == [
+            x.name for x in self.bound.variables if x.name in names
+        ]:
+            return self
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        stored = side_by_side(x[:4] for x in self.bound.variables if x.name in names)
+        twin.layout = Layout(stored, self.layout.axis_labels)
+        twin.on_demand = [x for x in self.bound.variables if x.name not in names]
+        return twin
+
+    def for_draws(self, count: int, store: Iterable[str] | None = None) -> Posterior:
+        """This posterior, with as much in its layout as `store` names or so many draws allow."""
+        stored = memory.plan(self.bound.variables, self.dimension, count, store)
+        return self.storing({each.name for each in stored})
+
+    def _blocks(
+        self, q: Array, seed: int, first_draw: int = 0
+    ) -> Iterator[tuple[tuple[int, slice], Array, list[Failure]]]:
+        """Every variable, for a few draws at a time: their place, their rows and their failures."""
+        count = max(_BLOCK_CELLS // max(self.bound.width, 1), 1)
         for chain, points in enumerate(q):
-            points = np.ascontiguousarray(points)
-            values[chain], failed = self.bound.outputs(points, seed, chain, first_draw)
+            for start in range(0, len(points), count):
+                place = slice(start, start + count)
+                yield (
+                    (chain, place),
+                    *self.bound.outputs(points[place], seed, chain, first_draw + start),
+                )
+
+    def outputs(self, q: Array, seed: int, first_draw: int = 0) -> tuple[Array, list[Any]]:
+        """The layout's variables at points of shape (chains, draws, dimension), and failures."""
+        values, failures = np.empty((*q.shape[:2], self.layout.width)), []
+        columns: Any = slice(None)
+        if self.on_demand:
+            stored = (x for x in self.bound.variables if x not in self.on_demand)
+            columns = np.array([i for x in stored for i in columns_of(x)], int)
+        for place, rows, failed in self._blocks(q, seed, first_draw):
+            values[place] = rows[:, columns]
             failures += failed
         return values, failures
+
+    def blocks_of(self, name: str, q: Array, seed: int) -> Iterator[Array]:
+        """Any variable's draws, chain after chain, in blocks of shape (some draws, its size)."""
+        [variable] = [each for each in self.bound.variables if each.name == name]
+        return (rows[:, span_of(variable)] for _, rows, _ in self._blocks(q, seed))
 
     def parameters_at(self, q: Array) -> Array:
         """The parameters' columns at points of shape (points, dimension)."""
@@ -127,6 +202,8 @@ class Posterior:
         show_progress: bool | None = None,
         algorithm: str = "nuts",
         leapfrog_steps: int | None = None,
+        store: Iterable[str] | None = None,
+        output: PathLike | None = None,
     ) -> Fit:
         """Draw from the posterior with NUTS. `None` leaves a choice to the sampler.
 
@@ -136,6 +213,10 @@ class Posterior:
         parameter has that bulk and tail ESS, but to no more than 50 times `iter_sampling`.
 
         `algorithm` may instead be "metropolis", "gibbs" or "hmc", with its `leapfrog_steps`.
+
+        `store` names the derived variables to keep in memory; others are computed on demand.
+        `output` is a file to save the fit in. Until then a checkpoint lies beside it, from which
+        the same call resumes. Ctrl-C after warm-up returns the draws made so far.
         """
         if fixed_param and self.dimension:
             raise SamplingError(
@@ -144,10 +225,12 @@ class Posterior:
             )
         if min_ess is not None and not (isinstance(min_ess, numbers.Real) and min_ess > 0):
             raise SamplingError(f"min_ess must be a positive number, not {min_ess!r}.")
-        settings = inference.Settings(
+        settings = make_settings(
+            algorithm,
+            leapfrog_steps,
             chains=chains,
             parallel_chains=parallel_chains,
-            seed=choose_seed(seed),
+            seed=choose_seed(seed, output),
             iter_warmup=iter_warmup,
             iter_sampling=iter_sampling,
             thin=thin,
@@ -159,25 +242,15 @@ class Posterior:
             reparameterize=reparameterize,
             **self.read_inits(inits),
         )
-        kind = Fit
-        if algorithm != "nuts" or leapfrog_steps is not None:
-            from instan.algorithms.textbook import TextbookFit
-            from instan.inference.textbook.settings import TextbookSettings
-
-            settings = TextbookSettings(
-                **vars(settings), algorithm=algorithm, leapfrog_steps=leapfrog_steps
-            )
-            kind = TextbookFit if self.dimension else Fit
+        posterior = self.for_draws(int(chains) * -(-int(iter_sampling) // int(thin)), store)
         try:
-            with progress_bars(show_progress) as progress:
-                run = kind.sampler.sample(self.bound, settings, progress)
+            return slices.sample(
+                fit_class(self, settings), posterior, settings, min_ess, output, show_progress
+            )
         except inference.InitializationError as error:
-            raise no_start.explain(self, error) from None
-        fit = kind(self, settings, run)
-        if min_ess is not None:
-            cap = GROWTH_CAP * iter_sampling // thin
-            fit.extend_until(min_ess, cap, show_progress=show_progress)
-        return fit
+            explained = no_start.explain(self, error)
+            explained.args = ("\n".join([str(explained), *intake.not_numbers(self.data)]),)
+            raise explained from None
 
     def optimize(self, **options: Any) -> Optimum:
         """Find the mode. The options are those of `algorithms.optimum.optimize`."""
@@ -215,7 +288,7 @@ class Posterior:
             return {}
         if isinstance(inits, numbers.Real):
             return {"init_radius": float(inits)}
-        known = {each.name.split(".")[0] for each in self.layout.variables}
+        known = {each.name.split(".")[0] for each in self.bound.variables}
         starts = []
         for source in inits if isinstance(inits, list | tuple) else [inits]:
             try:
@@ -229,20 +302,28 @@ class Posterior:
         return {"inits": np.array(starts)}
 
     def generate_quantities(
-        self, previous_fit: Draws | Mapping[str, Any], *, seed: int | None = None
+        self,
+        previous_fit: Draws | Mapping[str, Any] | PathLike | list[PathLike],
+        *,
+        seed: int | None = None,
     ) -> Draws:
         """Run this program's other blocks on the parameter draws of another fit.
 
         A mapping from each parameter's name to draws of shape (draws, ...) serves as one chain.
         """
-        chains, given = 1, previous_fit
+        chains = 1
+        given: Any = previous_fit
+        if not isinstance(given, Draws | Mapping):
+            from instan.saving import load
+
+            given = load(given)
         if isinstance(given, Draws):
             chains = given.chains
             given = {each.name: given[each.name] for each in given.layout.parameters}
         parameters = self.layout.parameters
         if absent := [each.name for each in parameters if each.name not in given]:
             raise DataError(f"The previous fit has no draws of {', '.join(absent)}.")
-        inputs = [_Parameter(each.name, float, 1 + len(each.shape)) for each in parameters]
+        inputs = [Wanted(each.name, float, 1 + len(each.shape)) for each in parameters]
         arrays = to_arrays(given, inputs)
         count = max(map(len, arrays.values()), default=0)
         if not count:
@@ -254,4 +335,8 @@ class Posterior:
         rows = ({name: array[i, ...] for name, array in arrays.items()} for i in range(count))
         q = np.array([self.bound.unconstrain(row) for row in rows])
         q = q.reshape(chains, count // chains, self.dimension)
-        return Draws(self.layout, *self.outputs(q, choose_seed(seed)))
+        whole = self.storing({each.name for each in self.bound.variables})
+        memory.require(
+            8 * count * whole.layout.width, "These quantities", "Pass fewer draws at a time."
+        )
+        return Draws(whole.layout, *whole.outputs(q, choose_seed(seed)))

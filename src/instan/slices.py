@@ -5,34 +5,79 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
-from collections.abc import Callable
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan import memory
 from instan.display.progress import progress_bars
+from instan.errors import InstanWarning, SamplingError
+from instan.formats.files import PathLike
 from instan.inference import Density, Progress, Run, Settings
 from instan.inference.settings import check_whole
 
 if TYPE_CHECKING:
+    from instan.checkpoints import Checkpoint
     from instan.fit import Fit
+    from instan.posterior import Posterior
 
+GROWTH_CAP = 50  # `min_ess` lets a run grow to this many times `iter_sampling`
 SECONDS = 0.5  # that a slice aims to take
 # Before warm-up, an iteration is taken to cost this many leapfrogs, each with this overhead in ns.
 _LEAPFROGS, _OVERHEAD = 100, 100.0
+_UNFIT = (
+    "This fit cannot be extended, since {}. Start a new run near it:"
+    " fit.posterior.sample(inits=fit.create_inits())."
+)
 
-# Called between slices with a way to get the run so far, and the iterations that it still lacks.
-Keep = Callable[[Callable[[], Run], int], None]
+
+def sample(
+    kind: type[Fit],
+    posterior: Posterior,
+    settings: Settings,
+    min_ess: float | None,
+    output: PathLike | None,
+    show_progress: bool | None,
+) -> Fit:
+    """A whole run: resumed if it can be, drawn on to `min_ess`, and saved as `output`."""
+    checkpoint, run, count = None, None, settings.iter_sampling
+    if output is not None:
+        from instan.checkpoints import Checkpoint
+
+        checkpoint = Checkpoint(output, posterior, settings)
+        run, count = checkpoint.resume()
+    run, lacking = _draw(
+        kind.sampler, posterior.bound, settings, run, count, show_progress, checkpoint
+    )
+    fit = kind(posterior, settings, run)
+    fit.interrupted, fit._checkpoint = lacking > 0, checkpoint
+    if min_ess is not None and not fit.interrupted:
+        cap = GROWTH_CAP * settings.iter_sampling // settings.thin
+        try:
+            fit.extend_until(min_ess, cap, show_progress=show_progress)
+        except KeyboardInterrupt:
+            fit.interrupted = True
+        except memory.TooLarge as error:
+            warnings.warn(f"Stopped short of min_ess. {error}", InstanWarning, stacklevel=3)
+    fit._checkpoint = None
+    if fit.interrupted:
+        message = f"Interrupted. The fit holds the {fit.num_draws_sampling:,} draws of each chain."
+        message += " The same call goes on from its checkpoint." if checkpoint else ""
+        warnings.warn(message, InstanWarning, stacklevel=3)
+    elif checkpoint:
+        checkpoint.finish(fit)
+    return fit
 
 
-def draw(
+def _draw(
     sampler: Any,
     density: Density,
     settings: Settings,
     run: Run | None,
     count: int,
     show_progress: bool | None,
-    keep: Keep | None = None,
+    checkpoint: Checkpoint | None,
 ) -> tuple[Run, int]:
     """`run` with `count` more iterations, or a new run, and how many of them Ctrl-C prevented.
 
@@ -65,8 +110,8 @@ def draw(
                 first = dataclasses.replace(settings, iter_sampling=min(size, count))
                 parts.append((sampler.sample(density, first, progress), first.iter_sampling))
             while done() < count:
-                if keep is not None:
-                    keep(so_far, count - done())
+                if checkpoint and checkpoint.is_due():
+                    checkpoint.write(so_far(), count - done())
                 last, size, start = parts[-1][0], min(size, count - done()), time.perf_counter()
                 bare = dataclasses.replace(last, draws=last.draws[:, :0], stats=last.stats[:, :0])
                 parts.append(
@@ -75,16 +120,26 @@ def draw(
                 # With a floor, so that setting out again never costs more than the slice itself.
                 growth = min(SECONDS / (time.perf_counter() - start), 10)
                 size = max(math.ceil(size * growth), min(2 * size, 10))
+    except (KeyError, ValueError) as error:
+        if run is None or done():
+            raise
+        raise SamplingError(_UNFIT.format(f"its saved state does not fit ({error})")) from error
     except KeyboardInterrupt:
         if not any(part.draws.shape[1] for part, _ in parts):
             raise
-        if keep is not None:
-            keep(so_far, count - done())
+        if checkpoint:
+            checkpoint.write(so_far(), count - done())
     return so_far(), count - done()
 
 
 def extend(fit: Fit, iterations: int, show_progress: bool | None) -> tuple[Run, int]:
     """The fit's run with more iterations, and how many of them Ctrl-C prevented."""
     check_whole("The number of further iterations", iterations, 0)
-    density = fit.posterior.bound
-    return draw(fit.sampler, density, fit.settings, fit.run, iterations, show_progress)
+    if fit.state_version is not None:
+        raise SamplingError(_UNFIT.format("another version of the sampler made it"))
+    posterior, settings = fit.posterior, fit.settings
+    draws = fit.chains * (fit.num_draws_sampling + iterations // settings.thin)
+    memory.require_run(draws, posterior.dimension, fit.layout.variables)
+    return _draw(
+        fit.sampler, posterior.bound, settings, fit.run, iterations, show_progress, fit._checkpoint
+    )

@@ -1,25 +1,25 @@
-"""Turn Stan JSON, mappings and frames into the arrays that a program takes."""
+"""Turn named values into the arrays that a program takes, cell by cell where need be."""
 
 import difflib
-import json
 import math
-import os
+import re
 import reprlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from instan.errors import DataError
 from instan.formats.labels import label
+from instan.formats.sources import Table
+from instan.formats.sources import read_values as read_values
 
 Array = np.ndarray
 
 INT_RANGE = (-(2**31), 2**31 - 1)
 NON_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 FAULTS_PER_VARIABLE = 3
+_SPELT_NUMBER = re.compile(r"is the text '[-+]?[\d.,]+(e[-+]?\d+)?'", re.I)
 
 
 class Input(Protocol):
@@ -31,7 +31,13 @@ class Input(Protocol):
     def rank(self) -> int: ...
 
 
-class _Unfit(Exception):
+class Wanted(NamedTuple):
+    name: str
+    dtype: type
+    rank: int
+
+
+class Unfit(Exception):
     """The faults of one variable."""
 
     def __init__(self, faults: Iterable[str], count: int = 1) -> None:
@@ -40,57 +46,23 @@ class _Unfit(Exception):
             self.faults[-1] += f" The same goes for {count - len(self.faults):,} more."
 
 
-def read_values(source: Any) -> Mapping[str, Any]:
-    """Values by name, from nothing, a mapping, a pandas or polars frame, or a JSON file's path."""
-    if source is None:
-        return {}
-    if isinstance(source, Mapping):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return read_json(Path(source))
-    if hasattr(source, "columns"):
-        return {name: source[name] for name in source.columns}
-    raise DataError(
-        "Data must be a mapping from names to values, a data frame, or the path of a JSON file,"
-        f" not {type(source).__name__}."
-    )
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for name, count in Counter(name for name, _ in pairs).items():
-            if count > 1:
-                raise DataError(f"{path} gives {name} {count} times. Keep one.")
-        return dict(pairs)
-
-    form = 'It should hold one object, such as {"N": 2, "y": [1.5, 3]}.'
-    try:
-        values = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as JSON in UTF-8.") from None
-    except json.JSONDecodeError as error:
-        rest = error.doc[error.pos : error.pos + 30].split("\n")[0]
-        raise DataError(
-            f"{path} is not valid JSON at line {error.lineno}, column {error.colno}, where it"
-            f" {f'reads {rest!r}' if rest else 'ends'}: {error.msg}. {form} JSON has no comments,"
-            " and no comma after the last item."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not valid JSON: {error}. {form}") from None
-    if not isinstance(values, dict):
-        raise DataError(f"{path} does not name its values. {form}")
-    return values
-
-
 def to_arrays(values: Mapping[str, Any], inputs: Iterable[Input]) -> dict[str, Array]:
     """A fresh int64 or float64 array of the right rank for each input that `values` holds.
 
     All faults are reported together. Sizes and bounds are the program's to check, and so are
     absent inputs, since an empty one need not be given.
     """
-    arrays, faults = {}, []
+    arrays, faults = convert(values, inputs)
+    if faults:
+        raise DataError("\n".join(fault for each in faults.values() for fault in each))
+    return arrays
+
+
+def convert(
+    values: Mapping[str, Any], inputs: Iterable[Input]
+) -> tuple[dict[str, Array], dict[str, list[str]]]:
+    """The arrays of the inputs that fit, and the faults of the others."""
+    arrays, faults = {}, {}
     for wanted in inputs:
         name, *parts = wanted.name.split(".")
         if name not in values:
@@ -99,15 +71,17 @@ def to_arrays(values: Mapping[str, Any], inputs: Iterable[Input]) -> dict[str, A
             value = values[name]
             for part in parts:
                 value = _tuple_part(value, part, name)
+            if not wanted.rank and name in getattr(values, "unranked", ()):
+                [value] = _as_python(value) if np.shape(value) == (1,) else [value]
             array = _numbers(value, wanted.name, wanted.rank)
             if wanted.dtype is int:
                 _check_whole(array, wanted.name)
             arrays[wanted.name] = np.array(array, np.dtype(wanted.dtype), order="C")
-        except _Unfit as unfit:
-            faults += unfit.faults
-    if faults:
-        raise DataError("\n".join(faults))
-    return arrays
+        except Unfit as unfit:
+            faults[wanted.name] = unfit.faults
+        except DataError as error:
+            faults[wanted.name] = [str(error)]
+    return arrays, faults
 
 
 def near_misses(values: Mapping[str, Any], inputs: Iterable[Input]) -> Iterator[str]:
@@ -128,7 +102,7 @@ def _tuple_part(value: Any, part: str, name: str) -> Any:
         return value[int(part) - 1]
     if isinstance(value, Mapping) and part in value:
         return value[part]
-    raise _Unfit([f'{name} lacks part {part}. Write a tuple as (a, b) or {{"1": a, "2": b}}.'])
+    raise Unfit([f'{name} lacks part {part}. Write a tuple as (a, b) or {{"1": a, "2": b}}.'])
 
 
 def _numbers(value: Any, name: str, rank: int) -> Array:
@@ -138,12 +112,15 @@ def _numbers(value: Any, name: str, rank: int) -> Array:
     if array.size == 0 and array.ndim < rank:
         return array.reshape(array.shape + (0,) * (rank - array.ndim))
     if array.ndim != rank:
-        raise _Unfit([_wrong_rank(name, rank, array.shape)])
+        raise Unfit([_wrong_rank(name, rank, array.shape)])
     return array
 
 
 def _plain_array(value: Any, rank: int) -> Array | None:
     """The quick way, for numbers in a regular shape with nothing missing."""
+    if isinstance(value, Table):
+        array = _plain_array(list(value.values()), 2)
+        return None if array is None else array.T
     if _holds_mask(value, rank):
         return None
     try:
@@ -165,11 +142,11 @@ def _holds_mask(value: Any, rank: int) -> bool:
 
 def _as_python(value: Any) -> Any:
     """Lists and scalars in place of the arrays, columns and frames of other libraries."""
-    if hasattr(value, "columns"):
+    if hasattr(value, "columns") or isinstance(value, Table):
         return list(zip(*(_as_python(column) for column in _columns(value)), strict=True))
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
         return value.astype(str).tolist()
-    for method in ("to_list", "tolist"):
+    for method in ("to_list", "to_pylist", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
     return np.asarray(value).tolist() if hasattr(value, "__array__") else value
@@ -208,8 +185,10 @@ def _cell_by_cell(value: Any, name: str, rank: int) -> Array:
         return [read(inner, (*index, i)) for i, inner in enumerate(item)]
 
     cells = read(value, ())
+    # One stray word makes a file's whole column text, so the word is the fault to show.
+    faults = [fault for fault in faults if not _SPELT_NUMBER.search(fault)] or faults
     if faults:
-        raise _Unfit(faults, len(faults))
+        raise Unfit(faults, len(faults))
     return np.array(cells, float)
 
 
@@ -219,7 +198,13 @@ def _number(cell: Any) -> float:
     if isinstance(cell, str | bytes):
         if cell.lower() in NON_FINITE:
             return float(cell)
-        raise ValueError(f"is the text {reprlib.repr(cell)}, where a number belongs.")
+        fault = f"is the text {reprlib.repr(cell if isinstance(cell, bytes) else str(cell))}"
+        if _SPELT_NUMBER.search(fault) and re.search(r"[.,]\d{3}|,", str(cell)):
+            raise ValueError(
+                f"{fault}, whose decimal mark is in doubt. Write numbers without thousands"
+                " separators, or name the mark: instan.read_table(path, decimal=...)."
+            )
+        raise ValueError(f"{fault}, where a number belongs.")
     try:
         return float(cell)
     except OverflowError:
@@ -258,4 +243,4 @@ def _check_whole(array: Array, name: str) -> None:
         return f"{label(name, index)} is {cell!r}, beyond Stan's largest int, {high}. Use real."
 
     if unfit.any():
-        raise _Unfit(map(describe, np.argwhere(unfit)), int(unfit.sum()))
+        raise Unfit(map(describe, np.argwhere(unfit)), int(unfit.sum()))

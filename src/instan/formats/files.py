@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -50,20 +49,47 @@ def read_text(path: PathLike, encoding: str = "utf-8-sig") -> str:
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once all of it is on the disk."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.part")
+def writing(path: PathLike) -> Iterator[None]:
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        yield
     except OSError as error:
         raise InstanError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail before a long run rather than after it."""
+    import tempfile
+
+    with writing(path), tempfile.TemporaryFile(dir=_target(path).parent):
+        pass
+
+
+def make_folder(folder: PathLike) -> Path:
+    with writing(folder):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder)
+
+
+def _target(path: PathLike) -> Path:
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InstanError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once all of it is on the disk."""
+    with writing(path):
+        target = _target(path)
+        draft = target.with_name(f".instan-{os.urandom(6).hex()}.part")
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,12 +1,17 @@
 """Where a program's variables lie in a row of output."""
 
 import bisect
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from instan.formats.labels import label
+from instan.formats.labels import cell_name
+
+# For a variable's name, the labels of each of its axes, or None for an axis that is numbered.
+AxisLabels = Mapping[str, Sequence[Sequence[str] | None]]
 
 
 class Variable(Protocol):
@@ -22,11 +27,32 @@ class Variable(Protocol):
     def size(self) -> int: ...
 
 
+class Placed(NamedTuple):
+    name: str
+    block: str
+    shape: tuple[int, ...]
+    dtype: type
+    offset: int
+    size: int
+
+
+def side_by_side(variables: Iterable[tuple[str, str, Sequence[int], type]]) -> list[Placed]:
+    """Give each name, block, shape and type its place in a row."""
+    placed, offset = [], 0
+    for name, block, shape, dtype in variables:
+        placed.append(Placed(name, block, tuple(shape), dtype, offset, math.prod(shape)))
+        offset += placed[-1].size
+    return placed
+
+
 class Layout:
     """Variables side by side, parameters first, each in row-major order."""
 
-    def __init__(self, variables: Iterable[Variable]) -> None:
+    def __init__(
+        self, variables: Iterable[Variable], axis_labels: AxisLabels | None = None
+    ) -> None:
         self.variables = list(variables)
+        self.axis_labels = axis_labels or {}
         self.parameters = [each for each in self.variables if each.block == "parameters"]
         self.width = sum(each.size for each in self.variables)
         self.parameter_width = sum(each.size for each in self.parameters)
@@ -35,12 +61,27 @@ class Layout:
         after = bisect.bisect_right(self.variables, column, key=lambda each: each.offset)
         return self.variables[after - 1]
 
+    def axes(self, variable: Variable, numbered: bool = False) -> list[Sequence[str | int]]:
+        """The model's own labels along each axis, or else the numbers from 1."""
+        given = dict(enumerate(() if numbered else self.axis_labels.get(variable.name, ())))
+        return [
+            range(1, extent + 1) if (own := given.get(axis)) is None else own
+            for axis, extent in enumerate(variable.shape)
+        ]
+
     def label(self, column: int) -> str:
         owner = self.owner(column)
-        return label(owner.name, map(int, np.unravel_index(column - owner.offset, owner.shape)))
+        index = np.unravel_index(column - owner.offset, owner.shape)
+        cell = [axis[i] for axis, i in zip(self.axes(owner), index, strict=True)]
+        return cell_name(owner.name, cell)
 
-    def labels(self) -> list[str]:
-        return [label(each.name, i) for each in self.variables for i in np.ndindex(*each.shape)]
+    def labels(self, numbered: bool = False) -> list[str]:
+        """A name for each column, such as a[female], or a[1] if `numbered`."""
+        return [
+            cell_name(each.name, cell)
+            for each in self.variables
+            for cell in itertools.product(*self.axes(each, numbered))
+        ]
 
     def stan_order(self) -> list[int]:
         """The columns as Stan's CSV has them, with each variable's first index fastest."""
@@ -64,3 +105,7 @@ class Layout:
 
 def columns_of(variable: Variable) -> range:
     return range(variable.offset, variable.offset + variable.size)
+
+
+def span_of(variable: Variable) -> slice:
+    return slice(variable.offset, variable.offset + variable.size)

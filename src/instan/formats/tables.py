@@ -3,35 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from instan.errors import DataError, InstanWarning
 from instan.formats import grid
 from instan.formats.files import PathLike, read_text, reading, require
+from instan.formats.sources import PARQUET, R_FILES, SHEETS, Table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-TEXT = (".csv", ".tsv", ".tab", ".txt")
-SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
-R_FILES = (".rda", ".rdata", ".rds")
-
-
-class Table(dict[Any, Any]):
-    """Columns of one length, by name."""
-
-    def __init__(self, columns: Iterable[tuple[Any, Any]], where: str = "The table") -> None:
-        columns = list(columns)
-        for name, count in Counter(name for name, _ in columns).items():
-            if count > 1:
-                raise DataError(f"{where} has {count} columns named {name}. Rename all but one.")
-        super().__init__(columns)
 
 
 def read_table(
@@ -62,18 +43,19 @@ def read_table(
             return pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
     if suffix in SHEETS:
         return pd.DataFrame(read_sheet(path, part, header, decimal))
-    return pd.DataFrame(read_delimited(path, header, separator, decimal, encoding))
+    text = read_text(path, encoding)
+    return pd.DataFrame(parse_delimited(text, str(path), header, separator, decimal))
 
 
-def read_delimited(
-    path: PathLike,
+def parse_delimited(
+    text: str,
+    where: str,
     header: bool = True,
     separator: str | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
 ) -> Table:
-    rows, separator = grid.split_text(read_text(path, encoding), str(path), separator)
-    return Table(grid.find_columns(rows, str(path), header, decimal, separator), str(path))
+    rows, separator = grid.split_text(text, where, separator)
+    return Table(grid.find_columns(rows, where, header, decimal, separator), where)
 
 
 def read_sheet(
@@ -123,7 +105,7 @@ def _plain_names(found: Any) -> Any:
     """rdata's names are NumPy strings, which print with their type."""
     if isinstance(found, dict):
         return {str(name): _plain_names(value) for name, value in found.items()}
-    if hasattr(found, "columns") and not isinstance(found, np.ndarray):
+    if hasattr(found, "columns"):
         return found.rename(columns=str)
     return found
 

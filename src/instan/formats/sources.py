@@ -1,0 +1,153 @@
+"""Named values from wherever users keep them: mappings, frames, files, or several of those."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from instan.errors import DataError
+from instan.formats.files import read_text, reading
+
+TEXT = (".csv", ".tsv", ".tab")
+SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+R_FILES = (".rda", ".rdata", ".rds")
+
+
+class Table(dict[Any, Any]):
+    """Columns of one length, by name."""
+
+    def __init__(self, columns: Any, where: str = "The table") -> None:
+        columns = list(columns)
+        for name, count in Counter(name for name, _ in columns).items():
+            if count > 1:
+                raise DataError(f"{where} has {count} columns named {name}. Rename all but one.")
+        super().__init__(columns)
+
+
+class Values(dict[Any, Any]):
+    """Values by name, and the `tables` that some of them are columns of.
+
+    R and tables have no single numbers, so for the `unranked` names a list of one may be either.
+    """
+
+    def __init__(self) -> None:
+        self.tables: list[Table] = []
+        self.unranked: set[Any] = set()
+        self._clashes: set[Any] = set()
+
+    def add(self, values: Mapping[Any, Any], unranked: bool = False) -> None:
+        if isinstance(values, Table):
+            self.tables.append(values)
+        if unranked or isinstance(values, Table):
+            self.unranked.update(values)
+        for name, value in values.items():
+            if name in self and not _same(self.get(name), value):
+                self._clashes.add(name)
+            self[name] = value
+
+    def copy(self) -> "Values":
+        twin = Values()
+        twin.update(self.items())
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getitem__(self, name: Any) -> Any:
+        # Only a name that is used has to be settled.
+        if name in self._clashes:
+            raise DataError(f"Two sources give different values for {name}. Keep one.")
+        return super().__getitem__(name)
+
+
+def _same(one: Any, other: Any) -> bool:
+    try:
+        return np.array_equal(one, other)
+    except (TypeError, ValueError):
+        return False
+
+
+def read_values(source: Any) -> Values:
+    """Values by name from nothing, a mapping, a frame, a file's path, or a list of those."""
+    if isinstance(source, Values):
+        return source
+    values = Values()
+    for each in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(each, str | os.PathLike):
+            _add_file(values, Path(each))
+        elif each is not None:
+            values.add(_as_mapping(each))
+    return values
+
+
+def _as_mapping(source: Any) -> Mapping[Any, Any]:
+    if hasattr(source, "data_vars"):  # xarray, whose coordinates are data too
+        return source.variables
+    if isinstance(source, Mapping):
+        return source
+    fields = getattr(getattr(source, "dtype", None), "names", None)
+    names = fields or getattr(source, "column_names", getattr(source, "columns", None))
+    if names is None:
+        raise DataError(
+            "Data must be a mapping from names to values, a data frame, the path of a file, or a"
+            f" list of those, not {type(source).__name__}."
+        )
+    return Table((name, source[name]) for name in names)
+
+
+def _add_file(values: Values, path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return values.add(read_json(path))
+    from instan.formats import rdump, tables
+
+    if suffix in SHEETS:
+        values.add(tables.read_sheet(path))
+    elif suffix in PARQUET:
+        values.add(_as_mapping(tables.read_parquet(path)))
+    elif suffix in R_FILES:
+        objects = tables.read_r_file(path)
+        only = next(iter(objects.values())) if len(objects) == 1 else None
+        if isinstance(only, dict) or hasattr(only, "columns"):  # whose members are the data
+            objects = {name: only for name in objects if name not in only}  # type: ignore[operator]
+            values.add(_as_mapping(only), unranked=True)
+        values.add(objects, unranked=True)
+    else:
+        text = read_text(path)
+        if suffix not in TEXT and text.lstrip().startswith("{"):
+            values.add(read_json(path, text))
+        elif suffix == ".r" or (suffix not in TEXT and "<-" in text):
+            values.add(rdump.parse_dump(text, str(path)), unranked=True)
+        else:
+            values.add(tables.parse_delimited(text, str(path)))
+
+
+def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1:
+                raise DataError(f"{path} gives {name} {count} times. Keep one.")
+        return dict(pairs)
+
+    form = 'It should hold one object, such as {"N": 2, "y": [1.5, 3]}.'
+    with reading(path, "JSON"):
+        content = text or path.read_bytes()
+    try:
+        values = json.loads(content, object_pairs_hook=without_repeats)
+    except UnicodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as JSON in UTF-8.") from None
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos : error.pos + 30].split("\n")[0]
+        raise DataError(
+            f"{path} is not valid JSON at line {error.lineno}, column {error.colno}, where it"
+            f" {f'reads {rest!r}' if rest else 'ends'}: {error.msg}. {form} JSON has no comments,"
+            " and no comma after the last item."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {error}. {form}") from None
+    if not isinstance(values, dict):
+        raise DataError(f"{path} does not name its values. {form}")
+    return values

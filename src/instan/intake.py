@@ -1,0 +1,208 @@
+"""Fit users' values to a program's data block: fill in what they settle, and list every fault.
+
+The compiled set-up checks the data again, and more, but stops at the first fault.
+"""
+
+import math
+import operator
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from instan.errors import DataError, InstanWarning
+from instan.formats.data import Unfit, convert, near_misses
+from instan.formats.labels import label
+from instan.formats.sources import Table, Values
+from instan.stan import tree
+
+Array = np.ndarray
+
+_LINEAR = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+_OF_ARRAYS = {"sum": np.sum, "max": np.max, "min": np.min, "size": len, "num_elements": np.size}
+_LIMITS = {"lower": ("at least",), "upper": ("at most",), "lower_upper": ("at least", "at most")}
+_LONGEST_EXPRESSION = 50
+
+
+class _Input(NamedTuple):
+    name: str
+    line: int
+    extents: list[tree.Expression]
+    sized: tree.Sized
+
+    @property
+    def dtype(self) -> type:
+        return int if self.sized.type.base == "int" else float
+
+    @property
+    def rank(self) -> int:
+        return len(self.extents)
+
+
+def take(program: tree.Program, values: Values) -> dict[str, Array]:
+    """An array for each of the program's inputs that is given or that the others settle."""
+    inputs = [
+        each
+        for node in program.variables("data")
+        for each in _inputs(node.name, node.span.line, node.sized, [])
+    ]
+    values = _with_matrix(values, inputs)
+    arrays, unfit = convert(values, inputs)
+    sources = _infer_sizes(arrays, inputs, {*unfit})
+    faults = []
+    for each in inputs:
+        faults += unfit.get(each.name) or _faults(each, arrays, sources, inputs, unfit)
+    if faults:
+        absent = [each for each in inputs if each.name not in sources]
+        hints = list(near_misses(values, absent))
+        if values.tables and any(each.name not in {*arrays, *unfit} for each in inputs):
+            names = [str(name) for table in values.tables for name in table]
+            hints.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
+        raise DataError("\n".join(faults + hints))
+    return arrays
+
+
+def not_numbers(arrays: Mapping[str, Array]) -> Iterator[str]:
+    """Where the data hold NaN. That is legal, but often the reason why a density fails."""
+    for name, array in arrays.items():
+        if len(cells := np.argwhere(np.isnan(array))):
+            more = f", as are {len(cells) - 1:,} more of {name}" * (len(cells) > 1)
+            yield (
+                f"{label(name, cells[0])} is missing (NaN) in the data{more}. Give it a value, or"
+                " leave that observation out."
+            )
+
+
+def _inputs(name: str, line: int, sized: Any, outer: list[tree.Expression]) -> Iterator[_Input]:
+    if not sized.parts:
+        yield _Input(name, line, outer + sized.dims + sized.sizes, sized)
+    for number, part in enumerate(sized.parts, 1):
+        yield from _inputs(f"{name}.{number}", line, part, outer + sized.dims)
+
+
+def _with_matrix(values: Values, inputs: list[_Input]) -> Values:
+    """A table of which no column is asked for fills the one matrix that is absent."""
+    names = {each.name for each in inputs}
+    spare = [table for table in values.tables if names.isdisjoint(table)]
+    absent = [each.name for each in inputs if each.rank == 2 and each.name not in values]
+    if len(spare) != 1 or len(absent) != 1 or "." in absent[0]:
+        return values
+    _warn_of_row_numbers(spare[0], absent[0])
+    values = values.copy()
+    values[absent[0]] = spare[0]
+    return values
+
+
+def _warn_of_row_numbers(table: Table, matrix: str) -> None:
+    for name, column in list(table.items())[:1]:
+        cells = np.asarray(column).tolist()
+        if len(cells) > 2 and cells in (list(range(start, start + len(cells))) for start in (0, 1)):
+            message = f"The column {name} counts the rows, but has been read as part of {matrix}."
+            warnings.warn(message, InstanWarning, stacklevel=2)
+
+
+def _value(node: tree.Expression, known: Mapping[str, Any]) -> Any:
+    """The value of a simple expression of known data, or else None."""
+    if len(node.span.text) > _LONGEST_EXPRESSION:
+        return None
+    match node:
+        case tree.Literal(value):
+            return value
+        case tree.Variable(name) if name in known:
+            return known[name].item() if np.ndim(known[name]) == 0 else known[name]
+        case tree.Promote(value):
+            return _value(value, known)
+        case tree.Call(name, arguments):
+            found = [_value(argument, known) for argument in arguments]
+            if name in _OF_ARRAYS and [np.ndim(x) for x in found] == [1] and len(found[0]):
+                return np.asarray(_OF_ARRAYS[name](found[0])).item()
+            if all(isinstance(x, int | float) for x in found):
+                if name in _LINEAR:
+                    return _LINEAR[name](*found)
+                return -found[0] if name == "minus" else None
+    return None
+
+
+def _infer_sizes(arrays: dict[str, Array], inputs: list[_Input], unfit: set[str]) -> dict[str, str]:
+    """Add each absent size that a shape settles, and return whose shape that was."""
+    wanted = {x.name for x in inputs if x.dtype is int and not x.rank} - {*arrays, *unfit}
+    sources: dict[str, str] = {}
+    # Lists go first, since they cannot have been transposed.
+    given = sorted((x for x in inputs if x.name in arrays), key=lambda x: x.rank) if wanted else []
+    for each in given * 2:  # a size found late may settle an earlier sum
+        shape = arrays[each.name].shape
+        for axis, (extent, length) in enumerate(zip(each.extents, shape, strict=True)):
+            unknown = [use.name for use in tree.variables(extent) if use.name not in arrays]
+            if len(unknown) != 1 or unknown[0] not in wanted or (not length and 0 in shape[:axis]):
+                continue
+            # It is used once, and only linear arithmetic has a value, so two points fix the line.
+            at_0, at_1 = (_value(extent, arrays | {unknown[0]: np.array(n)}) for n in (0, 1))
+            if at_0 is not None and at_0 != at_1 and (length - at_0) % (at_1 - at_0) == 0:
+                arrays[unknown[0]] = np.array((length - at_0) // (at_1 - at_0))
+                sources[unknown[0]] = each.name
+    return sources
+
+
+def _faults(
+    each: _Input,
+    arrays: Mapping[str, Array],
+    sources: Mapping[str, str],
+    inputs: list[_Input],
+    unfit: Mapping[str, object],
+) -> list[str]:
+    declared = [_value(extent, arrays) for extent in each.extents]
+    if each.name not in arrays:
+        users = [x for x in inputs if each.name in (use.name for use in tree.variables(*x.extents))]
+        # An empty array may be left out, and a size would follow from an array that is at fault.
+        unsure = None in declared and all(
+            use.name in arrays for use in tree.variables(*each.extents)
+        )
+        excused = 0 in declared or unsure or any(x.name in unfit for x in users)
+        return [] if excused else [f"{each.name} is missing from the data."]
+    array = arrays[each.name]
+    wrong = any(n not in (None, m) for n, m in zip(declared, array.shape, strict=True))
+    if wrong and not (array.size == 0 and (0 in declared or None in declared)):
+        return [_wrong_size(each, array.shape, declared, sources)]
+    return list(_out_of_bounds(each, array, arrays))
+
+
+def _wrong_size(
+    each: _Input, shape: tuple[int, ...], declared: list[Any], sources: Mapping[str, str]
+) -> str:
+    sizes = [x.span.text if n is None else n for n, x in zip(declared, each.extents, strict=True)]
+    fault = (
+        f"Line {each.line}: {each.name} has size {' x '.join(map(str, shape))} in the data, but is"
+        f" declared with size {' x '.join(map(str, sizes))}"
+    )
+    if len(shape) == 2 and all(n in (None, m) for n, m in zip(declared, shape[::-1], strict=True)):
+        fault += ": transpose it"
+    names = dict.fromkeys(use.name for use in tree.variables(*each.extents))
+    taken = (f" {x} was taken from the size of {sources[x]}." for x in names if x in sources)
+    return f"{fault}.{''.join(taken)}"
+
+
+def _out_of_bounds(each: _Input, array: Array, arrays: Mapping[str, Array]) -> Iterator[str]:
+    words = _LIMITS.get(each.sized.constraint, ())
+    for word, bound in zip(words, each.sized.bounds, strict=False):
+        limit = _value(bound, arrays)
+        if not isinstance(limit, int | float):
+            continue
+        inside = array >= limit if word == "at least" else array <= limit
+        if not inside.all():
+            cells = np.argwhere(~inside)
+            faults = (
+                _outside(each, index, array[tuple(index)].item(), word, limit) for index in cells
+            )
+            yield from Unfit(faults, len(cells)).faults
+            if each.dtype is int and each.rank and (word, limit, array.min()) == ("at least", 1, 0):
+                yield f"Stan counts from 1: if {each.name} counts from 0, add 1 to it."
+            return
+
+
+def _outside(each: _Input, index: Array, cell: float, word: str, limit: float) -> str:
+    shown = "missing (NaN)" if math.isnan(cell) else repr(cell).removesuffix(".0")
+    return (
+        f"Line {each.line}: {label(each.name, index)} is {shown}, but is declared to be"
+        f" {word} {limit}."
+    )

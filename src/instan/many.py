@@ -1,0 +1,91 @@
+"""Many independent jobs, here or on any `concurrent.futures` executor."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from instan.errors import InstanWarning, SamplingError
+
+if TYPE_CHECKING:
+    from instan.fit import Fit
+    from instan.model import Model
+
+T = TypeVar("T")
+
+
+def seeds(seed: int, count: int) -> list[int]:
+    """A seed for each job, which depends on nothing but `seed` and the job's place."""
+    return (np.random.SeedSequence(seed).generate_state(count, np.uint64) >> 2).tolist()
+
+
+def run_all(
+    function: Callable[[Any], T], items: Iterable[Any], executor: Executor | None = None
+) -> list[T | Exception]:
+    """`function(item)` for each item, in order, with the exception in the place of each failure.
+
+    For other processes, the function and the items must pickle, as models and fits do.
+    """
+    if executor is None:
+        return [_outcome(function, item) for item in items]
+    # A pool whose worker has died refuses further jobs, and that is only their failure.
+    futures: list[Any] = [_outcome(executor.submit, function, item) for item in items]
+    try:
+        return [each if isinstance(each, Exception) else _outcome(each.result) for each in futures]
+    except BaseException:
+        for each in futures:
+            if not isinstance(each, Exception):
+                each.cancel()
+        raise
+
+
+def _outcome(function: Callable[..., T], *arguments: Any) -> T | Exception:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return error
+
+
+def warn_of_failures(outcomes: list[Any], consequence: str) -> None:
+    failed = [i for i, each in enumerate(outcomes) if isinstance(each, Exception)]
+    if failed:
+        first = outcomes[failed[0]]
+        warnings.warn(
+            f"{len(failed)} of {len(outcomes)} fits failed, and {consequence}. The first, at index"
+            f" {failed[0]}: {str(first) or type(first).__name__}",
+            InstanWarning,
+            stacklevel=4,
+        )
+
+
+def sample_many(
+    model: Model, datasets: Iterable[Any], executor: Executor | None, options: dict[str, Any]
+) -> list[Fit | Exception]:
+    from instan.posterior import choose_seed
+
+    if isinstance(datasets, str | Mapping) or hasattr(datasets, "columns"):
+        raise TypeError("sample_many takes a list of data sets.")
+    for name in ("output", "output_dir"):
+        if options.get(name) is not None:
+            raise SamplingError(f"sample_many does not take {name}. Save each fit that it returns.")
+    datasets = list(datasets)
+    jobs = zip(datasets, seeds(choose_seed(options.pop("seed", None)), len(datasets)), strict=True)
+    fits = run_all(functools.partial(_sample, model, options), jobs, executor)
+    warn_of_failures(fits, "the list holds their errors in their place")
+    return fits
+
+
+def _sample(model: Model, options: dict[str, Any], job: tuple[Any, int]) -> Fit:
+    return whole(model.sample(job[0], seed=job[1], **{"show_progress": False, **options}))
+
+
+def whole(fit: Fit) -> Fit:
+    """Pass on the Ctrl-C that cut a fit short, since it was meant for all the jobs."""
+    if fit.interrupted:
+        raise KeyboardInterrupt
+    return fit

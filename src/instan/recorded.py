@@ -1,0 +1,97 @@
+"""Draws that come without a program that runs: from Stan CSV, or from a saved fit."""
+
+import glob
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from instan.display import findings
+from instan.display.verdict import Finding
+from instan.draws import Draws
+from instan.errors import DataError, InstanWarning
+from instan.formats import stan_csv
+from instan.formats.files import PathLike
+from instan.formats.layout import Layout
+
+Array = np.ndarray
+
+
+class Recorded(Draws):
+    """`statistics` are the sampler's columns, each of shape (chains, draws)."""
+
+    _remedy = "Run the chains for longer, until each ESS is above {}."
+
+    def __init__(
+        self, layout: Layout, values: Array, statistics: dict[str, Array], max_treedepth: int = 10
+    ) -> None:
+        super().__init__(layout, values)
+        self.statistics, self.max_treedepth = statistics, max_treedepth
+
+    @property
+    def divergences(self) -> Array:
+        """For each chain, the transitions that diverged after warm-up."""
+        return np.count_nonzero(self.statistics.get("divergent__", self.values[:, :0, 0]), axis=1)
+
+    def _method_columns(self) -> dict[str, Array]:
+        return self.statistics
+
+    def _findings(self) -> list[Finding]:
+        found = super()._findings()
+        if {"divergent__", "treedepth__", "energy__"} <= set(self.statistics) and self.values.size:
+            found += findings.transitions(self.statistics, self.max_treedepth)
+        return found
+
+
+def from_csv(source: PathLike | Sequence[PathLike]) -> Recorded:
+    """The chains in some Stan CSV files, in a folder, or that a pattern with `*` matches."""
+    paths = _paths(source) if isinstance(source, str | os.PathLike) else list(map(Path, source))
+    paths = [path for path in paths if not path.name.endswith(("_config.json", "_metric.json"))]
+    if not paths:
+        raise DataError(f"There is no Stan CSV file in {source}.")
+    for path in paths:
+        if not stan_csv.is_stan_csv(path):
+            raise DataError(f"{path} is neither a saved fit nor a Stan CSV file.")
+    chains = [stan_csv.read_chain(path) for path in paths]
+    first = chains[0]
+    for chain in chains:
+        if (chain.names, chain.settings.get("model")) != (first.names, first.settings.get("model")):
+            raise DataError(f"{first.path} and {chain.path} come from different models.")
+    if isinstance(source, str | os.PathLike):
+        chains = _one_run(chains, source)
+    lengths = [len(chain.rows) for chain in chains]
+    if len(set(lengths)) > 1:
+        message = f"The chains have {lengths} draws. Each has been cut to {min(lengths)}."
+        warnings.warn(message, InstanWarning, stacklevel=3)
+    table = np.stack([chain.rows[: min(lengths)] for chain in chains])
+    layout, order = stan_csv.arrange(first.names, first.path)
+    statistics = {x: table[:, :, i].copy() for i, x in enumerate(first.names) if x.endswith("__")}
+    depth = first.settings.get("max_depth", "")
+    return Recorded(layout, table[:, :, order], statistics, int(depth) if depth.isdecimal() else 10)
+
+
+from_output_files = from_csv
+
+
+def _paths(source: PathLike) -> list[Path]:
+    if Path(source).is_dir():
+        return list(filter(stan_csv.is_stan_csv, sorted(Path(source).glob("*.csv"))))
+    if "*" in str(source) and not Path(source).exists():
+        return [Path(name) for name in sorted(glob.glob(str(source))) if name.endswith(".csv")]
+    return [Path(source)]
+
+
+def _one_run(chains: list[stan_csv.Chain], source: PathLike) -> list[stan_csv.Chain]:
+    """In the order of their numbers. Two with one number are from different runs."""
+    numbers = {chain.path: chain.settings.get("id", chain.path.name) for chain in chains}
+    for number, count in Counter(numbers.values()).items():
+        if count > 1:
+            names = ", ".join(path.name for path in numbers if numbers[path] == number)
+            raise DataError(
+                f"{source} holds several runs, since {names} are each chain {number}. List the"
+                " files of one run, or give a pattern with * that matches only those."
+            )
+    return sorted(chains, key=lambda chain: numbers[chain.path].zfill(9))

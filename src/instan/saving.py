@@ -1,0 +1,224 @@
+"""Saved fits. docs/saving.md describes the file, and every later instan must open it."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import os
+import warnings
+import zipfile
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+import instan
+from instan.backend import Failure
+from instan.errors import DataError, InstanError, InstanWarning
+from instan.formats.archive import read_archive, write_archive
+from instan.formats.files import PathLike, reading, replacing
+from instan.formats.layout import Layout, side_by_side, span_of
+from instan.inference import COLUMNS, Adaptation, Run, Settings
+from instan.inference.state import STATE_VERSION
+from instan.model import Model
+from instan.posterior import Posterior, fit_class, make_settings
+from instan.recorded import Recorded, from_csv
+
+if TYPE_CHECKING:
+    from instan.draws import Draws
+    from instan.fit import Fit
+
+Array = np.ndarray
+Tree = dict[str, Any]
+
+FORMAT, VERSION = "instan fit", 1
+
+
+def load(path: PathLike | Sequence[PathLike]) -> Any:
+    """The fit that `save` wrote, or the draws in Stan CSV files: a list, a folder or a pattern."""
+    if not isinstance(path, str | os.PathLike) or not _is_archive(path):
+        return from_csv(path)
+    with reading(path, "a saved fit"), open(path, "rb") as file:
+        return restore(read_tree(file, path), path)
+
+
+def _is_archive(path: PathLike) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with reading(path, "a saved fit"), open(path, "rb") as file:
+        return file.read(2) == b"PK"
+
+
+def save(tree: Tree, path: PathLike) -> None:
+    with replacing(path) as file:
+        write_archive(file, tree)
+
+
+def to_bytes(fit: Fit) -> bytes:
+    write_archive(file := io.BytesIO(), describe(fit))
+    return file.getvalue()
+
+
+def from_bytes(content: bytes) -> Draws:
+    return restore(read_archive(io.BytesIO(content)), "This fit")
+
+
+def read_tree(file: IO[bytes], path: PathLike) -> Tree:
+    try:
+        tree = read_archive(file)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise DataError(f"{path} is damaged, or is not a saved fit: {error.args[0]}.") from None
+    if tree.get("format") != FORMAT:
+        raise DataError(f"{path} is not a saved fit.")
+    if tree["version"] > VERSION:
+        raise DataError(
+            f"{path} has version {tree['version']} of the format, and this instan reads up to"
+            f" {VERSION}. Use instan {tree['written_by']} or later."
+        )
+    return tree
+
+
+# Writing
+
+
+def describe(fit: Fit) -> Tree:
+    variables = fit.layout.variables
+    tree = describe_run(fit.posterior, fit.settings, fit.run)
+    tree["sampler"]["version"] = fit.state_version or STATE_VERSION
+    return tree | {
+        "blocks": {each.name: each.block for each in variables},
+        "draws": {
+            each.name: fit.values[:, :, span_of(each)].reshape(*fit.values.shape[:2], *each.shape)
+            for each in variables
+        },
+        "failures": [{"message": each.message, "line": each.line} for each in fit.failures],
+    }
+
+
+def describe_run(posterior: Posterior, settings: Settings, run: Run) -> Tree:
+    """All but the variables, which follow from this."""
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": instan.__version__,
+        "model": describe_model(posterior.model),
+        "data": posterior.data,
+        "data_seed": posterior.seed,
+        "settings": {"algorithm": "nuts", **_fields(settings)},
+        "adaptation": _fields(run.adaptation),
+        "warmup": _phase(run.warmup_draws, run.warmup_stats, run.warmup_gradients),
+        "sampling": _phase(run.draws, run.stats, run.sampling_gradients),
+        "sampler": {"version": STATE_VERSION, "state": run.state},
+    }
+
+
+def describe_model(model: Model) -> Tree:
+    labels = {
+        name: [None if axis is None else list(map(str, axis)) for axis in axes]
+        for name, axes in model.axis_labels.items()
+    }
+    code = model.program.tree.code
+    return {"name": model.name, "code": code, "labels": labels, "formula": model.record()}
+
+
+def _fields(record: Any) -> Tree:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _phase(points: Array, stats: Array, gradients: int) -> Tree:
+    statistics = {name: stats[:, :, i] for i, name in enumerate(COLUMNS)}
+    return {"unconstrained": points, "statistics": statistics, "gradients": gradients}
+
+
+# Reading
+
+
+def restore(tree: Tree, where: PathLike) -> Draws:
+    """A fit or, if its program no longer runs as it did, the draws alone."""
+    if "draws" not in tree:  # a checkpoint
+        return _restore_fit(tree, None, None)
+    layout = Layout(
+        side_by_side((x, tree["blocks"][x], a.shape[2:], float) for x, a in tree["draws"].items()),
+        tree["model"]["labels"],
+    )
+    statistics = tree["sampling"]["statistics"]
+    values = np.empty((*statistics["lp__"].shape, layout.width))
+    for each in layout.variables:
+        cells = tree["draws"].pop(each.name).reshape(*values.shape[:2], each.size)
+        values[:, :, span_of(each)] = cells
+    try:
+        return _restore_fit(tree, layout, values)
+    except InstanError as error:
+        warnings.warn(
+            f"{where} can be summarised, but not extended or used to predict, since its program"
+            f" does not run as it did in instan {tree['written_by']}: {error}",
+            InstanWarning,
+            stacklevel=3,
+        )
+        return Recorded(layout, values, statistics, tree["settings"]["max_treedepth"])
+
+
+def restore_model(tree: Tree) -> Model:
+    if tree["formula"] is not None:
+        from instan.rethinking import restore as restore_formula
+
+        try:
+            model: Model = restore_formula(tree["formula"])
+            if model.program.tree.code == tree["code"]:
+                return model
+            cause = "it now gives another program"
+        except InstanError as error:
+            cause = str(error)
+        message = f"The fit's Stan program is used in place of its formula, since {cause}"
+        warnings.warn(message, InstanWarning, stacklevel=2)
+    return Model.again(tree["code"], tree["name"], tree["labels"])
+
+
+def restore_run(tree: Tree) -> Run:
+    warmup, sampling = tree["warmup"], tree["sampling"]
+    return Run(
+        draws=sampling["unconstrained"].astype(float, copy=False),
+        stats=np.dstack([sampling["statistics"][name] for name in COLUMNS]),
+        warmup_draws=warmup["unconstrained"].astype(float, copy=False),
+        warmup_stats=np.dstack([warmup["statistics"][name] for name in COLUMNS]),
+        adaptation=Adaptation(**_known(Adaptation, tree["adaptation"])),
+        warmup_gradients=warmup["gradients"],
+        sampling_gradients=sampling["gradients"],
+        state=tree["sampler"]["state"],
+    )
+
+
+def _known(kind: Any, fields: Tree) -> Tree:
+    return {x.name: fields[x.name] for x in dataclasses.fields(kind) if x.name in fields}
+
+
+def _restore_fit(tree: Tree, layout: Layout | None, values: Array | None) -> Fit:
+    posterior = Posterior(restore_model(tree["model"]), tree["data"], tree["data_seed"])
+    given = tree["settings"]
+    settings = make_settings(
+        given["algorithm"], given.get("leapfrog_steps"), **_known(Settings, given)
+    )
+    run, outputs = restore_run(tree), None
+    for points in (run.draws, run.warmup_draws):
+        if points.shape[::2] != (settings.chains, posterior.dimension):
+            raise DataError("It has another number of parameters.")
+    if layout is None or values is None:
+        posterior = posterior.for_draws(run.draws.shape[0] * run.draws.shape[1])
+    else:
+        posterior = posterior.storing({each.name for each in layout.variables})
+        _check_same(posterior, layout, run.draws, values, settings.seed)
+        outputs = values, [Failure(x["message"], x["line"], False) for x in tree["failures"]]
+    fit = fit_class(posterior, settings)(posterior, settings, run, outputs)
+    if tree["sampler"]["version"] != STATE_VERSION:
+        fit.state_version = tree["sampler"]["version"]
+    return fit
+
+
+def _check_same(posterior: Posterior, layout: Layout, q: Array, values: Array, seed: int) -> None:
+    now, then = ([(x.name, x.shape) for x in each.variables] for each in (posterior.layout, layout))
+    if now != then or q.shape[:2] != values.shape[:2]:
+        raise DataError("It has other variables.")
+    width = layout.parameter_width
+    first = posterior.outputs(q[:1, :1], seed)[0]
+    if not np.allclose(first[:, :, :width], values[:1, :1, :width], equal_nan=True):
+        raise DataError("Its parameters are transformed in another way.")
