@@ -29,17 +29,33 @@ class Input(NamedTuple):
     rank: int
 
 
+class Origin(NamedTuple):
+    """The text that a program was generated from, and the line of it behind each of its own."""
+
+    text: str
+    lines: tuple[int, ...]
+
+
 class Program:
     """A checked program. It is compiled when data are first bound, and for any data after that."""
 
-    def __init__(self, code: str, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, code: str, path: str | os.PathLike[str] | None = None, origin: Origin | None = None
+    ) -> None:
         self.tree = stan.check(code, path)
+        self.origin = origin or Origin(code, ())
+        for block in filter(None, self.tree.blocks.values()):
+            block[0].span.source.origins = self.origin.lines
         self.warnings = self.tree.diagnostics
         self.inputs = [
             x for node in self.tree.variables("data") for x in _inputs(node.name, node.type)
         ]
         self._extents = _extents(self.tree)
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
+
+    def line(self, number: int) -> str:
+        """The user's text on the line that a failed check names."""
+        return "".join(self.origin.text.split("\n")[number - 1 : number]).strip()
 
     def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0) -> Bound:
         """Check the data, and do all the work that depends on them alone."""
@@ -53,7 +69,8 @@ class Program:
         if key not in self._compiled:
             with room_to_recurse():
                 found = load(
-                    (self.tree.code, key), lambda: translate(self.tree, purpose, constants)
+                    (self.tree.code, self.origin.lines, key),
+                    lambda: translate(self.tree, purpose, constants),
                 )
             self._compiled[key] = Compiled(*found)
         return self._compiled[key]

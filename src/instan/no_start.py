@@ -28,7 +28,7 @@ def explain(posterior: Posterior, error: InitializationError) -> InitializationE
     lines, suspects = [str(error)], layout.parameters
     failure = error.failure or _first_impossible_term(posterior, error.q)
     if failure and failure.line:
-        text = "".join(model.code().split("\n")[failure.line - 1 : failure.line]).strip()
+        text = model.program.line(failure.line)
         lines += [] if error.failure else [str(failure)]
         lines.append(f"{failure.line:>5} | {text}")
         words = set(re.findall(r"\w+", text))
@@ -58,7 +58,8 @@ def _first_impossible_term(posterior: Posterior, q: np.ndarray) -> Failure | Non
         end = code.index(";", span.end) + 1
         code = f"{code[: span.start]}{{ {code[span.start : end]}{_GUARD}{code[end:]}"
     try:
-        guarded = Program(code, model.stan_file).bind(posterior.data, posterior.seed)
+        guarded = Program(code, model.stan_file, model.program.origin)
+        bound = guarded.bind(posterior.data, posterior.seed)
     except ProgramError:  # the copy is longer and deeper, and may pass a limit
         return None
-    return posterior.evaluate(guarded.gradient, q)[2]
+    return posterior.evaluate(bound.gradient, q)[2]

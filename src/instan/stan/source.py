@@ -13,6 +13,8 @@ class Source:
     def __init__(self, text: str, path: str | None = None) -> None:
         self.text = text
         self.path = path
+        # For generated text, the line of the user's text that each of its lines comes from.
+        self.origins: tuple[int, ...] = ()
 
     @functools.cached_property
     def _line_starts(self) -> list[int]:
@@ -47,7 +49,8 @@ class Span:
 
     @property
     def line(self) -> int:
-        return self.source.locate(self.start)[0]
+        line = self.source.locate(self.start)[0]
+        return self.source.origins[line - 1] if self.source.origins else line
 
     @property
     def column(self) -> int:
