@@ -50,6 +50,7 @@ class _Warp:
     def __init__(self, u: Array, given: Array) -> None:
         self.given, self.warped = given, np.setdiff1d(np.arange(u.shape[1]), given)
         self.standard = np.array([u[:, given].mean(axis=0), u[:, given].std(axis=0)])
+        self.reach = 8 * u[:, self.warped].std(axis=0)
         self.terms = _terms(len(given))
         self.above = np.triu_indices(len(self.warped), 1)
         self.table = np.empty(0)
@@ -76,10 +77,12 @@ class _Warp:
         return new
 
     def fit(self, u: Array, gradients: Array, hessians: Array) -> None:
-        lower = np.linalg.cholesky(hessians)
+        newton = np.linalg.solve(hessians, gradients[:, :, None])[:, :, 0]
+        # Where the density is all but flat, a Newton step says nothing of the mean.
+        near = (np.abs(newton) < self.reach).all(axis=1)
+        u, newton, lower = u[near], newton[near], np.linalg.cholesky(hessians[near])
         diagonal = np.einsum("nii->ni", lower)
         upper = (lower / diagonal[:, None])[:, self.above[1], self.above[0]]
-        newton = np.linalg.solve(hessians, gradients[:, :, None])[:, :, 0]
         targets = np.concatenate([u[:, self.warped] + newton, -np.log(diagonal), upper], axis=1)
         features = self.features(u)
         ridge = np.diag([0.0] + [0.01] * len(self.terms))

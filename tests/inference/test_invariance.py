@@ -1,0 +1,178 @@
+"""Every kernel, metric and map leaves its target unchanged, and planted bugs do not."""
+
+import functools
+
+import numpy as np
+import pytest
+from support.densities import bind, density, funnel, funnel_draws
+from support.invariance import move, mutant, same_distribution
+
+from instan.backend import native
+from instan.inference import integrator, maps, nuts
+from instan.inference.chain import DENSE, DIAGONAL, LOW_RANK
+from instan.inference.learning import add_plain_maps
+from instan.inference.metric import Metric
+from instan.inference.sites import Hierarchy
+from instan.inference.team import Team
+from instan.inference.warp import add_warp
+
+COUNT = 100_000
+KERNELS = {
+    "tree": {"step": 0.4},
+    "diverging tree": {"step": 1.1},
+    "halving tree": {"step": 1.1, "halvings": 3},
+    "shallow tree": {"step": 0.3, "deepest": 2},
+    "path": {"path_length": 3, "path_step": 0.6},
+    "halving path": {"path_length": 2, "path_step": 1.2, "halvings": 3},
+    "mixture": {"step": 0.5, "path_length": 1, "path_step": 1.4, "tree_share": 0.3},
+}
+
+
+def new_team(target, kernel):
+    team = Team(target, 1, 5, nuts.points_needed(6))
+    for name, value in ({"deepest": 6, "jitter": 0.1} | kernel).items():
+        setattr(team.chains[0], name, value)
+    return team
+
+
+def keeps_the_funnel(kernel, transitions, advance=nuts._advance, metric=None, count=COUNT):
+    d = 3 if metric is None else len(metric.scale)
+    start, other = (funnel_draws(np.random.default_rng(seed), count, d) for seed in (1, 2))
+    team = new_team(density(funnel, d), kernel)
+    other_values = team.evaluate(other)[0]
+    team.install(None, metric or team.metric)
+    draws, stats = move(team, advance, team.metric.whiten(start), transitions)
+    assert (np.abs(draws - start).max(axis=1) > 0.1).mean() > 0.2, "too little movement"
+    if kernel is KERNELS["diverging tree"]:
+        assert stats[:, nuts.DIVERGENT].mean() > 0.02
+    return same_distribution(np.c_[draws, stats[:, nuts.LP]], np.c_[other, other_values])
+
+
+@pytest.mark.parametrize("transitions", [1, 5])
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels_keep_their_target(name, transitions):
+    assert keeps_the_funnel(KERNELS[name], transitions)
+
+
+@pytest.mark.parametrize(("form", "rank"), [(DIAGONAL, 0), (LOW_RANK, 5), (DENSE, 19)])
+def test_metrics_keep_the_target(form, rank):
+    random = np.random.default_rng(rank)
+    basis = np.linalg.qr(random.normal(size=(19, rank)))[0].T
+    scale, stretch = (random.uniform(0.5, 2, size) for size in (19, rank))
+    metric = Metric(random.normal(size=19), scale, basis, stretch)
+    assert metric.form == form
+    assert keeps_the_funnel({"step": 0.15, "deepest": 4}, 3, metric=metric, count=30_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "bug"),
+    [
+        ("tree", ("chance(leaf_weight, new_weight)", "chance(1.0, float(leaf + 1))")),
+        ("diverging tree", ("chance(new_weight, weight)", "chance(1.0, 1.0)")),
+        ("path", ("chance(weight, 1.0)", "chance(2.0 * weight, 1.0)")),
+    ],
+    ids=["unweighted leaves", "unweighted subtrees", "lenient path"],
+)
+def test_planted_bugs_in_kernels_show(name, bug, tmp_path):
+    assert not keeps_the_funnel(KERNELS[name], 5, mutant(nuts, tmp_path, bug)._advance)
+
+
+@pytest.mark.parametrize("name", ["halving tree", "halving path"])
+def test_a_skipped_reverse_check_shows(name, tmp_path):
+    broken = mutant(integrator, tmp_path, ("reversible = chain.reversible", "reversible = True"))
+    kernel = mutant(nuts, tmp_path, ("instan.inference.integrator", broken.__name__))
+    assert not keeps_the_funnel(KERNELS[name], 5, kernel._advance)
+
+
+EVERY_MAP = """
+parameters {
+  real mu; real<lower=0> tau; vector[2] group; vector[2] member; vector[2] pupil;
+  real wild; real<lower=0> slope; real rest; real<lower=0, upper=1> share; real part;
+}
+model {
+  mu ~ std_normal();
+  tau ~ std_normal();
+  group ~ normal(mu, tau);
+  member ~ std_normal();
+  pupil ~ normal(group, 0.5);
+  [0.5, -1] ~ normal(tau * member + pupil, 1.5);
+  wild ~ cauchy(0, 1);
+  slope ~ std_normal();
+  share ~ beta(2, 2);
+  target += -50 * square(rest + slope) - 50 * square(part - 3 * share);
+}
+"""
+
+
+def exact_draws(seed, count):
+    """In Stan's coordinates, by rejection from the prior."""
+    random, n = np.random.default_rng(seed), 6 * count
+    mu, (tau, slope) = random.normal(size=n), np.abs(random.normal(size=(2, n)))
+    group, member = mu + tau * random.normal(size=(2, n)), random.normal(size=(2, n))
+    share, wild = random.beta(2, 2, n), random.standard_cauchy(n)
+    rest, part = random.normal([-slope, 3 * share], 0.1)
+    pupil = random.normal(group, 0.5)
+    misses = (tau * member + pupil - [[0.5], [-1]]) / 1.5
+    kept = random.random(n) < np.exp(-0.5 * (misses**2).sum(axis=0))
+    columns = mu, np.log(tau), *group, *member, *pupil, wild, np.log(slope), rest
+    return np.c_[*columns, np.log(share / (1 - share)), part][kept][:count].copy()
+
+
+@functools.cache
+def fitted():
+    """Maps with every stage, the points that they were fitted to, and other exact draws."""
+    target, q = bind(EVERY_MAP), exact_draws(1, 40_000)
+    team = new_team(target, {})
+    other = exact_draws(2, 40_000)
+    other = np.c_[other, team.evaluate(other)[0]]
+    with np.errstate(all="ignore"):
+        points = Hierarchy(team, q[0]).fit(q, team.evaluate(q)[1])
+        points = add_warp(team, add_plain_maps(target, points, 1))
+    assert set(points.maps.moved()) == {"site", "shear", "softplus", "tail", "warp"}
+    return target, points, q, other
+
+
+def keeps_the_mapped_target(kernel, forward=maps.forward):
+    target, points, q, other = fitted()
+    team = new_team(target, kernel)
+    team.install(points.maps, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))
+    team.space.forward = native(forward)
+    draws, stats = move(team, nuts._advance, team.metric.whiten(points.u), 5)
+    assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
+    return same_distribution(np.c_[draws, stats[:, nuts.LP]], other)
+
+
+@pytest.mark.parametrize("name", ["halving tree", "tree", "path"])
+def test_maps_keep_the_target(name):
+    assert keeps_the_mapped_target(KERNELS[name])
+
+
+@pytest.mark.parametrize("stage", ["_warp", "_soften", "_stretch", "_place_sites"])
+def test_a_dropped_jacobian_shows(stage, tmp_path):
+    call = f" {stage}(maps, q, work)"
+    broken = mutant(maps, tmp_path, (call, f" 0.0 *{call}"))
+    assert not keeps_the_mapped_target({"step": 0.2}, broken.forward)
+
+
+def test_the_maps_invert_and_pull_back_what_was_fitted():
+    target, points, q, _ = fitted()
+    team, u = new_team(target, {}), points.u[:200]
+    team.install(points.maps, team.metric)
+    gradients = team.evaluate(u)[1]
+    np.testing.assert_allclose(gradients, points.gradients[:200], rtol=1e-6, atol=1e-7)
+    for k, shift in enumerate(1e-5 * np.eye(u.shape[1])):
+        slopes = (team.evaluate(u + shift)[0] - team.evaluate(u - shift)[0]) / 2e-5
+        np.testing.assert_allclose(gradients[:, k], slopes, rtol=1e-5, atol=1e-5)
+
+    def forward(row):
+        padded, work = np.zeros(16), team.chains[0].work
+        padded[: len(row)] = row
+        jacobian = native(maps.forward)(team.workspaces[0], points.maps, padded, work)
+        return padded[: len(row)], jacobian
+
+    for row, expected in zip(u[:20], q, strict=False):
+        found, jacobian = forward(row)
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-10)
+        shifts = 1e-6 * np.eye(len(row))
+        slopes = [(forward(row + shift)[0] - forward(row - shift)[0]) / 2e-6 for shift in shifts]
+        assert jacobian == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-6)
