@@ -187,7 +187,7 @@ def test_print_and_reject(capsys):
         ),
         ("vector<lower=0>[2] s;", "", {"s": [1, -2]}, r"s\[2\] is -2, but .* at least 0"),
         ("matrix[2, 3] m;", "", {"m": np.ones((3, 2))}, "3 x 2 in the data.*transpose"),
-        ("int n; vector[n] v;", "", {"n": -1, "v": []}, "size n of v is -1"),
+        ("int n;", "vector[n] v;", {"n": -1}, "size n of v is -1"),
         ("int n; vector[n] v;", "", {"n": 7}, "v is missing"),
     ],
 )

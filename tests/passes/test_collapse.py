@@ -6,6 +6,8 @@ from scipy import special, stats
 
 import instan
 
+pytestmark = pytest.mark.filterwarnings("ignore::instan.errors.InstanWarning")
+
 DECLARED = """
 data { int N; int K; int J; vector[N] x; vector[N] y; matrix[N, K] X;
   array[N] int g; array[N] int n; }
@@ -27,17 +29,16 @@ CASES = {
 }
 
 
-def simulate(rng, rows, groups=7, columns=5):
+def simulate(rng, rows, groups=7, columns=9):
     return {
         "x": rng.integers(-1, 2, rows) * 0.5,
         "y": rng.normal(size=rows),
-        "X": rng.integers(0, 2, (rows, columns)) * 1.0,
+        "X": rng.integers(0, 2, (rows, 4))[:, np.arange(columns) % 4] * 1.0,
         "g": rng.integers(1, groups + 1, rows),
         "n": rng.integers(0, 2, rows),
     }, {"N": rows, "K": columns, "J": groups}
 
 
-@pytest.mark.filterwarnings("ignore::instan.errors.InstanWarning")
 @pytest.mark.parametrize("statement", CASES)
 def test_values_and_gradients_are_unchanged(statement):
     rng, model = np.random.default_rng(3), instan.Model(code=f"{DECLARED} model {{ {statement} }}")
@@ -58,6 +59,16 @@ def test_values_and_gradients_are_unchanged(statement):
     # The estimate counts operations, so it shows the number of rows that are left.
     columns, sizes = simulate(rng, 100_000)
     assert model.bind(columns | sizes).bound.gradient_cost < 2 * posterior.bound.gradient_cost
+
+
+def test_a_matrix_product_with_no_repeated_rows():
+    rng = np.random.default_rng(1)
+    columns, sizes = simulate(rng, 1301)
+    x, n, q = rng.normal(size=(1301, 9)), columns["n"], rng.normal(size=18)
+    model = "model { n ~ bernoulli_logit(X * b + X * rep_vector(0.1, K)); }"
+    posterior = instan.Model(code=DECLARED + model).bind(columns | sizes | {"X": x})
+    expected = x.T @ (n - special.expit(x @ (q[9:] + 0.1)))
+    assert posterior.log_density_gradient(q)[1][9:] == pytest.approx(expected, rel=1e-11)
 
 
 def test_a_regression_on_large_numbers_keeps_its_digits():

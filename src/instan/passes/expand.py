@@ -1,4 +1,4 @@
-"""Opening up what was kept whole for rewrites to match: densities, named calls and sums."""
+"""Opening up what was kept whole for rewrites to match: densities and named calls."""
 
 import functools
 import math
@@ -8,19 +8,14 @@ from instan.ir.algebra import (
     add,
     addends,
     convert,
-    div,
-    load,
-    maximum,
     mul,
     rewriter,
     select,
-    stride,
     substitute,
 )
-from instan.ir.builder import Builder
-from instan.ir.expr import FLOAT, FLOAT_ZERO, ONE, ZERO, Expr, Index, Symbol, Term, lift, walk
+from instan.ir.expr import FLOAT, FLOAT_ZERO, Expr, Symbol, Term, lift
 from instan.ir.reader import inlined
-from instan.ir.statements import Block, For, Statement, Store, is_guard
+from instan.ir.statements import Block
 from instan.passes.derivatives import Activity
 
 # Gives a better form of an expression whose calls are still whole, or None. It is also told
@@ -70,144 +65,3 @@ def _varying_terms(e: Expr, varying: set[Symbol]) -> Expr:
             term = select(term.args[0], *arms)
         kept = add(kept, mul(term, sign))
     return kept
-
-
-def spread_sums(block: Block, target: Expr) -> Block:
-    """Add a sum's terms to the target one by one, since a loop that does so needs no tape."""
-    result: Block = []
-    for s in block:
-        if not (
-            isinstance(s, Store) and s.buffer is target and _scaled_sums(s.value, lift(1.0))[1]
-        ):
-            result.append(s.within(lambda inner: spread_sums(inner, target)))
-            continue
-        rest, sums = _scaled_sums(s.value, lift(1.0))
-        result += [] if rest is FLOAT_ZERO else [s.but(value=rest)]
-        for index, term in sums:
-            body = _take_checks(result, index) + spread_sums([s.but(value=term)], target)
-            result.append(For(index, body).but(line=s.line))
-    return result
-
-
-def _scaled_sums(e: Expr, scale: Expr) -> tuple[Expr, list[tuple[Index, Expr]]]:
-    """`scale * e` as something plus sums."""
-    rest = FLOAT_ZERO
-    sums: list[tuple[Index, Expr]] = []
-    for sign, term in addends(e):
-        factor = mul(scale, sign)
-        if term.op == "sum" and isinstance(index := term.args[0], Index):
-            sums.append((index, mul(term.args[1], factor)))
-        elif term.op == "mul" and term.args[1].op == "const" and term.costly:
-            part, more = _scaled_sums(term.args[0], mul(factor, term.args[1]))
-            rest, sums = add(rest, part), sums + more
-        else:
-            rest = add(rest, mul(term, factor))
-    return rest, sums
-
-
-def _take_checks(block: Block, index: Expr) -> Block:
-    """The checks that were in one loop with a sum go back there, to share its work."""
-    for s in block:
-        if isinstance(s, For) and s.index is index and all(map(is_guard, s.body)):
-            block.remove(s)
-            return s.body
-    return []
-
-
-def write_sums(block: Block, static: set[Symbol]) -> Block:
-    """Write sums as loops, and in loops multiply by a reciprocal that is computed outside."""
-    return _Sums(static).block(block, None)
-
-
-class _Level:
-    def __init__(self, loop: For | None) -> None:
-        self.loop = loop
-        self.builder = Builder()
-        self.defined: set[Symbol] = {loop.index} if loop else set()
-        self.sums: dict[Expr, Expr] = {}
-
-
-class _Sums:
-    def __init__(self, static: set[Symbol]) -> None:
-        self.static = static
-        self.levels: list[_Level] = []
-
-    def block(self, block: Block, loop: For | None) -> Block:
-        self.levels.append(_Level(loop))
-        rewrite = rewriter(lambda e: self.replace(e, rewrite))
-        for s in block:
-            self.statement(s, rewrite)
-        return self.levels.pop().builder.block
-
-    def statement(self, s: Statement, rewrite: Callable[[Expr], Expr]) -> None:
-        level = self.levels[-1]
-        level.builder.line = s.line
-        s = s.mapped(rewrite, deep=False)
-        loop = s if isinstance(s, For) else None
-        level.builder.emit(s.within(lambda inner: self.block(inner, loop)))
-        if s.defines is not None:
-            level.defined.add(s.defines)
-
-    def replace(self, e: Expr, rewrite: Callable[[Expr], Expr]) -> Expr | None:
-        if e.op == "sum":
-            return self.place(e)
-        if e.op == "div" and e.args[0].op != "const" and self.repeats(e.args[1], e.args[0]):
-            return mul(rewrite(e.args[0]), div(1.0, rewrite(e.args[1])))
-        return None
-
-    def repeats(self, divisor: Expr, dividend: Expr) -> bool:
-        inside: set[Symbol] = set()
-        for level in reversed(self.levels):
-            inside |= level.defined
-            if level.loop:
-                data = self.static | {level.loop.index}
-                if divisor.free <= data and not dividend.free <= data:
-                    return True
-                return divisor.free.isdisjoint(inside) and not dividend.free.isdisjoint(inside)
-        return False
-
-    def place(self, e: Expr) -> Expr:
-        for level in self.levels:
-            if e in level.sums:
-                return level.sums[e]
-        inner = []
-        while self.levels[-1].loop and e.free.isdisjoint(self.levels[-1].defined):
-            inner.append(self.levels.pop())
-        level = self.levels[-1]
-        loop = level.loop
-        if loop and not loop.flags and e.free & level.defined == {loop.index}:
-            inner.append(self.levels.pop())
-            value = self.for_every_pass(e, loop.index)
-        else:
-            value = self.once(e)
-        level.sums[e] = value
-        self.levels += inner[::-1]
-        return value
-
-    def write(self, loop: For) -> None:
-        loop.line = self.levels[-1].builder.line
-        self.statement(loop, rewriter(lambda e: self.place(e) if e.op == "sum" else None))
-
-    def once(self, e: Expr) -> Expr:
-        (index, term), level = e.args, self.levels[-1]
-        assert isinstance(index, Index)
-        cell = level.builder.alloc("sum", ONE, zeroed=True)
-        self.write(
-            For(index, [*_take_checks(level.builder.block, index), Store(cell, ZERO, term, True)])
-        )
-        value = level.builder.read(cell, ZERO, e.type)
-        level.defined |= value.free
-        return value
-
-    def for_every_pass(self, e: Expr, row: Index) -> Expr:
-        """Ahead of the loop, which is then free to be vectorised."""
-        (column, term), level = e.args, self.levels[-1]
-        assert isinstance(column, Index)
-        sums = level.builder.alloc("sums", maximum(row.count, 0), zeroed=True)
-        level.defined.add(sums)
-        # Data can be laid out to suit any order, but other matrices are best read along rows.
-        grid = [x for x in walk([term]) if x.op == "load" and {row, column} <= x.free]
-        along = any(x.args[0] not in self.static and stride(x.args[1], column) is ONE for x in grid)
-        outer, inner = (row, column) if along or row in column.count.free else (column, row)
-        self.write(For(outer, [For(inner, [Store(sums, row, term, adds=True)])]))
-        return load(sums, row, e.type)

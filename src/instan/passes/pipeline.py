@@ -20,10 +20,11 @@ from instan.ir.statements import (
 from instan.ir.verify import verify
 from instan.passes.collapse import collapse
 from instan.passes.differentiate import differentiate
-from instan.passes.expand import Rule, open_calls, spread_sums, write_sums
+from instan.passes.expand import Rule, open_calls
 from instan.passes.hoist import Setup, lasting, precompute
 from instan.passes.prune import prune
 from instan.passes.simplify import Simplifier
+from instan.passes.sums import spread_sums, write_sums
 from instan.passes.vectorise import mark_lanes
 
 Watcher = Callable[[str, Block], None]
