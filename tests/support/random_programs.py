@@ -41,7 +41,7 @@ model {
 
 def random_data(random):
     rng = np.random.default_rng(random.randrange(2**32))
-    n, k = random.choice([3, 7, 21]), random.choice([2, 5])
+    n, k = random.choice([3, 7, 11, 21]), random.choice([2, 5, 10])
     return {
         "N": n,
         "K": k,
