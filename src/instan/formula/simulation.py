@@ -1,0 +1,310 @@
+"""From the plan of a model, the plan of a program that derives and draws on stored parameters.
+
+Drawing is one more rewriting: `y ~ dnorm(mu, s)` becomes `gq> y <- normal_rng(mu, s)`. The values
+that the caller supplies are unconstrained parameters, so a row of them is a point of the program.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from instan.errors import DataError, InstanError
+from instan.formula import functions
+from instan.formula.expand import inline
+from instan.formula.plan import Plan
+from instan.formula.scope import Column, Size, Variable, fresh
+from instan.formula.steps import Step
+from instan.formula.tree import Line, Node, renaming
+
+
+class Undrawable(InstanError):
+    """A line gives a density, but no way to draw from it."""
+
+
+class Simulation:
+    """Ask for names with `want`, then take the `plan`.
+
+    `new` replaces columns. The outcomes and parameters in `drawn` come from their lines; other
+    parameters, and the derived names in `given`, are supplied.
+    """
+
+    def __init__(
+        self,
+        fitted: Plan,
+        new: Mapping[str, Column] | None = None,
+        drawn: Collection[str] = (),
+        given: Collection[str] = (),
+    ) -> None:
+        self.fitted, self.drawn, self.given = fitted, drawn, given
+        self.new = dict(new or {})
+        self.lines: list[Line] = []
+        self.columns: dict[str, Column] = {}
+        self.supplied: dict[str, str] = {}  # each parameter here, and the fitted name it stands for
+        self._taken = set(fitted.taken)
+        self._seen: set[str] = set()
+        self._made: dict[object, Node] = {}
+        self.lengths = self._new_lengths()
+        if new is not None and not new and fitted.rows:
+            self.lengths[fitted.rows.value] = 1
+
+    def _new_lengths(self) -> dict[int, int]:
+        """What has become of each length of the fitted columns. Single values are repeated."""
+        old = {name: self.fitted.columns[name].values.shape for name in self.new}
+        lengths: dict[int, int] = {}
+        for name, column in self.new.items():
+            if old[name]:
+                count = len(column.values) if column.values.ndim else 1
+                known = lengths.get(old[name][0], 1)
+                lengths[old[name][0]] = count if known == 1 else known
+        for name, column in self.new.items():
+            if len(old[name]) == 1 and column.values.size == 1:
+                values = np.full(lengths[old[name][0]], column.values.item())
+                self.new[name] = replace(column, values=values)
+        return lengths
+
+    def plan(self) -> Plan:
+        return Plan(self.lines, self.columns)
+
+    def want(self, name: str) -> None:
+        self._visit(Node("name", name))
+        self.lines = [
+            replace(line, block="gq") if line.subject.value == name and line.arrow != "~" else line
+            for line in self.lines
+        ]
+
+    def want_log_likelihood(self, outcome: str) -> str:
+        """Ask for the log density of each row of an outcome, and return its name."""
+        steps = (
+            self.fitted.steps_of(outcome)
+            if outcome in self.fitted.columns
+            else [
+                step
+                for step in self.fitted.steps.values()
+                if step.line.arrow == "~" and step.line.subject.value == outcome
+            ]
+        )
+        place, loops = steps[0].line.left, steps[0].loops
+        name = self._fresh("log_lik", place)
+        type = self._type("", [self._rows(size) for size in loops], place)
+        left = name.at(*(place.make("loop", axis) for axis in range(len(loops))))
+        self._add(Line(left, "<-", place.make("number", 0), "gq", type))
+        for step in steps:
+            term = self._with_width(step, step.density.log(step.target))
+            self._add(Line(left, "+=", term, "gq", type, step.line.condition))
+        return name.value
+
+    def _fresh(self, name: str, place: Node) -> Node:
+        self._taken.add(name := fresh(name, self._taken))
+        self._seen.add(name)
+        return place.make("name", name)
+
+    def _add(self, line: Line) -> None:
+        line = line.rewrite(self._adapt)
+        self.lines.append(line)
+        for node in line.walk():
+            if node.kind == "name":
+                self._visit(node)
+
+    def _changes(self, name: str) -> bool:
+        return name in self.new or (name in self.drawn and name in self.fitted.columns)
+
+    def _adapt(self, node: Node) -> Node | None:
+        """Changed columns have nothing missing, and summaries keep the values that were fitted."""
+        if node.calls("merge_missing") and self._changes(node.args[0].value):
+            return node.args[0]
+        if node.kind == "name" and node.value in self._places_of_changed():
+            return node.make("number", 0)
+        if node.calls("standardize") and (macro := functions.expand_macro(node)):
+            return macro.rewrite(self._adapt)
+        if (
+            node.kind == "call"
+            and set(node.names) <= self.fitted.taken
+            and self.fitted.is_summary(node)
+        ):
+            whole = inline(node, self.fitted.lines)
+            changed = [name for name in whole.names if self._changes(name)]
+            names = {name: self._fitted_copy(name, node).value for name in changed}
+            return whole.rewrite(renaming(names)) if names else None
+        return None
+
+    def _places_of_changed(self) -> set[str]:
+        if "places" not in vars(self):
+            nodes = (node for line in self.fitted.lines for node in line.walk())
+            merges = [node.args for node in nodes if node.calls("merge_missing")]
+            self.places = {
+                places.value for column, _, places in merges if self._changes(column.value)
+            }
+        return self.places
+
+    def _fitted_copy(self, name: str, place: Node) -> Node:
+        if name not in self._made:
+            self._made[name] = self._fresh(f"{name}_fitted", place)
+            self.columns[self._made[name].value] = self.fitted.columns[name]
+        return self._made[name]
+
+    def _visit(self, node: Node) -> None:
+        if (name := node.value) in self._seen:
+            return
+        self._seen.add(name)
+        variable = self.fitted.lookup(node)
+        if name in self.drawn:
+            self._draw(variable)
+        elif variable.role == "data":
+            self._column(node)
+        elif variable.role == "derived" and name not in self.given:
+            self._derive(variable)
+        elif any(self._groups(size) != size for size in variable.shape):
+            self._grow(variable)
+        else:
+            self._supply(variable, node)
+
+    def _column(self, node: Node) -> None:
+        column = self.new.get(node.value) or self.fitted.columns[node.value]
+        shape = column.values.shape
+        if node.value not in self.new and shape and shape[0] in self.lengths:
+            raise node.fault(f"The new data lack `{column.title}`.", DataError)
+        if node.value in self.new and column.missing.any():
+            raise node.fault(f"In the new data, {column.first(column.missing)}.", DataError)
+        self.columns[node.value] = column
+
+    def _groups(self, size: Size) -> Size:
+        """A size with room for the groups of the new data."""
+        if size.index not in self.new:
+            return size
+        return size._replace(value=max(size.value, self.new[size.index].levels))
+
+    def _rows(self, size: Size) -> Size:
+        if size.index or size.text.isdigit():
+            return self._groups(size)
+        return size._replace(value=self.lengths.get(size.value, size.value))
+
+    def _count(self, size: Size, place: Node) -> Node:
+        """A size as data, so that other new data need no other program."""
+        if size.text.isdigit():
+            return place.make("number", size.value)
+        if size not in self._made:
+            self._made[size] = name = self._fresh("size", place)
+            self.columns[name.value] = Column(size.text, np.array(float(size.value)))
+        return self._made[size]
+
+    def _type(self, base: str, shape: Sequence[Size], place: Node) -> Node:
+        if not shape:
+            return place.make("call", "real", place.make("number", 1))
+        base = base if base not in ("", "int", "real") else "matrix" if shape[1:] else "vector"
+        return place.make("call", base, *(self._count(size, place) for size in shape))
+
+    def _supply(self, variable: Variable, name: Node) -> None:
+        place = variable.lines[0].left
+        name = place.make("name", name.value)
+        self.supplied[name.value] = variable.name
+        type = self._type(variable.base, variable.shape, place)
+        self.lines.append(Line(name, "~", place.make("empty"), type=type))
+
+    def _derive(self, variable: Variable) -> None:
+        for step in self.fitted.steps_of(variable.name):
+            line = replace(step.line, block="", arrow="<<-" if step.whole else "<-")
+            if variable.name in self.fitted.inferable:
+                self._add(replace(line, type=None))
+            else:
+                type = self._type(variable.base, [self._rows(s) for s in variable.shape], line.left)
+                self._add(replace(line, left=_by_element(step.target), right=step.right, type=type))
+
+    def _grow(self, variable: Variable) -> None:
+        """Draw every group afresh, then put back those that were fitted."""
+        place = variable.lines[0].left
+        grown = [size for size in variable.shape if self._groups(size) != size]
+        steps = self.fitted.steps_of(variable.name)
+        if variable.role == "derived" or any(not set(grown) <= set(step.loops) for step in steps):
+            raise place.fault(
+                f"The new data have new groups of `{self.new[grown[0].index].title}`, but this line"
+                " ties the groups together, so it cannot draw one more.",
+                DataError,
+            )
+        self._draw(variable)
+        self._supply(variable, kept := self._fresh(f"{variable.name}_fitted", place))
+        one = place.make("number", 1)
+        corner = [one.into(":", self._count(size, place)) for size in variable.shape]
+        left = place.make("name", variable.name).at(*corner)
+        self._add(Line(left, "<<-", kept, "gq", gathers=True))
+
+    def _with_width(self, step: Step, node: Node) -> Node:
+        """An expression that no longer needs its line to tell how long its vectors are."""
+
+        def rule(each: Node) -> Node | None:
+            if not each.calls(".vector") or not step.width:
+                return None
+            width = self._count(self._rows(step.width), each)
+            return each.args[0].rewrite(rule).into(".vector", width)
+
+        return node.rewrite(rule)
+
+    def _draw(self, variable: Variable) -> None:
+        steps = self.fitted.steps_of(variable.name)
+        place = (steps[0].line if steps else variable.lines[0]).left
+        resize = self._rows if variable.role == "data" else self._groups
+        shape = [resize(size) for size in variable.shape]
+        name, type = place.make("name", variable.name), self._type(variable.base, shape, place)
+        whole = [s for s in steps if not s.line.condition and not _is_part(s)]
+        if not steps or (whole and len(steps) > 1):
+            count = "more than one distribution" if steps else "no prior"
+            raise place.fault(f"{name.value} has {count}, so it cannot be drawn.", Undrawable)
+        unsorted = name
+        if variable.kind.endswith("ordered"):
+            unsorted = self._fresh(f"{variable.name}_unsorted", place)
+            left = name.at(*(place.make("loop", axis) for axis in range(len(shape) - 1)))
+            self._add(Line(left, "<-", unsorted.at(*left.args[1:]).into("sort_asc"), "gq", type))
+        for step in steps:
+            value = self._random(variable, step)
+            left = _by_element(step.target)
+            if step.line.subject.calls("c"):
+                k = step.line.subject.names.index(variable.name)
+                left = _by_element(step.target.args[k])
+                joint = self._joint(step, value, shape, left.args[1:])
+                value = joint.at(*left.args[1:], place.make("number", k + 1))
+            left = left.rewrite(renaming({variable.name: unsorted.value}))
+            self._add(replace(step.line, left=left, arrow="<-", right=value, block="gq", type=type))
+
+    def _joint(self, step: Step, value: Node, shape: list[Size], loops: Sequence[Node]) -> Node:
+        """One draw serves all the members of a `c()`."""
+        if step not in self._made and step.width:
+            place = step.line.left
+            self._made[step] = name = self._fresh("_".join(step.line.subject.names), place)
+            type = self._type("vector", [*shape, step.width], place)
+            self._add(Line(name.at(*loops), "<-", value, "gq", type, step.line.condition))
+        return self._made[step]
+
+    def _random(self, variable: Variable, step: Step) -> Node:
+        density, place = step.density, step.line.right
+        families = [each.name for each in density.parts or (density,)]
+        ordered = variable.kind.endswith("ordered")
+        # Sorting gives the prior of an ordered vector only if its elements share one.
+        alike = (
+            not density.support.rank
+            and not _is_part(step)
+            and not any(self.fitted.lookup(n).shape for n in place.walk() if n.kind == "name")
+        )
+        constrained = variable.kind not in ("real", "vector", "row_vector", "matrix")
+        bounds = variable.bounds if variable.role == "parameter" else density.cut
+        if variable.kind == "positive_ordered":
+            bounds = place.make("number", 0), None
+        fits = alike if ordered else density.support.rank or not constrained
+        drawable = all(name == "mixture" or functions.overloads(f"{name}_rng") for name in families)
+        if not fits or not drawable or (any(bounds) and density.support.rank):
+            raise place.fault("There is no way to draw from this distribution.", Undrawable)
+        width = self._count(self._rows(step.width), place) if step.width else place
+        value = self._with_width(step, density.draw(width))
+        if not any(bounds):
+            return value
+        element = [s for s in step.target.args[1:] if s.kind == "number"]
+        ends = [b.at(*element) if b and b.calls("c") else b or place.make("empty") for b in bounds]
+        return value.into(".within", *ends)
+
+
+def _is_part(step: Step) -> bool:
+    return step.line.gathers or any(s.kind == "number" for s in step.target.args[1:])
+
+
+def _by_element(target: Node) -> Node:
+    """A left side on which a number picks an element, though the line has a type."""
+    return replace(target, value="[[") if target.kind == "index" else target

@@ -1,0 +1,156 @@
+"""The book's small functions on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from instan.errors import DataError
+from instan.rethinking.columns import codes, numbers
+
+Array = np.ndarray
+
+
+class Noted(np.ndarray):
+    """An array with `attrs`, as a pandas Series has them."""
+
+    attrs: dict[str, Any]
+
+    def __array_finalize__(self, other: Any) -> None:
+        self.attrs = getattr(other, "attrs", {})
+
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+
+class Interval(Noted):
+    """The ends of intervals, by position or by label."""
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self.attrs["labels"])
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.view(np.ndarray)[self.labels.index(key) if isinstance(key, str) else key]
+
+    def __repr__(self) -> str:
+        if self.shape != (len(self.labels),):
+            return repr(self.view(np.ndarray))
+        cells = [f"{end:.7g}" for end in self]
+        width = max(map(len, [*cells, *self.labels]))
+        return "\n".join(" ".join(x.rjust(width) for x in row) for row in (self.labels, cells))
+
+    __str__ = __repr__
+
+
+def _interval(ends: Any, labels: list[str]) -> Interval:
+    found = np.asarray(ends).view(Interval)
+    found.attrs = {"labels": labels}
+    return found
+
+
+def _draws(samples: Any, prob: float | Sequence[float]) -> tuple[Array, list[float]]:
+    """The draws, and the probabilities from the widest interval to the narrowest."""
+    values, probs = numbers("samples", samples), sorted(np.ravel(prob).tolist(), reverse=True)
+    if not probs or not all(0 < each <= 1 for each in probs):
+        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
+    if not values.ndim or not len(values) or np.isnan(values).any():
+        raise DataError("An interval needs some draws, and none of them missing.")
+    return values, probs
+
+
+def PI(samples: Any, prob: float | Sequence[float] = 0.89) -> Interval:
+    """The central interval. Draws by rows give one for each column, and several `prob` nest."""
+    values, probs = _draws(samples, prob)
+    tails = [(1 - each) / 2 for each in probs]
+    tails += [1 - each for each in reversed(tails)]
+    return _interval(np.quantile(values, tails, axis=0), [f"{round(100 * t)}%" for t in tails])
+
+
+def HPDI(samples: Any, prob: float | Sequence[float] = 0.89) -> Interval:
+    """The narrowest interval that holds this share of the draws."""
+    values, probs = _draws(samples, prob)
+    values, lows, highs = np.sort(values, axis=0), [], []
+    for each in probs:
+        gap = min(max(round(len(values) * each), 1), len(values) - 1)
+        first = np.argmin(values[gap:] - values[: len(values) - gap], axis=0, keepdims=True)
+        lows.append(np.take_along_axis(values, first, 0)[0])
+        highs.insert(0, np.take_along_axis(values, first + gap, 0)[0])
+    labels = [*(f"|{each:g}" for each in probs), *(f"{each:g}|" for each in reversed(probs))]
+    return _interval([*lows, *highs], labels)
+
+
+def _like(source: Any, values: Array, **attrs: Any) -> Any:
+    """A pandas Series keeps its index and name. Anything else becomes an array."""
+    if hasattr(source, "iloc") and values.ndim == 1:
+        found = type(source)(values, index=source.index, name=source.name)
+    else:
+        found = values.view(Noted) if attrs else values
+    if attrs:
+        found.attrs = attrs
+    return found
+
+
+def _rescaled(x: Any, values: Array, centre: Any, scale: Any) -> Any:
+    if not np.all(scale > 0):
+        raise DataError("These values cannot be rescaled, since they do not vary.")
+    return _like(x, (values - centre) / scale, center=centre, scale=scale)
+
+
+def _known(x: Any) -> Array:
+    values = np.atleast_1d(numbers("x", x))
+    if np.any(np.count_nonzero(~np.isnan(values), axis=0) < 2):
+        raise DataError("It takes two or more values to find a centre and a scale.")
+    return values
+
+
+def standardize(x: Any) -> Any:
+    """(x - mean) / sd. Missing values are skipped, and stay missing."""
+    values = _known(x)
+    return _rescaled(x, values, np.nanmean(values, 0), np.nanstd(values, 0, ddof=1))
+
+
+def center(x: Any) -> Any:
+    values = _known(x)
+    return _rescaled(x, values, np.nanmean(values, 0), 1.0)
+
+
+def normalize(x: Any) -> Any:
+    """(x - min) / (max - min)."""
+    values = _known(x)
+    low = np.nanmin(values, 0)
+    return _rescaled(x, values, low, np.nanmax(values, 0) - low)
+
+
+def unstandardize(x: Any, like: Any = None) -> Any:
+    """Undo `standardize`. Other values on its scale need `like`: its result, or the raw values."""
+    attrs = getattr(x if like is None else like, "attrs", {})
+    if "scale" not in attrs:
+        if like is None:
+            raise DataError("These values do not carry their scale. Pass the raw ones as like=.")
+        attrs = standardize(like).attrs
+    return _like(x, numbers("x", x) * attrs["scale"] + attrs["center"])
+
+
+def coerce_index(*columns: Any) -> Any:
+    """Codes from 1 for the sorted labels. Several columns share theirs, and give a list."""
+    found = []
+    for source, column in zip(columns, codes(columns), strict=True):
+        if column.missing.any():
+            raise DataError(f"An index cannot have gaps, but {column.first(column.missing)}.")
+        found.append(_like(source, column.values.astype(int), labels=column.labels))
+    return found[0] if len(found) == 1 else found
+
+
+def inv_logit(x: Any) -> Any:
+    from scipy.special import expit
+
+    return expit(x)
+
+
+def logit(p: Any) -> Any:
+    from scipy import special
+
+    return special.logit(p)

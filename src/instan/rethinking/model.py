@@ -1,0 +1,316 @@
+"""A list of formulas with its data, as a `Model`."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.compiler import Origin, Program
+from instan.errors import DataError, InstanError, InstanWarning, ProgramError
+from instan.formats.data import read_values
+from instan.formula import functions
+from instan.formula.bounds import read_constraint, set_bounds
+from instan.formula.expand import Expansion, shared_indices, unlink
+from instan.formula.families import density_of
+from instan.formula.parser import as_type, expression, parse
+from instan.formula.plan import Plan
+from instan.formula.scope import Column, stan_names
+from instan.formula.tree import Line, renaming, suggestion
+from instan.formula.writer import Translation, write
+from instan.model import Model
+from instan.rethinking.columns import numbers, read_columns
+from instan.stan import Diagnostic, Faults
+from instan.stan.limits import CHARACTERS, room_to_recurse
+from instan.stan.syntax import words
+
+if TYPE_CHECKING:
+    from instan.posterior import Posterior
+
+_RESERVED = {*words.RESERVED, *words.RECENT, *functions.DEFINITIONS}
+
+
+def read_lines(formula: Any) -> list[Line]:
+    if isinstance(formula, list | tuple) and all(isinstance(each, str) for each in formula):
+        formula = "\n".join(formula)
+    if not isinstance(formula, str):
+        raise TypeError(f"A model is text, or a list of lines, not {type(formula).__name__}.")
+    if len(formula) > CHARACTERS:
+        raise ProgramError(f"A model may have up to {CHARACTERS:,} characters.")
+    with room_to_recurse():
+        return parse(formula)
+
+
+def compile_plan(translation: Translation, text: str) -> Program:
+    """The program, whose messages name the lines of `text`."""
+    try:
+        return Program(translation.code, origin=Origin(text, translation.origins))
+    except Faults as faults:
+        errors = [each for each in faults.diagnostics if each.severity == "error"]
+        found = [f"Line {translation.origins[each.line - 1]}: {each.message}" for each in errors]
+        raise ProgramError(quote("\n".join(found), text)) from None
+
+
+def quote(message: str, text: str) -> str:
+    """Follow each `Line 3: ...` of a message with that line."""
+
+    def shown(match: re.Match[str]) -> str:
+        number = int(match[1])
+        line = "".join(text.split("\n")[number - 1 : number]).strip()
+        excerpt = f"\n{number:>5} | {line}"
+        return match[0] + excerpt * (excerpt[:8] not in message) if line else match[2]
+
+    return re.sub(r"Line (\d+): (.*)", shown, message)
+
+
+@contextlib.contextmanager
+def quoting(text: str) -> Iterator[None]:
+    try:
+        yield
+    except InstanError as error:
+        if error.args and isinstance(error.args[0], str):
+            error.args = (quote(error.args[0], text), *error.args[1:])
+        raise
+
+
+class FormulaModel(Model):
+    """The Stan program for some formulas and their data. It binds those data unless given others.
+
+    `start` holds initial values, whose shapes size the vectors that nothing else does. `missing` is
+    "impute", "refuse", or "sum" to sum over missing 0/1 predictors too.
+    """
+
+    def __init__(
+        self,
+        formula: str | Sequence[str],
+        data: Any = None,
+        *,
+        start: Mapping[str, Any] | None = None,
+        constraints: Mapping[str, str] | None = None,
+        types: Mapping[str, str] | None = None,
+        prior_only: bool = False,
+        missing: str = "impute",
+    ) -> None:
+        from instan.rethinking.sampled import FormulaFit
+
+        self.fit_class = FormulaFit
+        self.lines = read_lines(formula)
+        self.formula = self.lines[0].left.span.source
+        self.start = {name: numbers(f"start's {name}", x) for name, x in (start or {}).items()}
+        self.options: dict[str, Any] = {
+            "constraints": dict(constraints or {}),
+            "types": dict(types or {}),
+            "prior_only": bool(prior_only),
+            "missing": missing,
+        }
+        with room_to_recurse():
+            self.plan = self._plan(read_values(data))
+            translation = write(self.plan, prior_only)
+        self._adopt(compile_plan(translation, self.formula), translation.code, None)
+        self.stan_file, self.data, self.warnings = None, translation.data, []
+        self.axis_labels = self._axis_labels()
+        for warning in self.plan.warnings:
+            warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
+
+    def _plan(self, values: Mapping[str, Any]) -> Plan:
+        lines = [unlink(line) for line in self.lines]
+        mentioned = dict.fromkeys(n.value for x in lines for n in x.walk() if n.kind == "name")
+        derived = [m.value for line in lines if line.arrow != "~" for m in line.members]
+        used = {name: values[name] for name in mentioned if name in values and name not in derived}
+        columns = read_columns(used, shared_indices(lines))
+        # Refits take the columns as they were, whatever has become of the caller's since.
+        self.values: dict[str, Any] = {**{name: values[name] for name in values}, **columns}
+        self.names = stan_names(mentioned, _RESERVED)
+        self.derived = [self.names[name] for name in dict.fromkeys(derived)]
+        self.columns = {self.names[name]: column for name, column in columns.items()}
+        lines = [self._typed(line).rewrite(renaming(self.names)) for line in lines]
+        self.outcome = next(
+            (m.value for x in lines for m in x.members if m.value in self.columns), None
+        )
+        starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
+        others = [str(name) for name in values if name not in used]
+        expansion = Expansion(lines, self.columns, starts)
+        if self.options["missing"] == "sum":
+            expansion.marginalise()
+        expansion.impute(self.options["missing"] != "refuse")
+        expansion.require_known(others)
+        expansion.fuse()
+        plan = Plan(expansion.lines, expansion.columns, starts, others)
+        known, wishes = [each.name for each in plan.parameters], {}
+        for name in (*self.options["constraints"], *self.options["types"]):
+            if self.names.get(name, name) not in known:
+                raise ProgramError(f"`{name}` is not a parameter.{suggestion(name, known)}")
+        for name, text in self.options["constraints"].items():
+            wish = read_constraint(name, text).rewrite(renaming(self.names))
+            wishes[self.names.get(name, name)] = wish
+        set_bounds(plan, wishes)
+        return plan
+
+    def _typed(self, line: Line) -> Line:
+        type = self.options["types"].get(line.subject.value)
+        return replace(line, type=as_type(expression(type))) if type else line
+
+    def _axis_labels(self) -> dict[str, tuple[Sequence[str] | None, ...]]:
+        found = {}
+        for variable in self.plan.order:
+            axes = []
+            for axis, size in enumerate(variable.shape):
+                counted = self.plan.columns[size.index].labels if size.index else None
+                labels = variable.labels.get(axis) or counted
+                axes.append(list(labels) if labels and len(labels) == size.value else None)
+            if any(axes):
+                found[variable.name] = tuple(axes)
+        return found  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return "\n".join(line.text for line in self.lines)
+
+    def remade(self, formula: Any = None, data: Any = None, **options: Any) -> FormulaModel:
+        """The model with some things changed. Options that are None stay as they are."""
+        options = {name: value for name, value in options.items() if value is not None}
+        options = {"start": self.start, **self.options, **options}
+        data = self.values if data is None else data
+        return FormulaModel(self.formula if formula is None else formula, data, **options)
+
+    def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
+        values = self.data if data is None else read_values(data)
+        if not all(name in values for name in self.data) or not (
+            data is None or self._is_coded(values)
+        ):
+            return self.remade(data=values).bind(seed=seed)
+        with quoting(self.formula):
+            return super().bind(values, seed=seed)
+
+    def _is_coded(self, values: Mapping[str, Any]) -> bool:
+        """Whether these are the program's own data, sizes included, and not the user's columns."""
+        return bool(set(self.data) - set(self.columns)) and set(values) == set(self.data)
+
+    def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+        """Initial values by their Stan names. One number serves for all of a parameter."""
+        found: dict[str, Any] = {}
+        for density in self.plan.densities.values():
+            # Separate cut points are in order only if they start so.
+            cuts = density.slots[-1][0] if density.name.startswith("ordered") else None
+            if cuts and cuts.calls("c") and all(each.kind == "name" for each in cuts.args):
+                found |= zip(cuts.names, np.linspace(-2, 2, len(cuts.args)), strict=True)
+        shapes = {v.name: [size.value for size in v.shape] for v in self.plan.parameters}
+        found = {name: value for name, value in found.items() if name in shapes}
+        for name, value in (start or {}).items():
+            found[self.names.get(name, name)] = numbers(f"start's {name}", value)
+        return {
+            name: np.full(shapes[name], value.item())
+            if name in shapes and value.size == 1
+            else value
+            for name, value in found.items()
+        }
+
+    def record(self) -> dict[str, Any]:
+        """What `restore` needs, as JSON values and arrays of numbers."""
+        columns = {
+            each.title: {
+                "values": each.values,
+                "labels": each.labels and list(each.labels),
+                "ranked": each.ranked,
+            }
+            for each in self.columns.values()
+        }
+        return {"formula": self.formula, "columns": columns, "start": self.start, **self.options}
+
+
+def restore(record: Mapping[str, Any]) -> FormulaModel:
+    options = dict(record)
+    columns = {
+        name: Column(
+            name,
+            np.asarray(each["values"], float),
+            each["labels"] and tuple(each["labels"]),
+            each["ranked"],
+        )
+        for name, each in options.pop("columns").items()
+    }
+    with warnings.catch_warnings(action="ignore", category=InstanWarning):
+        return FormulaModel(options.pop("formula"), columns, **options)
+
+
+def updated(model: FormulaModel, changes: Any) -> str:
+    """The model's text with these lines in place of those about the same names."""
+    new = read_lines(changes)
+
+    def keys(line: Line) -> list[tuple[str, bool, str, list[float | None]]]:
+        plain = unlink(line)
+        condition = "".join(line.condition.span.text.split()) if line.condition else ""
+        elements = [each.constant for each in plain.subscripts if each.constant is not None]
+        return [(each.value, line.arrow == "~", condition, elements) for each in plain.members]
+
+    def same(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
+        """A derived name may get a prior, or a parameter a definition."""
+        return (a[0], *a[2:]) == (b[0], *b[2:])
+
+    texts, waiting = [], list(new)
+    for line in model.lines:
+        taking = [x for x in new if any(same(a, b) for a in keys(line) for b in keys(x))]
+        left = [a[0] for a in keys(line) if not any(same(a, b) for x in taking for b in keys(x))]
+        if taking and left and line.arrow == "~" and density_of(line.right).support.rank:
+            raise ProgramError(f"`{line.text}` is one draw. Give a line for all of its names.")
+        if left:
+            kept = f"c({', '.join(left)})" if len(left) > 1 else left[0]
+            texts.append(
+                re.sub(r"\bc ?\([^)]*\)", kept, line.text, count=1) if taking else line.text
+            )
+        texts += [each.text for each in taking if each in waiting]
+        waiting = [each for each in waiting if each not in taking]
+    return ",\n".join(_without_orphans(model, [*texts, *(each.text for each in waiting)]))
+
+
+def _without_orphans(model: FormulaModel, texts: list[str]) -> list[str]:
+    """Drop the lines about names that the model used to read, and no longer does."""
+
+    def read(lines: Sequence[Line]) -> set[str]:
+        return {name for line in lines for part in line.inputs for name in part.names}
+
+    while True:
+        lines = [unlink(line) for line in read_lines(texts)]
+        gone = read(model.lines) - read(lines) - set(model.values)
+        kept = [x.text for x in lines if x.block or not {m.value for m in x.members} <= gone]
+        if len(kept) in (0, len(texts)):
+            return texts
+        texts = kept
+
+
+def is_formula(text: str) -> bool:
+    """Whether a file holds formulas. A Stan program has braces outside its comments."""
+    bare = re.sub(r"(?s:/\*.*?\*/)|(?://|#(?!include)).*", "", text)
+    return "{" not in bare and "#include" not in bare and bool(re.search("~|<-", bare))
+
+
+def check(text: str, data: Any = None, path: str | None = None) -> list[Diagnostic]:
+    """The faults of a file of formulas. Without data, those that its text alone shows."""
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            if data is not None:
+                FormulaModel(text, data)
+            for line in map(unlink, read_lines(text)):
+                if line.arrow == "~":
+                    density_of(line.right)
+        messages = [str(each.message).strip() for each in caught]
+    except (ProgramError, DataError) as error:
+        messages = str(error).split("\n\n")
+    return [_diagnostic(message, path) for message in messages]
+
+
+def _diagnostic(message: str, path: str | None) -> Diagnostic:
+    found = re.fullmatch(
+        r"(\w+) at line (\d+), column (\d+):\n.*?\| (.*)\n.*?(\^+)\n  ((?s:.*))", message
+    )
+    if not found:
+        return Diagnostic("error", "formula", message, "", path, 1, 1, 1, 1, "")
+    line, column = int(found[2]), int(found[3])
+    ends = line, column + len(found[5])
+    return Diagnostic(
+        found[1].lower(), "formula", found[6], "", path, line, column, *ends, found[4]
+    )

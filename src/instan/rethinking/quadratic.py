@@ -1,0 +1,213 @@
+"""`quap`: the Gaussian at the mode, on the parameters' own scale."""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.algorithms.optimum import ITERATIONS, Optimum, optimize
+from instan.display.verdict import Verdict
+from instan.draws import Draws
+from instan.errors import DataError, InstanWarning, SamplingError
+from instan.formats.layout import columns_of
+from instan.formula.simulation import Simulation
+from instan.posterior import choose_seed
+from instan.rethinking.model import FormulaModel, quoting, updated
+from instan.rethinking.predictions import DRAWS, Predicting, model_of, run
+from instan.rethinking.sampled import as_model
+from instan.stan.limits import room_to_recurse
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = np.ndarray
+
+_CENTRED = ("normal", "cauchy", "student_t", "double_exponential", "logistic", "lognormal")
+
+
+def quap(
+    flist: Any,
+    data: Any = None,
+    start: Mapping[str, Any] | None = None,
+    *,
+    constraints: Mapping[str, str] | None = None,
+    control: Mapping[str, Any] | None = None,
+    hessian: bool = True,
+    dofit: bool = True,
+    seed: int | None = None,
+    method: str = "BFGS",
+    verbose: bool = False,
+    debug: bool = False,
+    latent_bounded: bool = False,
+) -> Any:
+    """Find the mode of a list of formulas, and the Gaussian with its curvature.
+
+    The search is the same every time; `seed` is for the draws. There is one optimiser, whatever the
+    `method`. With `dofit=False` it returns the model.
+    """
+    options = {"start": start, "constraints": constraints, "missing": "refuse"}
+    model = as_model(flist, data, **options)
+    if not dofit:
+        return model
+    if not model.plan.parameters:
+        raise DataError("The model has no parameters: every name left of `~` is in the data.")
+    with quoting(model.formula):
+        inits = {
+            **_centres(model),
+            **model.inits(start if start or data is not None else model.start),
+        }
+        steps = int((control or {}).get("maxit", ITERATIONS))
+        fit = Quap(
+            optimize(model.bind(), seed=0, inits=inits or None, iter=steps), choose_seed(seed)
+        )
+        if hessian:
+            _ = fit.covariance
+    for finding in fit.verdict.findings:
+        warnings.warn(finding.text, InstanWarning, stacklevel=2)
+    return fit
+
+
+def _centres(model: FormulaModel) -> dict[str, Array]:
+    """A prior far from zero tells where to start, which spares the search the plateaus between."""
+    found = {}
+    for each in model.plan.parameters:
+        prior = model.plan.densities[each.lines[0]]
+        if len(each.lines) == 1 and prior.name in _CENTRED and each.kind in ("real", "vector"):
+            centre, scale = (argument.constant for argument in prior.arguments[-2:])
+            if prior.name != "lognormal" and not any(each.bounds) and centre and abs(centre) > 2:
+                found[each.name] = np.full([size.value for size in each.shape], centre)
+    return found
+
+
+class Quap(Predicting, Draws):
+    """Print it for the estimates. As `Draws`, it holds 1,000 from inside the parameters' bounds."""
+
+    def __init__(self, optimum: Optimum, seed: int) -> None:
+        self.optimum, self.seed, self.mode_point = optimum, seed, optimum.q
+        self.posterior, self.layout, self.failures = optimum.posterior, optimum.layout, []
+
+    @property
+    def mode(self) -> Array:
+        return self.optimum.values[: self.layout.parameter_width]
+
+    @functools.cached_property
+    def covariance(self) -> Array:
+        return self.optimum.covariance()
+
+    @property
+    def _labels(self) -> list[str]:
+        return self.layout.labels()[: self.layout.parameter_width]
+
+    @property
+    def coef(self) -> pd.Series:
+        import pandas as pd
+
+        return pd.Series(self.mode, self._labels)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.covariance, self._labels, self._labels)
+
+    @property
+    def verdict(self) -> Verdict:  # type: ignore[override]
+        return self.optimum.verdict
+
+    def _normal(self, n: int) -> Array:
+        """The first n draws of one stream."""
+        sd = np.sqrt(np.diag(self.covariance))
+        scale = np.where(sd > 0, sd, 1.0)
+        # A simplex or a correlation matrix has fewer dimensions than cells, so no Cholesky factor.
+        variances, axes = np.linalg.eigh(self.covariance / np.outer(scale, scale))
+        variances[: len(sd) - self.posterior.dimension] = 0
+        noise = np.random.default_rng(self.seed).standard_normal((n, len(sd)))
+        return self.mode + noise * np.sqrt(variances.clip(0)) @ axes.T * sd
+
+    def _by_name(self, rows: Array) -> dict[str, Array]:
+        shaped = ((each, rows[:, columns_of(each)]) for each in self.layout.parameters)
+        return {each.name: cells.reshape(len(rows), *each.shape) for each, cells in shaped}
+
+    def _outside(self, rows: Array) -> dict[str, Array]:
+        """For each parameter with fixed bounds or an order, the draws that break them."""
+        found = {}
+        for name, values in self._by_name(rows).items():
+            variable = model_of(self).plan.variables[name]
+            low, high = (bound and bound.constant for bound in variable.bounds)
+            low = 0 if variable.kind in ("simplex", "positive_ordered") else low
+            broken = (values < (-math.inf if low is None else low)) | (
+                values > (math.inf if high is None else high)
+            )
+            if variable.kind.endswith("ordered"):
+                broken[..., 1:] |= np.diff(values) < 0
+            found[name] = broken.reshape(len(rows), -1).any(axis=1)
+        return {name: broken for name, broken in found.items() if broken.any()}
+
+    def _warn(self, outside: Mapping[str, Array], outcome: str) -> None:
+        share = np.any(list(outside.values()), axis=0).mean()
+        message = (
+            f"{share:.2%} of the Gaussian's draws lie outside the bounds of {', '.join(outside)}"
+            f"{outcome}. ulam has no such error."
+        )
+        warnings.warn(message, InstanWarning, stacklevel=4)
+
+    def gaussian_draws(self, n: int) -> Draws:
+        """Draws from the whole Gaussian, with the stored derived values that follow from them."""
+        rows = self._normal(n)
+        if outside := self._outside(rows):
+            self._warn(outside, "")
+        if self.layout.width > self.layout.parameter_width:
+            model, stored = model_of(self), self.layout.variables[len(self.layout.parameters) :]
+            simulation = Simulation(model.plan)
+            with room_to_recurse():
+                for each in stored:
+                    simulation.want(each.name)
+                derived = run(model, simulation, self._by_name(rows), n, self.seed)
+            rows = np.hstack([rows, *(derived[each.name].reshape(n, -1) for each in stored)])
+        return Draws(self.layout, rows[None])
+
+    def _inside(self, n: int) -> Array:
+        for tries in (n, 2 * n + 100, 20 * n + 1000):
+            rows = self._normal(tries)
+            outside = self._outside(rows)
+            kept = rows[~np.any(list(outside.values()), axis=0)] if outside else rows
+            if len(kept) >= n:
+                if len(kept) < 0.99 * tries:
+                    self._warn(outside, ", and are left out")
+                return kept[:n]
+        raise SamplingError(
+            f"The Gaussian lies mostly outside the bounds of {', '.join(outside)}. Use ulam."
+        )
+
+    def inside(self, n: int) -> dict[str, Array]:
+        """Draws of the parameters, without those that break their bounds."""
+        return self._by_name(self._inside(n))
+
+    @functools.cached_property
+    def points(self) -> Array:
+        draws = self.inside(DRAWS)
+        rows = ({name: x[k, ...] for name, x in draws.items()} for k in range(DRAWS))
+        return np.array([[self.posterior.bound.unconstrain(row) for row in rows]])
+
+    @functools.cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        values, self.failures = self.posterior.outputs(self.points, self.seed)
+        return values
+
+    def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
+        """Fit again, with these lines in place of those about the same names, or with other data."""
+        model = model_of(self)
+        return quap(
+            model.remade(None if lines is None else updated(model, lines), data), **arguments
+        )
+
+    def format(self, longest: int | None = 12) -> str:
+        from instan.rethinking.summaries import precis
+
+        depth = 3 if longest is None or self.layout.parameter_width <= 4 * longest else 1
+        return f"Quadratic approximation\n\n{model_of(self)!r}\n\n{precis(self, depth)}"

@@ -1,0 +1,152 @@
+"""`precis`, and the other views of one fit."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.analysis.convergence import summarize
+from instan.draws import Draws
+from instan.formats.data import read_values
+from instan.formats.layout import Layout, columns_of, side_by_side
+from instan.rethinking.columns import read_columns
+from instan.rethinking.predictions import Names, chosen
+from instan.rethinking.quadratic import Quap
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from instan.rethinking.table import Precis
+
+Array = np.ndarray
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def precis(
+    x: Any,
+    depth: int = 1,
+    pars: Names = None,
+    prob: float = 0.89,
+    digits: int = 2,
+    sort: str | None = None,
+    decreasing: bool = False,
+    omit: Names = None,
+    hist: bool = True,
+) -> Precis:
+    """Means, sds and central intervals of a fit, of draws by name, or of a table's columns.
+
+    Depth 1 shows single numbers, 2 adds vectors, and 3 matrices.
+    """
+    import pandas as pd
+
+    from instan.rethinking.table import Precis
+
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
+    layout, cells = (x.layout, []) if isinstance(x, Draws) else _as_cells(x)
+    variables = {
+        v.name: v for v in (layout.parameters if isinstance(x, Quap) else layout.variables)
+    }
+    names = [name for name in chosen(x, variables, pars, omit) if pars or name != "log_lik"]
+    shown = [name for name in names if min(len(variables[name].shape), 2) < depth]
+    columns = [column for name in shown for column in columns_of(variables[name])]
+    tails = ((1 - prob) / 2, (1 + prob) / 2)
+    extra: dict[str, Any] = {}
+    if isinstance(x, Quap):
+        mean, sd = x.mode[columns], np.sqrt(np.diag(x.covariance))[columns]
+        ends = [mean + statistics.NormalDist().inv_cdf(tail) * sd for tail in tails]
+    elif isinstance(x, Draws):
+        found = summarize(x.values[:, :, columns], tails)
+        mean, sd, ends = found.mean, found.sd, list(found.quantiles)
+        checks = {"rhat": found.r_hat, "ess_bulk": found.ess_bulk}
+        extra = {name: np.where(found.constant, np.nan, row) for name, row in checks.items()}
+    else:
+        seen = [cells[k][~np.isnan(cells[k])] for k in columns]
+        with np.errstate(invalid="ignore"):
+            mean, sd, *ends = np.reshape([_moments(each, tails) for each in seen], (-1, 4)).T
+        extra = {"histogram": [_sparkline(each) for each in seen]} if hist else {}
+    bounds = {f"{100 * tail:.10g}%": end for tail, end in zip(tails, ends, strict=True)}
+    labels = layout.labels()
+    frame = pd.DataFrame({"mean": mean, "sd": sd, **bounds, **extra}, [labels[k] for k in columns])
+    hidden = [variables[name] for name in names if name not in shown]
+    notes = []
+    if count := sum(each.size for each in hidden):
+        deeper = 3 if depth > 1 or all(len(each.shape) > 1 for each in hidden) else 2
+        notes.append(f"{count:,} cells of vectors or matrices are hidden. See depth={deeper}.")
+    if isinstance(x, Draws) and x.method_variables().get("divergent__", np.zeros(0)).any():
+        notes.append("Some transitions diverged, so these may be off. print(fit) says more.")
+    decimals = {name: 0 if name == "ess_bulk" else digits for name in frame if name != "histogram"}
+    table = Precis.of(frame, decimals, notes)
+    return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
+
+
+def _as_cells(source: Any) -> tuple[Layout, list[Array]]:
+    """The numbers of a table or of draws by name, as one series for each cell."""
+    if (
+        not isinstance(source, Mapping | str)
+        and not hasattr(source, "columns")
+        and not hasattr(source, "__fspath__")
+    ):
+        source = {getattr(source, "name", None) or "x": source}
+    values = read_values(source)
+    arrays = {}
+    for name in values:
+        if np.asarray(values[name]).dtype.kind not in "mM":
+            [column] = read_columns({str(name): values[name]}, ()).values()
+            if not column.labels:
+                arrays[str(name)] = np.atleast_1d(column.values)
+    placed = side_by_side((name, "", x.shape[1:], float) for name, x in arrays.items())
+    cells = [
+        series for x in arrays.values() for series in x.reshape(len(x), int(np.prod(x.shape[1:]))).T
+    ]
+    return Layout(placed, getattr(source, "axis_labels", None)), cells
+
+
+def _moments(series: Array, tails: Sequence[float]) -> list[float]:
+    if not len(series):
+        return [np.nan] * 4
+    sd = series.std(ddof=1) if len(series) > 1 else np.nan
+    return [series.mean(), sd, *np.quantile(series, tails)]
+
+
+def _sparkline(series: Array) -> str:
+    counts, _ = np.histogram(series[np.isfinite(series)], 10)
+    heights = np.ceil(counts * len(_BARS) / max(counts.max(), 1)).astype(int)
+    return "".join(_BARS[max(height - 1, 0)] for height in heights)
+
+
+def _parameter_draws(fit: Draws) -> pd.DataFrame:
+    import pandas as pd
+
+    width = fit.layout.parameter_width
+    return pd.DataFrame(
+        np.concatenate(fit.values[:, :, :width]), columns=fit.layout.labels()[:width]
+    )
+
+
+def coef(fit: Draws) -> pd.Series:
+    """The parameters' mode for `quap`, and otherwise their means."""
+    return fit.coef if isinstance(fit, Quap) else _parameter_draws(fit).mean()
+
+
+def vcov(fit: Draws) -> pd.DataFrame:
+    """The parameters' covariance."""
+    return fit.vcov if isinstance(fit, Quap) else _parameter_draws(fit).cov()
+
+
+class _Printed(str):
+    """Text that a prompt does not echo, since it has been printed."""
+
+    def _ipython_display_(self) -> None:
+        pass
+
+
+def stancode(fit: Any) -> str:
+    """Print and return the Stan program of a fit or a model."""
+    code = (fit.posterior.model if hasattr(fit, "posterior") else fit).code()
+    print(code)
+    return _Printed(code)
