@@ -45,9 +45,23 @@ def _fit(
 ) -> int:
     if "inits" in options:
         options["inits"] = options["inits"][0] if len(options["inits"]) == 1 else options["inits"]
-    fit = getattr(instan.Model(model), method)([_source(each) for each in data], **options)
+    sources: Any = [_source(each) for each in data]
+    if formulas := _formulas(model):
+        fit = getattr(instan.FormulaModel(formulas, sources), method)(**options)
+    else:
+        fit = getattr(instan.Model(model), method)(sources, **options)
     print(fit.format(None) if every_row else fit)
     return INTERRUPTED if getattr(fit, "interrupted", False) else 0
+
+
+def _formulas(path: str) -> str | None:
+    """The text of a file that holds formulas, and not a Stan program."""
+    if path.endswith(".stan"):
+        return None
+    from instan.model import read_program
+    from instan.rethinking import is_formula
+
+    return text if is_formula(text := read_program(path)) else None
 
 
 def _source(text: str) -> Any:
@@ -115,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def fitting(method: str, purpose: str) -> Any:
         add = command(method, functools.partial(_fit, method), purpose)
-        add("model", metavar="MODEL", help="a Stan program")
+        add("model", metavar="MODEL", help="a Stan program, or a file of formulas")
         add(
             "--data",
             action="append",

@@ -20,9 +20,16 @@ from instan.stan import tree
 Array = np.ndarray
 
 _LINEAR = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
-_OF_ARRAYS = {"sum": np.sum, "max": np.max, "min": np.min, "size": len, "num_elements": np.size}
+_OF_ARRAYS: dict[str, Any] = {
+    "sum": np.sum,
+    "max": np.max,
+    "min": np.min,
+    "size": len,
+    "num_elements": np.size,
+}
 _LIMITS = {"lower": ("at least",), "upper": ("at most",), "lower_upper": ("at least", "at most")}
 _LONGEST_EXPRESSION = 50
+_MISSING = "is missing from the data."
 
 
 class _Input(NamedTuple):
@@ -56,7 +63,7 @@ def take(program: tree.Program, values: Values) -> dict[str, Array]:
     if faults:
         absent = [each for each in inputs if each.name not in sources]
         hints = list(near_misses(values, absent))
-        if values.tables and any(each.name not in {*arrays, *unfit} for each in inputs):
+        if values.tables and any(fault.endswith(_MISSING) for fault in faults):
             names = [str(name) for table in values.tables for name in table]
             hints.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
         raise DataError("\n".join(faults + hints))
@@ -159,7 +166,7 @@ def _faults(
             use.name in arrays for use in tree.variables(*each.extents)
         )
         excused = 0 in declared or unsure or any(x.name in unfit for x in users)
-        return [] if excused else [f"{each.name} is missing from the data."]
+        return [] if excused else [f"{each.name} {_MISSING}"]
     array = arrays[each.name]
     wrong = any(n not in (None, m) for n, m in zip(declared, array.shape, strict=True))
     if wrong and not (array.size == 0 and (0 in declared or None in declared)):
@@ -170,6 +177,13 @@ def _faults(
 def _wrong_size(
     each: _Input, shape: tuple[int, ...], declared: list[Any], sources: Mapping[str, str]
 ) -> str:
+    # A size that was taken from this very array says nothing about it.
+    others = {name: source for name, source in sources.items() if source != each.name}
+    own = set(sources) - set(others)
+    declared = [
+        None if any(use.name in own for use in tree.variables(x)) else n
+        for n, x in zip(declared, each.extents, strict=True)
+    ]
     sizes = [x.span.text if n is None else n for n, x in zip(declared, each.extents, strict=True)]
     fault = (
         f"Line {each.line}: {each.name} has size {' x '.join(map(str, shape))} in the data, but is"
@@ -178,7 +192,7 @@ def _wrong_size(
     if len(shape) == 2 and all(n in (None, m) for n, m in zip(declared, shape[::-1], strict=True)):
         fault += ": transpose it"
     names = dict.fromkeys(use.name for use in tree.variables(*each.extents))
-    taken = (f" {x} was taken from the size of {sources[x]}." for x in names if x in sources)
+    taken = (f" {x} was taken from the size of {others[x]}." for x in names if x in others)
     return f"{fault}.{''.join(taken)}"
 
 

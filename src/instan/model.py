@@ -61,6 +61,7 @@ class Model:
     a C++ compiler have no effect.
     """
 
+    _name: str | None = None
     axis_labels: AxisLabels = {}
     fit_class: type[Fit] | None = None  # what NUTS returns, if not a plain Fit
 
@@ -194,7 +195,7 @@ class Model:
     def log_prob(
         self, params: Any, data: Any = None, *, jacobian: bool = True, sig_figs: int | None = None
     ) -> pd.DataFrame:
-        """One row: `lp__` at these parameter values, and its gradient on the unconstrained scale."""
+        """One row: `lp__` at these values, and its gradient on the unconstrained scale."""
         import numpy as np
         import pandas as pd
 

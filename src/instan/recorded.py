@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ from instan.formats.files import PathLike
 from instan.formats.layout import Layout
 
 Array = np.ndarray
+
+# What CmdStanPy leaves beside the chains: their unconstrained paths, or a Laplace fit's mode.
+_BY_PRODUCT = re.compile(r"[-_]diagnostic([-_]\d+)?\.csv$|-opt-\d+\.csv$")
 
 
 class Recorded(Draws):
@@ -78,7 +82,8 @@ from_output_files = from_csv
 
 def _paths(source: PathLike) -> list[Path]:
     if Path(source).is_dir():
-        return list(filter(stan_csv.is_stan_csv, sorted(Path(source).glob("*.csv"))))
+        found = filter(stan_csv.is_stan_csv, sorted(Path(source).glob("*.csv")))
+        return [path for path in found if not _BY_PRODUCT.search(path.name)]
     if "*" in str(source) and not Path(source).exists():
         return [Path(name) for name in sorted(glob.glob(str(source))) if name.endswith(".csv")]
     return [Path(source)]

@@ -91,6 +91,7 @@ def describe(fit: Fit) -> Tree:
             each.name: fit.values[:, :, span_of(each)].reshape(*fit.values.shape[:2], *each.shape)
             for each in variables
         },
+        "min_ess": fit._min_ess,
         "failures": [{"message": each.message, "line": each.line} for each in fit.failures],
     }
 
@@ -159,19 +160,11 @@ def restore(tree: Tree, where: PathLike) -> Draws:
 
 
 def restore_model(tree: Tree) -> Model:
-    if tree["formula"] is not None:
-        from instan.rethinking import restore as restore_formula
+    if tree["formula"] is None:
+        return Model.again(tree["code"], tree["name"], tree["labels"])
+    from instan.rethinking import restore as restore_formula
 
-        try:
-            model: Model = restore_formula(tree["formula"])
-            if model.program.tree.code == tree["code"]:
-                return model
-            cause = "it now gives another program"
-        except InstanError as error:
-            cause = str(error)
-        message = f"The fit's Stan program is used in place of its formula, since {cause}"
-        warnings.warn(message, InstanWarning, stacklevel=2)
-    return Model.again(tree["code"], tree["name"], tree["labels"])
+    return restore_formula(tree["formula"])
 
 
 def restore_run(tree: Tree) -> Run:
@@ -193,32 +186,52 @@ def _known(kind: Any, fields: Tree) -> Tree:
 
 
 def _restore_fit(tree: Tree, layout: Layout | None, values: Array | None) -> Fit:
-    posterior = Posterior(restore_model(tree["model"]), tree["data"], tree["data_seed"])
     given = tree["settings"]
     settings = make_settings(
         given["algorithm"], given.get("leapfrog_steps"), **_known(Settings, given)
     )
     run, outputs = restore_run(tree), None
-    for points in (run.draws, run.warmup_draws):
-        if points.shape[::2] != (settings.chains, posterior.dimension):
-            raise DataError("It has another number of parameters.")
-    if layout is None or values is None:
-        posterior = posterior.for_draws(run.draws.shape[0] * run.draws.shape[1])
-    else:
-        posterior = posterior.storing({each.name for each in layout.variables})
-        _check_same(posterior, layout, run.draws, values, settings.seed)
+    try:
+        posterior = _bind(tree, run, layout, values)
+    except InstanError as error:
+        if tree["model"]["formula"] is None:
+            raise
+        tree["model"]["formula"] = None
+        posterior = _bind(tree, run, layout, values)
+        message = f"The fit's Stan program stands in for its formula, which has changed: {error}"
+        warnings.warn(message, InstanWarning, stacklevel=4)
+    if values is not None:
         outputs = values, [Failure(x["message"], x["line"], False) for x in tree["failures"]]
     fit = fit_class(posterior, settings)(posterior, settings, run, outputs)
+    fit._min_ess = tree.get("min_ess")
     if tree["sampler"]["version"] != STATE_VERSION:
         fit.state_version = tree["sampler"]["version"]
     return fit
 
 
-def _check_same(posterior: Posterior, layout: Layout, q: Array, values: Array, seed: int) -> None:
+def _bind(tree: Tree, run: Run, layout: Layout | None, values: Array | None) -> Posterior:
+    """The posterior of a saved run, if it is still the one that the draws came from."""
+    model, seed, q = restore_model(tree["model"]), tree["data_seed"], run.draws
+    if model.program.tree.code == tree["model"]["code"]:
+        posterior = Posterior(model, tree["data"], seed)
+    else:  # a formula that is now written out in another way, and that holds its own data
+        posterior = model.bind(seed=seed)
+    shapes = {points.shape[::2] for points in (q, run.warmup_draws)}
+    if shapes != {(tree["settings"]["chains"], posterior.dimension)}:
+        raise DataError("It has another number of parameters.")
+    if layout is None or values is None:
+        return posterior.for_draws(q.shape[0] * q.shape[1])
+    posterior = posterior.storing({each.name for each in layout.variables})
     now, then = ([(x.name, x.shape) for x in each.variables] for each in (posterior.layout, layout))
     if now != then or q.shape[:2] != values.shape[:2]:
         raise DataError("It has other variables.")
-    width = layout.parameter_width
-    first = posterior.outputs(q[:1, :1], seed)[0]
-    if not np.allclose(first[:, :, :width], values[:1, :1, :width], equal_nan=True):
+    first = np.s_[:1, :1, : layout.parameter_width]
+    found = posterior.outputs(q[:1, :1], tree["settings"]["seed"])[0]
+    if not np.allclose(found[first], values[first], equal_nan=True):
         raise DataError("Its parameters are transformed in another way.")
+    # Which constants are dropped may change, so only differences count.
+    lp = run.stats[0, :4, COLUMNS.index("lp__")]
+    shifts = np.array([posterior.log_density_gradient(point)[0] for point in q[0, :4]]) - lp
+    if posterior.dimension and lp.size and not np.ptp(shifts) < 1e-3 + 1e-8 * np.abs(lp).max():
+        raise DataError("It has another density.")
+    return posterior

@@ -76,7 +76,7 @@ def _variables(draws: Draws) -> dict[str, Array]:
 
 
 def _statistics(draws: Draws) -> dict[str, Array]:
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, column in draws._method_columns().items():
         known, kind = _STATISTICS.get(name, (name.removesuffix("__"), float))
         arrays[known] = column.astype(kind)

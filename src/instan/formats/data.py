@@ -19,6 +19,7 @@ Array = np.ndarray
 INT_RANGE = (-(2**31), 2**31 - 1)
 NON_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"}
 FAULTS_PER_VARIABLE = 3
+_PLAIN_NUMBER = re.compile(r"is the text '[-+]?[\d.,e]+', where")
 _SPELT_NUMBER = re.compile(r"is the text '[-+]?[\d.,]+(e[-+]?\d+)?'", re.I)
 
 
@@ -186,7 +187,8 @@ def _cell_by_cell(value: Any, name: str, rank: int) -> Array:
 
     cells = read(value, ())
     # One stray word makes a file's whole column text, so the word is the fault to show.
-    faults = [fault for fault in faults if not _SPELT_NUMBER.search(fault)] or faults
+    for lesser in (_SPELT_NUMBER, _PLAIN_NUMBER):
+        faults = [fault for fault in faults if not lesser.search(fault)] or faults
     if faults:
         raise Unfit(faults, len(faults))
     return np.array(cells, float)
@@ -199,7 +201,7 @@ def _number(cell: Any) -> float:
         if cell.lower() in NON_FINITE:
             return float(cell)
         fault = f"is the text {reprlib.repr(cell if isinstance(cell, bytes) else str(cell))}"
-        if _SPELT_NUMBER.search(fault) and re.search(r"[.,]\d{3}|,", str(cell)):
+        if _SPELT_NUMBER.search(fault) and re.search(r"[.,]\d{3}\b", str(cell)):
             raise ValueError(
                 f"{fault}, whose decimal mark is in doubt. Write numbers without thousands"
                 " separators, or name the mark: instan.read_table(path, decimal=...)."

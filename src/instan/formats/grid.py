@@ -36,7 +36,7 @@ def split_text(text: str, where: str, separator: str | None) -> tuple[list[Row],
     separator = separator or _separator(text[:50_000])
     reader = _reader(text, separator, strict=True)
     try:
-        return list(reader), separator
+        return list(map(tuple, reader)), separator  # the collector soon leaves tuples alone
     except csv.Error as error:
         raise DataError(
             f"{where} cannot be read at line {reader.line_num}: {error}. Check the quotes."
@@ -88,8 +88,11 @@ def find_columns(
             )
     else:
         names = [f"V{i + 1}" for i in range(len(rows[first]))]
-    names, body = _body(names, rows, first, where)
-    cells = list(zip(*body, strict=True)) or [()] * len(names)
+    names, body = _body(names, rows, first, where, separator)
+    if not body:
+        raise DataError(f"{where} has a line of names, but no rows.")
+    flat = list(itertools.chain.from_iterable(body))
+    cells = [flat[i :: len(names)] for i in range(len(names))]
     if decimal is None:
         decimal = _decimal_mark(cells, separator)
     columns = [(name, _column(column, decimal)) for name, column in zip(names, cells, strict=True)]
@@ -119,7 +122,9 @@ def _is_names(row: Row) -> bool:
     return not any(map(_is_number, row))
 
 
-def _body(names: list[str], rows: list[Row], first: int, where: str) -> tuple[list[str], list[Row]]:
+def _body(
+    names: list[str], rows: list[Row], first: int, where: str, separator: str
+) -> tuple[list[str], list[Row]]:
     """The rows under the header, all of one width."""
     body = rows[first:]
     if len(names) == 1:  # where a blank line is a missing value
@@ -127,19 +132,21 @@ def _body(names: list[str], rows: list[Row], first: int, where: str) -> tuple[li
     elif body and all(len(row) == len(names) + 1 for row in body if row):
         if not any(row[-1].strip() for row in body if row):
             names = [*names, ""]
-        elif _row_names([row[0] for row in body if row]):
-            names = ["", *names]  # as R writes them
+        elif separator != "," and _row_names([row[0] for row in body if row]):
+            names = ["", *names]  # as R writes them; with commas, 1,5 would look the same
     kept, blank = [], []
     for line, row in enumerate(body, first + 1):
-        if len(names) > 1 and not "".join(row).strip():
+        if len(row) == len(names) and row[0].strip():
+            kept.append(row)
+        elif len(names) > 1 and not "".join(row).strip():
             blank += [line] if len(row) > 1 else []
         elif len(row) == len(names):
             kept.append(row)
         else:
             raise DataError(
-                f"Line {line} of {where} has {len(row)} cells, but the header has {len(names)}:"
-                f" {list(row[:8])}. Remove notes around the table, and put quotes round any cell"
-                " that holds the separator, as a decimal comma does."
+                f"Line {line} of {where} has {len(row)} cell{'s' * (len(row) > 1)}, but the header"
+                f" has {len(names)}: {list(row[:8])}. Remove notes around the table, and put quotes"
+                " round any cell that holds the separator, as a decimal comma does."
             )
     if blank:
         shown = ", ".join(map(str, blank[:5])) + ", ..." * (len(blank) > 5)
@@ -161,9 +168,9 @@ def _row_names(cells: Row) -> bool:
 
 def _decimal_mark(cells: Sequence[Row], separator: str) -> str:
     """The mark that some number proves, or the separator implies. Otherwise there is none."""
-    if not separator:
+    text = "\n".join(map("\n".join, cells)).replace(" ", "")
+    if "," not in text and separator != ";":
         return "."
-    text = "\n".join("\n".join(column) for column in cells).replace(" ", "")
     proven = [mark for mark, proof in _PROOF.items() if mark in text and proof.search(text)]
     return proven[0] if proven else "" if separator == ";" else "."
 

@@ -72,7 +72,7 @@ class Layout:
     def label(self, column: int) -> str:
         owner = self.owner(column)
         index = np.unravel_index(column - owner.offset, owner.shape)
-        cell = [axis[i] for axis, i in zip(self.axes(owner), index, strict=True)]
+        cell = [axis[int(i)] for axis, i in zip(self.axes(owner), index, strict=True)]
         return cell_name(owner.name, cell)
 
     def labels(self, numbered: bool = False) -> list[str]:

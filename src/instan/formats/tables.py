@@ -67,9 +67,10 @@ def read_sheet(
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
         filled = [name for name, found in sheets.items() if found.height] or list(sheets)[:1]
         if sheet is None and len(filled) > 1:
-            sheet = filled[0]
+            sheet = max(filled, key=lambda name: sheets[name].height * sheets[name].width)
+            others = ", ".join(repr(name) for name in filled if name != sheet)
             warnings.warn(
-                f"Read the sheet {sheet!r} of {path}, and not {', '.join(map(repr, filled[1:]))}."
+                f"Read the largest sheet, {sheet!r}, of {path}, and not {others}."
                 " instan.read_table(path, part=...) chooses one.",
                 InstanWarning,
                 stacklevel=2,
