@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,13 +24,10 @@ from instan.inference.settings import check_whole
 from instan.inference.team import Team
 from instan.posterior import Posterior, choose_seed
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 Array = np.ndarray
 
 # Pareto k comes from at least this many draws, however few are asked for.
-FEWEST_CHECKED = 1000
+FEWEST_CHECKED = 2500
 
 
 class Approximation(Draws):
@@ -45,11 +41,10 @@ class Approximation(Draws):
         self.posterior, self.seed = posterior, seed
         self._weights = Weights(sample)
         self.pareto_k = self._weights.k
-        self._kept = np.arange(count)
-        if self.is_resampled:
-            self._kept = self._weights.resample(count, seed)
-        self._sample = Sample(*(part[self._kept] for part in sample))
-        super().__init__(posterior.layout, *posterior.outputs(self._sample.q[None], seed))
+        kept = self._weights.resample(count, seed) if self.is_resampled else np.arange(count)
+        self._sample = Sample(*(part[kept] for part in sample))
+        self.points = self._sample.q[None]
+        super().__init__(posterior.layout, *posterior.outputs(self.points, seed))
 
     def _method_columns(self) -> dict[str, Array]:
         return {name: part[None] for name, part in zip(self.columns, self._sample[1:], strict=True)}
@@ -62,17 +57,18 @@ class Approximation(Draws):
         """Everything, of shape (draws, columns), in the order of `column_names`."""
         return super().draws(concat_chains=concat_chains)
 
-    def summary(self, percentiles: Sequence[float] = (5, 50, 95)) -> pd.DataFrame:
+    def summary(self, *arguments: Any, **options: Any) -> Any:
         """A frame with a row for each cell. The diagnostics of chains do not apply."""
-        return super().summary(percentiles).drop(columns=["MCSE", "ESS_bulk", "ESS_tail", "R_hat"])
+        table = super().summary(*arguments, **options)
+        return table.drop(columns=["MCSE", "ESS_bulk", "ESS_tail", "R_hat"])
 
     def create_inits(self, seed: int | None = None, chains: int = 4) -> Any:
         """The parameters of a random draw for each chain, to pass as `inits`."""
         check_whole("chains", chains, 1, self.num_draws_sampling)
         rows = np.random.default_rng(seed).choice(self.num_draws_sampling, chains, replace=False)
-        names = dict.fromkeys(each.name.split(".")[0] for each in self.layout.parameters)
-        picked = (Point(self.posterior, self._sample.q[row], 0.0, self.seed) for row in rows)
-        inits = [{name: point[name] for name in names} for point in picked]
+        inits = [
+            Point(self.posterior, q, 0.0, self.seed).create_inits() for q in self.points[0, rows]
+        ]
         return inits[0] if chains == 1 else inits
 
     def _findings(self) -> list[Finding]:
@@ -81,7 +77,8 @@ class Approximation(Draws):
             *findings.failed_draws(self.layout, self.values, self.estimates, self.failures),
         ]
 
-    def format(self, longest: int | None = 12) -> str:
+    def format(self, longest: int | None = 12, digits: Any = None) -> str:
+        """What `print` shows. With no chains to give an MCSE, the sd decides the digits."""
         heading = f"{self.title}, {self.num_draws_sampling:,} draws, seed {self.seed}"
         table = format_spread(self.layout, self.estimates, longest)
         return f"{heading}\n\n{table}\n\n{self.verdict}"
@@ -231,7 +228,7 @@ def variational(
     def job(team: Team, starts: Array) -> tuple[Mode, Sample, Array]:
         gaussian, end = mean_field(team, starts[0], iter, grad_samples)
         sample = draw(team, gaussian, max(draws, FEWEST_CHECKED))
-        return end, sample, narrowness(team, gaussian, sample.q[:FEWEST_CHECKED])
+        return end, sample, narrowness(team, gaussian, sample.q[:1000])
 
     end, sample, factors = run_from_inits(posterior, job, inits, 1, seed)
     if troubles := describe_mean_field(posterior, end):

@@ -101,6 +101,10 @@ class Point:
     def stan_variables(self) -> dict[str, Any]:
         return {name: self[name] for name in self}
 
+    def create_inits(self, seed: int | None = None, chains: int = 4) -> dict[str, Any]:
+        """The parameters, to pass as `inits`. They are the same for any seed and every chain."""
+        return {name: self[name] for name in (x.name.split(".")[0] for x in self.layout.parameters)}
+
     @property
     def column_names(self) -> tuple[str, ...]:
         return ("lp__", *self._draws.column_names)
@@ -141,8 +145,8 @@ class Optimum(Point):
     def gaussian(self) -> Gaussian:
         """The Gaussian on the unconstrained scale that has this mode and its curvature."""
         if self._mode.outcome is not Outcome.PEAK:
-            reason = self.verdict.findings[0].text
-            raise SamplingError(f"No Gaussian fits this point. {reason}")
+            reasons = [finding.text for finding in self.verdict.findings[:1]]
+            raise SamplingError(" ".join(["No Gaussian fits this point.", *reasons]))
         _check_size(self.posterior)
         found = self._mode.curvature or run(
             self.posterior, lambda team: second.curvature(team, self.q), jacobian=self.jacobian

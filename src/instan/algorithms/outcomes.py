@@ -8,7 +8,7 @@ import numpy as np
 
 from instan.display.findings import named
 from instan.display.verdict import Finding
-from instan.inference.approximate.mode import Mode, Outcome
+from instan.inference.approximate.mode import FAR, Mode, Outcome
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior
@@ -20,13 +20,18 @@ _MOST_DIRECTIONS = 100
 
 def describe(posterior: Posterior, mode: Mode) -> list[Finding]:
     """A serious finding means that no mode was found."""
+    text = "This mode is only a local one: from another start, the density rose far above it."
+    return _outcome(posterior, mode) + [Finding("local", text)] * mode.local
+
+
+def _outcome(posterior: Posterior, mode: Mode) -> list[Finding]:
     match mode.outcome:
         case Outcome.PEAK:
             return []
         case Outcome.SHARP:
             text = (
-                "The density has a kink here, as abs or double_exponential makes, so the mode is"
-                " found only roughly."
+                "The density has a flat top or a kink here, such as abs and double_exponential"
+                " make, so the last digits may be off."
             )
             return [Finding("sharp", text)]
         case Outcome.UNFINISHED:
@@ -42,31 +47,32 @@ def describe(posterior: Posterior, mode: Mode) -> list[Finding]:
                 f"{cause} Declare each parameter with the bounds that the model needs."
             )
             return [Finding("wall", text, True)]
-    settling, escaping = (
-        named(posterior.layout, each) if each.size else "" for each in _moved(posterior, mode)
-    )
+    settling, escaping = _moved(posterior, mode)
     if mode.outcome is Outcome.RIDGE:
-        names = named(posterior.layout, np.concatenate(_moved(posterior, mode)))
+        names = named(posterior.layout, np.union1d(settling, escaping))
         text = (
             f"The mode is not unique: other values of {names} are just as high. Drop a term, or"
             " add proper priors."
         )
         return [Finding("unidentified", text)]
-    if escaping:
+    if escaping.size:
         text = (
             f"There is no mode: the density never falls, however far out the search takes"
-            f" {escaping}, as when a prior is missing or a predictor separates the outcomes."
-            " Add proper priors."
+            f" {named(posterior.layout, escaping)}, as when a prior is missing or a predictor"
+            " separates the outcomes. Add proper priors."
         )
         return [Finding("improper", text, True)]
+    names = named(posterior.layout, settling)
     if mode.outcome is Outcome.RISING:
         text = (
-            f"There is no mode: the density grows without limit towards the bound of {settling},"
+            f"There is no mode: the density grows without limit towards the bound of {names},"
             " as it does when a scale can shrink to nothing. Use sample, write the model in"
             " non-centred form, or add a prior that vanishes at the bound."
         )
         return [Finding("unbounded", text, True)]
-    return [Finding("boundary", f"The mode lies on the bound of {settling}.")]
+    if np.abs(mode.q).max() < FAR:
+        return []  # the flat way is the length of a unit vector, which means nothing
+    return [Finding("boundary", f"The mode lies on the bound of {names}.")]
 
 
 def _moved(posterior: Posterior, mode: Mode) -> tuple[Array, Array]:
@@ -85,7 +91,7 @@ def _moved(posterior: Posterior, mode: Mode) -> tuple[Array, Array]:
 
 def describe_mean_field(posterior: Posterior, end: Mode) -> list[Finding]:
     """Why a climb of the ELBO found no best Gaussian, if it did not."""
-    if end.outcome in (Outcome.PEAK, Outcome.SHARP):
+    if end.outcome in (Outcome.PEAK, Outcome.SHARP, Outcome.RIDGE):
         return []
     if end.outcome is Outcome.UNFINISHED:
         cause = f"The ELBO was still rising after {end.iterations:,} iterations. Raise iter"
@@ -95,7 +101,7 @@ def describe_mean_field(posterior: Posterior, end: Mode) -> list[Finding]:
             " parameter with the bounds that the model needs"
         )
     else:
-        names = named(posterior.layout, np.concatenate(_moved(posterior, end)))
+        names = named(posterior.layout, np.union1d(*_moved(posterior, end)))
         cause = f"Nothing holds {names} in place. Add proper priors"
     text = f"The variational fit did not converge. {cause}, or use sample."
     return [Finding("unconverged", " ".join(text.split()), True)]

@@ -60,15 +60,16 @@ class Weights:
         found = []
         if self.k > limit:
             text = (
-                f"Pareto k is {self.k:.2f}, above {limit:.2f}: the approximation misses much of the"
-                " posterior, and no weighting can repair it. Its spread may be far too small."
-                " Use sample."
+                f"Pareto k is {np.ceil(100 * self.k) / 100:.2f}, above {limit:.2g}: the"
+                " approximation misses part of the posterior, and no weighting can repair it."
+                " Its spread may be far too small. Use sample."
             )
             found.append(Finding("pareto k", text, True))
         else:
             text = (
-                f"Pareto k is {self.k:z.2f}, below {limit:.2f}: near its draws, the approximation"
-                " is close enough for weights to correct. k cannot see mass far from them."
+                f"Pareto k is {np.floor(100 * self.k) / 100:z.2f}, below {limit:.2g}: near its"
+                " draws, the approximation is close enough for weights to correct. k cannot see"
+                " mass far from them."
             )
             found += [Finding("pareto k", text), *self._misfit(posterior, resampled)]
         if self.rejected:

@@ -210,7 +210,9 @@ class _Search:
             flat[-len(self.q) :][: found.ridges] |= ~found.peaked[: found.ridges]
         if flat.any():
             return Outcome.RIDGE, directions[flat]
-        return Outcome.PEAK if found is None or found.peaked.all() else Outcome.SHARP, directions[:0]
+        return Outcome.PEAK if found is None or found.peaked.all() else Outcome.SHARP, directions[
+            :0
+        ]
 
 
 def find_mode(

@@ -21,14 +21,31 @@ from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes,
 class _Job(Record):
     kernel: Callable[[Chain, float, Floats, Floats2], None]
     draws: Floats2
-    gradients: Floats2  # with no rows, unless they are wanted
-    stats: Floats2  # with one spare row
+    gradients: Floats2
+    stats: Floats2
     trail: Floats2
 
 
 @routine()
 def _advance(chain: Chain, job: _Job, count: int, thin: int, skip: int) -> None:
-    here, stats, d, row = chain.points[HERE], job.stats, chain.space.dimension, 0
+    def kernel(step: float, stats: Floats) -> None:
+        job.kernel(chain, step, stats, job.trail)
+
+    repeat(chain, kernel, count, thin, skip, job.draws, job.gradients, job.stats)
+
+
+def repeat(
+    chain: Chain,
+    kernel: Callable[[float, Floats], None],
+    count: int,
+    thin: int,
+    skip: int,
+    draws: Floats2,
+    gradients: Floats2,
+    stats: Floats2,
+) -> None:
+    """Gradients are recorded only if there are rows for them. `stats` needs one spare row."""
+    here, d, row = chain.points[HERE], chain.space.dimension, 0
     chain.value = evaluate(chain, here)
     chain.log_density = chain.latest
     for _ in range(count):
@@ -36,7 +53,7 @@ def _advance(chain: Chain, job: _Job, count: int, thin: int, skip: int) -> None:
         chain.stream, chain.used = random_bits(chain.key, 2 * chain.iteration + 1), 0
         step, before = chain.step, chain.gradients
         step *= 1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0)
-        job.kernel(chain, step, stats[row], job.trail)
+        kernel(step, stats[row])
         if halted() or interrupted():
             return
         stats[row, LP], stats[row, STEP] = chain.log_density, step
@@ -48,9 +65,9 @@ def _advance(chain: Chain, job: _Job, count: int, thin: int, skip: int) -> None:
             chain.patience += 1.0
         if skip == 0:
             for i in lanes(d):
-                job.draws[row, i] = here[Q, i]
-            for i in lanes(d if len(job.gradients) > 0 else 0):
-                job.gradients[row, i] = here[Q_GRADIENT, i]
+                draws[row, i] = here[Q, i]
+            for i in lanes(d if len(gradients) > 0 else 0):
+                gradients[row, i] = here[Q_GRADIENT, i]
             row, skip = row + 1, thin
         skip -= 1
 

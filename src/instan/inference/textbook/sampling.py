@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instan.inference import sampling
+from instan.inference import sampling, state
 from instan.inference.density import Density
 from instan.inference.nuts import DIVERGENT, LEAPFROGS
 from instan.inference.run import Progress, Run
@@ -49,7 +49,7 @@ class Path(NamedTuple):
 def replay(density: Density, run: Run, thin: int, chain: int, draws: range) -> list[Path]:
     """The trajectory that left each of these draws. Its randomness depends only on its number."""
     team, d = Team(density, 1, 0, kernels.POINTS), density.dimension
-    own = {name: run.state[name][chain : chain + 1] for name in (*sampling.CHAIN_STATE, "z")}
+    own = {name: run.state[name][chain : chain + 1] for name in (*state.CHAIN_STATE, "z")}
 
     def path(draw: int) -> Path:
         team.place(team.metric.whiten(run.draws[chain, draw : draw + 1]))
@@ -63,7 +63,7 @@ def replay(density: Density, run: Run, thin: int, chain: int, draws: range) -> l
         )
 
     def job() -> list[Path]:
-        sampling.restore(team, run.state | own)
+        state.restore(team, run.state | own)
         return [path(draw) for draw in draws]
 
     return team.supervise(job)

@@ -15,7 +15,7 @@ from instan.inference.team import Team
 from instan.inference.textbook import kernels
 from instan.inference.textbook.driver import advance
 from instan.inference.textbook.settings import TextbookSettings
-from instan.inference.warmup import _given_metric as given_metric
+from instan.inference.warmup import given_metric
 from instan.ir.subset import Array
 
 _MOST_POINTS = 250  # that a chain gives to one fit
