@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +19,11 @@ from instan.stan.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from instan.ir.statements import Function
+    from instan.lower.roles import Roles
     from instan.passes.pipeline import Watcher
+
+# The further input of a thinned density: for each observation, whether it counts.
+KEPT = "kept__"
 
 
 class Input(NamedTuple):
@@ -57,12 +62,25 @@ class Program:
         """The user's text on the line that a failed check names."""
         return "".join(self.origin.text.split("\n")[number - 1 : number]).strip()
 
-    def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0) -> Bound:
-        """Check the data, and do all the work that depends on them alone."""
+    @functools.cached_property
+    def roles(self) -> Roles:
+        """Which terms of the target are the likelihood, and which are priors."""
+        from instan.lower.roles import Roles
+
+        return Roles(self.tree)
+
+    def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0, variant: str = "") -> Bound:
+        """Check the data, and do all the work that depends on them alone.
+
+        The variants "prior" and "thinned" are other densities, for data that have been checked.
+        """
         # Loops and arrays this small dissolve into registers, which is worth compiling for.
         sizes = {name: int(arrays[name]) for name in self._extents if name in arrays}
         constants = {name: size for name, size in sizes.items() if 0 <= size <= SMALL}
-        return Bound(lambda purpose: self._compile(purpose, constants), self.inputs, arrays, seed)
+        inputs = self.inputs + [Input(KEPT, float, 1)] * (variant == "thinned")
+        return Bound(
+            lambda purpose: self._compile(variant or purpose, constants), inputs, arrays, seed
+        )
 
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
         key = purpose, *constants.items()
@@ -81,8 +99,8 @@ def translate(
 ) -> tuple[list[Function], dict[str, Any]]:
     """The functions for one purpose, and notes on how to call them.
 
-    The purposes are "sampling", "optimising" (the gradient without the Jacobian) and "inits".
-    `watch` is shown the IR after each stage.
+    The purposes are "sampling", "optimising" (the gradient without the Jacobian) and "inits";
+    and those of `lower.parts`. `watch` is shown the IR after each stage.
     """
     # A process that finds its code in the cache never needs these.
     from instan.lower.program import Lowering
@@ -91,20 +109,28 @@ def translate(
     from instan.passes.pipeline import Pipeline
     from instan.passes.sites import Vector, site_entries
 
-    lowering = Lowering(program, constants)
+    if purpose in ("sampling", "optimising", "inits"):
+        lowering = Lowering(program, constants)
+    else:
+        from instan.lower.parts import Parts
+
+        lowering = parts = Parts(program, constants, purpose)
     passes = Pipeline(lowering.setup, improve, watch)
     notes: dict[str, Any] = {"variables": lowering.facts}
     if purpose == "inits":
         passes.add(passes.simplify(lowering.unconstrained("unconstrain")))
+    elif purpose in ("priors", "points", "replicates"):
+        passes.add(passes.simplify(parts.part("part")))
     else:
-        density = passes.simplify(lowering.density("gradient", purpose == "sampling"))
+        density = passes.simplify(lowering.density("gradient", purpose != "optimising"))
         cost = nanoseconds(passes.add(density), passes.setup.static)
         [notes["cost"]] = lowering.publish(cost, builder=passes.setup)
-    if purpose == "sampling":
+    if purpose in ("sampling", "prior", "thinned"):
         new, memory = passes.simplifier.new, passes.simplifier.memory
         vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
         for entry in site_entries(density, vectors, memory, improve):
             passes.add(entry)
+    if purpose == "sampling":
         passes.add(passes.simplify(lowering.outputs("outputs")))
     for subroutine in lowering.lower.subroutines:
         passes.add_subroutine(subroutine)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +13,23 @@ import numpy as np
 from instan.analysis import causes
 from instan.analysis.convergence import Summary, summarize
 from instan.display import findings
+from instan.display.digits import Digits
 from instan.display.table import format_table
 from instan.display.verdict import Finding, Verdict
+from instan.exports import Exports
 from instan.formats.layout import Layout, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from instan.display.frames import Table
+    from instan.summaries import Probability
+
 Array = np.ndarray
+Of = str | Sequence[str] | None
 
 
-class Draws:
+class Draws(Exports):
     """`values` has shape (chains, draws, columns), and `layout` names the columns.
 
     `failures` are the checks that failed while the values were computed, one for each such draw.
@@ -57,14 +64,21 @@ class Draws:
         if var in self._method_columns():
             return self._method_columns()[var].flatten()
         labels, cell = self.layout.labels(), str(var).replace(" ", "")
-        if cell in labels:
-            return rows[:, labels.index(cell)].copy()
+        for names in (labels, self.layout.labels(numbered=True)):
+            if found := {var, cell}.intersection(names):
+                return rows[:, names.index(found.pop())].copy()
         close = difflib.get_close_matches(cell, self._names() + labels[:1000], 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(self._names())}."
         raise KeyError(f"The fit has no {var}. {hint}")
 
     def __getitem__(self, var: str) -> Any:
-        return self.stan_variable(var)
+        """A variable, a cell or an expression."""
+        try:
+            return self.stan_variable(var)
+        except KeyError:
+            if not isinstance(var, str) or re.fullmatch(r"[\w.]*(\[[\d, ]*\])?", var):
+                raise
+        return self.evaluate(var)
 
     def __iter__(self) -> Any:
         return iter(self._names())
@@ -87,7 +101,7 @@ class Draws:
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        labels = self.layout.labels()
+        labels = self.layout.labels(numbered=True)
         return (*self._method_columns(), *(labels[i] for i in self.layout.stan_order()))
 
     def draws(self, *, concat_chains: bool = False) -> Array:
@@ -96,12 +110,16 @@ class Draws:
         table = np.dstack([*self._method_columns().values(), own])
         return np.concatenate(table) if concat_chains else table.swapaxes(0, 1)
 
-    def draws_pd(self, vars: str | Sequence[str] | None = None) -> pd.DataFrame:
-        """A frame with a row for each draw, of all variables or the named ones."""
+    def draws_pd(self, vars: str | Sequence[str] | None = None, **options: bool) -> pd.DataFrame:
+        """A frame with a row for each draw, of all variables or the named ones.
+
+        The options are those of `draws`.
+        """
         import pandas as pd
 
-        frame = pd.DataFrame(self.draws(concat_chains=True), columns=list(self.column_names))
-        chain, step = np.divmod(np.arange(len(frame)), self.num_draws_sampling)
+        rows = self.draws(concat_chains=True, **options)
+        frame = pd.DataFrame(rows, columns=list(self.column_names))
+        chain, step = np.divmod(np.arange(len(frame)), len(frame) // self.chains)
         places = {"chain__": chain + 1, "iter__": step + 1, "draw__": np.arange(len(frame)) + 1}
         frame = pd.concat([pd.DataFrame(places), frame], axis=1)
         if vars is None:
@@ -117,24 +135,79 @@ class Draws:
         """Means, 5%, 50% and 95% quantiles and diagnostics, as arrays over the columns."""
         return summarize(self.values)
 
-    def summary(self, percentiles: Sequence[float] = (5, 50, 95)) -> pd.DataFrame:
-        """A frame with a row for each cell, at full precision, with CmdStanPy's column names."""
-        import pandas as pd
+    def evaluate(self, expression: str) -> Array:
+        """An expression in Stan's syntax, such as "mu[2] - mu[1]", at each draw."""
+        from instan.expressions import evaluate
 
-        if not all(0 <= percentile <= 100 for percentile in percentiles):
-            raise ValueError(f"percentiles must lie between 0 and 100, not {percentiles}.")
+        return evaluate(self, expression)
 
-        def frame(values: Array, labels: list[str]) -> pd.DataFrame:
-            found = summarize(values, tuple(percentile / 100 for percentile in percentiles))
-            columns = {"Mean": found.mean, "MCSE": found.mcse, "StdDev": found.sd}
-            columns |= {f"{p:g}%": row for p, row in zip(percentiles, found.quantiles, strict=True)}
-            checks = {"ESS_bulk": found.ess_bulk, "ESS_tail": found.ess_tail, "R_hat": found.r_hat}
-            columns |= {name: np.where(found.constant, np.nan, row) for name, row in checks.items()}
-            return pd.DataFrame(columns, index=labels)
+    def summary(
+        self,
+        percentiles: Sequence[Any] | str = (5, 50, 95),
+        sig_figs: int | None = None,
+        *,
+        of: Of = None,
+        prob: float | None = None,
+        digits: Digits = "honest",
+    ) -> Table:
+        """A frame with a row for each cell, at full precision, with CmdStanPy's column names.
 
-        table = frame(self.values, self.layout.labels())
-        lp = self._method_columns().get("lp__")
-        return table if lp is None else pd.concat([frame(lp[:, :, None], ["lp__"]), table])
+        `of` names the variables or expressions to show; they may also come first. `prob` asks
+        for the median and a central interval. `digits` and `sig_figs` affect only printing.
+        """
+        from instan.summaries import summary
+
+        if len(percentiles) and all(isinstance(each, str) for each in percentiles):
+            of, percentiles = percentiles, (5, 50, 95)
+        return summary(self, of, percentiles, prob, digits, sig_figs)
+
+    def probability(self, event: str) -> Probability:
+        """The share of draws in which a test such as "beta < 0" holds, with its `mcse`."""
+        from instan.summaries import probability
+
+        return probability(self, event)
+
+    def log_lik(self, of: Of = None) -> Array:
+        """The log likelihood of each observation, of shape (chains * draws, observations).
+
+        It is the program's `log_lik` if there is one. `of` keeps only some variates, such as "y".
+        """
+        from instan.checks.observations import observations
+
+        return observations(self, of).matrix()
+
+    def log_prior(self) -> Array:
+        """The sum of the top-level priors at each draw."""
+        from instan.checks.compiled import log_priors
+
+        return log_priors(self)[:, :-1].sum(axis=1)
+
+    def observed(self, of: Of = None) -> dict[str, Array]:
+        """The values of each variate of the likelihood, in the order that the model reads them."""
+        from instan.checks.predictive import Replicates
+
+        return Replicates(self, of).observed()
+
+    def replicates(
+        self, draws: int | None = None, seed: int | None = None, of: Of = None
+    ) -> dict[str, Array]:
+        """New values of what `observed` gives, a row for each draw or for so many of them."""
+        from instan.checks.predictive import Replicates
+
+        return Replicates(self, of).draw(draws, seed)
+
+    def prior(self, draws: int = 1000, seed: int | None = None) -> Draws:
+        """Draws of the same program without its likelihood. Their `replicates` predict from it."""
+        from instan.checks.compiled import posterior_of
+        from instan.checks.predictive import prior_draws
+
+        return prior_draws(posterior_of(self), draws, seed)
+
+    def sensitivity(self, of: Of = None) -> Table:
+        """How far each parameter, or each expression in `of`, follows the priors and the data."""
+        from instan.checks.influence import sensitivity
+
+        return sensitivity(self, of)
 
     @functools.cached_property
     def verdict(self) -> Verdict:
@@ -160,9 +233,9 @@ class Draws:
         chains = f"{self.chains} chains" if self.chains > 1 else "1 chain"
         return f"{chains} of {self.num_draws_sampling:,} draws"
 
-    def format(self, longest: int | None = 12) -> str:
+    def format(self, longest: int | None = 12, digits: Digits = "honest") -> str:
         """What `print` shows. Variables with more than `longest` cells are shortened."""
-        table = format_table(self.layout, self.estimates, self._heavy_tails, longest)
+        table = format_table(self.layout, self.estimates, self._heavy_tails, longest, digits)
         return f"{self._heading()}\n\n{table}\n\n{self.verdict}"
 
     def __repr__(self) -> str:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import inference
+from instan import inference, slices
 from instan.analysis.convergence import summarize
 from instan.display import findings
-from instan.display.progress import progress_bars
 from instan.display.verdict import Finding
 from instan.draws import Draws
+from instan.exports import FitExports
 from instan.inference import COLUMNS, Adaptation, Run, Settings
 
 if TYPE_CHECKING:
@@ -22,17 +22,26 @@ if TYPE_CHECKING:
 Array = np.ndarray
 
 
-class Fit(Draws):
+class Fit(FitExports, Draws):
     """Print it for estimates and a verdict; index it by a variable's name for draws."""
 
     sampler: Any = inference  # the module whose `sample` made the run, and whose `extend` goes on
 
-    def __init__(self, posterior: Posterior, settings: Settings, run: Run) -> None:
-        super().__init__(posterior.layout, *posterior.outputs(run.draws, settings.seed))
+    def __init__(
+        self, posterior: Posterior, settings: Settings, run: Run, outputs: Any = None
+    ) -> None:
+        """`outputs` is what `posterior.outputs` gives for the run, if that is known already."""
+        outputs = outputs or posterior.outputs(run.draws, settings.seed)
+        super().__init__(posterior.layout, *outputs)
         self.posterior = posterior
         self.settings = settings
         self.run = run
         self._min_ess: float | None = None
+
+    @property
+    def points(self) -> Array:
+        """The draws in Stan's unconstrained coordinates, of shape (chains, draws, dimension)."""
+        return self.run.draws
 
     @property
     def adaptation(self) -> Adaptation:
@@ -82,14 +91,14 @@ class Fit(Draws):
 
         The draws are those that a longer run with the same seed would have given.
         """
-        with progress_bars(show_progress) as progress:
-            density = self.posterior.bound
-            run = self.sampler.extend(density, self.settings, self.run, iterations, progress)
+        run, lacking = slices.extend(self, iterations, show_progress)
         done = self.num_draws_sampling
         values, failures = self.posterior.outputs(run.draws[:, done:], self.settings.seed, done)
         self.run, self.values = run, np.concatenate([self.values, values], axis=1)
         self.failures += failures
         self._forget()
+        if lacking:
+            raise KeyboardInterrupt  # the draws so far are kept
         return self
 
     def extend_until(self, min_ess: float, cap: int, *, show_progress: bool | None = None) -> Fit:
@@ -134,4 +143,9 @@ class Fit(Draws):
                 found += findings.funnel(layout, self.values)
         if not any(finding.kind == "modes" for finding in found):
             found += findings.collinear(layout, self.values, self.estimates, failed)
-        return found
+        return found if failed else found + self._prior_findings()
+
+    def _prior_findings(self) -> list[Finding]:
+        from instan.checks.influence import prior_findings
+
+        return prior_findings(self)

@@ -32,6 +32,7 @@ class Summary(NamedTuple):
     r_hat: Array
     constant: Array
     quantiles: Array  # (probabilities, variables)
+    quantile_mcse: Array
 
     @property
     def ess(self) -> Array:
@@ -41,7 +42,7 @@ class Summary(NamedTuple):
 def summarize(draws: Array, probabilities: tuple[float, ...] = (0.05, 0.5, 0.95)) -> Summary:
     """Estimates and diagnostics from draws of shape (chains, draws, variables)."""
     chains, length, variables = draws.shape
-    table = np.full((7 + len(probabilities), variables), np.nan)
+    table = np.full((7 + 2 * len(probabilities), variables), np.nan)
     step = max(1, BLOCK // max(1, chains * length))
     with np.errstate(all="ignore"):
         for start in range(0, variables if length else 0, step):
@@ -49,7 +50,7 @@ def summarize(draws: Array, probabilities: tuple[float, ...] = (0.05, 0.5, 0.95)
             series = np.ascontiguousarray(draws[:, :, block].transpose(2, 0, 1), float)
             table[:, block] = _summarize_block(series, probabilities)
     mean, mcse, sd, bulk, tail, r_hat, constant = table[:7]
-    return Summary(mean, mcse, sd, bulk, tail, r_hat, constant == 1, table[7:])
+    return Summary(mean, mcse, sd, bulk, tail, r_hat, constant == 1, *np.split(table[7:], 2))
 
 
 def _summarize_block(series: Array, probabilities: tuple[float, ...]) -> Array:
@@ -69,17 +70,20 @@ def _summarize_block(series: Array, probabilities: tuple[float, ...]) -> Array:
     centred = pooled - mean[:, None]
     sd = np.sqrt(np.vecdot(centred, centred) / (pooled.shape[1] - 1))
     mcse = bulk = tail = r_hat = np.full(variables, np.nan)
+    errors = [mcse] * len(probabilities)
     if length >= FEWEST_DRAWS:
         scores = _normal_scores(ordered, order).reshape(halves.shape)
         mcse = sd / np.sqrt(effective_size(halves))
         bulk = effective_size(scores)
-        cuts = [_quantile(everything, p)[:, None, None] for p in (0.05, 0.95)]
-        tail = np.minimum(*(effective_size((halves <= cut).astype(float)) for cut in cuts))
+        cuts = {p: _quantile(everything, p)[:, None, None] for p in (0.05, 0.95, *probabilities)}
+        sizes = {p: effective_size((halves <= cut).astype(float)) for p, cut in cuts.items()}
+        tail = np.minimum(sizes[0.05], sizes[0.95])
+        errors = [_quantile_error(everything, p, sizes[p]) for p in probabilities]
         if chains > 1:
             folded = _folded_scores(ordered, order).reshape(halves.shape)
             r_hat = np.fmax(_scale_reduction(scores), _scale_reduction(folded))
     quantiles = [_quantile(everything, p) for p in probabilities]
-    table = np.array([mean, mcse, sd, bulk, tail, r_hat, constant, *quantiles])
+    table = np.array([mean, mcse, sd, bulk, tail, r_hat, constant, *quantiles, *errors])
     table[:, np.isnan(everything[:, -1])] = np.nan
     return table
 
@@ -96,6 +100,20 @@ def _quantile(ordered: Array, probability: float) -> Array:
     position = probability * (ordered.shape[1] - 1)
     low, high = ordered[:, int(position)], ordered[:, int(np.ceil(position))]
     return np.where(low == high, low, low + (high - low) * (position % 1))
+
+
+def _quantile_error(ordered: Array, probability: float, ess: Array) -> Array:
+    """Half the width of a one-sd interval for the quantile.
+
+    The share of draws below it has a beta distribution, taken here as a skewed normal.
+    """
+    a, b = ess * probability + 1, ess * (1 - probability) + 1
+    # At one sd from the mean, the first correction for skewness happens to vanish.
+    mean, sd = a / (a + b), np.sqrt(a * b / (a + b + 1)) / (a + b)
+    size, rows = ordered.shape[1], np.arange(len(ordered))
+    ends = np.nan_to_num([np.floor((mean - sd) * size), np.ceil((mean + sd) * size)])
+    low, high = ordered[rows, ends.clip(1, size).astype(int) - 1]
+    return (high - low) / 2
 
 
 @functools.lru_cache(4)

@@ -32,16 +32,20 @@ def smooth(log_ratios: Array, r_eff: float = 1.0) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         weights = log_ratios - log_ratios.max(axis=-1, keepdims=True)
         order = np.argsort(weights)[..., -length - 1 :]
-        largest = np.take_along_axis(weights, order, -1)
-        ratios = np.exp(largest)
-        cutoff = ratios[..., :1]
-        k, scale = _fit_pareto(ratios[..., 1:] - cutoff)
-        shape = k[..., None]
-        log_survival = np.log1p(-np.arange(0.5, length) / length)
-        fitted = np.log(cutoff + scale[..., None] * np.expm1(-shape * log_survival) / shape)
-        tail = np.where(np.isfinite(shape), np.minimum(fitted, 0), largest[..., 1:])
+        tail, k = smooth_tail(np.take_along_axis(weights, order, -1))
         np.put_along_axis(weights, order[..., 1:], tail, -1)
         return weights - np.log(np.exp(weights).sum(axis=-1, keepdims=True)), k
+
+
+def smooth_tail(largest: Array) -> tuple[Array, Array]:
+    """From the cutoff and the log ratios above it, rising to 0: their smoothed values, and k."""
+    ratios, length = np.exp(largest), largest.shape[-1] - 1
+    cutoff = ratios[..., :1]
+    k, scale = _fit_pareto(ratios[..., 1:] - cutoff)
+    shape = k[..., None]
+    log_survival = np.log1p(-np.arange(0.5, length) / length)
+    fitted = np.log(cutoff + scale[..., None] * np.expm1(-shape * log_survival) / shape)
+    return np.where(np.isfinite(shape), np.minimum(fitted, 0), largest[..., 1:]), k
 
 
 def tail_shapes(draws: Array, r_eff: float = 1.0) -> Array:

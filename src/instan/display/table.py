@@ -7,16 +7,21 @@ from collections.abc import Callable, Container
 import numpy as np
 
 from instan.analysis.convergence import Summary
+from instan.display.digits import Decimals, Digits, decimals_of, rounded, significant
 from instan.formats.layout import Layout, columns_of
 
 HEADINGS = ["", "mean", "mcse", "sd", "5%", "50%", "95%", "r_hat", "ess_bulk", "ess_tail"]
 SHOWN_OF_LONG = 4
 
 
-def format_table(layout: Layout, found: Summary, heavy: Container[int], longest: int | None) -> str:
+def format_table(
+    layout: Layout, found: Summary, heavy: Container[int], longest: int | None, digits: Digits
+) -> str:
     """Columns in `heavy` get no moments. A long variable shows its first cells and its worst."""
-    rest = functools.partial(_worst, found)
-    return _lay_out(layout, HEADINGS, lambda i: _cells(found, i, i in heavy), longest, rest)
+    rest, decimals = functools.partial(_worst, found), decimals_of(found, digits)
+    return _lay_out(
+        layout, HEADINGS, lambda i: _cells(found, decimals, i, i in heavy), longest, rest
+    )
 
 
 def format_point(layout: Layout, values: np.ndarray, longest: int | None) -> str:
@@ -30,7 +35,7 @@ def format_spread(layout: Layout, found: Summary, longest: int | None) -> str:
         mean, sd = found.mean[i], found.sd[i]
         if found.constant[i]:
             return [f"{mean:.6g}", "constant"]
-        return [_rounded(value, _place(sd) - 1) for value in (mean, sd, *found.quantiles[:, i])]
+        return [rounded(value, significant(sd, 2)) for value in (mean, sd, *found.quantiles[:, i])]
 
     return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest)
 
@@ -57,25 +62,14 @@ def _lay_out(
     )
 
 
-def _cells(found: Summary, column: int, heavy: bool) -> list[str]:
-    mean, mcse, sd = found.mean[column], found.mcse[column], found.sd[column]
-    low, _, high = quantiles = found.quantiles[:, column]
-    if found.constant[column]:
-        return [f"{mean:.6g}", "", "constant"]
-    checks = _checks(found.r_hat[column], found.ess_bulk[column], found.ess_tail[column])
-    if heavy or not 0 < mcse < math.inf:
-        moments = ["-"] * 3 if heavy else [f"{mean:.3g}", "-", _rounded(sd, _place(sd) - 1)]
-        return [*moments, *(f"{value:.3g}" for value in quantiles), *checks]
-    # The last digit is the last that Monte Carlo error leaves alone, but the spread must show.
-    place = min(_place(mcse) + 1, _place(sd), _place(high - low) if high > low else 0, 0)
-    if sd >= 1e6:
-        place = _place(mcse)
+def _cells(found: Summary, decimals: Decimals, i: int, heavy: bool) -> list[str]:
+    if found.constant[i]:
+        return [f"{found.mean[i]:.6g}", "", "constant"]
+    moments = map(rounded, [x[i] for x in found[:3]], [x[i] for x in decimals[:3]])
     return [
-        _rounded(mean, place),
-        _rounded(mcse, _place(mcse)),
-        _rounded(sd, _place(sd) - 1),
-        *(_rounded(value, place) for value in quantiles),
-        *checks,
+        *(["-"] * 3 if heavy else moments),
+        *map(rounded, found.quantiles[:, i], decimals.quantiles[:, i]),
+        *_checks(found.r_hat[i], found.ess_bulk[i], found.ess_tail[i]),
     ]
 
 
@@ -92,17 +86,3 @@ def _worst(found: Summary, columns: range) -> list[str]:
 def _checks(r_hat: float, bulk: float, tail: float) -> list[str]:
     texts = [f"{r_hat:.2f}" if r_hat < 100 else ">100", f"{bulk:.0f}", f"{tail:.0f}"]
     return ["-" if math.isnan(x) else t for x, t in zip((r_hat, bulk, tail), texts, strict=True)]
-
-
-def _place(value: float) -> int:
-    """The power of ten of the first digit."""
-    return math.floor(math.log10(value)) if 0 < value < math.inf else 0
-
-
-def _rounded(value: float, place: int) -> str:
-    """`value` down to the digit for 10 ** place; units are kept unless an exponent is needed."""
-    if not math.isfinite(value):
-        return "-" if math.isnan(value) else str(value)
-    if abs(value) < 1e7 and place >= -6:
-        return f"{value:z.{max(-place, 0)}f}"
-    return f"{value:z.{min(max(_place(abs(value)) - place, 0), 15)}e}"

@@ -1,0 +1,210 @@
+"""Several fits side by side: their estimates, their scores, and their joint predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from instan.analysis.criteria import stacking_weights
+from instan.checks import criteria
+from instan.checks.compiled import CheckError, Of
+from instan.checks.criteria import Score
+from instan.checks.observations import Observations, Own, observations
+from instan.display.digits import significant
+from instan.display.frames import Table
+from instan.formats.layout import columns_of
+from instan.inference.settings import check_whole
+from instan.posterior import choose_seed
+
+Array = np.ndarray
+
+_SCORES: dict[str, Callable[..., Score]] = {
+    "waic": criteria.waic_score,
+    "psis": criteria.psis_score,
+    "loo": criteria.psis_score,
+    "dic": criteria.dic_score,
+    "kfold": criteria.kfold_score,
+}
+
+
+def named(fits: tuple[Any, ...]) -> dict[str, Any]:
+    """Fits as arguments, in a list or by name. Without names they go by their files, or m1, m2..."""
+    given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
+    if not given:
+        raise CheckError("There are no fits.")
+    for fit in given.values() if isinstance(given, Mapping) else given:
+        if not hasattr(fit, "estimates"):
+            raise TypeError(f"Expected fits with draws, not {type(fit).__name__}.")
+    if isinstance(given, Mapping):
+        return {str(name): fit for name, fit in given.items()}
+    names = [fit.posterior.model.name if hasattr(fit, "posterior") else "" for fit in given]
+    if len(set(names) - {"", "model"}) < len(names):
+        names = [f"m{number}" for number in range(1, len(names) + 1)]
+    return dict(zip(names, given, strict=True))
+
+
+def compare(
+    *fits: Any, func: Any = "WAIC", weights: str = "akaike", of: Of = None, **options: Any
+) -> Table:
+    """Fits of the same observations, best first, by "WAIC", "PSIS", "DIC" or "kfold".
+
+    `weights` may be "stacking". Other options are those of `func`. `attrs["dSE"]` of the result
+    has the standard error of the difference for every pair.
+    """
+    kind = str(getattr(func, "__name__", func)).lower()
+    if kind not in _SCORES:
+        raise ValueError(f'func must be "WAIC", "PSIS", "DIC" or "kfold", not {func!r}.')
+    if weights not in ("akaike", "stacking"):
+        raise ValueError(f'weights must be "akaike" or "stacking", not {weights!r}.')
+    if kind == "kfold":
+        options["seed"] = choose_seed(options.get("seed"))  # the same folds for all
+    points = {}
+    for name, fit in named(fits).items():
+        try:
+            points[name] = observations(fit, of)
+        except CheckError as error:
+            raise CheckError(f"In {name}: {error}") from None
+    orders, notes = _align(points)
+    if len({hasattr(each.draws, "mode_point") for each in points.values()}) > 1:
+        notes.append("Some fits are from quap and some are not, which may explain a difference.")
+    scores = {name: _SCORES[kind](each, **options) for name, each in points.items()}
+    scores = dict(sorted(scores.items(), key=lambda item: -item[1].elpd.sum()))
+    for name, score in scores.items():
+        notes += [f"{name}: {note}" for note in (*score.points.notes, *score.notes)]
+
+    first = next(iter(points))
+    elpd = np.array([score.elpd[(orders or {}).get(name, ...)] for name, score in scores.items()])
+    pairs = np.array([[scores[first].error(2 * (a - b), ddof=1) for a in elpd] for b in elpd])
+    pairs[np.eye(len(pairs), dtype=bool) | (orders is None)] = np.nan
+    total = -2 * elpd.sum(axis=1)
+    shares = np.exp((total[0] - total) / 2)
+    if weights == "stacking":
+        if orders is None or np.isnan(elpd).any():
+            raise CheckError(" ".join(["Stacking needs every score of every observation.", *notes]))
+        shares = stacking_weights(elpd)
+    title = scores[first].name
+    columns = {
+        title: total,
+        "SE": [score.std_err for score in scores.values()],
+        f"d{title}": total - total[0],
+        "dSE": pairs[0],
+        f"p{title}": [(score.fitted - score.elpd).sum() for score in scores.values()],
+        "weight": shares / shares.sum(),
+    }
+    heading = f"{elpd.shape[1]:,} observations; {weights.capitalize()} weights. Smaller is better."
+    digits = dict(zip(columns, (1, 2, 1, 2, 1, 2), strict=True))
+    table = Table.of(pd.DataFrame(columns, index=list(scores)), digits, [heading, *notes])
+    table.attrs["dSE"] = pd.DataFrame(pairs, list(scores), list(scores)).to_dict()
+    return table
+
+
+def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, list[str]]:
+    """The order that puts each fit's observations in step with the first's, if one is known."""
+    (first, ours), *others = points.items()
+    orders, notes = {}, []
+    for name, theirs in others:
+        if ours.count != theirs.count:
+            raise CheckError(
+                f"{first} has {ours.count:,} observation{'s' * (ours.count > 1)} and {name} has"
+                f" {theirs.count:,}, so they cannot be compared. Fit both to the same rows, with the"
+                " same unit: a binomial count is one observation, and each Bernoulli trial is one."
+            )
+        a, b = (x.terms if isinstance(x, Own) else x.derived for x in (ours, theirs))
+        if a is None or b is None:
+            continue
+        names = [", ".join(filter(None, dict.fromkeys(x.variates))) for x in (a, b)]
+        order = np.arange(a.count)
+        labels = [np.array(x.labels()) for x in (a, b)]
+        if np.array_equal(*map(np.sort, labels)):
+            order[np.argsort(labels[0])] = np.argsort(labels[1])
+        # An own log_lik may list the terms in any order.
+        if ours.derived and theirs.derived:
+            orders[name] = order
+        known = ~np.isnan(a.values + b.values[order])
+        if not known.any() and (names[0] == names[1] or not all(names)):
+            continue
+        if known.any() and np.allclose(a.values[known], b.values[order][known], 1e-9, 0):
+            continue
+        if not (known.any() and np.allclose(np.sort(a.values), np.sort(b.values), 1e-9, 0)):
+            raise CheckError(
+                f"{first} is a model of {names[0]} and {name} of {names[1]}, whose values differ, so"
+                " they cannot be compared. Model the same values in both: for example, write"
+                " y ~ lognormal in place of log(y) ~ normal."
+            )
+        notes.append(f"{first} and {name} read the data in different orders, so dSE is unknown.")
+    return None if notes else orders, notes
+
+
+def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
+    """Each parameter's mean in each fit, and the number of observations.
+
+    `se` adds the posterior sds as rows; `attrs["sd"]` has them in any case, by fit and label.
+    Without `digits`, a row is shown to the second digit of its smallest sd.
+    """
+    means, sds, counts = {}, {}, {}
+    for name, fit in named(fits).items():
+        columns = [column for each in fit.layout.parameters for column in columns_of(each)]
+        labels = [fit.layout.label(column) for column in columns]
+        means[name] = pd.Series(fit.estimates.mean[columns], labels)
+        sds[name] = pd.Series(fit.estimates.sd[columns], labels)
+        if hasattr(fit, "mode_point"):
+            means[name].update(pd.Series(dict(fit.coef)))
+            sds[name].update(pd.Series(np.sqrt(np.diag(fit.vcov)), list(dict(fit.coef))))
+        try:
+            counts[name] = observations(fit).count
+        except CheckError:
+            counts[name] = np.nan
+    mean, sd = (pd.concat(x, axis=1, sort=False) for x in (means, sds))
+    decimals = significant(sd.min(axis=1).to_numpy(), 2) if digits is None else [digits] * len(sd)
+    rows = [mean, *[sd.add_suffix(".se", axis=0)] * se, pd.DataFrame(counts, ["nobs"], dtype=float)]
+    table = Table.of(pd.concat(rows), dict.fromkeys(means, [*[*decimals] * (1 + se), 0]))
+    table.attrs["sd"] = sd.to_dict()
+    return table
+
+
+def ensemble(
+    *fits: Any,
+    data: Any = None,
+    n: int = 1000,
+    func: Any = "WAIC",
+    weights: Any = "akaike",
+    seed: int | None = None,
+) -> dict[str, Array]:
+    """`n` predictions, of which each fit makes its weight's share, in the order of the fits.
+
+    `weights` is as for `compare`, or a number for each fit. Formulas give "link" and "sim", also
+    for new `data`. Stan programs give "sim": replicates of the data that they were fitted to.
+    """
+    check_whole("n", n, 1)
+    models, seed = named(fits), choose_seed(seed)
+    if isinstance(weights, str):
+        weights = compare(models, func=func, weights=weights)["weight"]
+    if isinstance(weights, Mapping | pd.Series):
+        weights = [weights[name] for name in models]
+    shares = np.asarray(weights, float)
+    if shares.shape != (len(models),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
+        raise ValueError(f"weights must be {len(models)} numbers, 0 or more, and not all 0.")
+    ends = np.minimum(np.cumsum(np.round(n * shares / shares.sum())), n)
+    counts = np.diff([0, *ends[:-1], n]).astype(int).tolist()
+    parts = [
+        _predict(fit, data, count, seed + number)
+        for number, (fit, count) in enumerate(zip(models.values(), counts, strict=True))
+        if count
+    ]
+    if len({part["sim"].shape[1:] for part in parts}) > 1:
+        raise CheckError("The fits predict different numbers of values.")
+    kinds = [kind for kind in parts[0] if all(kind in part for part in parts)]
+    return {kind: np.concatenate([part[kind] for part in parts]) for kind in kinds}
+
+
+def _predict(fit: Any, data: Any, count: int, seed: int) -> dict[str, Array]:
+    if hasattr(type(fit), "sim"):
+        link = fit.link(data, n=count)
+        link = next(iter(link.values())) if isinstance(link, Mapping) else link
+        return {"link": link, "sim": fit.sim(data, n=count, seed=seed)}
+    if data is not None:
+        raise CheckError("A Stan program predicts new data through generate_quantities.")
+    return {"sim": np.hstack(list(fit.replicates(count, seed).values()))}

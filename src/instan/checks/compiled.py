@@ -1,0 +1,140 @@
+"""Running the code that lists a program's priors, likelihood and replicates, draw by draw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.backend import Failure, Workspace, native
+from instan.backend.code import interruptibly
+from instan.bound import _padded
+from instan.errors import InstanError, SamplingError
+from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
+from instan.streams import Outputs, Stream, write_draws
+
+if TYPE_CHECKING:
+    from instan.posterior import Posterior
+
+Array = np.ndarray
+Of = str | Sequence[str] | None
+
+
+class CheckError(InstanError):
+    """A fit cannot be checked or compared as asked."""
+
+
+def posterior_of(draws: Any) -> Posterior:
+    if not (hasattr(draws, "posterior") and hasattr(draws, "points")):
+        raise CheckError(
+            "This needs draws together with their program and data, as sample gives them. Draws"
+            " from elsewhere can be compared if they hold a variable log_lik."
+        )
+    return draws.posterior
+
+
+def points_of(draws: Any) -> Array:
+    """The unconstrained draws, chain after chain."""
+    dimension, count = posterior_of(draws).dimension, draws.chains * draws.num_draws_sampling
+    if not count:
+        raise CheckError("The fit has no draws.")
+    return draws.points.reshape(count, dimension)
+
+
+def refusal(posterior: Posterior, term: Term, why: str, advice: str) -> CheckError:
+    return CheckError(f"Line {term.line}: `{quoted(posterior, term)}` {why}. {advice}")
+
+
+def quoted(posterior: Posterior, term: Term) -> str:
+    """A term as the user wrote it."""
+    program = posterior.model.program
+    return program.line(term.line).rstrip(",") if program.origin.lines else term.text
+
+
+def likelihood(posterior: Posterior, of: Of, advice: str) -> list[Term]:
+    """The terms of the likelihood, or of the variates in `of`, if there is no doubt about them."""
+    roles, names = posterior.model.program.roles, [of] if isinstance(of, str) else of
+    terms, doubts = roles.of(LIKELIHOOD), roles.of(UNCLEAR)
+    variates = list(dict.fromkeys(term.variate for term in terms if term.variate))
+
+    def bears_on(term: Term, name: str) -> bool:
+        return term.variate == name if term.variate else name in {x.name for x in term.data}
+
+    for name in names or ():
+        if not any(bears_on(term, name) for term in terms + doubts):
+            known = f"Its variates are {', '.join(variates)}." if variates else ""
+            raise CheckError(f"The likelihood has no variate {name}. {known}".strip())
+    if names:
+        terms, doubts = (
+            [term for term in group if any(bears_on(term, name) for name in names)]
+            for group in (terms, doubts)
+        )
+    elif doubts and (clear := [v for v in variates if not any(bears_on(d, v) for d in doubts)]):
+        advice += f' If that line is no part of what you want, pass of="{clear[0]}".'
+    if doubts:
+        raise refusal(posterior, doubts[0], doubts[0].doubt, advice)
+    return terms
+
+
+class Part:
+    """One of the entries that `lower.parts` writes, with its data."""
+
+    def __init__(self, posterior: Posterior, purpose: str) -> None:
+        self.prepared = posterior.bound._prepare(purpose)
+
+    def fill(self, points: Array, rows: Array, seed: int = 0) -> dict[int, Failure]:
+        """Call it on each point and its row. Rejected rows become NaN, and the result says why."""
+        # No chain has this number, so the stream is apart from those of generated quantities.
+        points, stream, workspace = _padded(points), Stream(seed, chain=-2), Workspace()
+        job = Outputs(function=self.prepared.library["part"], table=self.prepared.table.ctypes.data)
+        failures = {}
+        while job.done < len(points):
+            interruptibly(workspace, native(write_draws), job, stream, points, rows)
+            if failure := workspace.failure():
+                if failure.fatal:
+                    raise SamplingError(str(failure))
+                failures[job.done - 1], rows[job.done - 1] = failure, np.nan
+        return failures
+
+
+class Listing(Part):
+    """The points of `lower.points`. At `sample`, each has a `term`, `observed` value and `place`."""
+
+    def __init__(self, posterior: Posterior, purpose: str, sample: Array) -> None:
+        super().__init__(posterior, purpose)
+        counts = np.zeros((min(len(sample), 20), 2))
+        failures = self.fill(sample[: len(counts)], counts)
+        if len(failures) == len(counts):
+            raise CheckError(f"The model rejects these draws. {failures[0]}")
+        good = int(np.isnan(counts[:, 0]).argmin())
+        self.count = int(counts[good, 0])
+        facts = [self.window(sample[good : good + 1], field=k)[0][0] for k in (1, 2, 3)]
+        self.term, self.observed, self.place = facts[0].astype(int), facts[1], facts[2]
+
+    def window(
+        self, points: Array, first: int = 0, stop: int | None = None, field: int = 0, seed: int = 0
+    ) -> tuple[Array, dict[int, Failure]]:
+        """A row for each of `points`, with a column for each of the listed ones in a range."""
+        rows = np.empty((len(points), 2 + (self.count if stop is None else stop) - first))
+        rows[:, :2] = field, first
+        failures = self.fill(points, rows, seed)
+        if np.abs(rows[:, 0] - self.count).max(initial=0, where=~np.isnan(rows[:, 0])):
+            raise CheckError(
+                "The number of terms in the likelihood changes with the parameters, so they are"
+                " not observations. Compute log_lik in generated quantities."
+            )
+        return rows[:, 2:], failures
+
+    def among(self, posterior: Posterior, terms: list[Term]) -> Array:
+        """The numbers of the points that these terms give."""
+        everything = posterior.model.program.roles.terms
+        return np.flatnonzero(np.isin(self.term, list(map(everything.index, terms))))
+
+
+def log_priors(draws: Any) -> Array:
+    """A column for each top-level prior, and one for the rest of the prior and the Jacobian."""
+    posterior, points = posterior_of(draws), points_of(draws)
+    rows = np.empty((len(points), len(posterior.model.program.roles.of(PRIOR)) + 1))
+    Part(posterior, "priors").fill(points, rows)
+    return rows

@@ -1,0 +1,201 @@
+"""The log likelihood of each observation, from a program's `log_lik` or else from its model."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from instan import memory
+from instan.checks.compiled import CheckError, Listing, Of, likelihood, points_of, posterior_of
+from instan.formats.labels import label
+from instan.formats.layout import span_of
+
+Array = np.ndarray
+
+# The most log likelihoods held at once, and handed on at once. The latter stay in cache.
+WINDOW_CELLS, BLOCK_CELLS = 2**24, 2**17
+_ADVICE = "Compute a vector log_lik in generated quantities, with a cell for each observation."
+
+
+class Observations:
+    """`notes` say what a reader of any score must know."""
+
+    count: int
+    notes: tuple[str, ...] = ()
+
+    def __init__(self, draws: Any) -> None:
+        self.draws, self.length = draws, draws.chains * draws.num_draws_sampling
+        if not self.length:
+            raise CheckError("The fit has no draws.")
+
+    def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
+        """Of shape (draws, stop - first); or at other unconstrained points, a row for each."""
+        raise NotImplementedError
+
+    @property
+    def derived(self) -> Derived | None:
+        """The same observations as terms of the model, if they are such."""
+        return None
+
+    def labels(self) -> list[str]:
+        return [str(number + 1) for number in range(self.count)]
+
+    def matrix(self) -> Array:
+        size, advice = 8 * self.length * self.count, "WAIC, PSIS and compare do not need it whole."
+        memory.require(size, "The log likelihood", advice)
+        return np.array(self.columns(0, self.count))
+
+    def each(self, score: Callable[[Array], Any]) -> Array:
+        """Join what `score` gives for blocks of shape (some observations, draws)."""
+        return np.concatenate([np.array(score(block)) for block in self._blocks()], axis=-1)
+
+    def _blocks(self) -> Iterator[Array]:
+        wide, narrow = (max(cells // self.length, 1) for cells in (WINDOW_CELLS, BLOCK_CELLS))
+        for first in range(0, self.count, wide):
+            window = self.columns(first, min(first + wide, self.count))
+            for start in range(0, window.shape[1], narrow):
+                block = np.ascontiguousarray(window[:, start : start + narrow].T)
+                if not np.isfinite(block).all():
+                    number = first + start + int(np.isfinite(block).all(axis=1).argmin())
+                    raise CheckError(
+                        f"The log likelihood of observation {self.labels()[number]} is NaN or"
+                        " infinite in some draws."
+                    )
+                yield block
+
+
+class Derived(Observations):
+    """The terms of the model that read observations. `numbers` places them in the `listing`."""
+
+    def __init__(self, draws: Any, of: Of) -> None:
+        super().__init__(draws)
+        self.posterior = posterior = posterior_of(draws)
+        terms = likelihood(posterior, of, _ADVICE)
+        if terms:
+            self.listing = Listing(posterior, "points", points_of(draws))
+            self.numbers = self.listing.among(posterior, terms)
+        if not terms or not len(self.numbers):
+            raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
+        self.count, roles = len(self.numbers), posterior.model.program.roles
+        self.values, self.places = (
+            self.listing.observed[self.numbers],
+            self.listing.place[self.numbers],
+        )
+        self.variates = np.array([term.variate for term in roles.terms])[
+            self.listing.term[self.numbers]
+        ]
+        if lines := [
+            term.line for term in terms if not (term.reads.densities or term.site.control)
+        ]:
+            self.notes = (f"Line {lines[0]} is written by hand: any constant it omits is missing.",)
+        self._refuse_repeats()
+
+    def _refuse_repeats(self) -> None:
+        """A value in two statements is one observation, which neither gives the whole of."""
+        terms, numbers = self.posterior.model.program.roles.terms, self.listing.term[self.numbers]
+        known = np.flatnonzero(~np.isnan(self.places))
+        order = known[np.lexsort((self.places[known], self.variates[known]))]
+        a, b = order[:-1], order[1:]
+        same = (self.places[a] == self.places[b]) & (self.variates[a] == self.variates[b])
+        for k in np.flatnonzero(same & (numbers[a] != numbers[b]))[:1]:
+            first, second = (terms[numbers[x[k]]].line for x in (a, b))
+            raise CheckError(
+                f"Line {second}: {self.labels()[b[k]]} has a term here and one on line {first}, so"
+                f" it is unclear what one observation is. {_ADVICE}"
+            )
+
+    @property
+    def derived(self) -> Derived:
+        return self
+
+    def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
+        numbers = self.numbers[first:stop]
+        points = points_of(self.draws) if points is None else points
+        rows, failures = self.listing.window(points, numbers[0], numbers[-1] + 1)
+        for failure in failures.values():
+            raise CheckError(f"The model rejects {len(failures):,} of the draws. {failure}")
+        return rows if rows.shape[1] == len(numbers) else rows[:, numbers - numbers[0]]
+
+    def labels(self) -> list[str]:
+        """As in y[2,1], where the data cell is known."""
+        names = super().labels()
+        for k in np.flatnonzero(~np.isnan(self.places)):
+            shape = self.posterior.data[self.variates[k]].shape
+            names[k] = label(
+                self.variates[k], map(int, np.unravel_index(int(self.places[k]), shape))
+            )
+        return names
+
+
+class Own(Observations):
+    """A variable of the program, stored or computed on demand."""
+
+    def __init__(self, draws: Any, name: str) -> None:
+        super().__init__(draws)
+        others = getattr(getattr(draws, "posterior", None), "on_demand", [])
+        self.variable = next(x for x in (*draws.layout.variables, *others) if x.name == name)
+        self.is_stored, self.count = self.variable not in others, math.prod(self.variable.shape)
+        if not self.count:
+            raise CheckError(f"{name} is empty.")
+
+    def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
+        draws = self.draws
+        if points is None and self.is_stored:
+            return draws.values.reshape(self.length, -1)[:, span_of(self.variable)][:, first:stop]
+        seed = draws.settings.seed if hasattr(draws, "settings") else 0
+        q = draws.points if points is None else points[None]
+        blocks = posterior_of(draws).blocks_of(self.variable.name, q, seed)
+        return np.concatenate([block[:, first:stop].copy() for block in blocks])
+
+    @functools.cached_property
+    def terms(self) -> Derived | None:
+        """The model's terms, if there are as many of them."""
+        try:
+            found = Derived(self.draws, getattr(posterior_of(self.draws).model, "outcome", None))
+        except CheckError:
+            return None
+        return found if found.count == self.count else None
+
+    @functools.cached_property
+    def derived(self) -> Derived | None:
+        if self.terms is None:
+            return None
+        points = points_of(self.draws)[:: max(self.length // 4, 1)]
+        ours, theirs = (each.columns(0, self.count, points) for each in (self, self.terms))
+        return self.terms if np.allclose(ours, theirs, rtol=1e-6, atol=1e-8) else None
+
+
+class Simulated(Observations):
+    """The outcome of a formula whose program does not show it plainly."""
+
+    def __init__(self, draws: Any) -> None:
+        super().__init__(draws)
+        self.log_lik = draws.sim(n=self.length, ll=True)
+        self.count = self.log_lik.shape[1]
+
+    def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
+        if points is not None:
+            raise CheckError(
+                "This model's likelihood is known only at its draws. Use WAIC or PSIS."
+            )
+        return self.log_lik[:, first:stop]
+
+
+def observations(draws: Any, of: Of = None) -> Observations:
+    """`of` names variates of the likelihood, or a variable that holds log likelihoods."""
+    if not hasattr(draws, "layout") or not hasattr(draws, "chains"):
+        raise TypeError(f"Expected a fit with draws, not {type(draws).__name__}.")
+    name = "log_lik" if of is None else of
+    if isinstance(name, str) and name in draws:
+        return Own(draws, name)
+    outcome = getattr(posterior_of(draws).model, "outcome", None)
+    try:
+        return Derived(draws, of or outcome)
+    except CheckError:
+        if outcome and of in (None, outcome) and hasattr(draws, "sim"):
+            return Simulated(draws)
+        raise

@@ -1,0 +1,79 @@
+"""Fitting a model again without some of its observations, to score them exactly."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from instan import inference, many
+from instan.analysis.convergence import summarize
+from instan.analysis.criteria import log_mean_exp
+from instan.bound import Bound
+from instan.checks.compiled import CheckError, Listing
+from instan.checks.observations import WINDOW_CELLS, Derived
+from instan.compiler import KEPT
+from instan.posterior import Posterior
+
+Array = np.ndarray
+
+# What a leapfrog costs beside its gradient, and a refit beside its leapfrogs, in nanoseconds.
+_LEAPFROG, _REFIT = 300.0, 2e7
+_R_HAT = 1.05
+
+
+class Refit(NamedTuple):
+    elpd: Array  # of each observation that was left out
+    sound: bool
+
+
+def refit_each(
+    points: Derived, groups: Sequence[Array], seed: int, executor: Executor | None
+) -> list[Refit | Exception]:
+    """Leave out each group of observations in turn."""
+    draws, settings = points.draws, inference.Settings()
+    if type(getattr(draws, "settings", None)) is inference.Settings:
+        settings = draws.settings
+    # The full fit's last draws are a start that suits every fold.
+    starts = np.resize(draws.points[:, -1], (settings.chains, points.posterior.dimension))
+    settings = dataclasses.replace(
+        settings, inits=starts, save_warmup=False, iter_sampling=max(settings.iter_sampling, 500)
+    )
+    jobs = zip((points.numbers[x] for x in groups), many.seeds(seed, len(groups)), strict=True)
+    refit = functools.partial(_refit, points.posterior, settings, points.listing.count)
+    return many.run_all(refit, jobs, executor)
+
+
+def seconds_each(points: Derived) -> float:
+    """From counts of operations, so that what a budget allows is the same on every run."""
+    run, density = points.draws.run, _thinned(points.posterior, np.ones(points.listing.count))
+    gradients = run.warmup_gradients + run.sampling_gradients
+    return 1e-9 * (_REFIT + gradients * (density.gradient_cost + _LEAPFROG))
+
+
+def _thinned(posterior: Posterior, kept: Array) -> Bound:
+    return posterior.model.program.bind({**posterior.data, KEPT: kept}, posterior.seed, "thinned")
+
+
+def _refit(
+    posterior: Posterior, settings: inference.Settings, count: int, job: tuple[Array, int]
+) -> Refit:
+    (numbers, seed), kept = job, np.ones(count)
+    kept[numbers] = 0
+    run = inference.sample(_thinned(posterior, kept), dataclasses.replace(settings, seed=seed))
+    points = np.concatenate(run.draws)
+    listing, parts = Listing(posterior, "points", points), []
+    pieces = np.array_split(points, min(len(points) * count // WINDOW_CELLS + 1, len(points)))
+    first, stop = numbers.min(), numbers.max() + 1
+    for piece in pieces:
+        rows, failures = listing.window(piece, first, stop)
+        for failure in failures.values():
+            raise CheckError(f"The model rejects the draws of a refit. {failure}")
+        parts.append(log_mean_exp(rows[:, numbers - first].T) + np.log(len(piece)))
+    diverged = run.stats[:, :, inference.COLUMNS.index("divergent__")].mean() > 0.01
+    sound = not (diverged or (summarize(run.draws[:, :, :200], ()).r_hat > _R_HAT).any())
+    return Refit(np.logaddexp.reduce(parts) - np.log(len(points)), sound)

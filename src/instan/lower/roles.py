@@ -1,0 +1,195 @@
+"""Telling the likelihood from the priors, term by term, or saying why that cannot be done."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeGuard
+
+from instan.library import catalogue
+from instan.library.declare import Derived, Distribution
+from instan.lower.flow import (
+    Density,
+    Flow,
+    Loop,
+    Names,
+    Path,
+    Reads,
+    Site,
+    addends,
+    adds_to_target,
+    is_density,
+    value_of,
+)
+from instan.stan import tree
+from instan.stan.limits import room_to_recurse
+
+# A term is of the likelihood; a top-level prior; or the rest of the prior, which is group-level
+# densities, Jacobians and constants. A loose one is part of an observation only by its company.
+LIKELIHOOD, PRIOR, REST, UNCLEAR, _LOOSE = "likelihood", "prior", "rest", "unclear", "loose"
+
+
+@dataclass(eq=False)
+class Term:
+    """A statement, or one addend of it."""
+
+    site: Site
+    node: tree.Expression
+    reads: Reads
+    role: str = REST
+    variate: str = ""  # the name of what is observed, unless the term is written by hand
+    doubt: str = ""  # why it is unclear
+
+    @property
+    def line(self) -> int:
+        return self.site.statement.span.line
+
+    @property
+    def text(self) -> str:
+        whole = self.node is value_of(self.site.statement)
+        text = " ".join((self.site.statement if whole else self.node).span.text.split())
+        return text.rstrip(";") if len(text) <= 80 else text[:77] + "..."
+
+    @property
+    def data(self) -> Names:
+        """The containers that it reads, or that decide whether it runs."""
+        return frozenset(x for x in self.reads.data if not x.type.scalar) | self.site.control
+
+    @property
+    def observed(self) -> list[Density]:
+        found = [each for each in self.reads.densities if _kind(each) == LIKELIHOOD]
+        return sorted(found, key=lambda each: (each.call.span.start, each.variate.name))
+
+    @property
+    def is_residual(self) -> bool:
+        """Whether its variate is an observation less something unknown."""
+        return any(each.variate.parameters for each in self.observed)
+
+    @property
+    def truncation(self) -> tree.Truncation | None:
+        return getattr(self.site.statement, "truncation", None)
+
+
+class Roles:
+    """`terms` are in the program's order. Each pass of a loop in `wholes` is one observation."""
+
+    def __init__(self, program: tree.Program) -> None:
+        with room_to_recurse():
+            flow = Flow(program)
+            self.at: dict[tuple[Path, tree.Statement], list[Term]] = {
+                key: _split(site) for key, site in flow.sites.items()
+            }
+        self.terms = [term for terms in self.at.values() for term in terms]
+        self.wholes: set[Loop] = set()
+        for term in self.terms:
+            _classify(term, flow.scaled)
+        named, loose = self.of(LIKELIHOOD), self.of(_LOOSE)
+        for term in loose:
+            self._attach(term, named, len(loose))
+        for term in self.of(REST):
+            # Beside an observation, a bare -log(sigma) may be its own or a prior's.
+            bare = term.reads.parameters and not term.reads.densities
+            if bare and _company(term, self.of(LIKELIHOOD)):
+                _doubt(term, "may belong to the likelihood or to a prior")
+
+    def of(self, role: str) -> list[Term]:
+        return [term for term in self.terms if term.role == role]
+
+    def no_replicate(self, term: Term) -> str:
+        """Why nothing can be drawn for a term of the likelihood, or "" if something can."""
+        node = term.node
+        if not is_family(node) or node.method != "lpdf" or self.wholes & {*term.site.loops}:
+            return "is not one draw from a built-in distribution"
+        if term.is_residual:
+            return "is the density of a residual"
+        family = catalogue().distributions[getattr(node.callee, "base", node.callee.name)]
+        return "" if hasattr(family.methods, "rng") else f"has no rng for {family.name}"
+
+    def _attach(self, term: Term, named: list[Term], loose: int) -> None:
+        loops, seen = (
+            term.site.loops,
+            {x for t in named for d in t.observed for x in d.variate.data},
+        )
+        telling = term.data or any(_is_outcome(each) for each in term.reads.densities)
+        term.role = LIKELIHOOD
+        if loops and (_company(term, named) or (telling and (not named or term.data & seen))):
+            self.wholes.add(loops[-1])
+            if any(isinstance(x, tree.Return) for x in tree.walk(loops[-1][1])):
+                _doubt(term, "is in a loop that a return cuts short")
+        elif loops or named or loose > 1 or term.node.type.scalar or not term.data:
+            _doubt(term, "may belong to the likelihood, but is not the density of an observation")
+
+
+def is_family(node: tree.Expression) -> TypeGuard[tree.Call]:
+    """Whether it is the log density or log cdf of a family, which has a term for each item."""
+    built_in = isinstance(node, tree.Call) and isinstance(node.callee, Distribution | Derived)
+    return built_in and getattr(node, "method", "") in ("lpdf", "lcdf", "lccdf")
+
+
+def _split(site: Site) -> list[Term]:
+    """In a loop, a sum is one observation's. Elsewhere it may be the whole of the model."""
+    value = value_of(site.statement)
+    kinds = set(map(_kind, site.parts[value].densities))
+    apart = LIKELIHOOD in kinds and (PRIOR in kinds or not site.loops)
+    return [Term(site, node, site.parts[node]) for node in (addends(value) if apart else [value])]
+
+
+def _kind(density: Density) -> str:
+    """What one call is, by its variate."""
+    variate, call = density.variate, density.call
+    if variate.name and (variate.carried or call.name.endswith(("pdf", "pmf"))):
+        return LIKELIHOOD
+    if variate.parameters:
+        return UNCLEAR if variate.carried else PRIOR
+    return _LOOSE if density.given.parameters else REST
+
+
+def _is_outcome(density: Density) -> bool:
+    """As in 1 ~ bernoulli(p)."""
+    return _kind(density) == _LOOSE and density.call.name.endswith("pmf")
+
+
+def _classify(term: Term, scaled: set[tree.Declaration]) -> None:
+    reads, node, loops = term.reads, term.node, term.site.loops
+    kinds = set(map(_kind, reads.densities)) - {REST}
+    inner = list(tree.walk(node))
+    if any(call.callee.recursive for call in term.site.path):  # type: ignore[union-attr]
+        _doubt(term, "is in a recursive function")
+    elif any(isinstance(x, tree.Target) or adds_to_target(x) for x in inner):
+        _doubt(term, "reads or changes the target")
+    elif UNCLEAR in kinds:
+        _doubt(term, "has a variate that mixes data with parameters")
+    elif {LIKELIHOOD, PRIOR} <= kinds:
+        _doubt(term, "mixes the likelihood with a prior")
+    elif LIKELIHOOD in kinds:
+        term.role, term.variate = LIKELIHOOD, term.observed[0].variate.name or ""
+        many = any(each.variate.carried for each in term.observed)
+        one = is_density(node) and node.arguments[0].type.scalar  # type: ignore[attr-defined]
+        if many and node.type.scalar and not (loops or one or is_family(node)):
+            _doubt(term, "adds up many observations as one term")
+        elif loops and isinstance(node, tree.Call) and node.name == "minus":
+            term.role = _LOOSE
+    elif PRIOR in kinds:
+        own = frozenset().union(*[each.variate.parameters for each in reads.densities])
+        given = reads.parameters - own or any(each.given.parameters for each in reads.densities)
+        term.role = REST if given or _is_non_centred(node, own, scaled) else PRIOR
+    elif not loops and is_family(node) and any(map(_is_outcome, reads.densities)):
+        term.role, term.variate = LIKELIHOOD, node.arguments[0].span.text
+    elif reads.parameters and (kinds or term.data or any(x.type.discrete for x in reads.data)):
+        term.role = _LOOSE
+
+
+def _is_non_centred(node: tree.Expression, own: Names, scaled: set[tree.Declaration]) -> bool:
+    """Standard normal effects that another parameter scales are group-level, whatever they read."""
+    if not is_family(node) or not all(x in scaled and not x.type.scalar for x in own):
+        return False
+    numbers = [x.value for x in tree.walk(*node.arguments[1:]) if isinstance(x, tree.Literal)]
+    return node.callee.name == "std_normal" or (node.callee.name, numbers) == ("normal", [0, 1])
+
+
+def _company(term: Term, others: list[Term]) -> bool:
+    """Whether a pass of its innermost loop holds any of the others."""
+    return any(loop in other.site.loops for loop in term.site.loops[-1:] for other in others)
+
+
+def _doubt(term: Term, why: str) -> None:
+    term.role, term.doubt = UNCLEAR, why
