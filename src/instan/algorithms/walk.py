@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import numbers
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -82,9 +81,9 @@ class _Chain:
         except Exception as error:
             error.add_note(f"The state was {state!r}. For an impossible one, return -math.inf.")
             raise
-        if not (isinstance(height, numbers.Real | Array) and np.ndim(height) == 0) or not (
-            float(height) < math.inf
-        ):
+        if not isinstance(height, float) and (number := _numbers(height)) is not None:
+            height = height if number.ndim else float(number)
+        if not (isinstance(height, float) and height < math.inf):
             raise SamplingError(
                 f"log_density({state!r}) returned {height!r}. It must return one finite number,"
                 " or -math.inf for an impossible state."
