@@ -197,6 +197,15 @@ def test_faults_in_data_are_named_at_binding(declared, model, data, message):
         instan.Model(code=code).bind(data)
 
 
+def test_a_fault_in_an_included_file_names_that_file(tmp_path):
+    (tmp_path / "pick.stan").write_text("real pick(vector x, int k) {\n  return x[k];\n}")
+    (tmp_path / "main.stan").write_text("""functions {
+      #include pick.stan
+    } data { int k; } transformed data { print(pick([1, 2]', k)); }""")
+    with pytest.raises(instan.DataError, match="^Line 2 of pick.stan: the index k is 3"):
+        instan.Model(tmp_path / "main.stan").bind({"k": 3})
+
+
 def test_a_huge_array_is_refused():
     code = "data { int n; } transformed data { matrix[n, n] m; m[1, 1] = 2; print(sum(m)); }"
     with pytest.raises(instan.DataError, match="not enough memory"):

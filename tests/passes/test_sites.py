@@ -71,5 +71,10 @@ def test_a_scale_that_branches_on_its_own_coordinate_shows_it():
     assert np.isnan(evaluate(bound, np.array([0.0, 0.0, np.nan]))[1, 2])
 
 
+def test_a_tiny_non_centred_vector_has_its_multiplier():
+    bound = bind("vector[3] u", "u ~ std_normal(); y[1:3] ~ normal(m + s * u, 1);")
+    assert evaluate(bound, np.array([0.3, np.log(2), 1, 2, 3]))[2, 2:] == pytest.approx([2] * 3)
+
+
 def test_a_model_without_a_hierarchy_has_none():
     assert bind("vector[J] u", "u ~ normal(0, 3); y ~ normal(m + u[g], s);").sites is None

@@ -31,7 +31,7 @@ class Failure(NamedTuple):
     fatal: bool
 
     def __str__(self) -> str:
-        return f"Line {self.line}: {self.message.rstrip('.')}."
+        return f"Line {self.line}: " * bool(self.line) + self.message.rstrip(".") + "."
 
 
 def encode(check: Check) -> str:
@@ -77,7 +77,7 @@ class Workspace(Record):
         return Failure(text.replace("\b", self._printed), line or self.line, self.status == HALTED)
 
     def reset(self) -> None:
-        self.status = self.unwinding = 0
+        self.status = self.unwinding = self.line = 0
 
     def _report(self) -> tuple[int, str]:
         line, types, template = ctypes.string_at(self.message).decode().split("|", 2)

@@ -38,6 +38,7 @@ class Builder:
     def __init__(self) -> None:
         self.block: Block = []
         self.line = 0
+        self.place = ""  # stands for the line, in a file that the program includes
         self.subject = ""  # what the messages of checks begin with
 
     def emit(self, statement: Statement) -> None:
@@ -71,7 +72,9 @@ class Builder:
     def check(self, ok: Operand, message: str, *values: Operand, effect: str = REJECT) -> None:
         test = convert(ok, BOOL)
         if test is not TRUE:
-            self.emit(Check(test, self.subject + message, tuple(map(lift, values)), effect))
+            self.emit(
+                Check(test, self.place + self.subject + message, tuple(map(lift, values)), effect)
+            )
 
     @contextmanager
     def aside(self, block: Block | None = None) -> Iterator[Block]:

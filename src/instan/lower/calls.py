@@ -91,7 +91,8 @@ class Calls(Expressions):
     def inline(
         self, function: tree.Definition, args: list[Any], varies: list[bool], drops: bool
     ) -> Any:
-        builder, outer, line = self.builder, (self.frame, self.names), self.builder.line
+        builder = self.builder
+        outer = self.frame, self.names, builder.line, builder.place
         frame = self.frame = Frame(dict(zip(function.arguments, varies, strict=True)), drops)
         frame.locals_vary = any(varies) or function.name.endswith("_lp")
         self.names = dict(zip(function.arguments, map(stored, args), strict=True))
@@ -104,7 +105,7 @@ class Calls(Expressions):
             self.statement(body)
         if frame.merge and frame.merge.values:
             frame.result = frame.merge.result()
-        (self.frame, self.names), builder.line = outer, line
+        self.frame, self.names, builder.line, builder.place = outer
         return blank(builder, function.result) if frame.result is None else frame.result
 
     def Return(self, node: tree.Return) -> None:

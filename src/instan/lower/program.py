@@ -32,6 +32,7 @@ class Lowering:
         self.inputs, self.inputs_read = Symbol("inputs", POINTER), 0
         self.list, self.listed = Symbol("list", POINTER), 0
         self.lower = Recursion(self.builder, {}, Symbol("random", POINTER))
+        self.lower.source = program.span.source
         self.facts: list[dict[str, Any]] = []
         self.frees: dict[tree.Declaration, Any] = {}
         self.dimension: Expr = ZERO
@@ -58,7 +59,7 @@ class Lowering:
 
     def variables(self, block: str) -> Iterator[tree.Declaration]:
         for node in self.program.variables(block):
-            self.builder.line = node.span.line
+            self.lower.locate(node)
             yield node
 
     def run(self, block: str) -> None:

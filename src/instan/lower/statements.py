@@ -1,6 +1,7 @@
 """Lowering declarations, assignments and control flow."""
 
 import math
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from instan.lower.values import (
     stored,
 )
 from instan.stan import tree
+from instan.stan.source import Source
 
 _INT_LIMIT = 2**31
 
@@ -42,11 +44,19 @@ class Leaf(NamedTuple):
 class Statements(Calls):
     def __init__(self, builder: Builder, names: dict[tree.Declaration, Any], random: Expr) -> None:
         super().__init__(builder, names, random)
+        self.source: Source | None = None  # the main file
         self.jumps: list[dict[str, Label]] = []
 
     def statement(self, node: tree.Statement) -> None:
-        self.builder.line = node.span.line
+        self.locate(node)
         getattr(self, type(node).__name__)(node)
+
+    def locate(self, node: tree.Node) -> None:
+        span, builder = node.span, self.builder
+        builder.line, builder.place = span.line, ""
+        if self.source not in (None, span.source):
+            name = quoted(os.path.basename(span.source.path or ""))
+            builder.line, builder.place = 0, f"Line {span.line} of {name}: "
 
     def run(self, statements: list[tree.Statement]) -> None:
         for node in statements:

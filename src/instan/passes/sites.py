@@ -14,6 +14,7 @@ from typing import NamedTuple
 from instan.ir.algebra import (
     add,
     addends,
+    below,
     both,
     div,
     eq,
@@ -143,7 +144,7 @@ class _Finder:
         for e in walk([s.value], lambda e: e.op != "sum" and self.activity.touches(e)):
             if (e.op == "density" and e in terms) or (e.op == "call" and e.value.name in _PLACES):
                 yield from self.prior(e)
-            elif e.op == "mul" and nest:
+            elif e.op == "mul":
                 yield from self.multiplier(list(_factors(e)), nest)
 
     def write(self, part: int, position: Expr, value: Expr) -> Iterator[Statement]:
@@ -187,18 +188,26 @@ class _Finder:
         return substitute(formula.value, {formula.position: e.args[1]})
 
     def multiplier(self, factors: list[Expr], nest: tuple[Index, ...]) -> Iterator[Statement]:
-        elements = [x for x in factors if self.is_coordinate(x) and not x.free.isdisjoint(nest)]
+        elements = [x for x in factors if self.is_coordinate(x) and self.is_element(x, nest)]
         scales = [x for x in factors if x not in elements and self.activity.of(x)]
         if len(elements) != 1 or not scales:
             return
         position, factor = elements[0].args[1], reduce(mul, scales)
         moving = [index for index in nest if index in position.free]
         own = all(index in moving for index in nest if index in factor.free)
-        if own and all(stride(position, index) is not None for index in moving):
+        if not moving:
+            if factor.free <= self.lasting:
+                self.multiplied.setdefault(Vector(position, ONE), factor)
+        elif own and all(stride(position, index) is not None for index in moving):
             yield from self.write(2, position, factor)
         elif factor.free <= self.lasting and (vector := self.vector_holding(position, nest)):
             # Rows pick their groups, and there are far fewer groups than rows.
             self.multiplied.setdefault(vector, factor)
+
+    def is_element(self, x: Expr, nest: tuple[Index, ...]) -> bool:
+        """Whether a coordinate is one of many: picked by a loop, or in an unrolled vector."""
+        inside = (below(sub(x.args[1], vector.start), vector.size) for vector in self.vectors)
+        return not x.free.isdisjoint(nest) or TRUE in inside
 
     def whole_vectors(self) -> Iterator[Statement]:
         for vector, factor in self.multiplied.items():
