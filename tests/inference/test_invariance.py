@@ -22,6 +22,7 @@ KERNELS = {
     "diverging tree": {"step": 1.1},
     "halving tree": {"step": 1.1, "halvings": 3},
     "shallow tree": {"step": 0.3, "deepest": 2},
+    "repeated tree": {"step": 0.4, "repeats": 3},
     "path": {"path_length": 3, "path_step": 0.6},
     "halving path": {"path_length": 2, "path_step": 1.2, "halvings": 3},
     "mixture": {"step": 0.5, "path_length": 1, "path_step": 1.4, "tree_share": 0.3},
@@ -86,7 +87,7 @@ def test_a_skipped_reverse_check_shows(name, tmp_path):
 
 EVERY_MAP = """
 parameters {
-  real mu; real<lower=0> tau; vector[2] group; vector[2] member; vector[2] pupil;
+  real mu; real<lower=0> tau; vector[2] group; vector[5] member; vector[2] pupil;
   real wild; real<lower=0> slope; real rest; real<lower=0, upper=1> share; real part;
 }
 model {
@@ -95,24 +96,26 @@ model {
   group ~ normal(mu, tau);
   member ~ std_normal();
   pupil ~ normal(group, 0.5);
-  [0.5, -1] ~ normal(tau * member + pupil, 1.5);
+  [0.5, -1] ~ normal(pupil, 1.5);
+  [1, 0, 0, 0, -1] ~ normal(mu + tau * member, 4);
   wild ~ cauchy(0, 1);
   slope ~ std_normal();
   share ~ beta(2, 2);
-  target += -50 * square(rest + slope) - 50 * square(part - 3 * share);
+  target += -50 * square(rest + slope) - 50 * square((part - 3 * share) / share) - log(share);
 }
 """
 
 
 def exact_draws(seed, count):
     """In Stan's coordinates, by rejection from the prior."""
-    random, n = np.random.default_rng(seed), 6 * count
+    random, n = np.random.default_rng(seed), 8 * count
     mu, (tau, slope) = random.normal(size=n), np.abs(random.normal(size=(2, n)))
-    group, member = mu + tau * random.normal(size=(2, n)), random.normal(size=(2, n))
+    group, member = mu + tau * random.normal(size=(2, n)), random.normal(size=(5, n))
     share, wild = random.beta(2, 2, n), random.standard_cauchy(n)
-    rest, part = random.normal([-slope, 3 * share], 0.1)
+    rest, part = random.normal(-slope, 0.1), random.normal(3 * share, 0.1 * share)
     pupil = random.normal(group, 0.5)
-    misses = (tau * member + pupil - [[0.5], [-1]]) / 1.5
+    misses = np.r_[pupil - [[0.5], [-1]], mu + tau * member - np.c_[[1, 0, 0, 0, -1]]]
+    misses /= np.c_[[1.5] * 2 + [4] * 5]
     kept = random.random(n) < np.exp(-0.5 * (misses**2).sum(axis=0))
     columns = mu, np.log(tau), *group, *member, *pupil, wild, np.log(slope), rest
     return np.c_[*columns, np.log(share / (1 - share)), part][kept][:count].copy()
@@ -129,13 +132,16 @@ def fitted():
         points = Hierarchy(team, q[0]).fit(q, team.evaluate(q)[1])
         points = add_warp(team, add_plain_maps(target, points, 1))
     assert set(points.maps.moved()) == {"site", "shear", "softplus", "tail", "warp"}
+    assert len(points.maps.spans) == 3 and len(points.maps.drivers) > 7
     return target, points, q, other
 
 
 def keeps_the_mapped_target(kernel, forward=maps.forward):
     target, points, q, other = fitted()
     team = new_team(target, kernel)
-    team.install(points.maps, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))
+    team.install(
+        points.maps, Metric.diagonal(points.u.mean(axis=0), 1 / points.gradients.std(axis=0))
+    )
     team.space.forward = native(forward)
     draws, stats = move(team, nuts._advance, team.metric.whiten(points.u), 5)
     assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
@@ -165,7 +171,7 @@ def test_the_maps_invert_and_pull_back_what_was_fitted():
         np.testing.assert_allclose(gradients[:, k], slopes, rtol=1e-5, atol=1e-5)
 
     def forward(row):
-        padded, work = np.zeros(16), team.chains[0].work
+        padded, work = np.zeros(24), team.chains[0].work
         padded[: len(row)] = row
         jacobian = native(maps.forward)(team.workspaces[0], points.maps, padded, work)
         return padded[: len(row)], jacobian

@@ -17,7 +17,12 @@ from instan.ir.subset import Floats, insist, interrupted, require
 
 HIERARCHY = """
 parameters { real mu; real<lower=0> tau; vector[3] theta; }
-model { mu ~ normal(0, 2); tau ~ std_normal(); theta ~ normal(mu, tau); [1, 0, 2] ~ normal(theta, 1); }
+model {
+  mu ~ normal(0, 2);
+  tau ~ std_normal();
+  theta ~ normal(mu, tau);
+  [1, 0, 2] ~ normal(theta, 1);
+}
 """
 
 
@@ -54,6 +59,15 @@ def test_extending_equals_asking_for_more(hierarchy, thin):
     for count in (0, 1, 129):
         run = extend(hierarchy, settings, run, count)
     assert_same(run, sample(hierarchy, settings))
+
+
+def test_slow_chains_make_several_transitions_a_draw_and_report_them_all():
+    target, settings = density(funnel, 60), Settings(iter_sampling=300)
+    run = sample(target, settings)
+    assert run.adaptation.repeats > 1 and "transitions a draw" in str(run.adaptation)
+    assert column(run, "n_leapfrog__").sum() + 4 == run.sampling_gradients
+    first = sample(target, dataclasses.replace(settings, iter_sampling=101))
+    assert_same(extend(target, settings, first, 199), run)
 
 
 def test_thinning_and_saving_warmup_change_only_what_is_kept(hierarchy):

@@ -61,6 +61,7 @@ class Chain(Record):
 
     step: float
     jitter: float
+    repeats: int  # transitions in an iteration, if more than 1
     halvings: int  # the most that one step may undergo
     reversible: bool  # whether the last step that was halved would be undone by a step back
     deepest: int

@@ -26,17 +26,17 @@ from instan.inference.vectors import (
 )
 from instan.ir.maths import exp, log, log1p_unit
 from instan.ir.records import Record
-from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
+from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, fma, lanes, routine, sqrt
 
-MOST_LEVELS = 4
+MOST_LEVELS = 8
 _RESOLUTION = 1e-13
 MOST_WARPED = 40
 MOST_TERMS = 24
 SATURATION = 8.0  # the warp's polynomials level off at this many sds
 SOFTPLUS, TAIL = 1.0, 2.0
 # Rows of a chain's workspace, which `new_work` makes. BARS begins one for each level.
-SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, DRIVERS, FEW = range(10)
-GIVEN, GIVEN_RATE, TERMS, FACTOR, SPREAD, SOLVED, BARS = range(10, 17)
+SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, FEW = range(9)
+GIVEN, GIVEN_RATE, TERMS, FACTOR, SPREAD, SOLVED, BARS = range(9, 16)
 WORK_ROWS = BARS + MOST_LEVELS
 
 
@@ -66,7 +66,7 @@ class Maps(Record):
     level: Floats
     spans: Ints2
     precision: Floats
-    pull: Floats  # to which `q[drivers] @ coupling` is added
+    pull: Floats  # to which each driver of a lower level adds its c q times its row of `coupling`
     drivers: Ints
     coupling: Floats2
     evaluate: Callable[[int, Floats, Floats], float]
@@ -240,16 +240,20 @@ def _shear(maps: Maps, q: Floats, work: Floats2) -> None:
 
 def _place_sites(maps: Maps, q: Floats, work: Floats2) -> float:
     d, sites, pull = maps.dimension, work[SITES], work[PULL]
-    for i in lanes(whole(len(q))):
-        pull[i] = maps.pull[i]
-    if len(maps.drivers) > 0:
-        for j in range(len(maps.drivers)):
-            work[DRIVERS, j] = q[maps.drivers[j]]
-        add_product(pull, work[DRIVERS], maps.coupling)
     jacobian = 0.0
     for level in range(len(maps.spans)):
+        start, end = maps.spans[level, 0], maps.spans[level, 1]
         maps.evaluate(maps.evaluate_env, q[:d], sites)
-        for i in lanes(maps.spans[level, 0], maps.spans[level, 1]):
+        for i in lanes(start, end):
+            pull[i] = maps.pull[i] if maps.level[i] == float(level + 1) else pull[i]
+        for j in range(len(maps.drivers)):
+            at = maps.drivers[j]
+            if maps.level[at] <= float(level):
+                effect = q[at] * sites[2 * d + at]
+                for i in lanes(start, end):
+                    pulled = fma(effect, maps.coupling[j, i], pull[i])
+                    pull[i] = pulled if maps.level[i] == float(level + 1) else pull[i]
+        for i in lanes(start, end):
             u, chosen = q[i], maps.level[i] == float(level + 1)
             scale = sites[d + i]
             reach = scale * sites[2 * d + i]
@@ -268,8 +272,8 @@ def _pull_sites(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
     d, sites, pull = maps.dimension, work[SITES], work[PULL]
     for step in range(len(maps.spans)):
         level = len(maps.spans) - 1 - step
-        bars = work[BARS + level]
-        for i in lanes(maps.spans[level, 0], maps.spans[level, 1]):
+        start, end, bars = maps.spans[level, 0], maps.spans[level, 1], work[BARS + level]
+        for i in lanes(start, end):
             bar, chosen = gradient[i], maps.level[i] == float(level + 1)
             scale, multiplier, shrink = sites[d + i], sites[2 * d + i], work[SHRINK, i]
             reach, share, spread = scale * multiplier, shrink * shrink, work[INPUT, i] * shrink
@@ -281,13 +285,16 @@ def _pull_sites(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
             bars[d + i] = scale_bar + reach_bar * multiplier if chosen else 0.0
             bars[2 * d + i] = reach_bar * scale if chosen else 0.0
             gradient[i] = bar * scale * shrink if chosen else bar
-            # The pull of a finished site gives way to its adjoint. Other coordinates have none.
-            pull[i] = bar * scale * reach * share if chosen else pull[i]
-        maps.pull_back(maps.pull_back_env, q[:d], bars, gradient[:d])
-    if len(maps.drivers) > 0:
-        project(work[FEW], maps.coupling, pull)
+            work[FEW, i] = bar * scale * reach * share if chosen else 0.0
         for j in range(len(maps.drivers)):
-            gradient[maps.drivers[j]] += work[FEW, j]
+            at = maps.drivers[j]
+            if maps.level[at] <= float(level):
+                effect_bar = 0.0
+                for i in lanes(start, end):
+                    effect_bar += maps.coupling[j, i] * work[FEW, i]
+                gradient[at] += effect_bar * sites[2 * d + at]
+                bars[2 * d + at] = effect_bar * q[at]
+        maps.pull_back(maps.pull_back_env, q[:d], bars, gradient[:d])
 
 
 def new_work(dimension: int, spare: int = 0) -> Floats2:

@@ -180,6 +180,16 @@ def _steer(chain: Chain, acceptance: float) -> None:
     chain.step = min(max(chain.step * exp(change), 1e-30), 1e30)
 
 
+def _move(chain: Chain, stats: Floats) -> bool:
+    jitter = 1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0)
+    if chain.path_length > 0 and not chain.chance(chain.tree_share, 1.0):
+        return path(chain, chain.path_step * jitter, stats)
+    acceptance = tree(chain, chain.step * jitter, stats)
+    if acceptance >= 0.0 and chain.patience > 0.0:
+        _steer(chain, acceptance)
+    return acceptance >= 0.0
+
+
 @routine("draws", "gradients", "stats")
 def _advance(
     chain: Chain,
@@ -190,35 +200,35 @@ def _advance(
     gradients: Floats2,
     stats: Floats2,
 ) -> bool:
-    """Make `count` transitions, and say whether all were made.
+    """Make `count` iterations, and say whether all were made.
 
     After `skip` of them, every `thin`th is recorded; its gradient only if `gradients` has rows.
     `stats` needs one spare row.
     """
     points, normals = chain.points, chain.normals
-    d, row = chain.space.dimension, 0
-    batch = len(normals) // max(d, 1)
-    place = chain.iteration % batch
+    d, row, repeats = chain.space.dimension, 0, max(chain.repeats, 1)
+    batch, transition = len(normals) // max(d, 1), chain.iteration * repeats
+    place = transition % batch
+    fill_normal(normals, random_bits(chain.key, 2 * (transition - place)))
     chain.value = evaluate(chain, points[chain.here])
     chain.log_density = chain.latest
-    for done in range(count):
-        if done == 0 or place == 0:
-            fill_normal(normals, random_bits(chain.key, 2 * (chain.iteration - place)))
-        for i in lanes(d):
-            points[chain.here, MOMENTUM, i] = normals[place * d + i]
-        place = place + 1 if place + 1 < batch else 0
-        chain.stream, chain.used = random_bits(chain.key, 2 * chain.iteration + 1), 0
-        jitter = 1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0)
-        before = chain.gradients
-        if chain.path_length == 0 or chain.chance(chain.tree_share, 1.0):
-            acceptance = tree(chain, chain.step * jitter, stats[row])
-            if acceptance < 0.0:
+    for _ in range(count):
+        before, accepted, depth, divergent = chain.gradients, 0.0, 0.0, 0.0
+        for _repeat in range(repeats):
+            if place == batch:
+                fill_normal(normals, random_bits(chain.key, 2 * transition))
+                place = 0
+            for i in lanes(d):
+                points[chain.here, MOMENTUM, i] = normals[place * d + i]
+            chain.stream, chain.used = random_bits(chain.key, 2 * transition + 1), 0
+            place, transition = place + 1, transition + 1
+            if not _move(chain, stats[row]):
                 return False
-            if chain.patience > 0.0:
-                _steer(chain, acceptance)
-        elif not path(chain, chain.path_step * jitter, stats[row]):
-            return False
+            accepted, depth = accepted + stats[row, ACCEPT], max(depth, stats[row, DEPTH])
+            divergent = max(divergent, stats[row, DIVERGENT])
         stats[row, LP], stats[row, LEAPFROGS] = chain.log_density, float(chain.gradients - before)
+        stats[row, ACCEPT], stats[row, DEPTH] = accepted / repeats, depth
+        stats[row, DIVERGENT] = divergent
         chain.iteration += 1
         if skip == 0:
             for i in lanes(d):
@@ -242,7 +252,7 @@ class Stretch(NamedTuple):
 def advance(
     team: Team, count: int, thin: int = 1, skip: int = 0, gradients: bool = False
 ) -> Stretch:
-    """Make `count` transitions in each chain. After `skip` of them, record every `thin`th."""
+    """Make `count` iterations in each chain. After `skip` of them, record every `thin`th."""
     chains, rows, d = len(team.chains), len(range(skip, count, thin)), team.dimension
     record = Stretch(
         np.empty((chains, rows, d)),

@@ -33,6 +33,7 @@ class Adaptation:
     variances: Array  # the inverse metric's diagonal, in Stan's coordinates
     adapt_delta: float
     path_length: int = 0  # if not 0, most transitions take this many steps and grow no tree
+    repeats: int = 1  # transitions for each kept iteration
     # For each learned map in use (warp, softplus, tail, shear, site), the coordinates it moves.
     maps: dict[str, Array] = field(default_factory=dict)
 
@@ -42,9 +43,10 @@ class Adaptation:
         )
         maps = "".join(f", {name} map on {len(moved)}" for name, moved in self.maps.items())
         paths = f", paths of {self.path_length}" if self.path_length else ""
+        repeats = f", {self.repeats} transitions a draw" if self.repeats > 1 else ""
         return (
             f"{self.iterations} warm-up iterations, {metric} metric, "
-            f"step {self.step_size:.3g}{paths}{maps}"
+            f"step {self.step_size:.3g}{paths}{repeats}{maps}"
         )
 
 

@@ -5,10 +5,14 @@ import numpy as np
 from instan.inference.density import UNBOUNDED
 from instan.inference.learning import Points
 from instan.inference.maps import MOST_LEVELS, Maps, clear, new_work, pull_rows
+from instan.inference.metric import Metric
+from instan.inference.streams import fill_normal
 from instan.inference.team import Team
+from instan.inference.vectors import padded
 from instan.ir.subset import Array, Floats2, routine
 
-_MOST_DRIVERS = 16
+_DEEPEST = 4
+_MOST_DRIVERS, _LONGEST_DRIVER = 40, 24
 # A site's likelihood is taken to peak within this many of its own sds of the draws.
 _FARTHEST_PEAK = 3.0
 
@@ -20,31 +24,44 @@ def _describe_rows(maps: Maps, q: Floats2, out: Floats2) -> None:
 
 
 class Hierarchy:
-    """The sites: coordinates whose location, scale or multiplier depends on other parameters."""
+    """The sites: coordinates whose location, scale or multiplier depends on other parameters.
+
+    `members` lists them level by level. A site's likelihood shifts with the `drivers` below it:
+    shared coefficients, and short vectors of sites that the data may confound with it.
+    """
 
     def __init__(self, team: Team, q: Array) -> None:
         """`q` is any point with a finite density."""
         self.team, self._maps = team, Maps(team.density)
-        self.level = np.zeros(team.dimension)
-        owners = team.density.owners
+        owners, d = team.density.owners, team.dimension
         has_prior = np.isfinite(self.describe(q[None], (np.nan,) * 3)[1][0])
         # What a NaN reaches depends on it.
-        waiting = has_prior & ~self._known(np.full_like(q, np.nan))
-        for level in range(1, MOST_LEVELS + 1):
+        constant = self._known(np.full(d, np.nan))
+        waiting, depth = has_prior & ~constant, np.zeros(d, int)
+        for level in range(1, _DEEPEST + 1):
             if waiting.any():
                 ready = waiting & self._known(np.where(waiting, np.nan, q))
-                self.level[ready] = level
+                depth[ready] = level
                 waiting &= ~ready
         if waiting.any():  # a cycle, or a chain as long as a random walk's
-            self.level[np.isin(owners, owners[waiting])] = 0
-        levels = [self.level == level for level in range(1, MOST_LEVELS + 1)]
-        self.members = [np.flatnonzero(mask) for mask in levels if mask.any()]
-        # Shared coefficients shift every site's likelihood. Those of short parameters come first.
-        free = np.flatnonzero((self.level == 0) & (team.density.bounds == UNBOUNDED))
-        sizes = np.bincount(owners)[owners[free]]
-        free = free[np.argsort(sizes, kind="stable")]
-        self.drivers = free[: min(_MOST_DRIVERS, np.count_nonzero(sizes <= _MOST_DRIVERS))]
-        self.precision = np.zeros(team.dimension)
+            depth[np.isin(owners, owners[waiting])] = 0
+
+        sizes = np.bincount(owners)[owners]
+        order = np.lexsort((owners, sizes, depth))
+        may_drive = (sizes <= _LONGEST_DRIVER) & (team.density.bounds == UNBOUNDED)
+        may_drive &= constant | (depth > 0)
+        # A short vector gets a level of its own, so that it can drive the longer ones.
+        self.level, count, last = np.zeros(d), 0, None
+        changes = (np.diff(owners[order]) != 0) | (np.diff(depth[order]) != 0)
+        for group in np.split(order, np.flatnonzero(changes) + 1):
+            first = group[0]
+            if depth[first] > 0:
+                room = count + depth.max() - depth[first] < MOST_LEVELS
+                count += last is None or depth[last] < depth[first] or (may_drive[last] and room)
+                self.level[group], last = count, first
+        self.members = [np.flatnonzero(self.level == level + 1) for level in range(count)]
+        self.drivers = order[(may_drive & (self.level < count))[order]][:_MOST_DRIVERS]
+        self.precision = np.zeros(d)
 
     def describe(self, q: Array, absent: tuple[float, ...] = (0.0, 1.0, 1.0)) -> Array:
         """The locations, scales and multipliers at each row."""
@@ -73,36 +90,53 @@ class Hierarchy:
         location, scale, _ = self.describe(q)
         return maps, np.where(self.level > 0, (q - location) / scale, q)
 
-    def fit(self, q: Array, gradients: Array) -> Points:
-        """Fit the site map to draws and the model's gradients.
+    def probed(self, q: Array, around: Array) -> tuple[Maps, Array] | None:
+        """The map that the gradients close to one point suggest, and the u of each row of `q`."""
+        team, d = self.team, self.team.dimension
+        noise = np.empty((padded(3 * len(self.drivers) + 16), d))
+        team.call(fill_normal, noise.reshape(-1), team.chains[0].key)
+        sites = self.level > 0
+        moving = sites.copy()
+        moving[self.drivers] = True
+        near = around + noise * moving * np.where(sites, self.describe(around[None])[1], 1) * 1e-4
+        team.install(None, Metric.diagonal(np.zeros(d), np.ones(d)))
+        rows = np.concatenate([near, q])
+        maps, u, _ = self.fit(rows, team.evaluate(rows)[1], len(near))
+        assert maps is not None
+        return (maps, u[len(near) :]) if np.isfinite(u).all() else None
+
+    def fit(self, q: Array, gradients: Array, used: int | None = None) -> Points:
+        """Fit the site map to draws and the model's gradients, or to the first `used` of them.
 
         Children come first, since a parent's likelihood is what remains once they are mapped.
         """
-        n, d = q.shape
+        d, n = q.shape[1], used or len(q)
         maps, described = Maps(self.team.density), self.describe(q)
-        drivers = self.drivers[: max(n // 4 - 3, 0)]
-        features = np.ones((n, len(drivers) + 1))
-        middle = q[:, drivers].sum(axis=0) / n
-        features[:, 1:] = q[:, drivers] - middle
+        drivers = self.drivers[: max(n // 3 - 4, 0)]
+        features = np.ones((len(q), len(drivers) + 1))
+        features[:, 1:] = q[:, drivers] * described[2][:, drivers]
+        middle = features[:n, 1:].sum(axis=0) / n
+        features[:, 1:] -= middle
         precision, pulls = np.zeros(d), np.zeros((len(drivers) + 1, d))
-        work = new_work(d, 2)
-        u, pulled = q.copy(), gradients
+        u, pulled, work = q.copy(), gradients, new_work(d, 2)
         for level, members in reversed(list(enumerate(self.members))):
             contiguous = members[-1] - members[0] == len(members) - 1
             own = slice(members[0], members[-1] + 1) if contiguous else members
+            below = 1 + np.count_nonzero(self.level[drivers] <= level)
             location, scale, multiplier = described[:, :, own]
-            offset, reach = q[:, own] - location, scale * multiplier
-            force = (pulled[:, own] + offset / scale**2) / multiplier
-            weights = 1 / (reach**-2 + self.precision[own])
-            fitted = _regress(force, multiplier * q[:, own], features, weights)
-            precision[own], pulls[:, own] = fitted
+            reach = scale * multiplier
+            force = (pulled[:n, own] + (q[:n, own] - location[:n]) / scale[:n] ** 2) / multiplier[
+                :n
+            ]
+            weights = 1 / (reach[:n] ** -2 + self.precision[own])
+            fitted = _regress(force, multiplier[:n] * q[:n, own], features[:n, :below], weights)
+            precision[own], pulls[:below, own] = fitted
             stiffening = 1 + precision[own] * reach**2
             mean = (location + features @ pulls[:, own] * scale * reach) / stiffening
             u[:, own] = (q[:, own] - mean) * np.sqrt(stiffening) / scale
             coupled = {"drivers": drivers, "coupling": pulls[1:]} if len(drivers) else {}
-            self._bind(
-                maps, level, precision=precision, pull=pulls[0] - middle @ pulls[1:], **coupled
-            )
+            pull = pulls[0] - middle @ pulls[1:]
+            self._bind(maps, level, precision=precision, pull=pull, **coupled)
             pulled = gradients.copy()
             clear(work, d)
             self.team.call(pull_rows, maps, u, pulled, work)

@@ -1,5 +1,6 @@
 """Where chains begin: a random point, a short climb, and a draw from the Gaussian found there."""
 
+import contextlib
 from math import inf
 from typing import Any
 
@@ -9,8 +10,10 @@ from instan.backend import native
 from instan.inference.blas import one_thread
 from instan.inference.chain import GRADIENT, Chain, Q, Z, evaluate
 from instan.inference.lbfgs import Memory, climb, dot
+from instan.inference.maps import Maps
 from instan.inference.metric import Metric, from_hessian
 from instan.inference.run import InitializationError
+from instan.inference.sites import Hierarchy
 from instan.inference.streams import fill_normal, random_bits, uniform
 from instan.inference.team import Team, describe
 from instan.inference.vectors import aligned
@@ -20,7 +23,7 @@ from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes,
 TRIES = 100
 CLIMBS = 200
 _ATTEMPTS = 6
-_NEGLIGIBLE = 20.0  # a deficit in log mass, beyond 1 for each dimension to allow for error
+_NEGLIGIBLE = 20.0  # a deficit in log mass, beyond what the error of its estimate explains
 _LARGEST_HESSIAN = 150
 _CENTRE, _SCALE, _NOISE = range(3)
 
@@ -67,6 +70,35 @@ def scatter(team: Team, given: Array, radius: float) -> Array:
     where = f"any of {TRIES} random points" if tries[number] > 1 else "its initial values"
     message = f"Chain {number + 1} could not start from {where}. {cause}"
     raise InitializationError(message, q[number], failure)
+
+
+@routine()
+def _climb_on(chain: Chain, memory: Memory, climbs: int) -> None:
+    chain.value = evaluate(chain, chain.points[chain.here])
+    for _ in range(climbs):
+        if not climb(chain, memory):
+            break
+
+
+def in_hierarchy(team: Team, hierarchy: Hierarchy, q: Array, climbs: int) -> tuple[Maps, Array]:
+    """A first site map, and each chain's u under it.
+
+    A centred climb would dive into a funnel's neck. A non-centred one brings the sites near the
+    data, where the likelihood's curvature gives a map whose mode is about the marginal one.
+    """
+    maps, u = hierarchy.non_centred(q)
+    unit, code = team.metric, native(_climb_on)
+    team.move_to(maps, unit, u)
+
+    def job(number: int, workspace: Any, chain: Chain) -> float:
+        code(workspace, chain, Memory.empty(len(team.space.centre), 8), climbs)
+        return chain.value
+
+    best = np.argmax(team.each(job, climbs * team.density.gradient_cost))
+    q, u = team.positions(Q), team.positions(Z)
+    with one_thread(team.dimension), contextlib.suppress(np.linalg.LinAlgError):
+        return hierarchy.probed(q, q[best]) or (maps, u)
+    return maps, u
 
 
 def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
@@ -151,7 +183,7 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
 
     for attempt in range(_ATTEMPTS):  # noqa: B007 - `job` reads it
         team.each(job, 50 * cost)
-        again = (evidence < evidence.max() - _NEGLIGIBLE - d) & (radii > 0)
+        again = (evidence < evidence.max() - _NEGLIGIBLE - 3 * d**0.5) & (radii > 0)
         if not again.any():
             break
     best = int(evidence.argmax())

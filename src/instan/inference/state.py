@@ -15,7 +15,7 @@ from instan.ir.subset import Array
 STATE_VERSION = 1  # to be raised whenever a name or its meaning changes
 CHAIN_STATE = (
     *("key", "iteration", "step", "jitter", "halvings", "deepest"),
-    *("path_length", "path_step", "tree_share"),
+    *("path_length", "path_step", "tree_share", "repeats"),
 )
 _STAGES = (
     {"warped", "given", "standard", "terms", "warp"},
@@ -45,7 +45,8 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
     _need(metric, {"centre": (d,), "scale": (d,), "basis": (rank, d), "stretch": (rank,)})
     room = (len(team.chains[0].points) - points_needed(0)) // (points_needed(1) - points_needed(0))
     _within(state, "deepest", max(room, 0) + 1)
-    _within(state, "halvings", 16)
+    for name in ("halvings", "repeats"):
+        _within(state, name, 16)
     for name in ("iteration", "path_length"):
         _within(state, name, 2**61)
     if rank > d or len(metric) != 4 or (maps and team.density.sites is None and "level" in maps):

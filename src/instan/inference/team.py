@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from instan.backend import Workspace, native
+from instan.backend import Failure, Workspace, native
 from instan.errors import SamplingError
 from instan.inference import maps as mapping
 from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
@@ -61,6 +61,7 @@ class Team:
         self.maps: mapping.Maps | None = None
         self.metric = Metric.diagonal(np.zeros(self.dimension), np.ones(self.dimension))
         self.metric.install(self.space)
+        self._fault: Failure | None = None
         self.phase = ("warm-up", 0, 0)  # its name, first iteration and planned length
 
     def move_to(self, maps: mapping.Maps | None, metric: Metric, u: Array) -> None:
@@ -100,23 +101,37 @@ class Team:
 
     def each(self, job: Callable[[int, Any, Chain], T], cost: float) -> list[T]:
         """Call `job(number, workspace, chain)`, which takes about `cost` ns, for every chain."""
-        arguments = (range(len(self.chains)), self.workspaces, self.chains)
+
+        def watched(number: int) -> T:
+            result = job(number, self.workspaces[number], self.chains[number])
+            self._note_fault(self.workspaces[number])
+            return result
+
         if self.threads == 1 or cost < _WORTH_A_THREAD:
-            results = list(map(job, *arguments))
+            results = list(map(watched, range(len(self.chains))))
         else:
             with ThreadPoolExecutor(self.threads, "instan-chain") as pool:
-                results = list(pool.map(job, *arguments))
+                results = list(pool.map(watched, range(len(self.chains))))
         self.check()
         return results
 
+    def _note_fault(self, workspace: Workspace) -> None:
+        failure = workspace.failure()
+        if failure is not None and failure.fatal and not workspace.stop:
+            self._fault = failure
+            self._stop()
+
+    def _stop(self) -> None:
+        for workspace in self.workspaces:
+            workspace.stop = 1
+
     def check(self) -> None:
         """Raise if the run has been stopped, or the model has met a fault that ends it."""
-        for workspace in self.workspaces:
-            if workspace.stop:
-                raise Stopped
-            failure = workspace.failure()
-            if failure is not None and failure.fatal:
-                raise SamplingError(describe(failure))
+        self._note_fault(self.workspaces[0])
+        if self._fault is not None:
+            raise SamplingError(describe(self._fault))
+        if self.workspaces[0].stop:
+            raise Stopped
 
     @property
     def gradients(self) -> int:
@@ -143,8 +158,7 @@ class Team:
                     name, first, planned = self.phase
                     progress(name, [chain.iteration - first for chain in self.chains], planned)
         finally:
-            for workspace in self.workspaces:
-                workspace.stop = 1
+            self._stop()
             if thread.ident is not None:
                 thread.join()
         if isinstance(outcome[0], BaseException):
@@ -153,5 +167,5 @@ class Team:
         return result
 
 
-def describe(failure: Any) -> str:
-    return f"Line {failure.line}: {failure.message}" if failure.line else str(failure.message)
+def describe(failure: Failure) -> str:
+    return f"Line {failure.line}: {failure.message}" if failure.line else failure.message

@@ -11,9 +11,9 @@ from instan.inference.blas import one_thread
 from instan.inference.coordinates import learned, whitened
 from instan.inference.learning import Points, centred
 from instan.inference.metric import Metric, leapfrog_cost, most_rank, squares
-from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, Stretch, advance
+from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, Stretch, advance
 from instan.inference.run import Adaptation
-from instan.inference.settings import Settings
+from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
 from instan.ir.subset import Array
@@ -22,11 +22,13 @@ _TARGETS = (0.8, 0.9, 0.95)  # each replaces the one before while divergences pe
 _JITTER = 0.1
 _HALVINGS = 4
 _EARLY_DEPTH = 5
+_FIRST_CLIMBS = 25
 # Iterations: of the first window, before the last refit, of the last window, and in all.
 _FIRST, _LEAST, _LAST, _MOST = 12, 75, 25, 1000
 _FEWEST_POINTS = 10
-# Paths replace most trees while the gradient is this close to a standard normal's.
-_MOST_RESIDUAL = 8.0
+_MOST_REPEATS, _MOST_LEAPFROGS = 8, 512  # for one draw
+# Paths replace most trees while the gradient is this close to a standard normal's, in mean square.
+_MOST_RESIDUAL = 10.0
 _TUNING_TREES, _SAMPLING_TREES = 0.3, 1 / 16
 
 
@@ -39,11 +41,11 @@ class Warmup:
         self.hierarchy: Hierarchy | None = None
         self.target = settings.adapt_delta or _TARGETS[0]
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
-        self.residual = math.inf
+        self.residual, self.difficulty = math.inf, 1.0
         self.warps = 0  # fits in a row that chose the warp
         points = min(max(160_000 // max(team.dimension, 1), 200), 640)  # fewer if they are long
         self.most_points = max(points // len(team.chains), 20)  # that one chain gives to a fit
-        self.done = 0
+        self.done = self.last_count = 0
         self.saved: list[Stretch] = []
         self.recent: list[Stretch] = []  # the last two windows, thinned
 
@@ -62,16 +64,15 @@ class Warmup:
         given = settings.starts(team.dimension)
         maps, metric = None, team.metric
         u = start.scatter(team, given, settings.init_radius)
+        unset = np.isnan(given)
+        climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
         if self.learns and team.density.sites is not None:
             hierarchy = Hierarchy(team, u[0])
             if hierarchy.members:
-                # A centred start would miss a funnel's neck, and learn nothing of it.
                 self.hierarchy = hierarchy
-                maps, u = hierarchy.non_centred(u)
+                maps, u = start.in_hierarchy(team, hierarchy, u, min(climbs, _FIRST_CLIMBS))
                 team.move_to(maps, metric, u)
         if team.dimension > 0:
-            unset = np.isnan(given)
-            climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
             radii = settings.init_radius * unset.all(axis=1)
             found, u = start.approach(team, self.kind, climbs, radii)
             metric = found if self.fits else metric
@@ -88,7 +89,8 @@ class Warmup:
             barriers.insert(0, end)
             end = int(end / 2.2)
         for barrier in barriers:
-            self._window(barrier - self.done, total, early=barrier <= min(total, _LEAST) // 2)
+            early = barrier <= min(total, _LEAST) // 2
+            self._window(barrier - self.done, total, _EARLY_DEPTH if early else DEEPEST)
             self._refit()
         if total > 0:
             self._window(total - self.done, total)
@@ -96,24 +98,27 @@ class Warmup:
     def _run_until_settled(self) -> None:
         least = max(_LEAST, 3 * _LEAST // len(self.team.chains))
         least = int(least * max(1, math.log10(self.team.dimension) - 0.5))
-        self._window(_FIRST, least + _LAST, early=True)
+        self._window(_FIRST, least + _LAST, _EARLY_DEPTH)
         while self.done < least:
             # A refit can cost more than a window, so a start that serves well is kept for a while.
-            rough = self.step < self.first_step or bool(self.hierarchy and self.done == _FIRST)
+            rough = self.step < self.first_step or _slowest_correlation(self.recent[-1].draws) > 0.9
             if rough or self._leapfrog_cost() > 400:
                 self._refit()
             count = 2 * self.done if rough and 4 * self.done < least else least - self.done
-            self._window(count, least + _LAST, early=self.done + count < _LEAST)
-        count, divergent_before = _LAST, False
+            deepest = _EARLY_DEPTH if self.done + count < _LEAST else _EARLY_DEPTH + 2
+            self._window(count, least + _LAST, deepest)
+        count, divergent_before, difficulty = _LAST, False, math.inf
         while self.done + count <= _MOST:
             step = self.step
             self._refit()
+            # A poor fit may only reflect chains that were still on their way.
+            improving, difficulty = 3 < self.difficulty < difficulty / 1.3, self.difficulty
             self._window(count, self.done + count)
             count = self.done // 2
             draws, _, stats = self.recent[-1]
             divergent = stats[:, :, DIVERGENT].sum() > 0.02 * stats[:, :, DIVERGENT].size
             # A large gain lets the chains reach places that the fit has not seen.
-            steady = self.step < 1.6 * step and self.warps != 1
+            steady = self.step < 1.6 * step and self.warps != 1 and not improving
             cautious = self.settings.adapt_delta is not None or self.target == _TARGETS[-1]
             if divergent and not cautious:
                 self.target = _TARGETS[_TARGETS.index(self.target) + divergent_before]
@@ -141,7 +146,7 @@ class Warmup:
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
         # Longer steps save gradients but give less per draw, which counts when gradients are cheap.
         cost = self._leapfrog_cost()
-        if plain or not self.learns or not self.residual < min(cost / 400 + 0.5, _MOST_RESIDUAL):
+        if plain or not self.learns or not self.residual < (_MOST_RESIDUAL if cost > 500 else 1.0):
             return 0, 0.0
         if self.residual < 0.025 and cost > 1000:
             angle, length = 1.6, 1
@@ -157,10 +162,10 @@ class Warmup:
             chain.path_length, chain.path_step, chain.tree_share = length, step, tree_share
             chain.deepest = min(deepest, self.settings.max_treedepth)
 
-    def _window(self, count: int, planned: int, early: bool = False) -> None:
+    def _window(self, count: int, planned: int, deepest: int = DEEPEST) -> None:
         team = self.team
         team.phase = ("warm-up", 0, planned)
-        self._set_kernel(_EARLY_DEPTH if early else self.settings.max_treedepth, _TUNING_TREES)
+        self._set_kernel(deepest, _TUNING_TREES)
         # The last iteration is always recorded: the chains go on from it.
         stride = -(-count // self.most_points)
         skip = (count - 1) % stride
@@ -172,7 +177,7 @@ class Warmup:
         else:
             stretch = advance(team, count, stride, skip, gradients=True)
         self.recent = [*self.recent[-1:], stretch]
-        self.done += count
+        self.done, self.last_count = self.done + count, count
         steps = sorted(math.log(chain.step) for chain in team.chains)
         typical = [step for step in steps if abs(step - steps[len(steps) // 2]) < 1]
         self.step = math.exp(sum(typical) / len(typical))
@@ -207,15 +212,27 @@ class Warmup:
                 return
             team.move_to(found.maps, found.metric, found.positions)
         self.warps = self.warps + 1 if found.maps and "warp" in found.maps.coefficients else 0
+        self.difficulty = found.difficulty
         # A fit to few points flatters itself, unless it is all but exact.
         self.residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
         guess = 1.4 / max(found.stiffness, 0.7) * ((1 - self.target) / 0.2) ** 0.4
         self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
 
+    def _repeats(self) -> int:
+        """The transitions to make for each draw, so that slow chains still give a usable sample."""
+        if self.settings.iter_warmup is not None or not self.learns or self.last_count <= _LAST:
+            return 1
+        draws, _, stats = self.recent[-1]
+        time = _slowest_time(draws) * self.last_count / draws.shape[1]
+        affordable = _MOST_LEAPFROGS / stats[:, :, LEAPFROGS].mean()
+        return int(max(1, min(time / 3, affordable, _MOST_REPEATS)))
+
     def _freeze(self) -> Adaptation:
         team, step = self.team, self.settings.step_size or self.step
-        self._set_kernel(self.settings.max_treedepth, _SAMPLING_TREES)
+        self._set_kernel(DEEPEST, _SAMPLING_TREES)
+        repeats = self._repeats()
         for chain in team.chains:
+            chain.repeats = repeats
             # A chain that needs a much smaller step, as in another mode, keeps it and its trees.
             if chain.step < step / 3:
                 chain.path_length = 0
@@ -232,6 +249,7 @@ class Warmup:
             variances=self._points()[0].var(axis=0) if mapped else team.metric.variances,
             adapt_delta=self.target,
             path_length=self._path()[0],
+            repeats=repeats,
             maps={} if team.maps is None else team.maps.moved(),
         )
 
@@ -242,6 +260,15 @@ def _slowest_correlation(draws: Array) -> float:
     jumps = (draws[:, 1:] - draws[:, :-1]).reshape(-1, d)
     spread = squares(centred(draws.reshape(-1, d), 1)) / (draws.size // d)
     return float(1 - np.min(squares(jumps) / spread) / (2 * len(jumps)))
+
+
+def _slowest_time(draws: Array) -> float:
+    """The longest autocorrelation time of a coordinate within chains, from batch means."""
+    chains, n, d = draws.shape
+    x = centred(draws[:, n % 4 :].reshape(-1, d), chains)
+    means = x.reshape(4 * chains, -1, d).mean(axis=1)
+    ratios = squares(means) / (3 * chains) / (squares(x) / len(x))
+    return float(np.nan_to_num(ratios).max()) * (n // 4)
 
 
 def given_metric(covariance: Array, dimension: int) -> Metric:
