@@ -20,13 +20,21 @@ __version__ = "0.1.0"
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
     "algorithms.walk": "metropolis",
+    "calibration": "sbc",
+    "checks": "CheckError DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
     "draws": "Draws",
     "fit": "Fit",
     "formats.tables": "read_table",
     "magic": "load_ipython_extension",
-    "model": "Model CmdStanModel check",
+    "model": "CmdStanModel Model check",
+    "plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs paretoplot
+        pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
     "posterior": "Posterior",
     "recorded": "from_csv from_output_files",
+    "reports": "report",
+    "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
+        extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
+        standardize ulam unstandardize vcov""",
     "saving": "load",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}

@@ -76,13 +76,13 @@ class Bound:
         if any(x.rank == 0 and x.name in self._absent for x in inputs):
             raise self._missing()
         # Copies, since the caller may change the originals.
-        self._arrays = [_padded(arrays.get(x.name, np.zeros(0))) for x in inputs]
+        self._arrays = [padded(arrays.get(x.name, np.zeros(0))) for x in inputs]
         words: list[int] = []
         for x, copy in zip(inputs, self._arrays, strict=True):
             words += [copy.ctypes.data, *(copy.shape if x.name in arrays else [-1] * x.rank)]
         self._inputs = np.array([*words, 0], np.int64)
 
-        main = self._main = self._prepare("sampling")
+        main = self._main = self.prepare("sampling")
         self.gradient = main.entry("gradient")
         self.gradient_cost = float(main.listed.view(float)[main.notes["cost"]])
         self.sites = None
@@ -93,7 +93,7 @@ class Bound:
     def _missing(self) -> DataError:
         return DataError("\n".join(f"{name} {MISSING}." for name in self._absent))
 
-    def _prepare(self, purpose: str) -> _Prepared:
+    def prepare(self, purpose: str) -> _Prepared:
         quiet = purpose != "sampling"  # transformed data has printed once already
         prepared = _Prepared(self._compile(purpose), self._inputs, self._arrays, self._seed, quiet)
         if failure := prepared.workspace.failure():
@@ -125,15 +125,15 @@ class Bound:
 
     @functools.cached_property
     def gradient_without_jacobian(self) -> Entry:
-        return self._prepare("optimising").entry("gradient")
+        return self.prepare("optimising").entry("gradient")
 
     @functools.cached_property
     def _unconstrain(self) -> Entry:
-        return self._prepare("inits").entry("unconstrain")
+        return self.prepare("inits").entry("unconstrain")
 
     def unconstrain(self, values: Mapping[str, Array]) -> Array:
         """The point at which parameters have the given values, with NaN for the others."""
-        flat, q = np.full(self.width + 1, np.nan)[:-1], np.full(self.dimension + 1, np.nan)[:-1]
+        flat = np.full(sum(x.size for x in self.variables if x.block == "parameters"), np.nan)
         for x in self.variables:
             if x.block == "parameters" and x.name in values and x.size:
                 if values[x.name].shape != x.shape:
@@ -142,17 +142,33 @@ class Bound:
                         f"The value of {x.name} has shape {given}, but must have {x.shape}."
                     )
                 flat[x.offset : x.offset + x.size] = values[x.name].ravel()
-        workspace, entry = Workspace(), self._unconstrain
-        interruptibly(workspace, entry.code, entry.env, flat, q)
-        if failure := workspace.failure():
-            raise DataError(str(failure))
+        [q], failures = self.unconstrain_rows(flat[None])
+        if failures:
+            raise DataError(str(failures[0]))
         return q
+
+    def unconstrain_rows(self, rows: Array) -> tuple[Array, list[Failure]]:
+        """A point for each row of parameter values. One outside the support gives only NaN."""
+        entry, failures = self._unconstrain, []
+        rows, q = padded(rows), padded(np.full((len(rows), self.dimension), np.nan))
+
+        def each_row(workspace: Workspace) -> None:
+            for values, point in zip(rows, q, strict=True):
+                if workspace.stop:
+                    return
+                entry.code(workspace, entry.env, values, point)
+                if failure := workspace.failure():
+                    point[:] = np.nan
+                    failures.append(failure)
+
+        interruptibly(Workspace(), each_row)  # type: ignore[arg-type]
+        return q, failures
 
     def outputs(
         self, points: Array, seed: int, chain: int, first_draw: int = 0
     ) -> tuple[Array, list[Failure]]:
         """Every variable at each point, and why it has NaN where a block was rejected."""
-        points, values = _padded(points), np.full(len(points) * self.width + 1, np.nan)[:-1]
+        points, values = padded(points), np.full(len(points) * self.width + 1, np.nan)[:-1]
         values = values.reshape(len(points), self.width)
         stream, workspace = Stream(seed, chain), Workspace()
         job = Outputs(
@@ -168,7 +184,7 @@ class Bound:
         return values, failures
 
 
-def _padded(array: Array) -> Array:
+def padded(array: Array) -> Array:
     """An aligned copy, with the spare cell that compiled code may read past the end."""
     cells = np.zeros(array.size + ALIGNMENT // 8 + 1, array.dtype)
     start = -cells.ctypes.data % ALIGNMENT // 8

@@ -96,11 +96,44 @@ def _demo(seed: int) -> int:
     return 0
 
 
-def _check(file: str, format: str) -> int:
+def _compare(fits: Sequence[str], **options: Any) -> int:
+    print(instan.compare(_named(fits), **options))
+    return 0
+
+
+def _report(fits: Sequence[str], output: str, text: str | None = None, **options: Any) -> int:
+    from instan.formats.files import read_text
+
+    if text is not None:
+        options["text"] = read_text(text)
+    print(instan.report(_named(fits), output, **options))
+    return 0
+
+
+def _named(paths: Sequence[str]) -> dict[str, Any]:
+    """Each fit under its file's name, without the folders, which may name the user."""
+    fits: dict[str, Any] = {}
+    for number, path in enumerate(paths, 1):
+        name = os.path.splitext(os.path.basename(os.path.abspath(path)))[0]
+        fits[f"{name} ({number})" if name in fits else name] = instan.load(path)
+    return fits
+
+
+def _check(file: str, format: str, data: Sequence[str] = ()) -> int:
     from instan.model import read_program
     from instan.stan.diagnostics import render
 
-    found = instan.check(read_program(file), file)
+    sources = [_source(each) for each in data] or None
+    if formulas := _formulas(file):
+        from instan.rethinking import check
+
+        found = check(formulas, sources, file)
+    else:
+        found = instan.check(read_program(file), file)
+        if sources and not any(diagnostic.severity == "error" for diagnostic in found):
+            with warnings.catch_warnings(action="ignore"):  # they are among those found
+                model = instan.Model(file)
+            model.bind(sources)
     if format == "json":
         print(json.dumps([diagnostic._asdict() for diagnostic in found], indent=2))
     else:
@@ -127,15 +160,18 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=run)
         return added.add_argument
 
-    def fitting(method: str, purpose: str) -> Any:
-        add = command(method, functools.partial(_fit, method), purpose)
-        add("model", metavar="MODEL", help="a Stan program, or a file of formulas")
+    def with_data(add: Any) -> None:
         add(
             "--data",
             action="append",
             metavar="FILE|NAME=VALUE",
             help="JSON, R dump, CSV, Excel, Parquet, .rda or .rds; may be given several times",
         )
+
+    def fitting(method: str, purpose: str) -> Any:
+        add = command(method, functools.partial(_fit, method), purpose)
+        add("model", metavar="MODEL", help="a Stan program, or a file of formulas")
+        with_data(add)
         add("--seed", type=int, metavar="N", help="equal seeds give equal draws (default: random)")
         add(
             "--inits",
@@ -191,8 +227,23 @@ def _parser() -> argparse.ArgumentParser:
     add("files", nargs="+", metavar="FIT", help="a saved fit, or Stan CSV files or their folder")
     add("--output-dir", dest="dir", metavar="FOLDER", help="write Stan CSV files there")
 
+    add = command("compare", _compare, "rank earlier runs by how well they predict")
+    add("fits", nargs="+", metavar="FIT", help="a saved fit, or a folder of Stan CSV files")
+    add("--func", choices=["WAIC", "PSIS", "DIC", "kfold"], help="default: WAIC")
+    add("--weights", choices=["akaike", "stacking"], help="default: akaike")
+    add("--of", metavar="NAME", help="the observed variable, or one that holds log likelihoods")
+
+    add = command("report", _report, "write a report on earlier runs")
+    add("fits", nargs="+", metavar="FIT", help="a saved fit, or a folder of Stan CSV files")
+    add("-o", "--output", metavar="FILE", default="report.html", help=".html, .pdf or .md")
+    add("--title")
+    add("--text", metavar="FILE", help="paragraphs of your own")
+    add("--prob", type=float, metavar="P", help="of the intervals (default: 0.9)")
+    add("--digits", choices=["strict"], help="round left of the decimal point too")
+
     add = command("check", _check, "list the faults of a program without running it")
-    add("file", metavar="FILE", help="a Stan program")
+    add("file", metavar="FILE", help="a Stan program, or a file of formulas")
+    with_data(add)
     add("--format", choices=["text", "json"], default="text")
 
     add = command("demo", _demo, "fit a hierarchical model to a textbook's data")

@@ -70,18 +70,23 @@ def sample_many(
 
     if isinstance(datasets, str | Mapping) or hasattr(datasets, "columns"):
         raise TypeError("sample_many takes a list of data sets.")
-    for name in ("output", "output_dir"):
-        if options.get(name) is not None:
-            raise SamplingError(f"sample_many does not take {name}. Save each fit that it returns.")
     datasets = list(datasets)
     jobs = zip(datasets, seeds(choose_seed(options.pop("seed", None)), len(datasets)), strict=True)
-    fits = run_all(functools.partial(_sample, model, options), jobs, executor)
+    fits = run_all(functools.partial(_sample, model, for_jobs(options)), jobs, executor)
     warn_of_failures(fits, "the list holds their errors in their place")
     return fits
 
 
 def _sample(model: Model, options: dict[str, Any], job: tuple[Any, int]) -> Fit:
-    return whole(model.sample(job[0], seed=job[1], **{"show_progress": False, **options}))
+    return whole(model.sample(job[0], seed=job[1], **options))
+
+
+def for_jobs(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Sampling options that many fits can share."""
+    for name in ("output", "output_dir"):
+        if options.get(name) is not None:
+            raise SamplingError(f"Many fits cannot share one {name}.")
+    return {"show_progress": False, **options}
 
 
 def whole(fit: Fit) -> Fit:

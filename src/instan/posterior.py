@@ -332,8 +332,10 @@ class Posterior:
             wanted, found = (count, *each.shape), arrays[each.name].shape
             if found != wanted:
                 raise DataError(f"The draws of {each.name} have shape {found}, not {wanted}.")
-        rows = ({name: array[i, ...] for name, array in arrays.items()} for i in range(count))
-        q = np.array([self.bound.unconstrain(row) for row in rows])
+        rows = np.hstack([arrays[each.name].reshape(count, each.size) for each in parameters])
+        q, failures = self.bound.unconstrain_rows(rows)
+        if failures:
+            raise DataError(f"{len(failures):,} of the draws do not fit the program. {failures[0]}")
         q = q.reshape(chains, count // chains, self.dimension)
         whole = self.storing({each.name for each in self.bound.variables})
         memory.require(

@@ -185,3 +185,12 @@ def test_the_cell_magic(capsys, tmp_path):
     assert shell.user_ns["line"].bind(DATA).dimension == 3
     assert not shell.run_cell("%%stan line\ndata {\n  int n\n}").success
     assert "line 3" in capsys.readouterr().err and "line" not in shell.user_ns
+
+
+def test_arviz_gets_the_log_likelihood_of_a_program_that_has_none():
+    code = CODE[: CODE.index("generated quantities")]
+    fit = instan.Model(code=code).sample(DATA, seed=1)
+    expected = stats.norm.logpdf(
+        DATA["y"], fit["b"] @ [np.ones(8), DATA["x"]], fit["sigma"][:, None]
+    )
+    assert_allclose(fit.to_arviz()["log_likelihood"]["y"].values.reshape(-1, 8), expected)

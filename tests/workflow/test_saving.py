@@ -230,3 +230,28 @@ def test_the_command_resumes_after_a_kill(model, tmp_path):
     assert b"Resuming" in subprocess.run(command, cwd=tmp_path, capture_output=True).stderr
     whole = model.sample(DATA, seed=3, iter_sampling=200_000, thin=500)
     assert_array_equal(instan.load(tmp_path / "fit").draws(), whole.draws())
+
+
+def test_tuples_in_the_data_are_saved(tmp_path):
+    code = "data { tuple(int, real) t; } parameters { real m; } model { m ~ normal(t.1, t.2); }"
+    fit = instan.Model(code=code).sample({"t": (3, 0.5)}, seed=1, iter_sampling=50)
+    assert_array_equal(instan.load(saved(fit, tmp_path / "f")).extend(5)["m"], fit.extend(5)["m"])
+
+
+def test_a_formula_fit_keeps_its_formula_and_its_labels(tmp_path):
+    data = {"y": [1, 2, 6, 7.5], "sex": ["m", "m", "f", "f"]}
+    fit = instan.ulam("y ~ dnorm(a[sex], 1), a[sex] ~ dnorm(0, 10)", data, seed=1)
+
+    def rewritten(tree):
+        tree["model"]["code"] = f"// as an earlier instan wrote it\n{tree['model']['code']}"
+
+    for change in (lambda tree: None, rewritten):
+        loaded = instan.load(saved(fit, tmp_path / "fit", change))
+        assert str(loaded) == str(fit) and "a[f]" in str(loaded)
+        assert_array_equal(*(instan.sim(x, {"sex": ["f"]}, seed=1) for x in (loaded, fit)))
+    assert_array_equal(
+        loaded.to_arviz()["posterior"]["a"].sel(a_dim_0="f").values.ravel(), fit["a[f]"]
+    )
+    path = saved(fit, tmp_path / "fit", lambda tree: tree["model"]["formula"].update(formula="~"))
+    with pytest.warns(InstanWarning, match="Stan program stands in for its formula"):
+        assert str(instan.load(path).extend(9)) == str(fit.extend(9))

@@ -116,3 +116,19 @@ def test_the_commands_from_data_files_to_a_summary(model, tmp_path, monkeypatch,
         outputs.append(capsys.readouterr().out)
     assert outputs[0] == outputs[1] == f"{model.sample(DATA, seed=1)}\n"
     assert outputs[2].split("\n\n")[1] == outputs[0].split("\n\n")[1]
+
+
+def test_a_file_of_formulas_is_compared_with_a_run_from_elsewhere(
+    fit, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    fit.save_csvfiles("line")
+    (tmp_path / "flat.R").write_text("y ~ dnorm(m, 5),\nm ~ dnorm(0, 5)")
+    (tmp_path / "y.csv").write_text("\n".join(map(str, ["y", *DATA["y"]])))
+    assert cli.main(["check", "flat.R", "--data", "y.csv"]) == 0
+    assert cli.main(["sample", "flat.R", "--data", "y.csv", "--output", "flat.instan"]) == 0
+    capsys.readouterr()
+    assert cli.main(["compare", "flat.instan", "line"]) == 0
+    expected = instan.compare({"flat": instan.load("flat.instan"), "line": fit})
+    assert list(expected.index) == ["line", "flat"]
+    assert capsys.readouterr().out.split("\n")[:3] == str(expected).split("\n")[:3]

@@ -65,7 +65,8 @@ def convert(
     """The arrays of the inputs that fit, and the faults of the others."""
     arrays, faults = {}, {}
     for wanted in inputs:
-        name, *parts = wanted.name.split(".")
+        # A tuple's part may also come under a name of its own, as it is returned.
+        name, *parts = [wanted.name] if wanted.name in values else wanted.name.split(".")
         if name not in values:
             continue
         try:

@@ -92,7 +92,9 @@ def read_parquet(path: PathLike) -> pd.DataFrame:
 
 def read_r_file(path: PathLike) -> dict[str, Any]:
     """The objects of an .rda file by name, or the one of an .rds file under the file's name."""
-    rdata, path = require("rdata", "files"), Path(path)
+    import rdata
+
+    path = Path(path)
     with reading(path, "R data"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of unknown classes, which arrive as what underlies them
         found = rdata.conversion.convert(
