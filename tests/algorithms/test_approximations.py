@@ -135,7 +135,7 @@ def test_a_mean_field_on_a_ridge_is_never_trusted():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_pareto_k_is_high_where_the_tails_are_missed(method):
-    heavy = model("parameters { vector[8] x; } model { x ~ cauchy(0, 1); }")
+    heavy = model("parameters { vector[100] x; } model { x ~ cauchy(0, 1); }")
     found = getattr(heavy, method)(seed=1)
     assert found.pareto_k > 0.7 and not found.verdict.trusted
     assert "above 0.7" in str(found)

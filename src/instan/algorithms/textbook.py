@@ -62,11 +62,10 @@ class TextbookFit(Fit):
         check_whole("chain", chain, 0, self.chains - 1)
         draws = range(self.num_draws_sampling)[first : first + count]
         paths = sampling.replay(self.posterior.bound, self.run, self.settings.thin, chain, draws)
+        outputs = (self.posterior.outputs(path.q[None], self.settings.seed) for path in paths)
         return [
-            Trajectory(
-                Draws(self.layout, *self.posterior.outputs(q[None], self.settings.seed)), *rest
-            )
-            for q, *rest in paths
+            Trajectory(Draws(self.layout, *values), *path[1:])
+            for path, values in zip(paths, outputs, strict=True)
         ]
 
     def _heading(self) -> str:

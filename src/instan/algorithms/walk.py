@@ -49,7 +49,7 @@ def metropolis(
     if proposal is None and log_proposal is not None:
         raise SamplingError("log_proposal describes a proposal, so pass that proposal too.")
     seed = choose_seed(seed)
-    records = []
+    records: list[list[tuple[Any, float, float]]] = []
     for rng in np.random.default_rng(seed).spawn(chains):
         tuned = None if proposal else _RandomWalk(start, iter_warmup)
         chain = _Chain(

@@ -1,7 +1,7 @@
 """A metric read as the Gaussian that it whitens, and draws from it."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,10 @@ _BLOCK = 256  # rows evaluated at once, since their gradients are not wanted
 
 
 class Gaussian(Metric):
+    @classmethod
+    def diagonal(cls, centre: Array, scale: Array) -> "Gaussian":
+        return cast(Gaussian, super().diagonal(centre, scale))
+
     def colour(self, z: Array) -> Array:
         """Draws, from rows of standard normals."""
         return self.centre + self.scale * self._stretched(z, self.stretch)

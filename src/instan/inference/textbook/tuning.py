@@ -57,7 +57,7 @@ class Tuning:
         team.phase = ("warm-up", 0, total)
         with one_thread(team.dimension):
             self.begin()
-        end, barriers = total - total // 4, []
+        end, barriers = total - total // 4, list[int]()
         while end >= max(_SHORTEST_WINDOW, total // 30):
             barriers.insert(0, end)
             end //= 2
