@@ -136,7 +136,7 @@ def test_a_thousand_groups_need_few_gradients():
     code = """
     data { array[3000] int group; vector[3000] y; }
     parameters { real mu; real<lower=0> tau; vector[1000] a; }
-    model { mu ~ std_normal(); tau ~ std_normal(); a ~ normal(mu, tau); y ~ normal(a[group], 1); }"""
+    model { [mu, tau] ~ std_normal(); a ~ normal(mu, tau); y ~ normal(a[group], 1); }"""
     y = random.normal(random.normal(0, 0.4, 1000)[group])
     run = sample(bind(code, {"group": group + 1, "y": y}), Settings())
     assert summarize(run.draws[..., :5]).ess_bulk.min() > 1500

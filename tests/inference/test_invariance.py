@@ -138,7 +138,7 @@ def fitted():
 
 def keeps_the_mapped_target(kernel, forward=maps.forward):
     target, points, q, other = fitted()
-    team = new_team(target, kernel)
+    team = new_team(target, kernel | {"deepest": 4})
     team.install(
         points.maps, Metric.diagonal(points.u.mean(axis=0), 1 / points.gradients.std(axis=0))
     )

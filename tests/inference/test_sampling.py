@@ -5,6 +5,7 @@ import dataclasses
 import threading
 import time
 from math import inf, nan
+from random import Random
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support.densities import bind, common_factor, density, funnel, standard_nor
 
 from instan.errors import SamplingError
 from instan.inference import COLUMNS, InitializationError, Settings, extend, sample
+from instan.inference.settings import METRICS
 from instan.ir.maths import exp, log
 from instan.ir.subset import Floats, insist, interrupted, require
 
@@ -308,3 +310,24 @@ def test_a_damaged_state_is_refused(hierarchy):
             state = {key: x for key, x in (run.state | {name: damaged}).items() if x is not None}
             with pytest.raises((KeyError, ValueError)):
                 extend(hierarchy, settings, dataclasses.replace(run, state=state), 1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_mix_of_settings_gives_finite_draws_that_can_be_extended(hierarchy, seed):
+    random = Random(seed)
+    gradient = random.choice([None, standard_normal, funnel, common_factor])
+    d = random.choice([1, 2, 7, 8, 9, 17, 40, 41, 160])
+    target = density(gradient, d, random.choices(range(4), k=d)) if gradient else hierarchy
+    settings = Settings(
+        seed=random.getrandbits(70),
+        chains=random.choice([1, 2, 5, 40]),
+        iter_warmup=random.choice([None, None, 0, 3, 20, 45, 130]),
+        iter_sampling=6,
+        thin=random.choice([1, 4]),
+        init_radius=random.choice([0, 2, 5]),
+        max_treedepth=random.choice([1, 2, 6]),
+        metric=random.choice(["auto", "auto", *METRICS]),
+    )
+    run = sample(target, dataclasses.replace(settings, iter_sampling=1))
+    assert_same(extend(target, settings, run, 5), sample(target, settings))
+    assert np.isfinite(run.draws).all() and np.isfinite(run.stats).all()

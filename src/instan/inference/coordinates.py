@@ -55,10 +55,7 @@ def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
 def learned(
     team: Team, kind: str, hierarchy: Hierarchy | None, plain: Points
 ) -> Coordinates | None:
-    """The best maps and metric for points that have no maps yet.
-
-    Trials may leave other coordinates installed in the team.
-    """
+    """The best maps and metric for points that have no maps yet."""
     density, chains, d = team.density, len(team.chains), team.dimension
     enough = len(plain.u) >= _TRIAL_POINTS
     sited = plain if hierarchy is None else hierarchy.fit(plain.u, plain.gradients)

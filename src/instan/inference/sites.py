@@ -5,7 +5,6 @@ import numpy as np
 from instan.inference.density import UNBOUNDED
 from instan.inference.learning import Points
 from instan.inference.maps import MOST_LEVELS, Maps, clear, new_work, pull_rows
-from instan.inference.metric import Metric
 from instan.inference.streams import fill_normal
 from instan.inference.team import Team
 from instan.inference.vectors import padded
@@ -99,9 +98,8 @@ class Hierarchy:
         moving = sites.copy()
         moving[self.drivers] = True
         near = around + noise * moving * np.where(sites, self.describe(around[None])[1], 1) * 1e-4
-        team.install(None, Metric.diagonal(np.zeros(d), np.ones(d)))
         rows = np.concatenate([near, q])
-        maps, u, _ = self.fit(rows, team.evaluate(rows)[1], len(near))
+        maps, u, _ = self.fit(rows, team.evaluate_under(None, rows)[1], len(near))
         assert maps is not None
         return (maps, u[len(near) :]) if np.isfinite(u).all() else None
 

@@ -104,16 +104,20 @@ def in_hierarchy(team: Team, hierarchy: Hierarchy, q: Array, climbs: int) -> tup
 def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
     """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
     here, probe, d = chain.points[chain.here], chain.points[2], chain.space.dimension
-    volume = 0.0
+    volume, excess, size = 0.0, 1.0, dot(found[_NOISE], found[_NOISE])
     for i in lanes(d):
-        probe[Z, i] = here[Z, i] + sqrt(memory.diagonal[i]) * found[_NOISE, i]
         volume += log(memory.diagonal[i])
-    if not _usable(chain, probe):
-        return best
-    bend = 0.0
-    for i in lanes(d):
-        bend += (here[GRADIENT, i] - probe[GRADIENT, i]) * (probe[Z, i] - here[Z, i])
-    excess = max(bend / dot(found[_NOISE], found[_NOISE]), 1.0)
+    # L-BFGS knows only the directions that it has taken, so a probe each way checks its widths.
+    for side in range(2):
+        for i in lanes(d):
+            shift = sqrt(memory.diagonal[i]) * found[_NOISE, i]
+            probe[Z, i] = here[Z, i] + (shift if side == 0 else -shift)
+        if not _usable(chain, probe):
+            return best
+        bend = 0.0
+        for i in lanes(d):
+            bend += (here[GRADIENT, i] - probe[GRADIENT, i]) * (probe[Z, i] - here[Z, i])
+        excess = max(excess, abs(bend) / size)
     evidence = chain.value + 0.5 * (volume - d * log(excess))
     if not evidence > best:
         return best
@@ -138,7 +142,7 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
             break
         calm = calm + 1 if memory.promise < 2e-3 else 0
         last = not moved or calm == 4 or count == climbs - 1
-        if last or chain.value > judged + 0.5:
+        if last or (count % 3 == 0 and chain.value > judged + 0.5):
             best, judged = _evidence(chain, memory, found, best), chain.value
         if last or halted():
             break

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -69,6 +68,17 @@ class Team:
         self.install(maps, metric)
         self.place(metric.whiten(u))
 
+    def try_move(self, maps: mapping.Maps | None, metric: Metric, u: Array) -> bool:
+        """`move_to`, unless rounding would leave some chain where the density is not finite."""
+        before, z = (self.maps, self.metric), metric.whiten(u)
+        self.install(maps, metric)
+        values, gradients = self.evaluate(z)
+        if not np.isfinite(values.sum() + gradients.sum()):
+            self.install(*before)
+            return False
+        self.place(z)
+        return True
+
     def install(self, maps: mapping.Maps | None, metric: Metric) -> None:
         if maps is not None:
             for chain in self.chains:
@@ -88,6 +98,14 @@ class Team:
         """Run a routine on this thread."""
         native(function)(self.workspaces[0], *arguments)
         self.check()
+
+    def evaluate_under(self, maps: mapping.Maps | None, u: Array) -> tuple[Array, Array]:
+        """`evaluate` with other maps and a unit metric."""
+        before, d = (self.maps, self.metric), self.dimension
+        self.install(maps, Metric.diagonal(np.zeros(d), np.ones(d)))
+        found = self.evaluate(u)
+        self.install(*before)
+        return found
 
     def positions(self, row: int) -> Array:
         """One row of the point where each chain stands."""
@@ -110,6 +128,8 @@ class Team:
         if self.threads == 1 or cost < _WORTH_A_THREAD:
             results = list(map(watched, range(len(self.chains))))
         else:
+            from concurrent.futures import ThreadPoolExecutor  # slow to import
+
             with ThreadPoolExecutor(self.threads, "instan-chain") as pool:
                 results = list(pool.map(watched, range(len(self.chains))))
         self.check()

@@ -79,7 +79,10 @@ class Warmup:
         with one_thread(team.dimension):
             if self.kind == "given":
                 metric = given_metric(np.asarray(settings.metric, float), team.dimension)
-            team.move_to(maps, metric, u)
+            if not team.try_move(maps, metric, u):
+                team.place(u)
+                if self.kind == "given":
+                    raise SamplingError("The metric is too ill-conditioned to work with.")
         self._tune_from(self.step, 1.0)
 
     def _run_exactly(self, total: int) -> None:
@@ -199,7 +202,6 @@ class Warmup:
         q, gradients = self._points()
         if len(q) < _FEWEST_POINTS or (team.maps is None and most_rank(len(q)) < team.metric.rank):
             return
-        before = team.maps, team.metric
         with one_thread(team.dimension):
             found = None
             with contextlib.suppress(np.linalg.LinAlgError):  # as when improper draws overflow
@@ -208,9 +210,9 @@ class Warmup:
                 else:
                     found = whitened(team, self.kind, Points(None, q, gradients))
             if found is None or not math.isfinite(found.difficulty):
-                team.install(*before)
                 return
-            team.move_to(found.maps, found.metric, found.positions)
+            if not team.try_move(found.maps, found.metric, found.positions):
+                return
         self.warps = self.warps + 1 if found.maps and "warp" in found.maps.coefficients else 0
         self.difficulty = found.difficulty
         # A fit to few points flatters itself, unless it is all but exact.

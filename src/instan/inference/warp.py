@@ -12,7 +12,7 @@ import numpy as np
 from instan.inference.density import UNBOUNDED
 from instan.inference.learning import Points
 from instan.inference.maps import SATURATION, Maps, new_work, pull_rows
-from instan.inference.metric import Metric, squares
+from instan.inference.metric import squares
 from instan.inference.team import Team
 from instan.ir.subset import Array
 
@@ -89,12 +89,14 @@ class _Warp:
         self.table = np.linalg.solve(features.T @ features + ridge, features.T @ targets)
 
 
-def _curvatures(team: Team, u: Array, warped: Array, steps: Array) -> tuple[Array, ...]:
+def _curvatures(
+    team: Team, maps: Maps | None, u: Array, warped: Array, steps: Array
+) -> tuple[Array, ...]:
     """The rows where the density is concave in `warped`, and its gradients and Hessians there."""
     n, d = u.shape
     shifts = np.zeros((len(warped) + 1, d))
     shifts[np.arange(len(warped)) + 1, warped] = steps
-    values, probed = team.evaluate((u[:, None] + shifts).reshape(-1, d))
+    values, probed = team.evaluate_under(maps, (u[:, None] + shifts).reshape(-1, d))
     probed = probed.reshape(n, -1, d)[:, :, warped]
     hessians = (probed[:, :1] - probed[:, 1:]) / steps[:, None]
     hessians = (hessians + hessians.transpose(0, 2, 1)) / 2
@@ -104,15 +106,14 @@ def _curvatures(team: Team, u: Array, warped: Array, steps: Array) -> tuple[Arra
 
 
 def add_warp(team: Team, points: Points) -> Points | None:
-    """Put a warp in front of the maps, which are left installed in the team."""
+    """Put a warp in front of the maps."""
     maps, u, gradients = points
     n, d = u.shape
     warp = _Warp(u, _choose_given(u, gradients, team.density.bounds))
     given, warped = warp.given, warp.warped
     steps = 1e-3 / gradients[:, warped].std(axis=0)
-    team.install(maps, Metric.diagonal(np.zeros(d), np.ones(d)))
     rows = u[:: max(n // _HESSIANS, 1)]
-    found = _curvatures(team, rows, warped, steps)
+    found = _curvatures(team, maps, rows, warped, steps)
     if len(found[0]) < max(0.8 * len(rows), 2 * len(warp.terms)):
         return None
     warp.fit(*found)
@@ -123,7 +124,7 @@ def add_warp(team: Team, points: Points) -> Points | None:
         wider = rows[number % 2 :: 2].copy()
         wider[:, given] = warp.standard[0] + radius * y[number % 2 :: 2]
         wider[:, warped] = warp.at(wider)[0]
-        more = _curvatures(team, wider, warped, steps)
+        more = _curvatures(team, maps, wider, warped, steps)
         found = tuple(np.concatenate(pair) for pair in zip(found, more, strict=True))
         warp.fit(*found)
 
