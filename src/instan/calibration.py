@@ -120,7 +120,9 @@ def _rank(
 ) -> tuple[dict[str, int], bool]:
     """Each parameter's rank, and whether the fit is to be trusted."""
     world, seed = job
-    posterior = Posterior(model, {**shared, **world}, data_seed)
+    parameters = {each.name for each in model.program.tree.variables("parameters")}
+    drawn = {name: x for name, x in world.items() if name.split(".")[0] not in parameters}
+    posterior = model.bind({**shared, **drawn}, seed=data_seed)
     fit = many.whole(posterior.sample(seed=seed, store=(), **options))
     draws = fit.values.reshape(-1, fit.layout.width)
     if len(draws) < RANKED or not fit.layout.width:

@@ -24,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except instan.InstanError as error:
+        if error.fit is not None:
+            print(error.fit)
         print(error, file=sys.stderr)
     except MemoryError as error:
         print(f"Out of memory. {error}", file=sys.stderr)

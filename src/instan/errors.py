@@ -1,8 +1,14 @@
 """The errors that instan raises on purpose."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 
 class InstanError(Exception):
     """Something that the user can put right; the message says how."""
+
+    fit: Any = None  # a run that ended well, but could not be written
 
 
 class ProgramError(InstanError):
@@ -19,3 +25,14 @@ class SamplingError(InstanError):
 
 class InstanWarning(UserWarning):
     """Something that is allowed, but unlikely to be meant."""
+
+
+@contextlib.contextmanager
+def keeping(fit: Any) -> Iterator[None]:
+    """An error in writing a finished run must not lose it."""
+    try:
+        yield
+    except InstanError as error:
+        error.fit = fit
+        error.add_note("The finished run is this error's `fit`.")
+        raise

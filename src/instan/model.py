@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instan import stan
-from instan.errors import DataError, InstanWarning, ProgramError, SamplingError
+from instan.errors import DataError, InstanWarning, ProgramError, SamplingError, keeping
 from instan.formats.files import PathLike, make_folder
 
 if TYPE_CHECKING:
@@ -146,7 +146,8 @@ class Model:
         seed = choose_seed(options.pop("seed", None), options.get("output"))
         result = getattr(self.bind(data, seed=seed), method)(*arguments, seed=seed, **options)
         if folder is not None:
-            result.save_csvfiles(folder, sig_figs=sig_figs)
+            with keeping(result):
+                result.save_csvfiles(folder, sig_figs=sig_figs)
         return result
 
     def sample(self, data: Any = None, **options: Any) -> Fit:

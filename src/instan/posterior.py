@@ -242,6 +242,8 @@ class Posterior:
             reparameterize=reparameterize,
             **self.read_inits(inits),
         )
+        if save_warmup:
+            memory.require_run(int(chains) * (iter_warmup or 0) // int(thin), self.dimension, [])
         posterior = self.for_draws(int(chains) * -(-int(iter_sampling) // int(thin)), store)
         try:
             return slices.sample(
@@ -303,23 +305,25 @@ class Posterior:
 
     def generate_quantities(
         self,
-        previous_fit: Draws | Mapping[str, Any] | PathLike | list[PathLike],
+        previous_fit: Any,
         *,
         seed: int | None = None,
     ) -> Draws:
-        """Run this program's other blocks on the parameter draws of another fit.
+        """Run this program's other blocks on the parameters of another fit, its files or a mode.
 
         A mapping from each parameter's name to draws of shape (draws, ...) serves as one chain.
         """
         chains = 1
-        given: Any = previous_fit
-        if not isinstance(given, Draws | Mapping):
+        given = previous_fit
+        if isinstance(given, str | os.PathLike | list | tuple):
             from instan.saving import load
 
             given = load(given)
         if isinstance(given, Draws):
             chains = given.chains
             given = {each.name: given[each.name] for each in given.layout.parameters}
+        elif not isinstance(given, Mapping):  # a mode
+            given = {each.name: [given[each.name]] for each in given.layout.parameters}
         parameters = self.layout.parameters
         if absent := [each.name for each in parameters if each.name not in given]:
             raise DataError(f"The previous fit has no draws of {', '.join(absent)}.")

@@ -38,7 +38,9 @@ class Recorded(Draws):
     @property
     def divergences(self) -> Array:
         """For each chain, the transitions that diverged after warm-up."""
-        return np.count_nonzero(self.statistics.get("divergent__", self.values[:, :0, 0]), axis=1)
+        return np.count_nonzero(
+            self.statistics.get("divergent__", np.empty((self.chains, 0))), axis=1
+        )
 
     def _method_columns(self) -> dict[str, Array]:
         return self.statistics
@@ -64,7 +66,7 @@ def from_csv(source: PathLike | Sequence[PathLike]) -> Recorded:
     for chain in chains:
         if (chain.names, chain.settings.get("model")) != (first.names, first.settings.get("model")):
             raise DataError(f"{first.path} and {chain.path} come from different models.")
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         chains = _one_run(chains, source)
     lengths = [len(chain.rows) for chain in chains]
     if len(set(lengths)) > 1:

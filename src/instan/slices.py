@@ -12,7 +12,7 @@ import numpy as np
 
 from instan import memory
 from instan.display.progress import progress_bars
-from instan.errors import InstanWarning, SamplingError
+from instan.errors import InstanWarning, SamplingError, keeping
 from instan.formats.files import PathLike
 from instan.inference import Density, Progress, Run, Settings
 from instan.inference.settings import check_whole
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 GROWTH_CAP = 50  # `min_ess` lets a run grow to this many times `iter_sampling`
 SECONDS = 0.5  # that a slice aims to take
 # Before warm-up, an iteration is taken to cost this many leapfrogs, each with this overhead in ns.
-_LEAPFROGS, _OVERHEAD = 100, 100.0
+_LEAPFROGS, _OVERHEAD = 30, 100.0
 _UNFIT = (
     "This fit cannot be extended, since {}. Start a new run near it:"
     " fit.posterior.sample(inits=fit.create_inits())."
@@ -66,7 +66,8 @@ def sample(
         message += " The same call goes on from its checkpoint." if checkpoint else ""
         warnings.warn(message, InstanWarning, stacklevel=3)
     elif checkpoint:
-        checkpoint.finish(fit)
+        with keeping(fit):
+            checkpoint.finish(fit)
     return fit
 
 
@@ -84,7 +85,8 @@ def _draw(
     A Ctrl-C that leaves no draw is raised. The slices have no effect on the draws.
     """
     cost = 1e-9 * settings.chains * _LEAPFROGS * (density.gradient_cost + _OVERHEAD)
-    size = max(int(SECONDS / cost), 1)
+    # With a checkpoint, the first slice is short so that warm-up is soon safe.
+    size = 1 if checkpoint else max(int(SECONDS / cost), 1)
     # Each run holds only its own slice's draws, and comes with the iterations done by its end.
     parts = [] if run is None else [(run, 0)]
 

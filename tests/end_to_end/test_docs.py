@@ -12,10 +12,20 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
-def test_the_examples_run(page, capsys):
+PAGES = ["usage", "data", "saving", "other-tools", "many-fits"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+def test_the_examples_run(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
     assert "r_hat" in capsys.readouterr().out
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([\w./-]+\.(?:md|png))[#)]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -39,3 +39,10 @@ def test_a_failed_fit_is_counted_and_the_rest_are_kept():
             instan.Model(code=CODE), {"noise": 1}, simulations=3, simulate=lambda _: next(worlds)
         )
     assert list(found.ranks.index) == [1, 2] and list(found.failures) == [0] and not found.passed
+
+
+def test_a_formula_is_calibrated():
+    data = {"y": np.zeros(4), "g": list("aabb")}
+    model = instan.FormulaModel("y ~ dnorm(a[g], 1), a[g] ~ dnorm(0, 1)", data)
+    found = instan.sbc(model, **QUICK | {"simulations": 40})
+    assert found.passed and list(found.ranks) == ["a[a]", "a[b]"]

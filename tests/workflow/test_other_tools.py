@@ -1,5 +1,6 @@
 import inspect
 import json
+from pathlib import Path
 
 import arviz_base
 import arviz_stats
@@ -14,7 +15,7 @@ from support.line_fit import CODE, DATA
 import instan
 from instan import DataError, SamplingError
 from instan.algorithms import approximations, optimum
-from instan.cmdstanpy_options import REFUSED, translate
+from instan.cmdstanpy_options import NO_EFFECT, REFUSED, translate
 
 METHODS = ["sample", "optimize", "laplace_sample", "pathfinder", "variational"]
 
@@ -194,3 +195,14 @@ def test_arviz_gets_the_log_likelihood_of_a_program_that_has_none():
         DATA["y"], fit["b"] @ [np.ones(8), DATA["x"]], fit["sigma"][:, None]
     )
     assert_allclose(fit.to_arviz()["log_likelihood"]["y"].values.reshape(-1, 8), expected)
+
+
+def test_the_manual_lists_each_argument_that_is_not_obeyed():
+    page = (Path(__file__).parents[2] / "docs/other-tools.md").read_text("utf-8")
+    names = {*REFUSED, *(name for each in NO_EFFECT.values() for name in each)}
+    assert not {name for name in names if f"`{name}`" not in page}
+
+
+def test_quantities_at_a_mode(model):
+    mode = model.optimize(DATA, seed=1)
+    assert_allclose(model.generate_quantities(DATA, mode)["M"], [mode["M"]])

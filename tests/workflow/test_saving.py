@@ -1,5 +1,6 @@
 import copy
 import dataclasses
+import errno
 import json
 import os
 import pickle
@@ -161,6 +162,17 @@ def test_an_unwritable_output_is_refused_before_the_run(model, tmp_path):
             model.sample(DATA, iter_warmup=10**11, output=output)
 
 
+def test_a_finished_run_outlives_a_failure_to_write_it(model, fit, tmp_path, monkeypatch):
+    def fsync(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    for option in ("output", "output_dir"):
+        with pytest.raises(instan.InstanError, match="No space left") as caught:
+            model.sample(DATA, seed=1, iter_sampling=200, **{option: tmp_path / option})
+        assert_array_equal(caught.value.fit.draws(), fit.draws())
+
+
 @pytest.mark.parametrize("options", [{}, {"thin": 7}, {"algorithm": "metropolis"}], ids=str)
 def test_slices_have_no_effect_on_the_draws(model, monkeypatch, options):
     whole = model.sample(DATA, seed=1, iter_sampling=100, **options)
@@ -180,7 +192,7 @@ def test_ctrl_c_keeps_the_draws_made_so_far(model):
     assert_array_equal(fit.draws()[:1], posterior.sample(seed=1, iter_sampling=1).draws())
 
 
-@pytest.mark.parametrize("writes", [1, 14])
+@pytest.mark.parametrize("writes", [1, 16])
 def test_an_interrupted_run_resumes_to_the_same_draws(model, tmp_path, monkeypatch, writes):
     options, output = {"iter_sampling": 100, "min_ess": 1500}, tmp_path / "fit"
     countdown = iter(range(writes, -1, -1))

@@ -73,8 +73,9 @@ def convert(
             value = values[name]
             for part in parts:
                 value = _tuple_part(value, part, name)
-            if not wanted.rank and name in getattr(values, "unranked", ()):
-                [value] = _as_python(value) if np.shape(value) == (1,) else [value]
+            is_one = getattr(value, "shape", None) == (1,)
+            if is_one and not wanted.rank and name in getattr(values, "unranked", ()):
+                [value] = _as_python(value)
             array = _numbers(value, wanted.name, wanted.rank)
             if wanted.dtype is int:
                 _check_whole(array, wanted.name)

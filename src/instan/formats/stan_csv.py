@@ -152,12 +152,14 @@ def read_chain(path: Path) -> Chain:
         method = settings.get("method", "sample")
         if method not in ("sample", "generate_quantities", "laplace", "pathfinder", "variational"):
             raise DataError(f"{path} holds the output of {method}, and no draws.")
+        adapted = _ADAPTED in body
+        body = body[body.index(_ADAPTED) :] if adapted else body
         text = [line for line in body if line.strip() and not line.startswith("#")]
         if unfinished.strip() and not unfinished.startswith("#"):
             message = f"Left out the last line of {path}, which its writer did not finish."
             warnings.warn(message, InstanWarning, stacklevel=2)
         columns = [name.strip() for name in names.split(",")]
-        text = text[_leading_rows(settings) :]
+        text = text if adapted else text[_leading_rows(settings) :]
         rows = np.loadtxt(text, delimiter=",", ndmin=2) if text else np.empty((0, len(columns)))
         if rows.shape[1] != len(columns):
             raise ValueError(f"it has {len(columns)} names, but {rows.shape[1]} columns.")
@@ -165,7 +167,7 @@ def read_chain(path: Path) -> Chain:
 
 
 def _leading_rows(settings: Mapping[str, str]) -> int:
-    """The rows that come before the draws: saved warm-up, or a variational fit's mean."""
+    """The rows before the draws, where no comment ends them: warm-up, or a variational mean."""
     if settings.get("save_warmup") in ("1", "true") and settings.get("algorithm") != "fixed_param":
         return math.ceil(int(settings["num_warmup"]) / int(settings.get("thin", 1)))
     return int(settings.get("method") == "variational")
