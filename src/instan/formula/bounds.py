@@ -43,10 +43,9 @@ def set_bounds(plan: Plan, constraints: Mapping[str, Node]) -> None:
                 raise place.fault('An ordered vector takes no constraint but "lower=0".')
             variable.kind = "positive_ordered" if low and low.constant == 0 else "ordered"
             continue
-        if low and high and None not in (low.constant, high.constant):
-            if (low.constant or 0) >= (high.constant or 0):
-                span = f"{low.constant:g} and {high.constant:g}"
-                raise place.fault(f"No value of `{variable.name}` lies between its bounds, {span}.")
+        least, most = (bound.constant if bound else None for bound in (low, high))
+        if least is not None and most is not None and least >= most:
+            raise place.fault(f"Nothing lies between its bounds, {least:g} and {most:g}.")
         variable.bounds = low, high
         for bound in filter(None, variable.bounds):
             if unknown := set(bound.names) - {*plan.columns, *plan.variables}:
@@ -55,48 +54,38 @@ def set_bounds(plan: Plan, constraints: Mapping[str, Node]) -> None:
 
 
 def _bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node | None:
-    place = variable.lines[0].left
-    wished = [each.args[0] for each in wish.args if each.value == _SIDES[side]] if wish else []
-    # An empty constraint is the way to ask for none.
-    slots = [] if wished or (wish and not wish.args) else list(_slots(plan, variable.name))
-    # Each limit, with the one element that it is for, if any.
-    limits: list[tuple[Node | None, float | None]] = [(node, None) for node in wished]
-    for argument, domain in slots:
-        subscripts = argument.args[1:] if argument.kind == "index" else ()
-        if len(subscripts) < 2 or all(each.constant is None for each in subscripts):
-            limits.append(
-                (limit_of(domain, side, place), subscripts[0].constant if subscripts else None)
-            )
-    elementwise: dict[int, list[Node]] = {}
-    for line in variable.lines:
-        element = next((s.constant for s in line.subscripts if is_element(line, s)), None)
-        density = plan.steps[line].density if line in plan.steps else plan.densities[line]
-        found = density.limits(side)
-        if line.gathers or line.condition or len(variable.shape) > 1:
-            found = [node for node in found if node.constant is not None or not variable.shape]
-        if element and len(variable.shape) > 1:
-            elementwise.setdefault(id(line), found)
-        else:
-            limits += [(node, element) for node in found]
-    if elementwise and all(elementwise.values()):
-        shared = [_tightest(found, side) for found in elementwise.values()]
-        if len({node and node.constant for node in shared}) == 1:
-            limits.append((shared[0], None))
-
-    def for_element(k: int | None) -> Node | None:
-        found = [node for node, element in limits if node and element in (None, k)]
-        return _tightest([_plain(plan, node) for node in found], side)
-
-    if all(element is None for node, element in limits if node):
-        return for_element(None)
-    each = [for_element(k + 1) for k in range(variable.shape[0].value)]
-    if (
-        len({node and node.constant for node in each}) == 1
-        and each[0]
-        and each[0].constant is not None
+    place, is_vector = variable.lines[0].left, len(variable.shape) == 1
+    limits = [each.args[0] for each in wish.args if each.value == _SIDES[side]] if wish else []
+    by_element: dict[float, list[Node]] = {}  # of a vector whose elements have different ones
+    # A wish wins over the slots, and an empty one is the way to ask for no bound from them.
+    for argument, domain in (
+        () if limits or (wish and not wish.args) else _slots(plan, variable.name)
     ):
-        return each[0]
-    return place.make("call", "c", *(node or fill(_UNBOUNDED[side], place, {}) for node in each))
+        fixed = [each.constant for each in argument.args[1:] if each.constant is not None]
+        if (limit := limit_of(domain, side, place)) and (is_vector or not fixed):
+            (by_element.setdefault(fixed[0], []) if fixed else limits).append(limit)
+    parts = []
+    for line in variable.lines:
+        found = plan.steps[line].density.limits(side) if line in plan.steps else []
+        fixed = [float(each.value) for each in line.subscripts if is_element(line, each)]
+        if fixed and is_vector:
+            by_element.setdefault(fixed[0], []).extend(found)
+        elif (fixed or line.condition or line.gathers) and line in plan.steps:
+            parts.append(_tightest([node for node in found if node.constant is not None], side))
+        else:
+            limits += [n for n in found if len(variable.shape) < 2 or _is_single(plan, n)]
+    if parts and all(parts):  # what holds for each part of it holds for the whole
+        limits += filter(None, [_tightest(list(filter(None, parts)), 1 - side)])
+    limits = [_plain(plan, node) for node in limits]
+    if not any(by_element.values()):
+        return _tightest(limits, side)
+    cells = [
+        [_plain(plan, node) for node in by_element.get(k + 1, [])]
+        for k in range(variable.shape[0].value)
+    ]
+    each = [_tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
+    same = each[0].constant is not None and len({node.constant for node in each}) == 1
+    return each[0] if same else place.make("call", "c", *each)
 
 
 def _slots(plan: Plan, name: str) -> Iterator[tuple[Node, Domain]]:
@@ -109,6 +98,10 @@ def _slots(plan: Plan, name: str) -> Iterator[tuple[Node, Domain]]:
             if base.kind == "name" and base.value == name:
                 uses = _slots(plan, variable.name)
                 yield from ((line.right, domain) for node, domain in uses if node.kind == "name")
+
+
+def _is_single(plan: Plan, node: Node) -> bool:
+    return not any(plan.lookup(each).shape for each in node.walk() if each.kind == "name")
 
 
 def _plain(plan: Plan, node: Node) -> Node:

@@ -88,6 +88,8 @@ class Expansion:
                 if mark.span.text == "T":
                     bounds = mark.make("text", "T").at(*(end.rewrite(rule) for end in ends))
                     return replace(node, args=(node.args[0].rewrite(rule), bounds))
+            if running := self._running_sum(node):
+                return running
             if node.calls("|") and self._is_index(*node.args):
                 return replace(node, kind="index", value="[")
             if node.kind != "name" or node.value in self.defined or node.value in self.columns:
@@ -103,6 +105,18 @@ class Expansion:
             line = replace(line, left=line.subject)
         observed = line.subject.value in self.columns
         return replace(line, gathers=True) if observed and line.subscripts else line
+
+    def _running_sum(self, node: Node) -> Node | None:
+        """`sum(w[1:g])` looks up a cumulative sum, which is made once and not for each row."""
+        inner = node.args[0] if node.calls("sum") and len(node.args) == 1 else node
+        if inner is node or inner.kind != "index" or len(inner.args) != 2:
+            return None
+        base, span = inner.args
+        if base.kind != "name" or not span.calls(":") or span.args[0].constant != 1:
+            return None
+        column = self.columns.get(span.args[1].value) if span.args[1].kind == "name" else None
+        counts = column and column.values.ndim == 1 and (column.values >= 1).all()
+        return node.make("call", "cumulative_sum", base).at(span.args[1]) if counts else None
 
     def _is_prior(self, line: Line) -> bool:
         return line.arrow == "~" and line.members[0].value not in self.columns

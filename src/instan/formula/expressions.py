@@ -7,6 +7,7 @@ ITEM, in which only subscripts and the members of `c()` go by row. Outside a loo
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 from instan.errors import DataError
@@ -112,12 +113,13 @@ class Reading:
         text = f"{value.within(_ATOM)}[{self.scope.counters[0]}]"
         return Value(text, _subscripted(value.type, [False]), value.shape and value.shape[1:])
 
-    def name(self, node: Node, mode: str, integer: bool, codes: bool = False) -> Value:
+    def name(self, node: Node, mode: str, integer: bool) -> Value:
         variable = self.scope.lookup(node)
         column = self.scope.columns.get(node.value)
-        if column and column.labels and not (integer or codes):
+        if column and column.labels and not integer:
+            example = max(column.labels, key=lambda label: not label[-1:].isdigit())[:30]
             raise node.fault(
-                f"{node.quoted} holds labels, not numbers. Use it as an index, as in"
+                f"{node.quoted} holds labels, such as {example!r}. Use it as an index, as in"
                 f" `b[{node.span.text}]`, or compare it with one of them.",
                 DataError,
             )
@@ -155,33 +157,32 @@ class Reading:
         if len(subscripts) > whole.type.rank:
             fix = " Give its own line a type or an index." * (base.value not in self.scope.columns)
             raise node.fault(f"Too many subscripts: {base.quoted} is {described(whole.type)}.{fix}")
-        sizes = list(whole.shape) if whole.shape is not None else [None] * whole.type.rank
-        texts, kept = [], []
+        sizes: list[Size | None] = [*(whole.shape or [None] * whole.type.rank)]
+        texts, kept = [], [True] * len(sizes)
         for axis, subscript in enumerate(subscripts):
-            text, size = self.subscript(subscript, sizes[axis], mode, base)
+            text, kept[axis], sizes[axis] = self.subscript(subscript, sizes[axis], mode, base)
             texts.append(text)
-            kept.append(size)
             column = self.scope.columns.get(subscript.value) if subscript.kind == "name" else None
             if variable and column and column.labels:
                 variable.labels[axis] = column.labels
-        type = _subscripted(whole.type, [size != () for size in kept])
-        shape = [size for size in [*kept, *sizes[len(kept) :]] if size != ()]
+        shape = list(itertools.compress(sizes, kept))
         while texts and texts[-1] == ":":
             texts.pop()
         text = f"{whole.within(_ATOM)}[{', '.join(texts)}]" if texts else whole.text
-        return Value(text, type, tuple(filter(None, shape)) if all(shape) else None)
+        known = tuple(size for size in shape if size) if all(shape) else None
+        return Value(text, _subscripted(whole.type, kept), known)
 
     def subscript(
         self, node: Node, size: Size | None, mode: str, base: Node
-    ) -> tuple[str, Size | tuple[()] | None]:
-        """Its text, and the size that is left of the axis: () if none is, None if unknown."""
+    ) -> tuple[str, bool, Size | None]:
+        """Its text, whether it leaves an axis, and the size of that if it is known."""
         mode = WHOLE if mode == WHOLE else SCALAR
         if node.kind == "empty":
-            return ":", size
+            return ":", True, size
         if node.calls(":"):
             low, high = (self.read(end, mode, True).within(_SIGN) for end in node.args)
             fixed = low.isdigit() and high.isdigit()
-            return f"{low}:{high}", literal(int(high) - int(low) + 1) if fixed else None
+            return f"{low}:{high}", True, literal(int(high) - int(low) + 1) if fixed else None
         value = self.read(node, mode, True)
         if (node.kind, node.value) == _ROW:
             self.rows.append((size, base))
@@ -193,7 +194,7 @@ class Reading:
                 raise node.fault(message, DataError)
         if size and node.constant is not None and not 1 <= node.constant <= size.value:
             raise node.fault(f"The elements of {base.quoted} count from 1 to {size.value}.")
-        return value.text, () if value.type.scalar else value.shape and value.shape[0]
+        return value.text, not value.type.scalar, value.shape[0] if value.shape else None
 
     def call(self, node: Node, mode: str, integer: bool) -> Value:
         name, args = node.value, node.args
@@ -299,9 +300,10 @@ class Reading:
             template = "x - y * floor(x / y)" if sign == "%%" else "floor(x / y)"
             return self.read(fill(template, node, {"x": args[0], "y": args[1]}), mode)
         if sign in ("&", "|"):
-            return self.combine(node, sign, *(self.test(each, mode) for each in args))
+            return self.combine(node, sign, self.test(args[0], mode), self.test(args[1], mode))
         if sign in ("==", "!=") and "text" in (args[0].kind, args[1].kind):
-            return self.combine(node, sign, *self.label(*sorted(args, key=lambda n: n.kind), mode))
+            name, text = args if args[1].kind == "text" else args[::-1]
+            return self.combine(node, sign, *self.label(name, text, mode))
         left, right = (self.read(each, mode, integer and sign in "+-*") for each in args)
         if left.type.rank == right.type.rank == 1 and left.type != right.type:
             if mode == WHOLE and sign == "*":

@@ -77,6 +77,7 @@ _ALIASES = {
 # The domains of the arguments above that do not reach a family as they are.
 _DOMAINS = {"prob": probability, "Rho": domains.correlation, "sigma": domains.positive_vector}
 _DOMAINS |= dict.fromkeys(("theta", "mu", "scale", "etasq", "rhosq", "delta"), positive)
+_DOMAINS["Dmat"] = domains.finite_matrix
 _AMBIGUOUS = {
     "gamma": "`dgamma(shape, rate)` or `dgamma2(mean, scale)`",
     "beta_binomial": "`dbetabinom(size, prob, theta)` or `custom(beta_binomial_lpmf(y | n, a, b))`",
@@ -115,7 +116,9 @@ class Density:
 
     @property
     def vectorised(self) -> bool:
-        return self.name in catalogue().distributions and not self.support.rank
+        """Whether it is a library family of single numbers, which Stan maps over containers."""
+        family = catalogue().distributions.get(self.name)
+        return bool(family and not any(domain.rank for domain in family.arguments.values()))
 
     def limits(self, side: int) -> list[Node]:
         """The bounds of its values: the lower ones for side 0, and the upper ones for 1."""
@@ -134,8 +137,10 @@ class Density:
             return self.arguments[0].rewrite(lambda n: variate if n.kind == "outcome" else None)
         if self.name == "mixture":
             terms = [part.log(variate) for part in self.parts]
-            listed = terms if len(terms) == 2 else [self.place.make("call", "c", *terms)]
-            return self.arguments[0].into("log_mix", *listed)
+            if len(terms) == 2:
+                return self.arguments[0].into("log_mix", *terms)
+            weighted = self.arguments[0].into("log").into("+", self.place.make("call", "c", *terms))
+            return weighted.into("log_sum_exp")
         term, (low, high) = self.call("lpdf", variate), self.cut
         if low and self.discrete:
             low = fill("low - 1", low, {"low": low})

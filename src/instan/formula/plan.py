@@ -6,25 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from instan.errors import DataError
-from instan.formula.expressions import SCALAR, WHOLE, Reading
+from instan.formula.expressions import SCALAR, WHOLE, Reading, Value
 from instan.formula.families import Density, density_of
-from instan.formula.parser import TYPES
-from instan.formula.scope import SQUARE, Column, Scope, Size, Variable, literal
+from instan.formula.parameters import shape_parameter
+from instan.formula.scope import SQUARE, Column, Scope, Size, Variable, largest, literal
 from instan.formula.steps import Step, is_element, step_of
-from instan.formula.tree import Line, Node, suggestion
+from instan.formula.tree import Line, Node
 from instan.library.declare import Domain
-from instan.library.multivariate import domains
 
 Shape = tuple[Size, ...]
-
-# The type that keeps a parameter inside a domain.
-_KINDS = {
-    domains.simplex: "simplex",
-    domains.simplexes: "simplex",
-    domains.cut_points: "ordered",
-    domains.correlation: "corr_matrix",
-    domains.covariance: "cov_matrix",
-}
 
 
 class Plan(Scope):
@@ -90,19 +80,12 @@ class Plan(Scope):
         return found
 
     def observes(self, step: Step) -> bool:
-        """Whether a step is part of the likelihood."""
+        """Whether a step is part of the likelihood: about data, whether imputed or not."""
         if step.line.arrow != "~":
             return False
-        columns = [self.columns.get(name) for name in self.sources([step.line.subject])]
-        role = self.lookup(step.line.members[0]).role
-        return (
-            role == "data"
-            or any(column and column.missing.any() for column in columns)
-            or (
-                role == "derived"
-                and not any(v.name in self.sources([step.target]) for v in self.parameters)
-            )
-        )
+        sources = self.sources([step.line.subject])
+        imputed = any(self.columns[name].missing.any() for name in sources & {*self.columns})
+        return imputed or not any(each.name in sources for each in self.parameters)
 
     def lookup(self, node: Node) -> Variable:
         name = node.value
@@ -119,12 +102,15 @@ class Plan(Scope):
             for each in (n for part in line.inputs for n in part.walk() if n.kind == "name"):
                 if each.value != name or line.arrow != "~" or not line.right.calls("custom"):
                     self.lookup(each)
-        (self._derive if definitions else self._shape_parameter)(variable)
+        if definitions:
+            self._derive(variable)
+        else:
+            shape_parameter(self, variable)
         self.variables[self._open.pop()] = variable
         self.order.append(variable)
         return variable
 
-    def _declared(self, name: str) -> tuple[str, Shape | None]:
+    def declared(self, name: str) -> tuple[str, Shape | None]:
         """The type and the shape that the left sides of a name's lines give it."""
         kind, found = "", []
         for line in self._own[name]:
@@ -140,58 +126,60 @@ class Plan(Scope):
                 groups = [s for s in groups if not is_element(line, s)]
                 return kind, (*map(self.size, groups), *sizes)
             if subscripts:
-                found.append([self._axis(each) for each in subscripts])
+                found.append([self.axis(each) for each in subscripts])
         if len({len(sizes) for sizes in found}) > 1:
             raise self._own[name][-1].left.fault(
                 f"`{name}` has another number of subscripts above."
             )
-        return kind, tuple(map(_largest, zip(*found, strict=True))) if found else None
+        return kind, tuple(map(largest, zip(*found, strict=True))) if found else None
 
-    def _axis(self, subscript: Node) -> Size:
+    def axis(self, subscript: Node) -> Size:
+        """The size that a subscript calls for."""
         return self.rows if subscript.kind == "loop" and self.rows else self.size(subscript)
 
     def _derive(self, variable: Variable) -> None:
-        kind, declared = self._declared(variable.name)
+        kind, shape = self.declared(variable.name)
         variable.integer = kind == "int"
         kind = "" if kind in ("real", "int") else kind
         plain = [line for line in variable.lines if not (line.condition or line.subscripts)]
         if len(plain) > 1 and plain[1].arrow != "+=":
-            raise plain[1].left.fault(
-                f"{plain[1].left.quoted} is defined on line {plain[0].number}."
-            )
-        ranks = {}
+            again = plain[1].left
+            raise again.fault(f"{again.quoted} is defined on line {plain[0].number} already.")
+        forms = []
         for line in variable.lines:
             whole = line.arrow == "<<-" or (kind in ("matrix", *SQUARE) and not line.subscripts)
-            right = line.right.args[0] if line.right.calls(".within") else line.right
-            reading = Reading(self, guarded=True)
-            if line.condition:
-                reading.test(line.condition)
-            value = reading.unsplit(right, WHOLE if whole else SCALAR, variable.integer)
-            ranks[line] = value.type.rank, whole
-            rows = (
-                None
-                if line.subscripts
-                else reading.length() or (self.rows if reading.rows else None)
-            )
-            if rows and value.type.rank > 1:
-                raise right.fault("This is a matrix in each row. The matrix product is `%*%`.")
-            inferred = None if value.shape is None else (*filter(None, [rows]), *value.shape)
-            if declared is None and inferred is None:
-                raise line.left.fault(
-                    f"The size of {line.left.quoted} is not clear. Give it a type, as in"
-                    f" `{value.type.base}[{'n, m' if value.type.rank > 1 else 'n'}]: {variable.name}`."
-                )
-            if inferred is not None and (declared is None or len(declared) == len(inferred)):
-                if len(variable.lines) == 1 and not line.subscripts:
-                    self.inferable.add(variable.name)
-                if declared is None:
-                    kind = kind or (value.type.base if value.type.rank else "")
-                    declared, variable.by_row = inferred, bool(rows)
-        variable.shaped(declared or (), kind)
-        for line, (rank, whole) in ranks.items():
+            value, rows = self._right_side(line, whole, variable.integer)
+            forms.append((line, value.type.rank, whole))
+            found = None if value.shape is None else (*filter(None, [rows]), *value.shape)
+            if shape is None:
+                if found is None:
+                    example = f"{value.type.base}[{'n, m' if value.type.rank > 1 else 'n'}]"
+                    raise line.left.fault(
+                        f"The size of {line.left.quoted} is not clear. Give it a type, as in"
+                        f" `{example}: {variable.name}`."
+                    )
+                kind = kind or (value.type.base if value.type.rank else "")
+                shape, variable.by_row = found, bool(rows)
+            if found is not None and len(found) == len(shape) and variable.lines == plain:
+                self.inferable.add(variable.name)
+        variable.shaped(shape or (), kind)
+        for line, rank, whole in forms:
             rank = len(variable.shape) if whole and not line.subscripts else rank
             self.steps[line] = step = step_of(line, variable.shape, rank, self, whole)
             variable.by_row |= len(variable.shape) == len(step.loops) == 1 and not line.subscripts
+
+    def _right_side(self, line: Line, whole: bool, integer: bool) -> tuple[Value, Size | None]:
+        """The value that a line assigns, and the number of rows if it does so for each."""
+        right = line.right.args[0] if line.right.calls(".within") else line.right
+        reading = Reading(self, guarded=True)
+        if line.condition:
+            reading.test(line.condition)
+        value = reading.unsplit(right, WHOLE if whole else SCALAR, integer)
+        if line.subscripts or not reading.rows:
+            return value, None
+        if value.type.rank > 1:
+            raise right.fault("This is a matrix in each row. The matrix product is `%*%`.")
+        return value, reading.length() or self.rows
 
     def slots(self, name: str) -> Iterator[tuple[Node, Domain, Line]]:
         """The arguments of distributions that are this name, with or without subscripts."""
@@ -201,109 +189,23 @@ class Plan(Scope):
                 if base.kind == "name" and base.value == name:
                     yield argument, domain, line
 
-    def _shape_parameter(self, variable: Variable) -> None:
-        name, first = variable.name, variable.lines[0]
-        priors = [self.densities[line] for line in variable.lines]
-        if first.subject.calls("c") and first.type:
-            raise first.type.fault(
-                "With `c()`, each name is one element of the draw: drop the type."
-            )
-        kind, shape = self._declared(name)
-        if kind == "int" or any(prior.discrete for prior in priors):
-            self._not_observed(
-                first, name, "A parameter cannot be discrete: sum over it with `custom`."
-            )
-        start = tuple(map(literal, self.starts.get(name, ())))
-        elements = [s for line in variable.lines for s in line.subscripts if is_element(line, s)]
-        if elements and len(start) == len(shape or ()) and not kind:
-            shape = tuple(map(_largest, zip(shape or (), start, strict=True)))
-        own = priors[0].support if not first.subject.calls("c") else None
-        kinds = [_KINDS.get(domain) for _, domain, _ in self.slots(name)]
-        if own:
-            factor = priors[0].name == "lkj_corr_cholesky"
-            kinds.insert(0, "cholesky_factor_corr" if factor else _KINDS.get(own))
-        if kind in ("", "real", "vector", "matrix"):
-            kind = next(filter(None, kinds), "" if kind == "real" else kind)
-        if shape is None:
-            rank = TYPES[kind] + (kind in SQUARE) if kind else own.rank if own else 0
-            shape = start if len(start) >= max(rank, 1) else self._infer(variable, rank)
-        variable.shaped(shape, kind if len(shape) >= TYPES.get(kind, 0) + (kind in SQUARE) else "")
-        if len(elements) == len(variable.lines) and len(shape) == 1 and not start:
-            absent = set(range(1, shape[0].value + 1)) - {each.constant for each in elements}
-            if absent:
-                raise first.left.fault(
-                    f"`{name}[{min(absent)}]` has no prior. One for all its elements reads"
-                    f" `vector[{shape[0].value}]: {name} ~ ...`."
-                )
-        for axis, size in enumerate(shape):
-            if size.index and (labels := self.columns[size.index].labels):
-                variable.labels[axis] = labels
-
-    def _infer(self, variable: Variable, rank: int) -> Shape:
-        """A parameter's shape, from the places that it fills and from its prior's arguments."""
-        name, line = variable.name, variable.lines[0]
-        for argument, domain, user in self.slots(name):
-            # A mean is shared by the rows of an outcome, but not by the members of a draw.
-            shared = domain is domains.finite_vectors and len(self._shape_of(user) or ()) == 1
-            shared = shared and not user.subject.calls("c") or domain is domains.positive_vectors
-            if argument.kind == "name" and domain.rank and not shared:
-                if width := self._width(user, self.densities[user]):
-                    return (width,) * domain.rank
-        if used := self._shape_from_uses(name):
-            return used
-        reading, prior = Reading(self, guarded=True), self.densities[line]
-        for argument, domain in prior.slots:
-            shape = (
-                reading.unsplit(argument, WHOLE if domain.rank else SCALAR).shape
-                if domain.rank != 1 or not argument.calls("c")
-                else (literal(len(argument.args)),)
-            )
-            if rank and shape:
-                return shape[-1:] * rank
-        if rank:
-            example = f"{'corr_matrix' if rank > 1 else 'vector'}[3]: {name}"
-            raise line.left.fault(f"The size of `{name}` is not clear. Write a type: `{example}`.")
-        rows = reading.length()
-        readers = (each for each in self.lines for part in each.inputs if name in part.names)
-        if not any(readers) and prior.name != "flat":
-            hint = suggestion(name, self.others) and len(name) > 2 and self.rows is None
-            if hint or (rows and self.rows is None):
-                self._not_observed(line, name, "If it is a parameter, give it a type.")
-        return (rows,) if rows else ()
-
-    def _not_observed(self, line: Line, name: str, otherwise: str) -> None:
-        hint = suggestion(name, self.others)
-        raise line.left.fault(f"`{name}` is not in the data.{hint} {otherwise}", DataError)
-
-    def _shape_from_uses(self, name: str) -> Shape | None:
-        found = []
-        for node in (n for line in self.lines for part in line.inputs for n in part.walk()):
-            named = [each.kind == "name" and each.value == name for each in node.args]
-            if node.kind == "index" and named[0]:
-                subscripts = node.args[1:]
-                if all(s.kind in ("number", "loop") or s.value in self.columns for s in subscripts):
-                    found.append([self._axis(each) for each in subscripts])
-            elif node.calls("%*%") and named[1] and node.args[0].value in self.columns:
-                found.append(list(self.lookup(node.args[0]).shape[-1:]))
-        return tuple(map(_largest, zip(*found, strict=False))) if found else None
-
-    def _shape_of(self, line: Line) -> Shape | None:
+    def shape_of(self, line: Line) -> Shape | None:
         """The shape of a line's subject, if it can be known without the line's arguments."""
         member = line.members[0]
         lines = self._own[member.value]
         if member.value in self.columns or any(each.arrow != "~" for each in lines):
             return self.lookup(member).shape
         known = self.variables.get(member.value)
-        return known.shape if known else self._declared(member.value)[1]
+        return known.shape if known else self.declared(member.value)[1]
 
-    def _width(self, line: Line, density: Density) -> Size | None:
+    def width(self, line: Line, density: Density) -> Size | None:
         """The length of the vectors that a line's distribution takes."""
         if line.subject.calls("c"):
             return literal(len(line.members))
         if density.name == "mixture":
             return literal(len(density.parts))
         if density.support.rank:
-            return shape[-1] if (shape := self._shape_of(line)) else None
+            return shape[-1] if (shape := self.shape_of(line)) else None
         column = self.columns.get(line.subject.value)
         if not column or not any(domain.rank for _, domain in density.slots):
             return None
@@ -321,7 +223,7 @@ class Plan(Scope):
                 )
                 raise line.subject.fault(f"{line.subject.quoted} holds labels. {fix}", DataError)
         step = step_of(line, shapes[0], density.support.rank, self)
-        return replace(step, width=step.width or self._width(line, density))
+        return replace(step, width=step.width or self.width(line, density))
 
     def _check_blocks(self) -> None:
         """Each block of a Stan program sees only those before it."""
@@ -338,7 +240,3 @@ class Plan(Scope):
                     raise line.left.fault(
                         f"`transdata>` is for data alone, but this needs `{name}`."
                     )
-
-
-def _largest(sizes: Sequence[Size]) -> Size:
-    return max(sizes, key=lambda size: size.value)

@@ -70,7 +70,11 @@ class Column:
 class Size(NamedTuple):
     text: str
     value: int
-    index: str = ""  # the column whose groups it counts
+    column: str = ""  # the one whose groups it counts
+
+
+def largest(sizes: Iterable[Size]) -> Size:
+    return max(sizes, key=lambda size: size.value)
 
 
 def literal(value: int) -> Size:
@@ -166,7 +170,7 @@ class Scope:
         return self.variables[node.value]
 
     def is_summary(self, node: Node) -> bool:
-        """Whether a call sums up all rows, as `mean(x)` and `mean(a[g])` do, but not `sum(X[i,])`."""
+        """Whether a call sums up all rows, as `mean(a[g])` does and `sum(X[i,])` does not."""
         if not node.calls(*_SUMMARIES) or len(node.args) != 1:
             return False
         for each in node.walk():
@@ -176,14 +180,14 @@ class Scope:
                 return False
         return True
 
-    def _size(self, name: str, value: int, index: str = "") -> Size:
+    def _size(self, name: str, value: int, column: str = "") -> Size:
         """A size, under the user's own name for it if the data have that."""
         known = self.columns.get(name)
         if known and known.values.shape == () and known.values == value:
             self.lookup(Node("name", name)).integer = True
         else:
             self.sizes[name := self.fresh(name)] = value
-        return Size(name, value, index)
+        return Size(name, value, column)
 
     def length(self, value: int, column: str) -> Size:
         """One size serves all the columns of one length."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from instan.errors import DataError, InstanError
+from instan.errors import DataError, ProgramError
 from instan.formula import functions
 from instan.formula.expand import inline
 from instan.formula.plan import Plan
@@ -18,7 +18,7 @@ from instan.formula.steps import Step
 from instan.formula.tree import Line, Node, renaming
 
 
-class Undrawable(InstanError):
+class Undrawable(ProgramError):
     """A line gives a density, but no way to draw from it."""
 
 
@@ -170,12 +170,12 @@ class Simulation:
 
     def _groups(self, size: Size) -> Size:
         """A size with room for the groups of the new data."""
-        if size.index not in self.new:
+        if size.column not in self.new:
             return size
-        return size._replace(value=max(size.value, self.new[size.index].levels))
+        return size._replace(value=max(size.value, self.new[size.column].levels))
 
     def _rows(self, size: Size) -> Size:
-        if size.index or size.text.isdigit():
+        if size.column or size.text.isdigit():
             return self._groups(size)
         return size._replace(value=self.lengths.get(size.value, size.value))
 
@@ -217,8 +217,8 @@ class Simulation:
         steps = self.fitted.steps_of(variable.name)
         if variable.role == "derived" or any(not set(grown) <= set(step.loops) for step in steps):
             raise place.fault(
-                f"The new data have new groups of `{self.new[grown[0].index].title}`, but this line"
-                " ties the groups together, so it cannot draw one more.",
+                f"The new data have new groups of `{self.new[grown[0].column].title}`, but this"
+                " line ties the groups together, so it cannot draw one more.",
                 DataError,
             )
         self._draw(variable)
@@ -255,7 +255,7 @@ class Simulation:
             left = name.at(*(place.make("loop", axis) for axis in range(len(shape) - 1)))
             self._add(Line(left, "<-", unsorted.at(*left.args[1:]).into("sort_asc"), "gq", type))
         for step in steps:
-            value = self._random(variable, step)
+            value = self._as_observed(name, self._random(variable, step))
             left = _by_element(step.target)
             if step.line.subject.calls("c"):
                 k = step.line.subject.names.index(variable.name)
@@ -264,6 +264,15 @@ class Simulation:
                 value = joint.at(*left.args[1:], place.make("number", k + 1))
             left = left.rewrite(renaming({variable.name: unsorted.value}))
             self._add(replace(step.line, left=left, arrow="<-", right=value, block="gq", type=type))
+
+    def _as_observed(self, name: Node, value: Node) -> Node:
+        """Where an outcome reads itself, as in `W ~ dbinom(W + L, p)`, that is the data's value."""
+        if name.value not in self.fitted.columns or name.value not in self.fitted.sources([value]):
+            return value
+        self._column(name)
+        copy = self._fresh(f"{name.value}_observed", name)
+        self.columns[copy.value] = self.columns.pop(name.value)
+        return inline(value, self.fitted.lines).rewrite(renaming({name.value: copy.value}))
 
     def _joint(self, step: Step, value: Node, shape: list[Size], loops: Sequence[Node]) -> Node:
         """One draw serves all the members of a `c()`."""

@@ -135,9 +135,9 @@ def _untagged(plan: Plan, steps: Sequence[Step]) -> Code:
 
 def _define(plan: Plan, variable: Variable) -> Code:
     first, *others = steps = plan.steps_of(variable.name)
-    if not others and first.target.kind == "name" and not first.line.condition:
-        if value := first.statement(plan).value:
-            return [_declare(plan, variable, value)]
+    plain = not others and first.target.kind == "name" and not first.line.condition
+    if plain and (value := first.statement(plan).value):
+        return [_declare(plan, variable, value)]
     return [_declare(plan, variable), *_loops(plan, steps)]
 
 

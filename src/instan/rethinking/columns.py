@@ -28,12 +28,11 @@ def read_columns(values: Mapping[str, Any], groups: Iterable[Sequence[str]]) -> 
         }
         if not parts:
             continue
-        if numbers := [name for name in group if name in columns and columns[name].values.ndim]:
-            if not columns[numbers[0]].labels:
-                raise DataError(
-                    f"{next(iter(parts))} holds labels and {numbers[0]} numbers, but they index the"
-                    " same thing. Give both as labels."
-                )
+        if numeric := [name for name in group if name in columns and columns[name].values.ndim]:
+            raise DataError(
+                f"{next(iter(parts))} holds labels and {numeric[0]} numbers, but they index the"
+                " same thing. Give both as labels."
+            )
         labels = _ordered(parts.values())
         columns |= {name: _coded(name, part, labels) for name, part in parts.items()}
     return columns
@@ -42,7 +41,8 @@ def read_columns(values: Mapping[str, Any], groups: Iterable[Sequence[str]]) -> 
 def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) -> dict[str, Column]:
     """New values for some fitted columns. Old labels keep their codes, and new ones come after."""
     read = {name: _read(fitted[name].title, value) for name, value in values.items()}
-    columns, grown = {}, {}
+    columns: dict[str, Column] = {}
+    grown: dict[int, tuple[str, ...]] = {}  # columns that share their labels hold one tuple
     for name, new in read.items():
         old = fitted[name]
         if isinstance(new, np.ndarray) and old.labels and any(map(_is_number, old.labels)):

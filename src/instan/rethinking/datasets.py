@@ -1,4 +1,4 @@
-"""The data sets of *Statistical Rethinking* and of the Bayesian Statistics and Data Analysis course."""
+"""The data sets of *Statistical Rethinking* and of the R package `bsda`."""
 
 import difflib
 import os

@@ -77,9 +77,9 @@ def HPDI(samples: Any, prob: float | Sequence[float] = 0.89) -> Interval:
         gap = min(max(round(len(values) * each), 1), len(values) - 1)
         first = np.argmin(values[gap:] - values[: len(values) - gap], axis=0, keepdims=True)
         lows.append(np.take_along_axis(values, first, 0)[0])
-        highs.insert(0, np.take_along_axis(values, first + gap, 0)[0])
+        highs.append(np.take_along_axis(values, first + gap, 0)[0])
     labels = [*(f"|{each:g}" for each in probs), *(f"{each:g}|" for each in reversed(probs))]
-    return _interval([*lows, *highs], labels)
+    return _interval([*lows, *reversed(highs)], labels)
 
 
 def _like(source: Any, values: Array, **attrs: Any) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 from instan.compiler import Origin, Program
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError
 from instan.formats.data import read_values
+from instan.formats.sources import Values
 from instan.formula import functions
 from instan.formula.bounds import read_constraint, set_bounds
 from instan.formula.expand import Expansion, shared_indices, unlink
@@ -117,14 +118,15 @@ class FormulaModel(Model):
         for warning in self.plan.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
 
-    def _plan(self, values: Mapping[str, Any]) -> Plan:
+    def _plan(self, values: Values) -> Plan:
         lines = [unlink(line) for line in self.lines]
         mentioned = dict.fromkeys(n.value for x in lines for n in x.walk() if n.kind == "name")
         derived = [m.value for line in lines if line.arrow != "~" for m in line.members]
         used = {name: values[name] for name in mentioned if name in values and name not in derived}
-        columns = read_columns(used, shared_indices(lines))
+        columns = _recycled(read_columns(used, shared_indices(lines)), lines)
         # Refits take the columns as they were, whatever has become of the caller's since.
-        self.values: dict[str, Any] = {**{name: values[name] for name in values}, **columns}
+        self.values = values.copy()
+        self.values.update(columns)
         self.names = stan_names(mentioned, _RESERVED)
         self.derived = [self.names[name] for name in dict.fromkeys(derived)]
         self.columns = {self.names[name]: column for name, column in columns.items()}
@@ -160,7 +162,7 @@ class FormulaModel(Model):
         for variable in self.plan.order:
             axes = []
             for axis, size in enumerate(variable.shape):
-                counted = self.plan.columns[size.index].labels if size.index else None
+                counted = self.plan.columns[size.column].labels if size.column else None
                 labels = variable.labels.get(axis) or counted
                 axes.append(list(labels) if labels and len(labels) == size.value else None)
             if any(axes):
@@ -222,6 +224,15 @@ class FormulaModel(Model):
         return {"formula": self.formula, "columns": columns, "start": self.start, **self.options}
 
 
+def _recycled(columns: dict[str, Column], lines: Sequence[Line]) -> dict[str, Column]:
+    """Beside longer columns, one of length 1 is a single number, as it is in R and in its files."""
+    if all(column.values.size <= 1 for column in columns.values()):
+        return columns
+    subscripted = {n.args[0].value for line in lines for n in line.walk() if n.kind == "index"}
+    single = [k for k, x in columns.items() if x.values.shape == (1,) and k not in subscripted]
+    return columns | {k: replace(columns[k], values=columns[k].values.reshape(())) for k in single}
+
+
 def restore(record: Mapping[str, Any]) -> FormulaModel:
     options = dict(record)
     columns = {
@@ -235,51 +246,6 @@ def restore(record: Mapping[str, Any]) -> FormulaModel:
     }
     with warnings.catch_warnings(action="ignore", category=InstanWarning):
         return FormulaModel(options.pop("formula"), columns, **options)
-
-
-def updated(model: FormulaModel, changes: Any) -> str:
-    """The model's text with these lines in place of those about the same names."""
-    new = read_lines(changes)
-
-    def keys(line: Line) -> list[tuple[str, bool, str, list[float | None]]]:
-        plain = unlink(line)
-        condition = "".join(line.condition.span.text.split()) if line.condition else ""
-        elements = [each.constant for each in plain.subscripts if each.constant is not None]
-        return [(each.value, line.arrow == "~", condition, elements) for each in plain.members]
-
-    def same(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
-        """A derived name may get a prior, or a parameter a definition."""
-        return (a[0], *a[2:]) == (b[0], *b[2:])
-
-    texts, waiting = [], list(new)
-    for line in model.lines:
-        taking = [x for x in new if any(same(a, b) for a in keys(line) for b in keys(x))]
-        left = [a[0] for a in keys(line) if not any(same(a, b) for x in taking for b in keys(x))]
-        if taking and left and line.arrow == "~" and density_of(line.right).support.rank:
-            raise ProgramError(f"`{line.text}` is one draw. Give a line for all of its names.")
-        if left:
-            kept = f"c({', '.join(left)})" if len(left) > 1 else left[0]
-            texts.append(
-                re.sub(r"\bc ?\([^)]*\)", kept, line.text, count=1) if taking else line.text
-            )
-        texts += [each.text for each in taking if each in waiting]
-        waiting = [each for each in waiting if each not in taking]
-    return ",\n".join(_without_orphans(model, [*texts, *(each.text for each in waiting)]))
-
-
-def _without_orphans(model: FormulaModel, texts: list[str]) -> list[str]:
-    """Drop the lines about names that the model used to read, and no longer does."""
-
-    def read(lines: Sequence[Line]) -> set[str]:
-        return {name for line in lines for part in line.inputs for name in part.names}
-
-    while True:
-        lines = [unlink(line) for line in read_lines(texts)]
-        gone = read(model.lines) - read(lines) - set(model.values)
-        kept = [x.text for x in lines if x.block or not {m.value for m in x.members} <= gone]
-        if len(kept) in (0, len(texts)):
-            return texts
-        texts = kept
 
 
 def is_formula(text: str) -> bool:

@@ -203,11 +203,11 @@ class _Request:
         return set(names)
 
     def simulation(self, drawn: Sequence[str] = ()) -> Simulation:
-        """Stored derived values in the user's own draws stand, unless what they come from changes."""
+        """Stored derived values in the user's own draws stand, unless their sources change."""
         plan, given = self.model.plan, set(self.replaced)
         changed = {*(self.new or ()), *drawn, *self.replaced}
         for each in plan.derived if self.own_post else ():
-            sources = plan.sources([each.lines[0].left]) | {size.index for size in each.shape}
+            sources = plan.sources([each.lines[0].left]) | {size.column for size in each.shape}
             if each.name in self.post and not sources & changed:
                 given.add(each.name)
         return Simulation(plan, self.new, drawn, given)

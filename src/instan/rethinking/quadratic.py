@@ -17,7 +17,8 @@ from instan.errors import DataError, InstanWarning, SamplingError
 from instan.formats.layout import columns_of
 from instan.formula.simulation import Simulation
 from instan.posterior import choose_seed
-from instan.rethinking.model import FormulaModel, quoting, updated
+from instan.rethinking.editing import updated
+from instan.rethinking.model import FormulaModel, quoting
 from instan.rethinking.predictions import DRAWS, Predicting, model_of, run
 from instan.rethinking.sampled import as_model
 from instan.stan.limits import room_to_recurse
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 
-_CENTRED = ("normal", "cauchy", "student_t", "double_exponential", "logistic", "lognormal")
+_CENTRED = ("normal", "cauchy", "student_t", "double_exponential", "logistic")
 
 
 def quap(
@@ -78,8 +79,8 @@ def _centres(model: FormulaModel) -> dict[str, Array]:
     for each in model.plan.parameters:
         prior = model.plan.densities[each.lines[0]]
         if len(each.lines) == 1 and prior.name in _CENTRED and each.kind in ("real", "vector"):
-            centre, scale = (argument.constant for argument in prior.arguments[-2:])
-            if prior.name != "lognormal" and not any(each.bounds) and centre and abs(centre) > 2:
+            centre = prior.arguments[-2].constant
+            if not any(each.bounds) and centre and abs(centre) > 2:
                 found[each.name] = np.full([size.value for size in each.shape], centre)
     return found
 
@@ -116,7 +117,7 @@ class Quap(Predicting, Draws):
         return pd.DataFrame(self.covariance, self._labels, self._labels)
 
     @property
-    def verdict(self) -> Verdict:  # type: ignore[override]
+    def verdict(self) -> Verdict:
         return self.optimum.verdict
 
     def _normal(self, n: int) -> Array:
@@ -200,14 +201,15 @@ class Quap(Predicting, Draws):
         return values
 
     def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
-        """Fit again, with these lines in place of those about the same names, or with other data."""
+        """Fit again, with these lines in place of those about the same names, or other data."""
         model = model_of(self)
         return quap(
             model.remade(None if lines is None else updated(model, lines), data), **arguments
         )
 
-    def format(self, longest: int | None = 12) -> str:
+    def format(self, longest: int | None = 12, digits: str | int = 2) -> str:
         from instan.rethinking.summaries import precis
 
         depth = 3 if longest is None or self.layout.parameter_width <= 4 * longest else 1
-        return f"Quadratic approximation\n\n{model_of(self)!r}\n\n{precis(self, depth)}"
+        table = precis(self, depth, digits=2 if isinstance(digits, str) else digits)
+        return f"Quadratic approximation\n\n{model_of(self)!r}\n\n{table}"

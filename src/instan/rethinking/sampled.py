@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any
 
-from instan.errors import SamplingError
+import numpy as np
+
+from instan.errors import DataError, SamplingError
 from instan.fit import Fit
-from instan.inference.settings import check_whole
-from instan.model import Model
-from instan.rethinking.model import FormulaModel, quoting, updated
+from instan.inference.settings import Settings, check_whole
+from instan.model import Model, PathLike
+from instan.rethinking.editing import updated
+from instan.rethinking.model import FormulaModel, quoting
 from instan.rethinking.predictions import Names, Predicting, chosen, model_of
 
 # R's arguments for its compiler and its messages, and for what is always done or done on demand.
@@ -59,12 +64,14 @@ def ulam(
     do_discrete_imputation: bool | None = None,
     pars: Names = None,
     pars_omit: Names = None,
+    file: PathLike | None = None,
     **arguments: Any,
 ) -> Any:
     """Sample the model that a list of formulas describes, or that of an earlier fit.
 
     It takes R's `chains`, `cores`, `iter`, `warmup`, `control` and `seed`, and all the options of
-    `Posterior.sample`. With `sample=False` it returns the model.
+    `Posterior.sample`. With `sample=False` it returns the model. A `file` keeps the fit, and
+    stands in for the run while the model, the data and the settings are the same.
     """
     settings = _settings(dict(arguments))
     starts = start if isinstance(start, list | tuple) else [start]
@@ -82,12 +89,42 @@ def ulam(
         return model
     if "inits" not in settings and any(inits := [model.inits(each) for each in starts]):
         settings["inits"] = inits
-    with quoting(model.formula):
-        fit = model.sample(**settings)
+    fit: Any = _kept(file, model, settings) if file and os.path.exists(file) else None
+    if fit is None:
+        with quoting(model.formula):
+            fit = model.sample(**settings)
+        if file:
+            fit.save(file)
     shown = chosen(fit, fit, pars, pars_omit)
     fit.hidden = tuple(name for name in fit if name not in shown)
     fit._arguments = {name: value for name, value in arguments.items() if name != "inits"}
     return fit
+
+
+def _kept(file: PathLike, model: FormulaModel, settings: dict[str, Any]) -> Fit | None:
+    """The fit in a file, unless it is stale. Any other file is refused, so it is never replaced."""
+    from instan.saving import load
+
+    if not isinstance(fit := load(file), FormulaFit):
+        raise DataError(f"{file} does not hold a fit of formulas. Name another file.")
+    wanted = {**dataclasses.asdict(Settings()), "min_ess": None, "seed": fit.settings.seed}
+    wanted |= {
+        name: value for name, value in settings.items() if name in wanted and value is not None
+    }
+    found = {**vars(fit.settings), "min_ess": fit._min_ess}
+    for name in ("parallel_chains", "inits"):
+        wanted[name] = found[name]
+    return fit if _same([wanted, model.record()], [found, model_of(fit).record()]) else None
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.array_equal(a, b, equal_nan=True)
+    return bool(np.array_equal(a, b))
 
 
 def map2stan(flist: Any, data: Any = None, **arguments: Any) -> Any:

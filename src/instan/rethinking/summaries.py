@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def precis(
     if isinstance(x, Draws) and x.method_variables().get("divergent__", np.zeros(0)).any():
         notes.append("Some transitions diverged, so these may be off. print(fit) says more.")
     decimals = {name: 0 if name == "ess_bulk" else digits for name in frame if name != "histogram"}
-    table = Precis.of(frame, decimals, notes)
+    table = cast(Precis, Precis.of(frame, decimals, notes))
     return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
 
 
@@ -115,7 +115,7 @@ def _moments(series: Array, tails: Sequence[float]) -> list[float]:
 
 def _sparkline(series: Array) -> str:
     counts, _ = np.histogram(series[np.isfinite(series)], 10)
-    heights = np.ceil(counts * len(_BARS) / max(counts.max(), 1)).astype(int)
+    heights = np.ceil(counts * len(_BARS) / counts.max(initial=1)).astype(int)
     return "".join(_BARS[max(height - 1, 0)] for height in heights)
 
 

@@ -26,8 +26,8 @@ class Precis(Table):
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(self.spelt(key))
 
-    def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(self.spelt(name))
+    n_eff = property(lambda self: self["ess_bulk"])
+    Rhat4 = Rhat = property(lambda self: self["rhat"])
 
     @property
     def loc(self) -> Any:
