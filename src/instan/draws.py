@@ -143,7 +143,7 @@ class Draws(Exports):
 
     def summary(
         self,
-        percentiles: Sequence[Any] | str = (5, 50, 95),
+        percentiles: Sequence[Any] = (5, 50, 95),
         sig_figs: int | None = None,
         *,
         of: Of = None,
@@ -178,9 +178,9 @@ class Draws(Exports):
 
     def log_prior(self) -> Array:
         """The sum of the top-level priors at each draw."""
-        from instan.checks.compiled import log_priors
+        from instan.checks.compiled import Priors, points_of, posterior_of
 
-        return log_priors(self)[:, :-1].sum(axis=1)
+        return Priors(posterior_of(self)).at(points_of(self)).top.sum(axis=1)
 
     def observed(self, of: Of = None) -> dict[str, Array]:
         """The values of each variate of the likelihood, in the order that the model reads them."""

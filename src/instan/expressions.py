@@ -47,7 +47,7 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "inv_logit": lambda x: 1 / (1 + np.exp(-x)),
     "Phi": lambda x: np.vectorize(math.erfc, [float])(-x / math.sqrt(2)) / 2,
 }
-_REDUCTIONS: dict[str, Callable[..., Array]] = {
+_REDUCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("sum", "prod", "mean", "min", "max")},
     "sd": functools.partial(np.std, ddof=1),
     "variance": functools.partial(np.var, ddof=1),

@@ -13,6 +13,7 @@ from instan.analysis.convergence import summarize
 from instan.display import findings
 from instan.display.verdict import Finding
 from instan.draws import Draws
+from instan.errors import InstanError
 from instan.exports import FitExports
 from instan.inference import COLUMNS, Adaptation, Run, Settings
 
@@ -148,4 +149,7 @@ class Fit(FitExports, Draws):
     def _prior_findings(self) -> list[Finding]:
         from instan.checks.influence import prior_findings
 
-        return prior_findings(self)
+        try:
+            return prior_findings(self)
+        except InstanError as error:
+            return [Finding("priors unchecked", f"The priors could not be checked. {error}")]

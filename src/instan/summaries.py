@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from instan.analysis.convergence import summarize
+from instan.analysis.convergence import Summary, summarize
 from instan.display.digits import Digits, decimals_of, place, rounded, significant
 from instan.expressions import ExpressionError
 from instan.formats.labels import label
@@ -48,7 +48,7 @@ def summary(
 
     probabilities = tuple(percentile / 100 for percentile in percentiles)
     summaries = [summarize(values, probabilities) for values, _ in parts]
-    found = summaries[0]._make(np.concatenate(x, axis=-1) for x in zip(*summaries, strict=True))
+    found = Summary(*(np.concatenate(x, axis=-1) for x in zip(*summaries, strict=True)))
     names = ["Mean", "MCSE", "StdDev", *(f"{p:g}%" for p in percentiles)]
     columns = dict(zip(names, [*found[:3], *found.quantiles], strict=True))
     *moments, quantiles = decimals_of(found, digits)

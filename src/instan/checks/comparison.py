@@ -12,7 +12,7 @@ from instan.analysis.criteria import stacking_weights
 from instan.checks import criteria
 from instan.checks.compiled import CheckError, Of
 from instan.checks.criteria import Score
-from instan.checks.observations import Observations, Own, observations
+from instan.checks.observations import Observations, observations
 from instan.display.digits import significant
 from instan.display.frames import Table
 from instan.formats.layout import columns_of
@@ -31,7 +31,7 @@ _SCORES: dict[str, Callable[..., Score]] = {
 
 
 def named(fits: tuple[Any, ...]) -> dict[str, Any]:
-    """Fits as arguments, in a list or by name. Without names they go by their files, or m1, m2..."""
+    """Fits as arguments, in a list or by name. Unnamed, they go by their files, or m1, m2..."""
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     if not given:
         raise CheckError("There are no fits.")
@@ -109,20 +109,17 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
         if ours.count != theirs.count:
             raise CheckError(
                 f"{first} has {ours.count:,} observation{'s' * (ours.count > 1)} and {name} has"
-                f" {theirs.count:,}, so they cannot be compared. Fit both to the same rows, with the"
-                " same unit: a binomial count is one observation, and each Bernoulli trial is one."
+                f" {theirs.count:,}, so they cannot be compared. Fit both to the same rows, with"
+                " the same unit: a binomial count is one observation, and so is a Bernoulli trial."
             )
-        a, b = (x.terms if isinstance(x, Own) else x.derived for x in (ours, theirs))
-        if a is None or b is None:
+        # A log_lik that is not just the model's terms is taken on trust.
+        if (a := ours.derived) is None or (b := theirs.derived) is None:
             continue
         names = [", ".join(filter(None, dict.fromkeys(x.variates))) for x in (a, b)]
-        order = np.arange(a.count)
+        order = orders[name] = np.arange(a.count)
         labels = [np.array(x.labels()) for x in (a, b)]
-        if np.array_equal(*map(np.sort, labels)):
+        if np.array_equal(np.sort(labels[0]), np.sort(labels[1])):
             order[np.argsort(labels[0])] = np.argsort(labels[1])
-        # An own log_lik may list the terms in any order.
-        if ours.derived and theirs.derived:
-            orders[name] = order
         known = ~np.isnan(a.values + b.values[order])
         if not known.any() and (names[0] == names[1] or not all(names)):
             continue
@@ -130,8 +127,8 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
             continue
         if not (known.any() and np.allclose(np.sort(a.values), np.sort(b.values), 1e-9, 0)):
             raise CheckError(
-                f"{first} is a model of {names[0]} and {name} of {names[1]}, whose values differ, so"
-                " they cannot be compared. Model the same values in both: for example, write"
+                f"{first} is a model of {names[0]} and {name} of {names[1]}, whose values differ,"
+                " so they cannot be compared. Model the same values in both: for example, write"
                 " y ~ lognormal in place of log(y) ~ normal."
             )
         notes.append(f"{first} and {name} read the data in different orders, so dSE is unknown.")
@@ -144,7 +141,8 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     `se` adds the posterior sds as rows; `attrs["sd"]` has them in any case, by fit and label.
     Without `digits`, a row is shown to the second digit of its smallest sd.
     """
-    means, sds, counts = {}, {}, {}
+    means, sds = {}, {}
+    counts: dict[str, float] = {}
     for name, fit in named(fits).items():
         columns = [column for each in fit.layout.parameters for column in columns_of(each)]
         labels = [fit.layout.label(column) for column in columns]

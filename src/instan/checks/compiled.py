@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from instan.backend import Failure, Workspace, native
 from instan.backend.code import interruptibly
-from instan.bound import _padded
+from instan.bound import padded
 from instan.errors import InstanError, SamplingError
 from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
 from instan.streams import Outputs, Stream, write_draws
@@ -81,12 +81,12 @@ class Part:
     """One of the entries that `lower.parts` writes, with its data."""
 
     def __init__(self, posterior: Posterior, purpose: str) -> None:
-        self.prepared = posterior.bound._prepare(purpose)
+        self.prepared = posterior.bound.prepare(purpose)
 
     def fill(self, points: Array, rows: Array, seed: int = 0) -> dict[int, Failure]:
         """Call it on each point and its row. Rejected rows become NaN, and the result says why."""
         # No chain has this number, so the stream is apart from those of generated quantities.
-        points, stream, workspace = _padded(points), Stream(seed, chain=-2), Workspace()
+        points, stream, workspace = padded(points), Stream(seed, chain=-2), Workspace()
         job = Outputs(function=self.prepared.library["part"], table=self.prepared.table.ctypes.data)
         failures = {}
         while job.done < len(points):
@@ -99,7 +99,7 @@ class Part:
 
 
 class Listing(Part):
-    """The points of `lower.points`. At `sample`, each has a `term`, `observed` value and `place`."""
+    """The points of `lower.points`, each with its `term`, `observed` value and `place`."""
 
     def __init__(self, posterior: Posterior, purpose: str, sample: Array) -> None:
         super().__init__(posterior, purpose)
@@ -132,9 +132,20 @@ class Listing(Part):
         return np.flatnonzero(np.isin(self.term, list(map(everything.index, terms))))
 
 
-def log_priors(draws: Any) -> Array:
-    """A column for each top-level prior, and one for the rest of the prior and the Jacobian."""
-    posterior, points = posterior_of(draws), points_of(draws)
-    rows = np.empty((len(points), len(posterior.model.program.roles.of(PRIOR)) + 1))
-    Part(posterior, "priors").fill(points, rows)
-    return rows
+class LogPriors(NamedTuple):
+    """At each of some points."""
+
+    top: Array  # a column for each top-level prior
+    rest: Array
+    jacobian: Array
+
+
+class Priors(Part):
+    def __init__(self, posterior: Posterior) -> None:
+        super().__init__(posterior, "priors")
+        self.terms = posterior.model.program.roles.of(PRIOR)
+
+    def at(self, points: Array) -> LogPriors:
+        rows = np.empty((len(points), len(self.terms) + 2))
+        self.fill(points, rows)
+        return LogPriors(rows[:, :-2], rows[:, -2], rows[:, -1])

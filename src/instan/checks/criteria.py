@@ -206,11 +206,11 @@ def kfold_score(
     posterior, seed = posterior_of(points.draws), choose_seed(seed)
     if (terms := points.derived) is None:
         raise CheckError(
-            "kfold leaves terms out of the model, so each observation must be one of them, and a"
-            " log_lik must list just those terms, in their order."
+            "kfold leaves terms out of the model, but log_lik is not a list of those terms. Pass"
+            ' the variate, as in of="y", to score the terms instead.'
         )
     members = np.arange(points.count) if groups is None else _groups(points, posterior.data, groups)
-    if (units := members.max() + 1) < 2:
+    if (units := int(members.max()) + 1) < 2:
         raise CheckError("kfold needs at least two observations or groups.")
     k = min(k, units)
     fold = (np.random.default_rng(seed).permutation(units) % k)[members]
@@ -240,9 +240,9 @@ def _groups(points: Observations, data: dict[str, Array], groups: Any) -> Array:
     terms, size = points.derived, labels.size
     assert terms is not None
     # Labels in the shape of the variate go by its cells, in whatever order the model reads them.
-    if len(set(terms.variates)) == 1 and not np.isnan(terms.places).any():
-        if labels.shape == data[terms.variates[0]].shape:
-            labels = labels.ravel()[terms.places.astype(int)]
+    is_plain = len(set(terms.variates)) == 1 and not np.isnan(terms.places).any()
+    if is_plain and labels.shape == data[terms.variates[0]].shape:
+        labels = labels.ravel()[terms.places.astype(int)]
     if labels.shape != (points.count,):
         raise CheckError(f"There are {points.count:,} observations, but {size:,} group labels.")
     codes = pd.factorize(labels)[0]

@@ -9,7 +9,7 @@ from typing import Any
 from scipy import optimize, special
 
 # Each symmetric family's quantile function, at location 0 and scale 1.
-_STANDARD: dict[str, Callable[..., float]] = {
+_STANDARD: dict[str, Callable[..., Any]] = {
     "normal": special.ndtri,
     "student_t": lambda p, nu: special.stdtrit(nu, p),
     "cauchy": lambda p: math.tan(math.pi * (p - 0.5)),
@@ -84,7 +84,7 @@ def prior(
     return result
 
 
-def _positive(family: str, low: float, high: float, tail: float) -> dict[str, float]:
+def _positive(family: str, low: float, high: float, tail: float) -> dict[str, Any]:
     width = math.log(high) - math.log(low)
     if family == "lognormal":
         return {"mu": math.log(low) + width / 2, "sigma": width / 2 / -special.ndtri(tail)}

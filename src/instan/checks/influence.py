@@ -1,37 +1,41 @@
-"""How much the priors and the likelihood each decide, found by power-scaling."""
+"""How much the priors and the likelihood each decide, and which priors are at odds with data."""
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from instan.analysis.sensitivity import power_sensitivity
-from instan.checks.compiled import CheckError, Of, log_priors, points_of, posterior_of, quoted
+from instan.checks.compiled import CheckError, Of, Priors, points_of, posterior_of, quoted
 from instan.display.findings import named
 from instan.display.verdict import Finding
 from instan.formats.layout import columns_of
-from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
+from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
 
 if TYPE_CHECKING:
     from instan.display.frames import Table
 
 Array = np.ndarray
 
-# From here a sensitivity is worth knowing, and from here a prior's is worth a warning.
+# From here a sensitivity is worth knowing, and from here a prior's is so whatever the data's.
 NOTABLE, STRONG = 0.05, 0.15
-CONFLICT, WEAK = "prior and data conflict", "weak data"
-# The most cells of one prior that a verdict looks at.
-_CELLS = 12
+CONFLICT, WEAK = "possible conflict", "weak data"
+# The log density that a prior and the data must cost each other: that of 2.4 standard deviations.
+TENSION = 3.0
+# Of one prior, a verdict screens so many cells, and probes so many, each from so many draws.
+_SCREENED, _PROBED, _STARTS = 12, 2, 4
+_LENGTHS = np.array([0, *0.5 * 1.6 ** np.arange(28)])
 
 
-def _components(draws: Any) -> tuple[Array, Array]:
-    """The log of each top-level prior, and of the likelihood, which is all that the prior lacks."""
-    priors, total = log_priors(draws), draws.method_variables().get("lp__")
-    if total is None or not hasattr(draws, "run"):
-        density = posterior_of(draws).log_density_gradient
-        total = np.array([density(point)[0] for point in points_of(draws)])
-    return priors[:, :-1], total.T.ravel() - priors.sum(axis=1)
+def prior_findings(fit: Any) -> list[Finding]:
+    """The top-level priors that override or fight the data."""
+    roles = fit.posterior.model.program.roles
+    has_both = roles.of(PRIOR) and (roles.of(LIKELIHOOD) or roles.of(UNCLEAR))
+    return _Influence(fit).findings() if has_both else []
 
 
 def sensitivity(draws: Any, of: Of) -> Table:
@@ -40,65 +44,129 @@ def sensitivity(draws: Any, of: Of) -> Table:
     from instan.display.frames import Table
     from instan.summaries import cells_of
 
-    priors, likelihood = _components(draws)
-    if not np.isfinite(likelihood).all():
+    influence = _Influence(draws)
+    if not np.isfinite(influence.likelihood).all():
         raise CheckError("The model rejects some of these draws.")
     names = [each.name for each in draws.layout.parameters] if of is None else of
     cells = [cells_of(draws, name) for name in ([names] if isinstance(names, str) else names)]
-    values = np.hstack([np.empty((len(priors), 0)), *(np.concatenate(part) for part, _ in cells)])
-    by_prior, by_data = (power_sensitivity(values, x) for x in (priors.sum(axis=1), likelihood))
+    columns = [np.empty((len(influence.points), 0)), *(np.concatenate(part) for part, _ in cells)]
+    by_prior = power_sensitivity(np.hstack(columns), influence.top.sum(axis=1))
+    by_data = power_sensitivity(np.hstack(columns), influence.likelihood)
     diagnosis = np.where(by_prior >= NOTABLE, np.where(by_data >= NOTABLE, CONFLICT, WEAK), "")
     frame = pd.DataFrame(
         {"prior": by_prior, "likelihood": by_data, "diagnosis": diagnosis},
         index=[label for _, labels in cells for label in labels],
     )
-    return Table.of(frame, 3, [finding.text for finding in _findings(draws, priors, likelihood)])
+    return Table.of(frame, 3, [finding.text for finding in influence.findings()])
 
 
-def prior_findings(fit: Any) -> list[Finding]:
-    """The top-level priors that override or fight the data."""
-    roles = fit.posterior.model.program.roles
-    if not roles.of(PRIOR) or not (roles.of(LIKELIHOOD) or roles.of(UNCLEAR)):
-        return []
-    return _findings(fit, *_components(fit))
+class _Influence:
+    def __init__(self, draws: Any) -> None:
+        self.draws, self.posterior, self.points = draws, posterior_of(draws), points_of(draws)
+        self.priors = Priors(self.posterior)
+        self.top, rest, jacobian = self.priors.at(self.points)
+        total = draws["lp__"] if hasattr(draws, "run") else self.evaluate(self.points)[0]
+        # By difference, so that no loop over the data is compiled or run.
+        self.likelihood = total - self.top.sum(axis=1) - rest - jacobian
+
+    def evaluate(self, points: Array) -> tuple[Array, Array]:
+        """The log density and its gradient at each point."""
+        found = [self.posterior.evaluate(self.posterior.bound.gradient, q)[:2] for q in points]
+        return np.array([level for level, _ in found]), np.array([slope for _, slope in found])
+
+    def findings(self) -> list[Finding]:
+        if not self.likelihood.std() > 1e-6:  # there are no data
+            return []
+        # A prior that is nearly level over the draws can move nothing.
+        steep = np.flatnonzero(self.top.std(axis=0) > 0.1).tolist()
+        return list(filter(None, map(self.finding, steep)))
+
+    def finding(self, number: int) -> Finding | None:
+        layout, term = self.draws.layout, self.priors.terms[number]
+        own = {each.name for each in term.reads.parameters}
+        cells = [i for x in layout.parameters if x.name.split(".")[0] in own for i in columns_of(x)]
+        cells = [cell for cell in cells if not self.draws.estimates.constant[cell]]
+        columns = np.array(cells[:: len(cells) // _SCREENED + 1], int)
+        values = self.draws.values[:, :, columns].reshape(len(self.points), len(columns))
+        by_prior, by_data = power_sensitivity(values, self.top[:, number]), np.ones(len(columns))
+        notable = by_prior >= NOTABLE
+        by_data[notable] = power_sensitivity(values[:, notable], self.likelihood)
+        suspects = np.flatnonzero((by_prior >= STRONG) | (by_data < NOTABLE))
+        suspects = suspects[np.argsort(-by_prior[suspects], kind="stable")]
+        # A prior may decide only because the data say little. And of many cells, one is far out.
+        limit = TENSION + math.log(len(columns) or 1)
+        probed = (k for k in suspects[:_PROBED] if self.tension(number, columns[k]) > limit)
+        if (worst := next(probed, None)) is None:
+            return None
+        names = named(layout, columns[np.sort(suspects)])
+        if by_data[worst] < NOTABLE:
+            effect = f"overrides the data, which alone would put {names} far away"
+            advice = "Widen it, or centre the predictors."
+        else:
+            effect = f"fights the data, and pulls {names} away from them"
+            advice = "Check its location and scale."
+        source = f"The prior `{quoted(self.posterior, term)}` on line {term.line}"
+        sizes = f"{by_prior[worst]:.2f} to it and {by_data[worst]:.2f} to them"
+        return Finding("prior", f"{source} {effect} (sensitivity {sizes}). {advice}")
+
+    def tension(self, number: int, column: int) -> float:
+        """What a prior would gain by moving one cell, plus what all else would gain by that.
+
+        If both are normal, it is half the square of the standard deviations between their means.
+        """
+        layout, every = self.draws.layout, len(self.points) // 1000 + 1
+        own = self.posterior.bound.owners == layout.parameters.index(layout.owner(column))
+        line = _Line(self.points[::every], self.draws.values[:, :, column].ravel()[::every], own)
+        by_prior = by_others = 0.0
+        for lengths in (_LENGTHS, -_LENGTHS):
+            found = self.priors.at(line.alone(lengths))
+            prior = (found.top[:, number] + found.jacobian).reshape(len(lengths), -1).mean(axis=1)
+            prior[prior < -1e10] = np.nan  # taking it from the total would leave only rounding
+            by_prior = max(by_prior, _climb(prior))
+            total = line.profile(self.evaluate, lengths)
+            by_others = max(by_others, _climb(map(operator.sub, total, prior)))
+        return by_prior + by_others
 
 
-def _findings(draws: Any, priors: Array, likelihood: Array) -> list[Finding]:
-    if not likelihood.std() > 1e-6:  # there are no data
-        return []
-    terms = zip(draws.posterior.model.program.roles.of(PRIOR), priors.T, strict=True)
-    # A prior that is nearly level over the draws can move nothing.
-    found = (_finding(draws, term, prior, likelihood) for term, prior in terms if prior.std() > 0.1)
-    return list(filter(None, found))
+class _Line:
+    """Some typical draws, moved by so many sds along the `own` coordinate that a cell follows."""
+
+    def __init__(self, points: Array, cell: Array, own: Array) -> None:
+        self.centred = centred = points - points.mean(axis=0)
+        self.coordinate = np.argmax(own * np.abs(cell @ centred) / centred.std(axis=0))
+        lead = centred[:, self.coordinate]
+        self.ridge = lead @ centred / (len(lead) * lead.std())
+        self.starts = points[np.argsort(np.abs(lead), kind="stable")[:_STARTS]]
+
+    def alone(self, lengths: Array) -> Array:
+        points = np.tile(self.starts, (len(lengths), 1, 1))
+        points[:, :, self.coordinate] += self.ridge[self.coordinate] * lengths[:, None]
+        return np.concatenate(points)
+
+    def profile(
+        self, evaluate: Callable[[Array], tuple[Array, Array]], lengths: Array
+    ) -> Iterator[float]:
+        """The mean log density at each length, with the other coordinates following."""
+        points, ridge, centred = self.starts, self.ridge, self.centred
+        for length, stride in zip(lengths, np.diff(lengths, prepend=0), strict=True):
+            # Far out, the way so far is a better guide than the draws.
+            way = (points - self.starts)[0] / (length - stride) if abs(length) > 30 else ridge
+            points = points + stride * way
+            levels, gradients = evaluate(points)
+            # A Newton step across the ridge, whose direction the draws give only roughly.
+            pull = np.nan_to_num(gradients.mean(axis=0))
+            nearer = points + centred @ pull @ centred / len(centred) - ridge * (ridge @ pull)
+            if (better := evaluate(nearer)[0]).mean() > levels.mean():
+                points, levels = nearer, better
+            yield levels.mean()
 
 
-def _finding(draws: Any, term: Term, prior: Array, likelihood: Array) -> Finding | None:
-    layout, own = draws.layout, {each.name for each in term.reads.parameters}
-    cells = [i for x in layout.parameters if x.name.split(".")[0] in own for i in columns_of(x)]
-    cells = [cell for cell in cells if not draws.estimates.constant[cell]]
-    columns = np.array(cells[:: len(cells) // _CELLS + 1], int)
-    values = draws.values[:, :, columns].reshape(len(prior), len(columns))
-    by_prior = power_sensitivity(values, prior)
-    notable = by_prior >= NOTABLE
-    by_prior, columns = by_prior[notable], columns[notable]
-    by_data = power_sensitivity(values[:, notable], likelihood)
-    if DEBUG is not None:
-        DEBUG.append((term, len(cells), columns, by_prior, by_data))
-    source = f"The prior `{quoted(draws.posterior, term)}` on line {term.line}"
-    if (fights := (by_prior >= STRONG) & (by_data >= NOTABLE)).any():
-        text = (
-            f"{source} fights the data, and pulls {named(layout, columns[fights])} away from"
-            f" them (sensitivity {by_prior[fights].max():.2f}). Check its location and scale."
-        )
-    elif (rules := by_data < NOTABLE).any():
-        text = (
-            f"{source} overrides the data: {named(layout, columns[rules])} follows it, and"
-            f" hardly them (sensitivity {by_prior[rules].max():.2f}, against"
-            f" {by_data[rules].max():.2f}). If that is not meant, widen it or centre the predictors."
-        )
-    else:
-        return None
-    return Finding("prior", text)
-
-
-DEBUG = None
+def _climb(levels: Iterable[float]) -> float:
+    """How far the levels rise above the first, before they first fall away."""
+    levels = iter(levels)
+    first = best = next(levels)
+    for level in levels:
+        if not best - 0.5 < level < math.inf:
+            break
+        best = max(best, level)
+    return best - first

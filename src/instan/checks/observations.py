@@ -13,6 +13,7 @@ from instan import memory
 from instan.checks.compiled import CheckError, Listing, Of, likelihood, points_of, posterior_of
 from instan.formats.labels import label
 from instan.formats.layout import span_of
+from instan.lower.roles import REST
 
 Array = np.ndarray
 
@@ -74,25 +75,28 @@ class Derived(Observations):
     def __init__(self, draws: Any, of: Of) -> None:
         super().__init__(draws)
         self.posterior = posterior = posterior_of(draws)
-        terms = likelihood(posterior, of, _ADVICE)
+        terms, roles = likelihood(posterior, of, _ADVICE), posterior.model.program.roles
         if terms:
             self.listing = Listing(posterior, "points", points_of(draws))
-            self.numbers = self.listing.among(posterior, terms)
-        if not terms or not len(self.numbers):
+            self.pick(self.listing.among(posterior, terms))
+        if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
-        self.count, roles = len(self.numbers), posterior.model.program.roles
-        self.values, self.places = (
-            self.listing.observed[self.numbers],
-            self.listing.place[self.numbers],
-        )
-        self.variates = np.array([term.variate for term in roles.terms])[
-            self.listing.term[self.numbers]
-        ]
         if lines := [
             term.line for term in terms if not (term.reads.densities or term.site.control)
         ]:
             self.notes = (f"Line {lines[0]} is written by hand: any constant it omits is missing.",)
+        self.notes += tuple(
+            f"Line {term.line} reads no observation, and is taken as part of the prior."
+            for term in roles.of(REST)
+            if term.reads.parameters and not term.reads.densities
+        )
         self._refuse_repeats()
+
+    def pick(self, numbers: Array) -> None:
+        listing, terms = self.listing, self.posterior.model.program.roles.terms
+        self.numbers, self.count = numbers, len(numbers)
+        self.values, self.places = listing.observed[numbers], listing.place[numbers]
+        self.variates = np.array([term.variate for term in terms])[listing.term[numbers]]
 
     def _refuse_repeats(self) -> None:
         """A value in two statements is one observation, which neither gives the whole of."""
@@ -115,10 +119,10 @@ class Derived(Observations):
     def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
         numbers = self.numbers[first:stop]
         points = points_of(self.draws) if points is None else points
-        rows, failures = self.listing.window(points, numbers[0], numbers[-1] + 1)
+        rows, failures = self.listing.window(points, numbers.min(), numbers.max() + 1)
         for failure in failures.values():
             raise CheckError(f"The model rejects {len(failures):,} of the draws. {failure}")
-        return rows if rows.shape[1] == len(numbers) else rows[:, numbers - numbers[0]]
+        return rows if (np.diff(numbers) == 1).all() else rows[:, numbers - numbers.min()]
 
     def labels(self) -> list[str]:
         """As in y[2,1], where the data cell is known."""
@@ -142,6 +146,9 @@ class Own(Observations):
         if not self.count:
             raise CheckError(f"{name} is empty.")
 
+    def labels(self) -> list[str]:
+        return [label(self.variable.name, index) for index in np.ndindex(self.variable.shape)]
+
     def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
         draws = self.draws
         if points is None and self.is_stored:
@@ -152,21 +159,21 @@ class Own(Observations):
         return np.concatenate([block[:, first:stop].copy() for block in blocks])
 
     @functools.cached_property
-    def terms(self) -> Derived | None:
-        """The model's terms, if there are as many of them."""
+    def derived(self) -> Derived | None:
         try:
-            found = Derived(self.draws, getattr(posterior_of(self.draws).model, "outcome", None))
+            terms = Derived(self.draws, getattr(posterior_of(self.draws).model, "outcome", None))
         except CheckError:
             return None
-        return found if found.count == self.count else None
-
-    @functools.cached_property
-    def derived(self) -> Derived | None:
-        if self.terms is None:
+        if terms.count != self.count:
             return None
         points = points_of(self.draws)[:: max(self.length // 4, 1)]
-        ours, theirs = (each.columns(0, self.count, points) for each in (self, self.terms))
-        return self.terms if np.allclose(ours, theirs, rtol=1e-6, atol=1e-8) else None
+        ours, theirs = (each.columns(0, self.count, points) for each in (self, terms))
+        order = np.arange(self.count)
+        if not np.allclose(ours, theirs):
+            # It may list the same terms in another order than the model adds them.
+            order[np.argsort(ours.sum(axis=0))] = np.argsort(theirs.sum(axis=0))
+        terms.pick(terms.numbers[order])
+        return terms if np.allclose(ours, theirs[:, order]) else None
 
 
 class Simulated(Observations):

@@ -118,7 +118,9 @@ def prior_draws(posterior: Posterior, draws: int = 1000, seed: int | None = None
     check_whole("draws", draws, 1)
     program, seed = posterior.model.program, choose_seed(seed)
     likelihood(posterior, getattr(posterior.model, "outcome", None), "Remove it to see the prior.")
-    held = {x for t in program.roles.terms if t.role != LIKELIHOOD for x in t.reads.parameters}
+    priors = [term.reads for term in program.roles.terms if term.role != LIKELIHOOD]
+    variates = [x for each in priors for x in [d.variate for d in each.densities] or [each]]
+    held = {x for variate in variates for x in variate.parameters}
     sizes = {x.name: x.size for x in posterior.layout.parameters}
     flat = [
         x.name

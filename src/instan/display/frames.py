@@ -39,7 +39,7 @@ class Table(pd.DataFrame):
         digits: Mapping[Any, Any] | int | None = None,
         notes: Sequence[str] = (),
     ) -> Table:
-        """`digits` gives the decimals of all columns, or of some: one count, or one for each row."""
+        """`digits` gives the decimals of all columns, or of some: one count, or one a row."""
         table = cls(frame)
         if not isinstance(digits, Mapping):
             digits = {} if digits is None else dict.fromkeys(frame.columns, digits)
@@ -83,7 +83,7 @@ class Table(pd.DataFrame):
         notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
         return _deliver([self.shown().to_html(**{"border": 0, **options}), *notes], buf)
 
-    def to_markdown(self, buf: Any = None) -> Any:
+    def to_markdown(self, buf: Any = None) -> Any:  # type: ignore[override]
         """A pipe table, returned or written to a path or file."""
         rows = [[escape_markdown(cell) for cell in row] for row in self.rows()]
         widths = [max(4, *map(len, column)) for column in zip(*rows, strict=True)]
@@ -94,7 +94,7 @@ class Table(pd.DataFrame):
         ]
         return _deliver([*lines, *(f"\n{escape_markdown(note)}" for note in self.notes)], buf)
 
-    def to_latex(self, buf: Any = None) -> Any:
+    def to_latex(self, buf: Any = None) -> Any:  # type: ignore[override]
         """A `tabular` that needs no package, returned or written to a path or file."""
         head, *body = (" & ".join(map(escape_latex, row)) + r" \\" for row in self.rows())
         start = f"\\begin{{tabular}}{{l{'r' * self.shape[1]}}}"

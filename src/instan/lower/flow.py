@@ -109,7 +109,8 @@ class Flow:
                 for statement in statements:
                     self.run(statement)
             case tree.Declaration():
-                self.names[node] = self.read(node.value) if node.value else Reads(name=None)
+                found = self.read(node.value) if node.value else Reads(name=None)
+                self.names[node] = self.names.get(node, found) | found
             case tree.Assign(target, value):
                 found = self.read(value)
                 for variable, *_ in tree.paths(target):

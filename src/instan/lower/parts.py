@@ -47,8 +47,8 @@ class Parts(Lowering):
         return q
 
     def part(self, name: str) -> Entry:
-        """`name(table, q, out, random)`. `Priors` writes each top-level prior and then the rest of
-        the prior. `Listed` says what it writes, and puts the number of points in `out[0]`."""
+        """`name(table, q, out, random)`. `Priors` writes its cells and then the target. `Listed`
+        says what it writes, and leaves the number of points in `out[0]`."""
         random, out, size = Symbol("random", POINTER), Symbol("out", POINTER), Symbol("n", INT)
         q, builder, lower = self.start(random), self.builder, self.lower
         lower.target = builder.cell("target", 0.0)
@@ -59,7 +59,8 @@ class Parts(Lowering):
         self.constrain(q)
         if isinstance(lower, Priors):
             lower.run(lower.needed(statements))
-            results = [builder.read(x, ZERO, FLOAT) for x in (*lower.cells.values(), lower.target)]
+            cells = *lower.cells.values(), lower.rest, lower.target
+            results = [builder.read(cell, ZERO, FLOAT) for cell in cells]
         else:
             assert isinstance(lower, Listed)
             lower.run(statements)

@@ -23,6 +23,7 @@ from instan.ir.algebra import (
 )
 from instan.ir.expr import ENDLESS, FLOAT, INT, ONE, TRUE, ZERO, Buffer, Expr, lift
 from instan.ir.reader import call
+from instan.ir.statements import Check
 from instan.library.declare import Distribution
 from instan.library.scalar.logistic import log_diff_exp
 from instan.lower.calls import Frame
@@ -45,6 +46,9 @@ class Point(NamedTuple):
     term: Expr  # the term's number
     observed: Expr
     place: Expr  # in the data variable, by rows
+
+
+_BLANK = Point(lift(0.0), lift(-1.0), NAN, NAN)
 
 
 class Points(Terms):
@@ -123,7 +127,10 @@ class Points(Terms):
             node = density.call.arguments[0]
             names = [x.declaration for x in tree.variables(node)]
             if node.type.scalar and all(x in self.names and x.role != "local" for x in names):
-                return self.value(node)
+                with self.builder.aside() as block:
+                    value = self.value(node)
+                # The term may read it only on a condition, so an index must not be checked here.
+                return value if all(isinstance(s, Check) for s in block) else NAN
         return NAN
 
     def For(self, node: Any) -> None:
@@ -144,7 +151,7 @@ class Points(Terms):
             return start(index)
 
         if not self.whole and (self.path, body) in self.roles.wholes:
-            self.whole = [builder.cell("point", x) for x in (0.0, -1.0, NAN, NAN)]
+            self.whole = [builder.cell("point", x) for x in _BLANK]
             super().loop(count, whole_pass, body)
             self.flush()
             self.whole = []
@@ -164,7 +171,7 @@ class Points(Terms):
         point = self.pending()
         with self.builder.when(le(0.0, point.term)):
             self.point(self.advance(ONE), point)
-        for cell, blank in zip(self.whole, (0.0, -1.0, NAN, NAN), strict=True):
+        for cell, blank in zip(self.whole, _BLANK, strict=True):
             self.builder.store(cell, ZERO, blank)
 
     def count_in(self, node: tree.Statement | None) -> int | None:
@@ -243,7 +250,7 @@ class Replicated(Listed):
                 builder.exit(found)
         return builder.read(kept, ZERO, FLOAT)
 
-    def loop(self, *parts: Any) -> None:  # type: ignore[override]
+    def loop(self, *parts: Any) -> None:
         Terms.loop(self, *parts)
 
 

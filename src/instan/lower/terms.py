@@ -56,16 +56,17 @@ class Terms(Recursion):
 
 
 class Priors(Terms):
-    """Each top-level prior goes to a cell of its own, with its constants. The likelihood, and
-    whatever may be part of it, is left out."""
+    """Each top-level prior goes to a cell of its own, with its constants, and the rest of the
+    prior to one more. The likelihood is left out, so the target gets only the Jacobian."""
 
     def begin(self) -> None:
         self.frame = Frame(drops=False)
         self.cells = {term: self.builder.cell("prior", 0.0) for term in self.roles.of(PRIOR)}
+        self.rest = self.builder.cell("rest", 0.0)
 
     def term(self, term: Term) -> None:
         if term.role in (PRIOR, REST):
-            with self.adding_to(self.cells.get(term, self.target)):
+            with self.adding_to(self.cells.get(term, self.rest)):
                 self.as_written(term)
 
     def needed(self, statements: list[tree.Statement]) -> list[tree.Statement]:

@@ -1,0 +1,160 @@
+"""The pointwise log likelihood and the log prior that the compiler derives, against SciPy."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from support.fits import program, scattered
+from support.shared import every_case
+
+from instan.checks import WAIC, CheckError, observations
+from instan.checks.compiled import Priors
+
+pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
+
+rng = np.random.default_rng(1)
+N = 21
+x, y, k = rng.normal(size=N), rng.uniform(0.1, 2, N), rng.poisson(1.2, N)
+g, Y = rng.integers(1, 4, N), rng.normal(size=(N, 2))
+DATA = {"N": N, "x": x, "y": y, "k": k, "g": g, "Y": Y, "X": Y}
+FUNCTIONS = """functions {
+  real mine_lpdf(real v, real c, real w) { return normal_lupdf(v | c, w); }
+  real all_lpdf(vector v, real c) { return normal_lpdf(v | c, 1); }
+  void add_lp(real v, real c, real w) { v ~ normal(c, w); }
+  vector twice(vector v) { return 2 * v; }
+} """
+
+
+def draws_of(model, after=""):
+    data = "int N; vector[N] x, y; array[N] int k, g; array[N] vector[2] Y; matrix[N, 2] X;"
+    parameters = "real m; real<lower=0> s; real<lower=0, upper=1> p; vector[3] a;"
+    return scattered(program(data, parameters, model, FUNCTIONS, after), DATA)
+
+
+def normal(v, m, s):
+    return stats.norm.logpdf(v, m, s)
+
+
+def mixture(m, s, p, a):
+    return np.logaddexp(np.log(p) + normal(y, m, s), np.log1p(-p) + normal(y, 0, 1))
+
+
+def hurdle(m, s, p, a):
+    return np.where(k == 0, np.log(p), np.log1p(-p) + stats.poisson.logpmf(k, s) - np.log1p(-np.exp(-s)))  # fmt: skip
+
+
+CASES = {
+    "y ~ normal(m + x, s); a ~ normal(m, s);": lambda m, s, p, a: normal(y, m + x, s),
+    "for (n in 1:N) y[n] ~ normal(a[g[n]], s);": lambda m, s, p, a: normal(y, a[g - 1], s),
+    "for (v in y) target += normal_lupdf(v | m, s);": lambda m, s, p, a: normal(y, m, s),
+    "vector[N] z = y; z ~ normal(m, x^2);": lambda m, s, p, a: normal(y, m, x**2),
+    "twice(y) ~ normal(m, s);": lambda m, s, p, a: normal(2 * y, m, s),
+    "y - m - p * x ~ normal(0, s);": lambda m, s, p, a: normal(y, m + p * x, s),
+    "y ~ normal(m + x, s) T[0, ];": lambda m, s, p, a: normal(y, m + x, s) - stats.norm.logsf(0, m + x, s),
+    "k ~ poisson(s) T[0, 9];": lambda m, s, p, a: stats.poisson.logpmf(k, s) - stats.poisson.logcdf(9, s),
+    "k ~ poisson_log_glm(X, m, a[1:2]);": lambda m, s, p, a: stats.poisson.logpmf(k, np.exp(m + Y @ a[:2])),
+    "Y ~ multi_normal(a[1:2], s^2 * identity_matrix(2));": lambda m, s, p, a: normal(Y, a[:2], s).sum(1),
+    "target += normal_lpdf(m | 0, 1) + normal_lpdf(y | m, s) + 3;": lambda m, s, p, a: normal(y, m, s),
+    "for (n in 1:N) y[n] ~ mine(m, s);": lambda m, s, p, a: normal(y, m, s),
+    "add_lp(m, 0, 1); for (n in 1:N) add_lp(y[n], m, s);": lambda m, s, p, a: normal(y, m, s),
+    "for (n in 1:N) { y[n] ~ normal(m, s); x[n] ~ normal(0, s); }":
+        lambda m, s, p, a: np.ravel([normal(y, m, s), normal(x, 0, s)], "F"),
+    "for (n in 1:N) if (k[n] > 0) y[n] ~ normal(m, s);": lambda m, s, p, a: normal(y, m, s)[k > 0],
+    "for (n in 1:N) if (k[n]) y[n] ~ normal(m, s); else target += normal_lccdf(y[n] | m, s);":
+        lambda m, s, p, a: np.where(k, normal(y, m, s), stats.norm.logsf(y, m, s)),
+    "for (n in 1:N) target += log_mix(p, normal_lpdf(y[n] | m, s), std_normal_lpdf(y[n]));": mixture,
+    """vector[N] each; for (n in 1:N)
+    each[n] = log_mix(p, normal_lpdf(y[n] | m, s), std_normal_lpdf(y[n])); target += each;""": mixture,
+    """for (n in 1:N) { if (k[n] == 0) { 1 ~ bernoulli(p); continue; }
+    0 ~ bernoulli(p); k[n] ~ poisson(s) T[1, ]; }""": hurdle,
+    "for (n in 1:N) { y[n] ~ normal(m, s); target += -normal_lccdf(0 | m, s); }":
+        lambda m, s, p, a: normal(y, m, s) - stats.norm.logsf(0, m, s),
+    "for (n in 1:N) target += k[n] * log(s) - s - lgamma(k[n] + 1);":
+        lambda m, s, p, a: k * np.log(s) - s - special.gammaln(k + 1),
+    "3 ~ binomial(10, p);": lambda m, s, p, a: [stats.binom.logpmf(3, 10, p)],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("model", CASES)
+def test_each_observation_gets_its_whole_density(model):
+    draws = draws_of(model)
+    expected = [CASES[model](*values) for values in zip(*(draws[v] for v in "mspa"), strict=True)]
+    np.testing.assert_allclose(draws.log_lik(), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("y ~ all(m);", "adds up many observations"),
+        ("real t = 0; for (n in 1:N) t += normal_lpdf(y[n] | m, s); target += t;", "adds up many"),
+        ("(y - m) / s ~ std_normal();", "mixes data with parameters"),
+        ("target += -dot_self(y - m);", "not the density of an observation"),
+        ("y ~ normal(m, s); target += -N * normal_lccdf(0 | m, s);", "not the density of an"),
+        ("for (n in 1:N) { y[n] ~ normal(m, 1); target += -log(s); }", "or to a prior"),
+        ("y ~ normal(m, s); y ~ normal(0, s);", r"y\[1\] has a term here and one on line"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_its_line(model, words):
+    with pytest.raises(CheckError, match=rf"Line 7: .*{words}.*log_lik"):
+        draws_of(model).log_lik()
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("a[g] ~ normal(m, s);", "No term of the model"),
+        ("for (n in 1:N) if (x[n] < m) y[n] ~ normal(m, s);", "changes with the parameters"),
+    ],
+)
+def test_terms_that_are_not_observations_are_refused(model, words):
+    with pytest.raises(CheckError, match=words):
+        draws_of(model).log_lik()
+
+
+def test_a_variate_can_be_picked_from_beside_others_and_an_unclear_line():
+    draws = draws_of("x ~ normal(0, s); y ~ normal(m, s); X[:, 1] + m ~ std_normal();")
+    with pytest.raises(CheckError, match='pass of="x"'):
+        draws.log_lik()
+    np.testing.assert_allclose(
+        draws.log_lik("y"), normal(y, draws["m"][:, None], draws["s"][:, None])
+    )
+    with pytest.raises(CheckError, match="no variate z. Its variates are x, y"):
+        draws.log_lik("z")
+
+
+def test_a_programs_own_log_lik_wins():
+    draws = draws_of("y ~ normal(m, s);", "generated quantities { vector[3] log_lik = -a^2; }")
+    np.testing.assert_allclose(draws.log_lik(), -(draws["a"] ** 2))
+    assert draws.log_lik("y").shape == (5, N)
+
+
+@pytest.mark.parametrize("model", list(CASES)[:2])
+def test_small_windows_give_the_same_scores(model, monkeypatch):
+    draws = draws_of(model)
+    whole = WAIC(draws, pointwise=True)
+    monkeypatch.setattr(observations, "WINDOW_CELLS", 20)
+    monkeypatch.setattr(observations, "BLOCK_CELLS", 15)
+    np.testing.assert_allclose(WAIC(draws, pointwise=True)["WAIC"], whole["WAIC"])
+    assert whole["observation"][N] == f"y[{N}]"
+
+
+def test_the_log_prior_holds_only_top_level_priors_with_their_constants():
+    draws = draws_of(
+        "add_lp(m, 1, 2); s ~ normal(1, 3) T[0, ]; a ~ normal(m, s); y ~ normal(m, s);"
+    )
+    expected = normal(draws["m"], 1, 2) + normal(draws["s"], 1, 3) - stats.norm.logsf(0, 1, 3)
+    np.testing.assert_allclose(draws.log_prior(), expected)
+
+
+def test_non_centred_effects_are_no_top_level_prior():
+    draws = draws_of("a ~ normal(0, 1); s ~ exponential(1); y ~ normal(s * a[g], 1);")
+    np.testing.assert_allclose(draws.log_prior(), -draws["s"])
+
+
+@every_case(but=["hmm"])
+def test_the_parts_add_up_to_the_density(case):
+    draws = scattered(case.code, case.data, scale=0.1)
+    points = draws.points[0]
+    top, rest, jacobian = Priors(draws.posterior).at(points)
+    total = np.array([draws.posterior.log_density_gradient(q)[0] for q in points])
+    constant = total - top.sum(axis=1) - rest - jacobian - draws.log_lik().sum(axis=1)
+    assert np.ptp(constant) < 1e-11 * np.abs(total).max()
