@@ -1,0 +1,126 @@
+"""Figures, panels, colours and text, as all plots have them. No global setting is changed."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's colours, which stay apart under each common colour blindness. Their vermilion is
+# kept for what is wrong.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
+MAIN, SECOND, ALARM, INK, GREY, PALE = *COLOURS[:2], "#D55E00", "#222222", "#777777", "#EBEBEB"
+MARKERS = "os^Dv<>"
+WIDTH = 7.5  # inches
+SMALL, NORMAL = 8, 9.5
+
+_detached = contextvars.ContextVar("detached", default=False)
+
+
+@contextlib.contextmanager
+def detached() -> Iterator[None]:
+    """Figures made here are unknown to pyplot, so they open no window and need no closing."""
+    token = _detached.set(True)
+    try:
+        yield
+    finally:
+        _detached.reset(token)
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def plain(label: object, longest: int = 36) -> str:
+    """A user's label as matplotlib must be given it, since it reads $...$ as mathematics."""
+    text = "".join(c if c.isprintable() else " " for c in str(label))
+    if len(text) > longest:
+        text = f"{text[: longest - 11]}…{text[-10:]}"
+    return text.replace("$", r"\$")
+
+
+def figure(width: float, height: float) -> Figure:
+    if _detached.get():
+        return Figure((width, height), layout="constrained")
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def styled(ax: Any) -> Any:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(labelsize=SMALL, color=GREY, length=3)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set_size(NORMAL)
+        axis.get_offset_text().set_size(SMALL)
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+    return ax
+
+
+def panel(ax: Any = None, height: float = 3.6, width: float = 6.0) -> Any:
+    """The caller's axes, or those of a new figure."""
+    return styled(figure(width, height).subplots()) if ax is None else ax
+
+
+def panels(count: int, columns: int = 3, height: float = 1.6, ax: Any = None) -> list[Any]:
+    """Axes row by row. `height` is that of a row among several."""
+    if count == 1:
+        return [panel(ax, max(height, 3.0))]
+    if ax is not None:
+        raise ValueError(f"This plot has {count} panels, so it cannot be drawn in one `ax`.")
+    rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)
+    made = figure(max(WIDTH, 1.8 * columns), max(rows * height, 2.0) + 0.4)
+    grid = made.add_gridspec(rows, columns, wspace=0.08, hspace=0.04)
+    return [styled(made.add_subplot(grid[k])) for k in range(count)]
+
+
+def whole(ax: Any) -> Figure:
+    return ax.get_figure(root=True)
+
+
+def title(ax: Any, label: object, aside: str = "") -> None:
+    room = 78 // (spec.get_gridspec().ncols if (spec := ax.get_subplotspec()) else 1)  # letters
+    text = plain(label, max(room, 22))
+    text += "\n" * bool(aside and len(text) + 0.85 * len(aside) > room - 2)
+    ax.set_title(text, loc="left", fontsize=NORMAL, pad=3)
+    if aside:
+        ax.set_title(aside, loc="right", fontsize=SMALL, color=GREY, pad=3)
+
+
+def bare(ax: Any) -> None:
+    """For a vertical scale that means nothing."""
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+
+
+def finish(
+    ax: Any, keys: Mapping[Any, Any] | None = None, *notes: str, shared: bool = False
+) -> Figure:
+    """Add a legend above the figure, and notes below it.
+
+    A figure that is `shared` with the caller's other axes gets only a legend, inside the axes.
+    """
+    made, options = whole(ax), {"frameon": False, "fontsize": SMALL + 0.5}
+    handles, labels = list((keys or {}).values()), [plain(key) for key in keys or {}]
+    if shared:
+        if keys:
+            ax.legend(handles, labels, **options)
+        return made
+    letters = int(made.get_figwidth() * 15)
+    if keys:
+        fits = sum(len(label) + 7 for label in labels) <= letters
+        columns = len(labels) if fits else letters // (max(map(len, labels)) + 7)
+        legend = made.legend(handles, labels, loc="outside upper center", ncols=columns, **options)
+        for line in legend.get_lines():
+            line.set_alpha(1)
+    if note := " ".join(filter(None, notes)):
+        made.supxlabel(textwrap.fill(note, letters), fontsize=SMALL, color=GREY)
+    return made
