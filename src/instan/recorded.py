@@ -60,7 +60,8 @@ def from_csv(source: PathLike | Sequence[PathLike]) -> Recorded:
         raise DataError(f"There is no Stan CSV file in {source}.")
     for path in paths:
         if not stan_csv.is_stan_csv(path):
-            raise DataError(f"{path} is neither a saved fit nor a Stan CSV file.")
+            what = "neither a saved fit nor" if len(paths) == 1 else "not"
+            raise DataError(f"{path} is {what} a Stan CSV file.")
     chains = [stan_csv.read_chain(path) for path in paths]
     first = chains[0]
     for chain in chains:

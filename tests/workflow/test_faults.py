@@ -1,11 +1,8 @@
 """Kinds of fault that users of other Bayesian packages have reported."""
 
-import os
-import signal
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 
 import numpy as np
@@ -140,6 +137,8 @@ def test_labels_count_from_one_in_every_table_and_export(tmp_path):
     ]
     assert list(map(float, firsts)) == pytest.approx([10] * 7, abs=0.1)
     assert "v[0]" not in str(fit)
+    ticks = instan.forestplot(fit).axes[0].get_yticklabels()
+    assert sorted(tick.get_text() for tick in ticks) == ["v[1]", "v[2]", "v[3]"]
 
 
 def test_integer_division_is_stans_and_is_pointed_out():
@@ -196,17 +195,14 @@ def test_constants_raise_no_alarm_but_a_stuck_parameter_does():
     assert not stuck.verdict.trusted and "never move" in stuck.diagnose()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
-def test_ctrl_c_in_warm_up_leaves_no_worker():
+def test_ctrl_c_in_warm_up_leaves_no_worker(ctrl_c):
     posterior = Model(code=NORMAL).bind({"w": [1, 2]})
     expected, before = posterior.sample(seed=1)["m"], set(threading.enumerate())
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    start = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
+        ctrl_c.start()
         posterior.sample(iter_warmup=10**11)
-    timer.join()
-    assert time.monotonic() - start < 60 and set(threading.enumerate()) <= before
+    ctrl_c.join()
+    assert set(threading.enumerate()) <= before
     np.testing.assert_array_equal(posterior.sample(seed=1)["m"], expected)
 
 

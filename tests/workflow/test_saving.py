@@ -7,7 +7,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
 import time
 import zipfile
 
@@ -17,7 +16,7 @@ from numpy.testing import assert_array_equal
 from support.line_fit import CODE, DATA
 
 import instan
-from instan import DataError, InstanWarning, SamplingError, checkpoints, saving, slices
+from instan import DataError, InstanWarning, SamplingError, checkpoints, inference, saving, slices
 from instan.formats.archive import read_archive
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
@@ -181,11 +180,15 @@ def test_slices_have_no_effect_on_the_draws(model, monkeypatch, options):
     assert_array_equal(sliced.draws(), whole.draws())
 
 
-@posix
-def test_ctrl_c_keeps_the_draws_made_so_far(model):
-    posterior = model.bind(DATA)
-    posterior.sample(iter_sampling=1).extend(1)
-    threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+def test_ctrl_c_keeps_the_draws_made_so_far(model, ctrl_c, monkeypatch):
+    posterior, extend = model.bind(DATA), inference.extend
+
+    def second_slice(*arguments):
+        monkeypatch.undo()
+        ctrl_c.start()
+        return extend(*arguments)
+
+    monkeypatch.setattr(inference, "extend", second_slice)
     with pytest.warns(InstanWarning, match="Interrupted"):
         fit = posterior.sample(seed=1, iter_sampling=10**9, thin=10**4, parallel_chains=1)
     assert fit.interrupted and fit.num_draws_sampling > 0

@@ -91,7 +91,7 @@ def test_the_files_of_a_killed_run(tmp_path):
         (CHAIN.replace("= sample", "= optimize"), "output of optimize"),
         (CHAIN.replace(",nan", ",what"), "Cannot read .*b.csv as Stan CSV"),
         ("# nothing\n", "no draws"),
-        ("x,y\n1,2\n", "neither a saved fit nor a Stan CSV"),
+        ("x,y\n1,2\n", "b.csv is not a Stan CSV"),
     ],
 )
 def test_files_that_cannot_be_chains_of_one_run(tmp_path, other, message):
@@ -132,3 +132,14 @@ def test_a_file_of_formulas_is_compared_with_a_run_from_elsewhere(
     expected = instan.compare({"flat": instan.load("flat.instan"), "line": fit})
     assert list(expected.index) == ["line", "flat"]
     assert capsys.readouterr().out.split("\n")[:3] == str(expected).split("\n")[:3]
+
+
+def test_a_report_on_a_saved_fit_and_a_run_from_elsewhere(fit, tmp_path, capsys):
+    fit.save(tmp_path / "mine.instan")
+    fit.save_csvfiles(tmp_path / "theirs")
+    (tmp_path / "notes.txt").write_text("A line will do.")
+    paths = [str(tmp_path / name) for name in ("mine.instan", "theirs", "notes.txt", "out.md")]
+    assert cli.main(["report", *paths[:2], "--text", paths[2], "-o", paths[3]]) == 0
+    text = (tmp_path / "out.md").read_text("utf-8")
+    assert all(part in text for part in ("mine", "theirs", "A line will do"))
+    assert str(tmp_path) not in text and capsys.readouterr().out.strip() == paths[3]
