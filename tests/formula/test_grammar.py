@@ -47,8 +47,9 @@ CASES = {
         lambda v: normal(y, (v.a + v.b * z) * x, v.s) + normal([v.a, v.b / 2]) - v.s,
     ),
     "operators": (
-        "y ~ dnorm(a * (k / 2 + g / h + 1 / 2 - -x^2 + 2^-a + x %% 1 + k %/% 2) - (z - a) / (3 * pi)"
-        " + (x > 0 & !bit) + ifelse(bit, max(x, a), log(k + 1, 2)), 1), a ~ dnorm(0, 1)",
+        "y ~ dnorm(a * (k / 2 + g / h + 1 / 2 - -x^2 + 2^-a + x %% 1 + k %/% 2)"
+        " - (z - a) / (3 * pi) + (x > 0 & !bit) + ifelse(bit, max(x, a), log(k + 1, 2)), 1),"
+        " a ~ dnorm(0, 1)",
         lambda v: (
             normal(
                 y,
@@ -102,6 +103,10 @@ CASES = {
     "group level": (
         "y ~ dnorm(a[g], 1), a[g] <- m[g] + e[g], m <- b * u, e[J] ~ dnorm(0, 1), b ~ dnorm(0, 1)",
         lambda v: normal(y, (v.b * u + v.e)[g - 1]) + normal(v.e) + normal(v.b),
+    ),
+    "listed arguments": (
+        "w ~ dnorm(c(1, 2), 3), y ~ dnorm(w[h], 1)",
+        lambda v: normal(v.w, [1, 2], 3) + normal(y, v.w[h - 1]),
     ),
     "bars": (
         "y ~ dnorm((a|g) + x, 1), a|g ~ dnorm(0, 1)",
@@ -224,7 +229,8 @@ CASES = {
         ),
     ),
     "conditions": (
-        "k | bit == 0 ~ dpois(l), k | bit == 1 & x > -9 ~ custom(poisson_lpmf(!Y | 2) * a - !Y * a),"
+        "k | bit == 0 ~ dpois(l),"
+        " k | bit == 1 & x > -9 ~ custom(poisson_lpmf(!Y | 2) * a - !Y * a),"
         " l | h == 1 <- exp(a), l | h == 2 <- exp(a * x), a ~ custom(-a^2)",
         lambda v: (
             np.where(

@@ -8,7 +8,7 @@ from instan.rethinking import FormulaModel, quap, ulam
 
 DATA = {"y": [1.0, 2.0, 4.0], "x": [0.5, 1.0, 2.5], "g": [1, 2, 2], "zero": [0, 1, 1]}
 DATA |= {"holed": [1.0, np.nan, 2.0], "short": [1.0, 2.0], "town": ["Ur", "Kish", "Ur"]}
-DATA |= {"X": np.ones((3, 2)), "height": [1.0, 2.0, 3.0]}
+DATA |= {"X": np.ones((3, 2)), "height": [1.0, 2.0, 3.0], "serial": [5, 7, 10**9]}
 
 # Each is the second line of a model, and the text that the carets are under comes next.
 FAULTS = [
@@ -65,6 +65,7 @@ def test_fault(line, marked, words, kind):
         ("town ~ dordlogit(0, c), c ~ dnorm(0, 1)", "Give them an order"),
         ("hieght ~ dnorm(a, 1), a ~ dnorm(0, 1)", "Did you mean `height`"),
         ("w ~ dnorm(a * x, 1), a ~ dnorm(0, 1)", "`w` is not in the data"),
+        ("y ~ dnorm(a[serial], 1), a[serial] ~ dnorm(0, 1)", "but has 3 groups"),
         ("y ~ dnorm(a, s", "the text ends"),
         ("# nothing", "has no lines"),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,3 +144,10 @@ def test_the_assignments_seventh_machine():
     np.testing.assert_allclose(new.mean(0), [fit["mu[V6]"].mean(), fit["theta"].mean()], atol=0.7)
     assert abs(new[:, 1].std() / spread - 1) < 0.05
     assert abs(extract_prior(fit, 20_000, seed=1).tau.mean() - 50 * np.sqrt(2 / np.pi)) < 1
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "formulas.md").read_text("utf-8")
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
+    assert "b[Africa]" in capsys.readouterr().out
+    assert names["outcomes"].shape == (1000, 3)

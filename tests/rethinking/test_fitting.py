@@ -134,7 +134,7 @@ def test_quap_has_the_mode_and_curvature_of_the_natural_scale():
     wanted = [2 / 3, sd, 2 / 3 - 1.5982 * sd, 2 / 3 + 1.5982 * sd]
     np.testing.assert_allclose(precis(fit).loc["p"], wanted, rtol=1e-4)
     assert "p ~ dunif(0, 1)" in str(fit)
-    with pytest.warns(InstanWarning, match="outside the bounds of p"):
+    with pytest.warns(InstanWarning, match="outside the parameters' bounds. .* p"):
         draws = extract_samples(fit).p
     assert len(draws) == 10_000
     assert stats.kstest(draws, stats.norm(2 / 3, sd).cdf).pvalue > 1e-4
@@ -183,3 +183,11 @@ def test_a_model_binds_other_data_too():
     best = model.optimize()["b"]
     assert abs(model.optimize({"x": x[:30], "y": -y[:30]})["b"] + best) < 0.3
     assert model.optimize(model.data)["b"] == pytest.approx(best)
+
+
+def test_quap_draws_keep_a_simplex_and_a_correlation_matrix_whole():
+    formula = "k ~ dcategorical(w), w ~ ddirichlet(1), corr_matrix[2]: Rho ~ dlkjcorr(50)"
+    fit = quap(formula, {"k": [1, 2, 2, 3] * 50}, seed=1)
+    np.testing.assert_allclose(fit["w"].sum(1), 1)
+    np.testing.assert_allclose(fit["w"].std(0), np.sqrt(np.array([3, 4, 3]) / 16 / 200), rtol=0.1)
+    assert abs(extract_samples(fit).Rho[:, 0, 1].std() - 98**-0.5) < 0.005

@@ -48,6 +48,7 @@ def test_new_data_keep_the_fitted_summaries_and_constants(fit):
         ({"x": [1, np.nan], "g": 1}, r"x\[2\] is missing"),
         ({"x": [1, 2], "g": [0, 1]}, "counts from 1"),
         ({"x": [1, 2], "g": [1, 1, 2]}, "has 2 elements"),
+        ({"x": 1, "g": 10**9}, "Number new groups from 4"),
         ({"x": ["low"], "g": 1}, "holds labels"),
     ],
 )
@@ -98,7 +99,8 @@ SHARED = "s ~ dexp(1), Rho ~ lkj_corr(2)"
             {"v": [[1, 4], [2, 5], [3, 6]], "Rho": RHO},
         ),
         (
-            "mu <- v[g, 1] + v[g, 2] * x, transpars> matrix[g, 2]: v <- compose_noncentered(s, L, Z),"
+            "mu <- v[g, 1] + v[g, 2] * x,"
+            " transpars> matrix[g, 2]: v <- compose_noncentered(s, L, Z),"
             " matrix[2, g]: Z ~ normal(0, 1), vector[2]: s ~ dexp(1),"
             " cholesky_factor_corr[2]: L ~ lkj_corr_cholesky(2)",
             {
@@ -188,6 +190,12 @@ def test_imputed_values_serve_the_fitted_rows_only():
     np.testing.assert_allclose(sim(model, post=post, vars="x"), 2, atol=0.1)
     prior = extract_prior(model, seed=1)
     np.testing.assert_allclose(prior.x_impute[:, 0], prior.b, atol=0.1)
+
+
+def test_an_outcome_drawn_jointly_with_an_imputed_column():
+    data = {"x": [1, None], "y": [1, 2], "g": [1, 2]}
+    model = FormulaModel("c(x, y) ~ dmvnorm(c(0, 50), Rho), Rho ~ dlkjcorr(2), a[g] ~ dexp()", data)
+    np.testing.assert_allclose(sim(model, post=extract_prior(model, 3)), 50, atol=6)
 
 
 def test_failed_draws_are_counted_and_custom_lines_refuse():

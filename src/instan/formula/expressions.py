@@ -53,7 +53,7 @@ class Value(NamedTuple):
 
     def transposed(self) -> Value:
         type = {VECTOR: ROW_VECTOR, ROW_VECTOR: VECTOR}.get(self.type, self.type)
-        return Value(f"{self.within(_ATOM)}'", type, self.shape and self.shape[::-1])
+        return Value(f"{self.within(_ATOM)}'", type, self.shape and self.shape[::-1], _POWER)
 
 
 def described(type: Type) -> str:
@@ -277,7 +277,7 @@ class Reading:
         values = [self.read(each, WHOLE if mode == WHOLE else SCALAR) for each in node.args]
         if all(value.type.scalar for value in values):
             texts = ", ".join(value.text for value in values)
-            return Value(f"[{texts}]'", VECTOR, (literal(len(values)),))
+            return Value(f"[{texts}]'", VECTOR, (literal(len(values)),), _POWER)
         first, *rest = node.args
         joined = first.into("append_row", node.make("call", "c", *rest)) if rest else first
         return self.read(joined, WHOLE)

@@ -61,9 +61,15 @@ class Plan(Scope):
     def derived(self) -> list[Variable]:
         return [v for name in self._own if (v := self.variables[name]).role == "derived"]
 
+    @property
+    def merges(self) -> list[tuple[Node, ...]]:
+        """Each imputed column, with its parameters and the column of their places."""
+        nodes = (node for line in self.lines for node in line.walk())
+        return [node.args for node in nodes if node.calls("merge_missing")]
+
     def steps_of(self, name: str) -> list[Step]:
         """The definitions of a derived name, or the densities of another."""
-        derived = self.variables[name].role == "derived"
+        derived = name not in self.columns and self.variables[name].role == "derived"
         lines = [line for line in self._own.get(name, ()) if (line.arrow != "~") == derived]
         return [self.steps[line] for line in lines if line in self.steps]
 

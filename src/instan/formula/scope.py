@@ -18,6 +18,7 @@ from instan.formula.tree import Line, Node
 from instan.library.types import Type
 
 LARGEST_INT = 2**31 - 1
+MOST_GAPS = 10_000  # groups without rows in one index
 # The type that remains of each when its constraint is dropped.
 _BASES = dict.fromkeys(("ordered", "positive_ordered", "simplex", "sum_to_zero_vector"), "vector")
 SQUARE = ("corr_matrix", "cov_matrix", "cholesky_factor_corr")
@@ -217,7 +218,13 @@ class Scope:
     def _note_gaps(self, node: Node, column: Column) -> None:
         alike = [c for c in self.columns.values() if column.labels and c.labels is column.labels]
         seen = np.unique(np.concatenate([each.values.ravel() for each in [column, *alike]]))
-        if absent := column.levels - len(seen):
+        if (absent := column.levels - len(seen)) > MOST_GAPS:
+            raise node.fault(
+                f"`{column.title}` counts to {column.levels:,}, but has {len(seen):,} groups."
+                " Number them with `coerce_index`, or pass them as text.",
+                DataError,
+            )
+        if absent:
             first = int(np.argmax(np.append(seen, 0) != np.arange(len(seen) + 1) + 1))
             label = column.labels[first] if column.labels else first + 1
             more = f" and {absent - 1:,} more" if absent > 1 else ""

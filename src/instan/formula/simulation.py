@@ -13,7 +13,7 @@ from instan.errors import DataError, ProgramError
 from instan.formula import functions
 from instan.formula.expand import inline
 from instan.formula.plan import Plan
-from instan.formula.scope import Column, Size, Variable, fresh
+from instan.formula.scope import MOST_GAPS, Column, Size, Variable, fresh
 from instan.formula.steps import Step
 from instan.formula.tree import Line, Node, renaming
 
@@ -44,6 +44,8 @@ class Simulation:
         self._taken = set(fitted.taken)
         self._seen: set[str] = set()
         self._made: dict[object, Node] = {}
+        # The columns that mark missing values, where none are missing any longer.
+        self._complete = {k.value for x, _, k in fitted.merges if self._changes(x.value)}
         self.lengths = self._new_lengths()
         if new is not None and not new and fitted.rows:
             self.lengths[fitted.rows.value] = 1
@@ -75,15 +77,7 @@ class Simulation:
 
     def want_log_likelihood(self, outcome: str) -> str:
         """Ask for the log density of each row of an outcome, and return its name."""
-        steps = (
-            self.fitted.steps_of(outcome)
-            if outcome in self.fitted.columns
-            else [
-                step
-                for step in self.fitted.steps.values()
-                if step.line.arrow == "~" and step.line.subject.value == outcome
-            ]
-        )
+        steps = self.fitted.steps_of(outcome)
         place, loops = steps[0].line.left, steps[0].loops
         name = self._fresh("log_lik", place)
         type = self._type("", [self._rows(size) for size in loops], place)
@@ -113,7 +107,7 @@ class Simulation:
         """Changed columns have nothing missing, and summaries keep the values that were fitted."""
         if node.calls("merge_missing") and self._changes(node.args[0].value):
             return node.args[0]
-        if node.kind == "name" and node.value in self._places_of_changed():
+        if node.kind == "name" and node.value in self._complete:
             return node.make("number", 0)
         if node.calls("standardize") and (macro := functions.expand_macro(node)):
             return macro.rewrite(self._adapt)
@@ -127,15 +121,6 @@ class Simulation:
             names = {name: self._fitted_copy(name, node).value for name in changed}
             return whole.rewrite(renaming(names)) if names else None
         return None
-
-    def _places_of_changed(self) -> set[str]:
-        if "places" not in vars(self):
-            nodes = (node for line in self.fitted.lines for node in line.walk())
-            merges = [node.args for node in nodes if node.calls("merge_missing")]
-            self.places = {
-                places.value for column, _, places in merges if self._changes(column.value)
-            }
-        return self.places
 
     def _fitted_copy(self, name: str, place: Node) -> Node:
         if name not in self._made:
@@ -172,7 +157,13 @@ class Simulation:
         """A size with room for the groups of the new data."""
         if size.column not in self.new:
             return size
-        return size._replace(value=max(size.value, self.new[size.column].levels))
+        column = self.new[size.column]
+        if column.values.ndim and column.levels > size.value + column.values.size + MOST_GAPS:
+            raise DataError(
+                f"In the new data, {column.title} counts to {column.levels:,}. Number new groups"
+                f" from {size.value + 1}."
+            )
+        return size._replace(value=max(size.value, column.levels))
 
     def _rows(self, size: Size) -> Size:
         if size.column or size.text.isdigit():

@@ -131,9 +131,6 @@ class FormulaModel(Model):
         self.derived = [self.names[name] for name in dict.fromkeys(derived)]
         self.columns = {self.names[name]: column for name, column in columns.items()}
         lines = [self._typed(line).rewrite(renaming(self.names)) for line in lines]
-        self.outcome = next(
-            (m.value for x in lines for m in x.members if m.value in self.columns), None
-        )
         starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
         others = [str(name) for name in values if name not in used]
         expansion = Expansion(lines, self.columns, starts)
@@ -151,6 +148,8 @@ class FormulaModel(Model):
             wish = read_constraint(name, text).rewrite(renaming(self.names))
             wishes[self.names.get(name, name)] = wish
         set_bounds(plan, wishes)
+        observed = (m.value for line in lines for m in line.members if m.value in self.columns)
+        self.outcome = next((name for name in observed if plan.steps_of(name)), None)
         return plan
 
     def _typed(self, line: Line) -> Line:
@@ -180,17 +179,13 @@ class FormulaModel(Model):
         return FormulaModel(self.formula if formula is None else formula, data, **options)
 
     def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
+        """Other columns may call for another program. This one's own data include its sizes."""
         values = self.data if data is None else read_values(data)
-        if not all(name in values for name in self.data) or not (
-            data is None or self._is_coded(values)
-        ):
+        coded = set(values) == set(self.data) and set(self.data) - set(self.columns)
+        if data is not None and not coded:
             return self.remade(data=values).bind(seed=seed)
         with quoting(self.formula):
             return super().bind(values, seed=seed)
-
-    def _is_coded(self, values: Mapping[str, Any]) -> bool:
-        """Whether these are the program's own data, sizes included, and not the user's columns."""
-        return bool(set(self.data) - set(self.columns)) and set(values) == set(self.data)
 
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Initial values by their Stan names. One number serves for all of a parameter."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from instan import memory
 from instan.compiler import Program
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
@@ -104,7 +105,9 @@ def extract_samples(
     if not isinstance(fit, Draws):
         raise TypeError(f"extract_samples needs a fit, and got {type(fit).__name__}.")
     draws = fit.gaussian_draws(n or 10 * DRAWS) if hasattr(fit, "gaussian_draws") else fit
-    names = [name for name in chosen(fit, draws, pars) if pars or not clean or name != "log_lik"]
+    later = [each.name for each in getattr(getattr(draws, "posterior", None), "on_demand", ())]
+    known = [*draws, *later] if pars else list(draws)
+    names = [name for name in chosen(fit, known, pars) if pars or not clean or name != "log_lik"]
     found = {name: draws[name] for name in names}
     if not clean and not pars:
         if "lp__" in draws.method_variables():
@@ -136,6 +139,7 @@ def run(
     seed = choose_seed(seed)
     with quoting(model.formula):
         bound = _program(*translation[:2], model.formula).bind(translation.data, seed)
+        memory.require(16 * count * bound.width, f"{count:,} draws", "Lower n, or pass fewer rows.")
         parts = [np.zeros((count, 0))]
         for variable in plan.parameters:
             name = simulation.supplied[variable.name]
@@ -167,7 +171,7 @@ class _Request:
             values = read_values(data)
             given = {k: values[c.title] for k, c in model.columns.items() if c.title in values}
             self.new = read_new_columns(given, model.columns)
-        self.own_post = post is not None
+        self.own_post, repeat = post is not None, repeat and n is not None
         if post is None:
             if fit is model:
                 raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")
@@ -322,9 +326,7 @@ def extract_prior(
     model = model_of(fit)
     plan = model.plan
     # Missing values that only a likelihood speaks of have no prior.
-    nodes = (node for line in plan.lines for node in line.walk())
-    merged = {node.args[1].value for node in nodes if node.calls("merge_missing")}
-    lacking = {name for name in merged if not plan.steps_of(name)}
+    lacking = {each.value for _, each, _ in plan.merges if not plan.steps_of(each.value)}
     stored = [each for each in plan.derived if each.block in ("transpars", "gq")]
     names = [
         v.name

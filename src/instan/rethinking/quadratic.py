@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -134,34 +133,21 @@ class Quap(Predicting, Draws):
         shaped = ((each, rows[:, columns_of(each)]) for each in self.layout.parameters)
         return {each.name: cells.reshape(len(rows), *each.shape) for each, cells in shaped}
 
-    def _outside(self, rows: Array) -> dict[str, Array]:
-        """For each parameter with fixed bounds or an order, the draws that break them."""
-        found = {}
-        for name, values in self._by_name(rows).items():
-            variable = model_of(self).plan.variables[name]
-            low, high = (bound and bound.constant for bound in variable.bounds)
-            low = 0 if variable.kind in ("simplex", "positive_ordered") else low
-            broken = (values < (-math.inf if low is None else low)) | (
-                values > (math.inf if high is None else high)
+    def _unconstrain(self, rows: Array, fate: str, tolerated: float) -> Array:
+        """Unconstrained points, with NaN for the draws that break a bound."""
+        points, failures = self.posterior.bound.unconstrain_rows(rows)
+        if (share := len(failures) / len(rows)) > tolerated:
+            message = (
+                f"{share:.2%} of the Gaussian's draws lie outside the parameters' bounds{fate}."
+                f" ulam has no such error. For example: {failures[0].message}"
             )
-            if variable.kind.endswith("ordered"):
-                broken[..., 1:] |= np.diff(values) < 0
-            found[name] = broken.reshape(len(rows), -1).any(axis=1)
-        return {name: broken for name, broken in found.items() if broken.any()}
-
-    def _warn(self, outside: Mapping[str, Array], outcome: str) -> None:
-        share = np.any(list(outside.values()), axis=0).mean()
-        message = (
-            f"{share:.2%} of the Gaussian's draws lie outside the bounds of {', '.join(outside)}"
-            f"{outcome}. ulam has no such error."
-        )
-        warnings.warn(message, InstanWarning, stacklevel=4)
+            warnings.warn(message, InstanWarning, stacklevel=4)
+        return points
 
     def gaussian_draws(self, n: int) -> Draws:
         """Draws from the whole Gaussian, with the stored derived values that follow from them."""
         rows = self._normal(n)
-        if outside := self._outside(rows):
-            self._warn(outside, "")
+        self._unconstrain(rows, "", 0)
         if self.layout.width > self.layout.parameter_width:
             model, stored = model_of(self), self.layout.variables[len(self.layout.parameters) :]
             simulation = Simulation(model.plan)
@@ -172,28 +158,22 @@ class Quap(Predicting, Draws):
             rows = np.hstack([rows, *(derived[each.name].reshape(n, -1) for each in stored)])
         return Draws(self.layout, rows[None])
 
-    def _inside(self, n: int) -> Array:
-        for tries in (n, 2 * n + 100, 20 * n + 1000):
+    def _inside(self, n: int) -> tuple[Array, Array]:
+        """The first n draws that keep their bounds, and the unconstrained points of those."""
+        for tries, tolerated in ((n + n // 20 + 10, 0.01), (20 * n + 1000, 1)):
             rows = self._normal(tries)
-            outside = self._outside(rows)
-            kept = rows[~np.any(list(outside.values()), axis=0)] if outside else rows
-            if len(kept) >= n:
-                if len(kept) < 0.99 * tries:
-                    self._warn(outside, ", and are left out")
-                return kept[:n]
-        raise SamplingError(
-            f"The Gaussian lies mostly outside the bounds of {', '.join(outside)}. Use ulam."
-        )
+            points = self._unconstrain(rows, ", and are left out", tolerated)
+            if len(kept := np.flatnonzero(~np.isnan(points).any(axis=1))[:n]) == n:
+                return rows[kept], points[kept]
+        raise SamplingError("The Gaussian lies mostly outside the parameters' bounds. Use ulam.")
 
     def inside(self, n: int) -> dict[str, Array]:
         """Draws of the parameters, without those that break their bounds."""
-        return self._by_name(self._inside(n))
+        return self._by_name(self._inside(n)[0])
 
     @functools.cached_property
     def points(self) -> Array:
-        draws = self.inside(DRAWS)
-        rows = ({name: x[k, ...] for name, x in draws.items()} for k in range(DRAWS))
-        return np.array([[self.posterior.bound.unconstrain(row) for row in rows]])
+        return self._inside(DRAWS)[1][None]
 
     @functools.cached_property
     def values(self) -> Array:  # type: ignore[override]
