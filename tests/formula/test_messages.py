@@ -80,6 +80,11 @@ def test_a_model_that_misses_its_outcome_says_so():
         FormulaModel("w ~ dnorm(a, 1), a ~ dnorm(0, 1)", DATA)
 
 
+def test_a_parameter_that_the_data_shadow_is_pointed_out():
+    with pytest.warns(InstanWarning, match="`x` is in the data, so it is no parameter"):
+        FormulaModel("y ~ dnorm(x, s), x ~ dnorm(0, 1), s ~ dexp(1)", DATA)
+
+
 def test_all_unknown_names_are_reported_together():
     with pytest.raises(DataError, match="(?s)`m` is not.*`s` is not"):
         FormulaModel("y ~ dnorm(m, s)", DATA)

@@ -82,7 +82,7 @@ def test_new_data_are_matched_by_label():
 
 def test_labels_follow_into_matrices_derived_values_and_draws():
     formula = """y ~ dnorm(b[g] + v[g, h], 1), vector[2]: v[g] ~ dnorm(0, 1),
-        transpars> b <<- 2 * z, z[g] ~ dnorm(0, 1), y | h == "v" ~ dnorm(0, 1)"""
+        transpars> b <<- 2 * z, z[g] ~ dnorm(0, 1), y | h == "v" ~ dnorm(z[1], 1)"""
     fit = ulam(formula, {"y": [1, 2], "g": ["p", "q"], "h": ["u", "v"]}, seed=1)
     rows = ["v[p,u]", "v[p,v]", "v[q,u]", "v[q,v]", "z[p]", "z[q]", "b[p]", "b[q]"]
     assert list(precis(fit, 3).index) == list(precis(extract_samples(fit), 3).index) == rows

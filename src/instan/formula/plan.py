@@ -51,6 +51,7 @@ class Plan(Scope):
         for step in self.steps.values():
             step.statement(self)
         self._check_blocks()
+        self._note_idle_lines()
 
     @property
     def parameters(self) -> list[Variable]:
@@ -230,6 +231,18 @@ class Plan(Scope):
                 raise line.subject.fault(f"{line.subject.quoted} holds labels. {fix}", DataError)
         step = step_of(line, shapes[0], density.support.rank, self)
         return replace(step, width=step.width or self.width(line, density))
+
+    def _note_idle_lines(self) -> None:
+        """A frame may happen to have a column with a parameter's name."""
+        unknowns = {each.name for each in self.parameters}
+        for line, step in self.steps.items():
+            column = self.columns.get(line.subject.value)
+            if column and not column.missing.any() and not self.sources(step.nodes) & unknowns:
+                message = (
+                    f"`{column.title}` is in the data, so it is no parameter, and this line has no"
+                    " effect on the fit."
+                )
+                self.warnings.append(line.subject.span.point(message, "Warning"))
 
     def _check_blocks(self) -> None:
         """Each block of a Stan program sees only those before it."""

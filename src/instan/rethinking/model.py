@@ -157,7 +157,7 @@ class FormulaModel(Model):
         return replace(line, type=as_type(expression(type))) if type else line
 
     def _axis_labels(self) -> dict[str, tuple[Sequence[str] | None, ...]]:
-        found = {}
+        found: dict[str, tuple[Sequence[str] | None, ...]] = {}
         for variable in self.plan.order:
             axes = []
             for axis, size in enumerate(variable.shape):
@@ -166,7 +166,7 @@ class FormulaModel(Model):
                 axes.append(list(labels) if labels and len(labels) == size.value else None)
             if any(axes):
                 found[variable.name] = tuple(axes)
-        return found  # type: ignore[return-value]
+        return found
 
     def __repr__(self) -> str:
         return "\n".join(line.text for line in self.lines)
