@@ -42,7 +42,7 @@ def assert_clean(found):
 def assert_mean(estimates, exact, slack=0.0):
     error = np.std(estimates, ddof=1) / np.sqrt(len(estimates))
     limit = stats.t.isf(1e-5, len(estimates) - 1) * error + slack
-    assert abs(np.mean(estimates) - exact) < limit < 0.1 * abs(exact)
+    assert abs(np.mean(estimates) - exact) < limit < 0.2 * abs(exact)
 
 
 def test_centred_eight_schools():

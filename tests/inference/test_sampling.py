@@ -151,7 +151,7 @@ def test_warmup_is_longer_in_many_dimensions_and_when_chains_mix_slowly():
 def test_overrides_turn_the_maps_off(hierarchy, override):
     run = sample(hierarchy, Settings(**override))
     assert not run.adaptation.maps and run.adaptation.path_length == 0
-    assert column(run, "divergent__").any()
+    assert not run.state["halvings"].any()
     if "step_size" in override:
         assert (column(run, "stepsize__") == 0.25).all()
     if "metric" in override:

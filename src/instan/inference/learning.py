@@ -30,9 +30,8 @@ class Points(NamedTuple):
 def centred(values: Array, chains: int) -> Array:
     """Each chain's rows less their mean: the distance between modes says nothing of either."""
     by_chain = values.reshape(chains, -1, values.shape[1])
-    return (by_chain - by_chain.sum(axis=1, keepdims=True) / by_chain.shape[1]).reshape(
-        values.shape
-    )
+    means = by_chain.sum(axis=1, keepdims=True) / by_chain.shape[1]
+    return (by_chain - means).reshape(values.shape)
 
 
 def _variance(values: Array, chains: int) -> Array:
@@ -60,9 +59,8 @@ def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
         u, pulled = u.copy(), pulled.copy()
         if 0 < len(sources) <= _MOST_SOURCES:
             found |= _shear(u, pulled, sources, density.bounds, plain, chains)
-        found |= _elementwise(
-            u, pulled, positive, heavy & ~positive, chains, maps is not None or bool(found)
-        )
+        mapped = maps is not None or bool(found)
+        found |= _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped)
     if not found or not np.isfinite(u.sum() + pulled.sum()):
         return points
     maps = maps or Maps(density)

@@ -59,7 +59,8 @@ class Hierarchy:
                 count += last is None or depth[last] < depth[first] or (may_drive[last] and room)
                 self.level[group], last = count, first
         self.members = [np.flatnonzero(self.level == level + 1) for level in range(count)]
-        self.drivers = order[(may_drive & (self.level < count))[order]][:_MOST_DRIVERS]
+        most = min(_MOST_DRIVERS, int((2e6 / d) ** 0.5))  # a fit takes their square for each site
+        self.drivers = order[(may_drive & (self.level < count))[order]][:most]
         self.precision = np.zeros(d)
 
     def describe(self, q: Array, absent: tuple[float, ...] = (0.0, 1.0, 1.0)) -> Array:
@@ -123,11 +124,10 @@ class Hierarchy:
             below = 1 + np.count_nonzero(self.level[drivers] <= level)
             location, scale, multiplier = described[:, :, own]
             reach = scale * multiplier
-            force = (pulled[:n, own] + (q[:n, own] - location[:n]) / scale[:n] ** 2) / multiplier[
-                :n
-            ]
+            force = (pulled[:, own] + (q[:, own] - location) / scale**2) / multiplier
             weights = 1 / (reach[:n] ** -2 + self.precision[own])
-            fitted = _regress(force, multiplier[:n] * q[:n, own], features[:n, :below], weights)
+            effect = multiplier * q[:, own]
+            fitted = _regress(force[:n], effect[:n], features[:n, :below], weights)
             precision[own], pulls[:below, own] = fitted
             stiffening = 1 + precision[own] * reach**2
             mean = (location + features @ pulls[:, own] * scale * reach) / stiffening

@@ -24,8 +24,10 @@ TRIES = 100
 CLIMBS = 200
 _ATTEMPTS = 6
 _NEGLIGIBLE = 20.0  # a deficit in log mass, beyond what the error of its estimate explains
+_NEAR = 0.01  # in sds, for differences of gradients
 _LARGEST_HESSIAN = 150
-_CENTRE, _SCALE, _NOISE = range(3)
+# The rows of what a climb finds. Two hold noise.
+_CENTRE, _SCALE, _WIDTH, _CHANGE, _NOISE, _, _ROWS = range(7)
 
 
 @routine("point")
@@ -80,15 +82,20 @@ def _climb_on(chain: Chain, memory: Memory, climbs: int) -> None:
             break
 
 
-def in_hierarchy(team: Team, hierarchy: Hierarchy, q: Array, climbs: int) -> tuple[Maps, Array]:
+def in_hierarchy(
+    team: Team, hierarchy: Hierarchy, q: Array, unset: Array, climbs: int
+) -> tuple[Maps, Array]:
     """A first site map, and each chain's u under it.
 
     A centred climb would dive into a funnel's neck. A non-centred one brings the sites near the
     data, where the likelihood's curvature gives a map whose mode is about the marginal one.
     """
     maps, u = hierarchy.non_centred(q)
+    # Random effects of full size only spoil the fit, and the climb would answer with a scale of 0.
+    u = np.where(unset & (hierarchy.level > 0), 0.1 * np.tanh(u), u)
     unit, code = team.metric, native(_climb_on)
-    team.move_to(maps, unit, u)
+    if not team.try_move(maps, unit, u):
+        team.move_to(maps, unit, hierarchy.non_centred(q)[1])
 
     def job(number: int, workspace: Any, chain: Chain) -> float:
         code(workspace, chain, Memory.empty(len(team.space.centre), 8), climbs)
@@ -101,28 +108,39 @@ def in_hierarchy(team: Team, hierarchy: Hierarchy, q: Array, climbs: int) -> tup
     return maps, u
 
 
-def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
-    """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
+def _measure_widths(chain: Chain, memory: Memory, found: Floats2) -> bool:
+    """Update each coordinate's conditional sd from the gradients at two nearby points.
+
+    L-BFGS's own estimate covers only the directions that it has taken.
+    """
     here, probe, d = chain.points[chain.here], chain.points[2], chain.space.dimension
-    volume, excess, size = 0.0, 1.0, dot(found[_NOISE], found[_NOISE])
-    for i in lanes(d):
-        volume += log(memory.diagonal[i])
-    # L-BFGS knows only the directions that it has taken, so a probe each way checks its widths.
     for side in range(2):
         for i in lanes(d):
-            shift = sqrt(memory.diagonal[i]) * found[_NOISE, i]
-            probe[Z, i] = here[Z, i] + (shift if side == 0 else -shift)
+            probe[Z, i] = here[Z, i] + _NEAR * found[_WIDTH, i] * found[_NOISE + side, i]
         if not _usable(chain, probe):
-            return best
-        bend = 0.0
+            return False
         for i in lanes(d):
-            bend += (here[GRADIENT, i] - probe[GRADIENT, i]) * (probe[Z, i] - here[Z, i])
-        excess = max(excess, abs(bend) / size)
-    evidence = chain.value + 0.5 * (volume - d * log(excess))
+            change = here[GRADIENT, i] - probe[GRADIENT, i]
+            found[_CHANGE, i] = change * change + (found[_CHANGE, i] if side == 1 else 0.0)
+    for i in lanes(d):
+        shift = _NEAR * found[_WIDTH, i] * sqrt(found[_NOISE, i] ** 2 + found[_NOISE + 1, i] ** 2)
+        variance = min(max(memory.diagonal[i], 1.0), shift / sqrt(found[_CHANGE, i]))
+        found[_WIDTH, i] = sqrt(max(variance, 1e-200))
+    return True
+
+
+def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
+    """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
+    if not _measure_widths(chain, memory, found):
+        return best
+    d, evidence = chain.space.dimension, chain.value
+    for i in lanes(d):
+        evidence += log(found[_WIDTH, i])
     if not evidence > best:
         return best
     for i in lanes(d):
-        found[_CENTRE, i], found[_SCALE, i] = here[Z, i], sqrt(memory.diagonal[i] / excess)
+        found[_CENTRE, i], found[_SCALE, i] = chain.points[chain.here, Z, i], found[_WIDTH, i]
+    chain.reached = chain.value  # at the centre
     return evidence
 
 
@@ -130,11 +148,11 @@ def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> floa
 def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> float:
     """Climb, and move to a draw from the best Gaussian on the way: a funnel has no mode."""
     d, points = chain.space.dimension, chain.points
-    fill_normal(chain.normals, random_bits(chain.key, -1))
-    chain.value = evaluate(chain, points[chain.here])
+    for side in range(2):
+        fill_normal(found[_NOISE + side], random_bits(random_bits(chain.key, -1), side))
+    chain.value = chain.reached = evaluate(chain, points[chain.here])
     for i in range(d):
-        found[_CENTRE, i], found[_SCALE, i] = points[chain.here, Z, i], 0.1
-        found[_NOISE, i] = chain.normals[i]
+        found[_CENTRE, i], found[_SCALE, i], found[_WIDTH, i] = points[chain.here, Z, i], 0.1, 0.1
     best, judged, calm = -inf, -inf, 0
     for count in range(climbs):
         moved = climb(chain, memory)
@@ -146,12 +164,15 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
             best, judged = _evidence(chain, memory, found, best), chain.value
         if last or halted():
             break
-    for attempt in range(5 if climbs > 0 and not halted() else 0):
-        reach = 1.0 - 0.25 * attempt
+    # The draw is pulled in until its density is about what the Gaussian promises.
+    point, lowest = points[chain.here], chain.reached - 3.0 * dot(found[_NOISE], found[_NOISE])
+    for attempt in range(8 if climbs > 0 and not halted() else 0):
+        reach = 1.0 / (1 << attempt) if attempt < 7 else 0.0
         for i in range(d):
-            shift = reach * found[_SCALE, i] * found[_NOISE, i]
-            points[chain.here, Z, i] = found[_CENTRE, i] + shift
-        if _usable(chain, points[chain.here]) or halted():
+            point[Z, i] = found[_CENTRE, i] + reach * found[_SCALE, i] * found[_NOISE, i]
+        if lowest < evaluate(chain, point) < inf and dot(point[GRADIENT], point[GRADIENT]) < inf:
+            break
+        if halted():
             break
     return best
 
@@ -163,7 +184,9 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
     stepped over. Such a chain starts afresh within its radius, unless that is 0.
     """
     d, cost, width = team.dimension, team.density.gradient_cost, len(team.space.centre)
-    found, evidence = aligned(len(team.chains), 3, width), np.full(len(team.chains), -inf)
+    found = aligned(len(team.chains), _ROWS, width)
+    evidence, peak = np.full((2, len(team.chains)), -inf)
+    history = 24 if d <= _LARGEST_HESSIAN else 8
     u, again = team.positions(Z), np.ones(len(team.chains), bool)
 
     def job(number: int, workspace: Any, chain: Chain) -> None:
@@ -173,29 +196,24 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
             workspace, chain, np.full(d, np.nan), radii[number], TRIES, attempt
         ):
             return
-        result = aligned(3, width)
-        mass = native(_approach)(
-            workspace,
-            chain,
-            Memory.empty(width, 24 if d <= _LARGEST_HESSIAN else 8),
-            result,
-            climbs,
-        )
+        result = aligned(_ROWS, width)
+        mass = native(_approach)(workspace, chain, Memory.empty(width, history), result, climbs)
         if mass > evidence[number] or not attempt:
-            evidence[number], found[number] = mass, result
+            evidence[number], peak[number], found[number] = mass, chain.value, result
             u[number] = chain.points[chain.here, Z, :d]
 
     for attempt in range(_ATTEMPTS):  # noqa: B007 - `job` reads it
         team.each(job, 50 * cost)
         again = (evidence < evidence.max() - _NEGLIGIBLE - 3 * d**0.5) & (radii > 0)
+        again &= peak < peak[evidence.argmax()] - _NEGLIGIBLE
         if not again.any():
             break
     best = int(evidence.argmax())
     centre, scale = found[best, _CENTRE, :d], found[best, _SCALE, :d]
     if d <= _LARGEST_HESSIAN:
-        shifts = np.diag(0.01 * scale)
+        shifts = np.diag(_NEAR * scale)
         values, gradients = team.evaluate(np.concatenate([centre - shifts, centre + shifts]))
-        hessian = (gradients[:d] - gradients[d:]) * (scale / 0.02)
+        hessian = (gradients[:d] - gradients[d:]) * (scale / (2 * _NEAR))
         if np.isfinite(values.sum() + hessian.sum()):
             with one_thread(d):
                 return from_hessian(centre, scale, hessian, kind, cost), u

@@ -70,7 +70,7 @@ class Warmup:
             hierarchy = Hierarchy(team, u[0])
             if hierarchy.members:
                 self.hierarchy = hierarchy
-                maps, u = start.in_hierarchy(team, hierarchy, u, min(climbs, _FIRST_CLIMBS))
+                maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
                 team.move_to(maps, metric, u)
         if team.dimension > 0:
             radii = settings.init_radius * unset.all(axis=1)
@@ -147,9 +147,11 @@ class Warmup:
         for refusals and for long tails. The constants were fitted to a range of posteriors.
         """
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
-        # Longer steps save gradients but give less per draw, which counts when gradients are cheap.
+        # Trees give more from each draw, which counts when gradients are cheap. They are also
+        # safer when the residual lies in few coordinates.
         cost = self._leapfrog_cost()
-        if plain or not self.learns or not self.residual < (_MOST_RESIDUAL if cost > 500 else 1.0):
+        most = min(2.5 + 0.03 * self.team.dimension, _MOST_RESIDUAL) if cost > 500 else 1.0
+        if plain or not self.learns or not self.residual < most:
             return 0, 0.0
         if self.residual < 0.025 and cost > 1000:
             angle, length = 1.6, 1
@@ -227,7 +229,7 @@ class Warmup:
         draws, _, stats = self.recent[-1]
         time = _slowest_time(draws) * self.last_count / draws.shape[1]
         affordable = _MOST_LEAPFROGS / stats[:, :, LEAPFROGS].mean()
-        return int(max(1, min(time / 3, affordable, _MOST_REPEATS)))
+        return int(max(1, min(time / 4, affordable, _MOST_REPEATS))) if time > 16 else 1
 
     def _freeze(self) -> Adaptation:
         team, step = self.team, self.settings.step_size or self.step
