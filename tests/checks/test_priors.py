@@ -39,14 +39,18 @@ def test_a_prior_that_pins_a_slope_is_named():
 
 
 FACTORY = {
-    "separate": ("vector[J] mu; vector<lower=0>[J] sigma;", "mu ~ normal(100, 100);", "mu[j], sigma[j]"),
+    "separate": (
+        "vector[J] mu; vector<lower=0>[J] sigma;",
+        "mu ~ normal(100, 100);",
+        "mu[j], sigma[j]",
+    ),
     "pooled": ("real mu; real<lower=0> sigma;", "mu ~ normal(100, 100);", "mu, sigma"),
     "hierarchical": (
         "real theta; vector[J] mu; real<lower=0> tau, sigma;",
         "theta ~ normal(100, 100); tau ~ normal(0, 50); mu ~ normal(theta, tau);",
         "mu[j], sigma",
     ),
-}  # fmt: skip
+}
 
 
 def factory(kind, scale):

@@ -30,8 +30,7 @@ def draws_of(model, after=""):
     return scattered(program(data, parameters, model, FUNCTIONS, after), DATA)
 
 
-def normal(v, m, s):
-    return stats.norm.logpdf(v, m, s)
+normal, poisson = stats.norm.logpdf, stats.poisson.logpmf
 
 
 def mixture(m, s, p, a):
@@ -39,7 +38,7 @@ def mixture(m, s, p, a):
 
 
 def hurdle(m, s, p, a):
-    return np.where(k == 0, np.log(p), np.log1p(-p) + stats.poisson.logpmf(k, s) - np.log1p(-np.exp(-s)))  # fmt: skip
+    return np.where(k == 0, np.log(p), np.log1p(-p) + poisson(k, s) - np.log1p(-np.exp(-s)))
 
 
 CASES = {
@@ -49,11 +48,14 @@ CASES = {
     "vector[N] z = y; z ~ normal(m, x^2);": lambda m, s, p, a: normal(y, m, x**2),
     "twice(y) ~ normal(m, s);": lambda m, s, p, a: normal(2 * y, m, s),
     "y - m - p * x ~ normal(0, s);": lambda m, s, p, a: normal(y, m + p * x, s),
-    "y ~ normal(m + x, s) T[0, ];": lambda m, s, p, a: normal(y, m + x, s) - stats.norm.logsf(0, m + x, s),
-    "k ~ poisson(s) T[0, 9];": lambda m, s, p, a: stats.poisson.logpmf(k, s) - stats.poisson.logcdf(9, s),
-    "k ~ poisson_log_glm(X, m, a[1:2]);": lambda m, s, p, a: stats.poisson.logpmf(k, np.exp(m + Y @ a[:2])),
-    "Y ~ multi_normal(a[1:2], s^2 * identity_matrix(2));": lambda m, s, p, a: normal(Y, a[:2], s).sum(1),
-    "target += normal_lpdf(m | 0, 1) + normal_lpdf(y | m, s) + 3;": lambda m, s, p, a: normal(y, m, s),
+    "y ~ normal(m + x, s) T[0, ];":
+        lambda m, s, p, a: normal(y, m + x, s) - stats.norm.logsf(0, m + x, s),
+    "k ~ poisson(s) T[0, 9];": lambda m, s, p, a: poisson(k, s) - stats.poisson.logcdf(9, s),
+    "k ~ poisson_log_glm(X, m, a[1:2]);": lambda m, s, p, a: poisson(k, np.exp(m + Y @ a[:2])),
+    "Y ~ multi_normal(a[1:2], s^2 * identity_matrix(2));":
+        lambda m, s, p, a: normal(Y, a[:2], s).sum(1),
+    "target += normal_lpdf(m | 0, 1) + normal_lpdf(y | m, s) + 3;":
+        lambda m, s, p, a: normal(y, m, s),
     "for (n in 1:N) y[n] ~ mine(m, s);": lambda m, s, p, a: normal(y, m, s),
     "add_lp(m, 0, 1); for (n in 1:N) add_lp(y[n], m, s);": lambda m, s, p, a: normal(y, m, s),
     "for (n in 1:N) { y[n] ~ normal(m, s); x[n] ~ normal(0, s); }":
@@ -61,9 +63,11 @@ CASES = {
     "for (n in 1:N) if (k[n] > 0) y[n] ~ normal(m, s);": lambda m, s, p, a: normal(y, m, s)[k > 0],
     "for (n in 1:N) if (k[n]) y[n] ~ normal(m, s); else target += normal_lccdf(y[n] | m, s);":
         lambda m, s, p, a: np.where(k, normal(y, m, s), stats.norm.logsf(y, m, s)),
-    "for (n in 1:N) target += log_mix(p, normal_lpdf(y[n] | m, s), std_normal_lpdf(y[n]));": mixture,
+    "for (n in 1:N) target += log_mix(p, normal_lpdf(y[n] | m, s), std_normal_lpdf(y[n]));":
+        mixture,
     """vector[N] each; for (n in 1:N)
-    each[n] = log_mix(p, normal_lpdf(y[n] | m, s), std_normal_lpdf(y[n])); target += each;""": mixture,
+    each[n] = log_mix(p, normal_lpdf(y[n] | m, s), std_normal_lpdf(y[n])); target += each;""":
+        mixture,
     """for (n in 1:N) { if (k[n] == 0) { 1 ~ bernoulli(p); continue; }
     0 ~ bernoulli(p); k[n] ~ poisson(s) T[1, ]; }""": hurdle,
     "for (n in 1:N) { y[n] ~ normal(m, s); target += -normal_lccdf(0 | m, s); }":

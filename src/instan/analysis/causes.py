@@ -178,16 +178,25 @@ def escapes(
         direction[coordinates] = weights / np.abs(weights).max()
         return direction / np.linalg.norm(direction)
 
+    def level(coordinates: Array) -> list[Escape]:
+        gradients = np.array([density(point)[1][coordinates] for point in points])
+        joint = [along(coordinates, weights) for weights in _null_directions(gradients)]
+        return [escape for direction in joint if (escape := tried(direction))]
+
     with np.errstate(all="ignore"):
         single = {i: escape for i in suspects if (escape := tried(along(i, np.ones(()))))}
         rest = np.array([i for i in suspects if i not in single], int)
-        gradients = np.array([density(point)[1][rest] for point in points])
-        joint = [along(rest, weights) for weights in _null_directions(gradients)]
-        several = [escape for direction in joint if (escape := tried(direction))]
+        several = level(rest)
         if not single and not several:
             # Separated data let coefficients grow together, along the line from zero.
             large = np.flatnonzero(np.abs(farthest) >= 1e-3 * np.abs(farthest).max())
             several = [escape] if (escape := tried(along(large, farthest[large]))) else []
+        if not single and not several and (far := np.abs(points).max(axis=0) > 1e9).any():
+            # So far out, rounding hides a level direction, which is just as level near zero.
+            noise = np.random.default_rng(0).normal(size=points.shape)
+            points = np.where(far, 100 * noise, points + 0.1 * noise)
+            start = points[0]
+            several = level(rest)
     yield from (*single.values(), *several)
 
 

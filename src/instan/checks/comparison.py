@@ -115,7 +115,7 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
         # A log_lik that is not just the model's terms is taken on trust.
         if (a := ours.derived) is None or (b := theirs.derived) is None:
             continue
-        names = [", ".join(filter(None, dict.fromkeys(x.variates))) for x in (a, b)]
+        names = a.source, b.source
         order = orders[name] = np.arange(a.count)
         labels = [np.array(x.labels()) for x in (a, b)]
         if np.array_equal(np.sort(labels[0]), np.sort(labels[1])):

@@ -69,6 +69,7 @@ class Score:
             frame = pd.DataFrame({name: [x.sum()] for name, x in columns.items()}, index=[1])
             frame["std_err"] = self.std_err
         count = f"{len(lppd):,} observation{'s' * (len(lppd) > 1)}"
+        count += f" ({self.points.source})" if self.points.source else ""
         notes = [f"From {count} and {self.points.length:,} draws.", *self.points.notes, *self.notes]
         return Table.of(frame, 2 if pointwise else 1, notes)
 
@@ -145,6 +146,8 @@ def psis_score(
     columns = {"k": k.copy(), "k_raw": k, "repair": np.full(len(k), "", object)}
     score = Score("PSIS", points, elpd, fitted, columns=columns)
     high, advice = np.flatnonzero(k > limit), "Use kfold, or a likelihood with heavier tails."
+    if not repair and hasattr(points.draws, "run"):
+        advice = "Without repair=False, the model is fitted again for these."
     if repair and high.size and hasattr(points.draws, "run") and (terms := points.derived):
         high = high[np.argsort(-k[high], kind="stable")]
         if repair != "all" and (most := int(REPAIR_SECONDS / seconds_each(terms))) < len(high):

@@ -26,6 +26,7 @@ class Observations:
     """`notes` say what a reader of any score must know."""
 
     count: int
+    source = ""  # what they are of
     notes: tuple[str, ...] = ()
 
     def __init__(self, draws: Any) -> None:
@@ -67,6 +68,7 @@ class Observations:
                         " infinite in some draws."
                     )
                 yield block
+            del window  # before the next is made
 
 
 class Derived(Observations):
@@ -81,6 +83,7 @@ class Derived(Observations):
             self.pick(self.listing.among(posterior, terms))
         if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
+        self.source = ", ".join(filter(None, dict.fromkeys(term.variate for term in terms)))
         if lines := [
             term.line for term in terms if not (term.reads.densities or term.site.control)
         ]:
@@ -143,6 +146,7 @@ class Own(Observations):
         others = getattr(getattr(draws, "posterior", None), "on_demand", [])
         self.variable = next(x for x in (*draws.layout.variables, *others) if x.name == name)
         self.is_stored, self.count = self.variable not in others, math.prod(self.variable.shape)
+        self.source = name
         if not self.count:
             raise CheckError(f"{name} is empty.")
 

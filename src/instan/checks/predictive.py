@@ -110,7 +110,7 @@ class PriorDraws(Draws):
 
     def _findings(self) -> list[Finding]:
         found = findings.transitions(self._stats, inference.Settings().max_treedepth)
-        return super()._findings() + found
+        return super()._findings() + (found if self.posterior.dimension else [])
 
 
 def prior_draws(posterior: Posterior, draws: int = 1000, seed: int | None = None) -> Draws:
