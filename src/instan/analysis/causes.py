@@ -151,7 +151,8 @@ def escapes(
     def holds_up(direction: Array) -> bool:
         if not np.isfinite(direction).all():
             return False
-        reach = float(np.clip(np.ptp(points @ direction), 1.0, 1e300))
+        # A chain that was flung far out rises all the way back, so go well past zero.
+        reach = float(np.clip(max(np.ptp(points @ direction), -4 * start @ direction), 1.0, 1e300))
         level, gradient = density(start)
         for power in range(-2, 8):
             step = reach * 4.0**power
@@ -163,7 +164,8 @@ def escapes(
                 # A transform that has overflowed or reached its bound is no fall in the density.
                 here, beyond = constrain(start + np.outer([step, 2 * step], direction))
                 return bool(slope > -1e-6 and np.array_equal(here, beyond, equal_nan=True))
-            if not lp >= level - 2:
+            # Beside a huge density a fall is lost to rounding, but its slope still shows.
+            if not lp >= level - 2 or (abs(level) > 1e12 and step * (gradient @ direction) < -4):
                 return False
         return True
 
