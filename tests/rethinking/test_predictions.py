@@ -140,7 +140,7 @@ def test_several_linear_models_come_by_name():
 
 
 def test_simulated_outcomes_feed_later_ones():
-    formula = "y ~ dnorm(b * k, 0.1), k ~ dpois(l), log(l) <- x, b ~ dnorm(0, 1)"
+    formula = "y ~ dnorm(b * k, 0.1), k ~ dpois(l), log(l) <- x * b / 10, b ~ dnorm(0, 1)"
     model, post = FormulaModel(formula, DATA), repeated(4000, b=10.0)
     drawn = sim(model, {"x": [0, 1]}, post=post, vars=["k", "y"], seed=1)
     assert drawn.k.dtype.kind == "i"
