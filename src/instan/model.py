@@ -46,12 +46,12 @@ def check(code: str, path: PathLike | None = None) -> list[Diagnostic]:
     return stan.diagnose(code, None if path is None else os.fspath(path))
 
 
-@functools.lru_cache(maxsize=16)
-def _program(code: str) -> Program:
-    """Many saved or pickled fits of one model share its compiled code."""
+@functools.lru_cache(maxsize=64)
+def _program(code: str, path: str | None) -> Program:
+    """Models of one text share their machine code, since LLVM keeps a little of all it loads."""
     from instan.compiler import Program
 
-    return Program(code)
+    return Program(code, path)
 
 
 class Model:
@@ -74,8 +74,6 @@ class Model:
         stanc_options: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        from instan.compiler import Program
-
         for name, value in options.items():
             if name in _NEEDS_CPP and value is not None:
                 raise ProgramError(f"instan does not take {name}, since it runs no C++.")
@@ -89,7 +87,8 @@ class Model:
         if folders := (stanc_options or {}).get("include-paths"):
             folders = folders if isinstance(folders, list | tuple) else str(folders).split(",")
             code = stan.check(code, self.stan_file, folders).code
-        self._adopt(Program(code, self.stan_file), code, model_name)
+        make = _program.__wrapped__ if "#include" in code else _program  # that file may change
+        self._adopt(make(code, self.stan_file), code, model_name)
         for warning in self.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
 
@@ -102,7 +101,7 @@ class Model:
         """A model that has been made before, and has given its warnings then."""
         model = Model.__new__(Model)
         model.stan_file, model.axis_labels = None, axis_labels
-        model._adopt(_program(code), code, name)
+        model._adopt(_program(code, None), code, name)
         return model
 
     def record(self) -> dict[str, Any] | None:
