@@ -80,6 +80,7 @@ def curve(
     reach = max(low - 4 * width, least), min(high + 4 * width, most)
     counts, edges = np.histogram(values, _BINS, reach)
     step = edges[1] - edges[0]
+    width = max(width, step / 10)
     half = min(math.ceil(4 * width / step), _BINS)
     kernel = np.exp(-0.5 * (np.arange(-half, half + 1) * step / width) ** 2)
     smooth = np.convolve(np.pad(counts, half, "symmetric"), kernel / kernel.sum(), "valid")

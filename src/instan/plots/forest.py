@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.draws import Draws
-from instan.plots import canvas
+from instan.plots import canvas, density
 from instan.plots.marginal import across, by_name
 from instan.plots.series import Names, interval, percent, series
 
@@ -66,7 +66,8 @@ def plot(x: Any, *arguments: Any, **options: Any) -> Figure:
 
 
 def _mark(values: Array | None, prob: float) -> list[float]:
-    return [math.nan] * 3 if values is None else [values.mean(), *interval(values.ravel(), prob)]
+    values = density.finite([] if values is None else values)
+    return [values.mean(), *interval(values, prob)] if len(values) else [math.nan] * 3
 
 
 def _wanted(labels: Sequence[Any], pars: Names) -> list[Any]:
@@ -125,7 +126,7 @@ def _forest(
 
 
 def _rows(ax: Any, labels: Sequence[Any], rows: int, every: int, size: float) -> None:
-    places = np.arange(0, len(labels), every)
+    places = range(0, len(labels), every)
     ax.set_yticks(places, [canvas.plain(labels[k]) for k in places], fontsize=size)
     ax.set_ylim(rows - 0.4, -0.6)
     ax.tick_params("y", length=0)

@@ -24,7 +24,8 @@ def pairs(fit: Any, pars: Names = None, n: int | None = 500, *, most: int | None
         raise ValueError("pairs needs two or more quantities. For one, use dens.")
     side = max(min(1.9 * count, canvas.WIDTH), 1.15 * count)
     grid = canvas.figure(side, side + 0.3).subplots(count, count)
-    correlations, keys = _correlations(np.array(columns)), {}
+    correlations, flags = _correlations(np.array(columns)), divergent(fit)
+    keys: dict[str, Any] = {}
     limits = [density.padded(density.extent(values)) for values in columns]
     for (row, column), ax in np.ndenumerate(grid):
         canvas.styled(ax).set(xlim=limits[column], yticks=[])
@@ -39,12 +40,12 @@ def pairs(fit: Any, pars: Names = None, n: int | None = 500, *, most: int | None
             continue
         ax.set_xticks([])
         if row < column:
-            keys |= _scatter(ax, columns[column], columns[row], divergent(fit), n)
+            keys |= _scatter(ax, columns[column], columns[row], flags, n)
             ax.set_ylim(limits[row])
         else:
             ax.set_axis_off()
             if np.isfinite(r := correlations[row, column]):
-                _write(ax, f"{r:z.2f}".replace("-", "−"), 0.45, 9 + 9 * abs(r))
+                _write(ax, f"{r:z.2f}".replace("-", "−"), 0.45, 9 + 9 * abs(float(r)))
     return canvas.finish(grid[0, 0], keys, note)
 
 
@@ -74,7 +75,7 @@ def _entangled(found: Series, most: int | None) -> tuple[Series, str]:
 
 def _scatter(ax: Any, x: Array, y: Array, flags: Array | None, n: int | None) -> dict[str, Any]:
     shown = spread(len(x), n)
-    alpha = float(np.clip(10 / np.sqrt(len(shown)), 0.05, 0.8)) * 1.2
+    alpha = float(np.clip(12 / np.sqrt(len(shown)), 0.25, 0.9))
     style = {"color": canvas.MAIN, "ms": 3, "mew": 0, "alpha": alpha, "rasterized": True}
     ax.plot(x[shown], y[shown], "o", **style)
     if flags is None:
@@ -92,7 +93,7 @@ def jointplot(fit: Any, x: str, y: str, n: int | None = 10_000, *, ax: Any = Non
         grid = made.add_gridspec(2, 2, width_ratios=(6, 1), height_ratios=(1, 6))
         ax = canvas.styled(made.add_subplot(grid[1, 0]))
         top, side = made.add_subplot(grid[0, 0], sharex=ax), made.add_subplot(grid[1, 1], sharey=ax)
-        style = {"color": canvas.MAIN, "alpha": 0.45, "lw": 0}
+        style: dict[str, Any] = {"color": canvas.MAIN, "alpha": 0.45, "lw": 0}
         top.fill_between(*density.curve(across, density.extent(across)), **style)
         side.fill_betweenx(*density.curve(up, density.extent(up)), **style)
         top.set_axis_off()

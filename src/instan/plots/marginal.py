@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from instan.checks.comparison import named
 from instan.draws import Draws
 from instan.plots import canvas, density
 from instan.plots.series import MOST, Names, Series, first, interval, percent, series
@@ -73,11 +74,11 @@ def dens(
 
 def _overlay(ax: Any, exact: Any, limits: Any, discrete: bool, dashes: str = "--") -> Any:
     function = getattr(exact, "pmf", None) or getattr(exact, "pdf", exact)
+    grid = np.linspace(limits[0], limits[1], 201)
+    style: dict[str, Any] = {"ls": dashes, "lw": 1.3}
     if discrete or hasattr(exact, "pmf"):
-        grid = np.unique(np.round(np.linspace(*limits, 201))).astype(int)
-        style: dict[str, Any] = {"ls": "", "marker": "_", "ms": 12, "mew": 1.5}
-    else:
-        grid, style = np.linspace(*limits, 201), {"ls": dashes, "lw": 1.3}
+        grid = np.unique(grid.round()).astype(int)
+        style = {"ls": "", "marker": "_", "ms": 12, "mew": 1.5}
     return ax.plot(grid, [function(x) for x in grid.tolist()], color=canvas.INK, **style)[0]
 
 
@@ -181,10 +182,9 @@ def _eye(ax: Any, values: Array, place: float, colour: str, prob: float) -> None
 
 def by_name(fits: Any) -> dict[str, Draws]:
     """Several fits, given by name or in a list. For anything else it is empty."""
-    if isinstance(fits, list | tuple):
-        fits = {f"fit {number}": fit for number, fit in enumerate(fits, 1)}
-    if isinstance(fits, Mapping) and all(isinstance(fit, Draws) for fit in fits.values()):
-        return {str(name): fit for name, fit in fits.items()}
+    members = fits.values() if isinstance(fits, Mapping) else fits
+    if isinstance(fits, Mapping | list | tuple) and any(isinstance(x, Draws) for x in members):
+        return named((fits,))
     return {}
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from instan.checks.compiled import CheckError
+
 Array = np.ndarray
 
 _CELLS = 400_000  # of all replicates together
@@ -27,13 +29,14 @@ def expectation(model: Any, data: Any = None) -> tuple[str | None, Any]:
 
     for line in model.lines:
         if line.arrow == "~" and model.names.get(line.subject.value) == model.outcome:
-            family, trials = density_of(line.right), 1.0
+            family = density_of(line.right)
+            trials: Any = 1.0
             if family.name in ("binomial", "binomial_logit", "beta_binomial"):
                 size = family.arguments[0]
                 column = model.columns.get(model.names.get(size.value))
-                if (trials := size.constant) is None and column is None:
+                trials = (data or {}).get(size.value, column.values) if column else size.constant
+                if trials is None:
                     return None, 1.0
-                trials = trials or (data or {}).get(size.value, column.values)
             centre = family.arguments[_CENTRES[family.name]] if family.name in _CENTRES else None
             known = centre and centre.kind == "name" and model.names[centre.value] in model.derived
             return (centre.value if centre and known else None), trials
@@ -42,25 +45,38 @@ def expectation(model: Any, data: Any = None) -> tuple[str | None, Any]:
 
 def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, Array, Array]:
     """The name of an outcome, its values, and some replicates of them."""
-    if of is None or isinstance(of, str):
-        known = fit.observed()
-        model = formula_of(fit)
-        name = of or (model.outcome if model and model.outcome in known else next(iter(known)))
-        name = model.names.get(name, name) if model else name
-        if name not in known:
-            raise KeyError(f"The model observes {', '.join(known)}, but not {name}.")
-        observed = known[name]
-        if replicates is not None and name in fit.posterior.data:
-            observed = fit.posterior.data[name]  # a program's own replicates follow its data
-    elif replicates is None:
-        raise ValueError("With the outcome's values, give its replicates too.")
-    else:
+    data = getattr(getattr(fit, "posterior", None), "data", {})
+    if model := formula_of(fit):
+        of = model.outcome if of is None else model.names.get(of, of) if isinstance(of, str) else of
+    if of is not None and not isinstance(of, str):
+        if replicates is None:
+            raise ValueError("With the outcome's values, give its replicates too.")
         name, observed = getattr(of, "name", None) or "y", of
-    if replicates is None:
-        count = min(fit.chains * fit.num_draws_sampling, max(_CELLS // np.size(observed), 100))
-        replicates = fit.replicates(count, seed=0)[name]
+    elif replicates is None:
+        name, observed, replicates = _drawn(fit, of)
+    elif (name := of or next(iter(fit.observed()))) in data:
+        observed = data[name]
+    else:
+        raise KeyError(f"The fit has no data named {name}. Pass the outcome's values.")
     copies = np.asarray(fit[replicates] if isinstance(replicates, str) else replicates, float)
     observed, copies = np.asarray(observed, float).ravel(), copies.reshape(len(copies), -1)
     if copies.shape[1] != len(observed):
         raise ValueError(f"{name} has {len(observed)} values, and a replicate {copies.shape[1]}.")
     return str(name), observed, copies
+
+
+def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
+    def count(observed: Array) -> int:
+        return min(fit.chains * fit.num_draws_sampling, max(_CELLS // observed.size, 100))
+
+    try:
+        known = fit.observed()
+    except CheckError:
+        # A formula can simulate the mixtures that its program only sums over.
+        if not (name and hasattr(fit, "sim") and name in formula_of(fit).columns):
+            raise
+        observed = formula_of(fit).columns[name].values
+        return name, observed, fit.sim(n=count(observed), vars=name, seed=0)
+    if (name := name or next(iter(known))) not in known:
+        raise KeyError(f"The model observes {', '.join(known)}, but not {name}.")
+    return name, known[name], fit.replicates(count(known[name]), seed=0)[name]

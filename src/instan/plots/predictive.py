@@ -46,9 +46,9 @@ def ppcplot(
         rows = np.vstack([copies[spread(len(copies), n)], observed])
         limits = density.extent([*density.window(rows), *density.window(observed)])
         support = density.extent(np.vstack([copies, observed]))
-        *others, own = (density.curve(row, limits, support=support) for row in rows)
-        lines = [ax.plot(*xy, color=canvas.MAIN, alpha=0.25, lw=0.7)[0] for xy in others]
-        keys = {"replicates": lines[0], "data": ax.plot(*own, color=canvas.INK, lw=2)[0]}
+        *curves, bold = (density.curve(row, limits, support=support) for row in rows)
+        lines = [ax.plot(*xy, color=canvas.MAIN, alpha=0.25, lw=0.7)[0] for xy in curves]
+        keys = {"replicates": lines[0], "data": ax.plot(*bold, color=canvas.INK, lw=2)[0]}
         ax.set_xlim(density.padded(limits, 0.02))
         if len(observed) <= 200:
             ax.plot(observed, 0 * observed, "|", color=canvas.INK, ms=10, mew=0.7)

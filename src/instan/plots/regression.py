@@ -57,7 +57,8 @@ def bandplot(
     else:
         bands = [_given(fit, x, mean, predictions, y)]
         outcome = bands[0].name
-    shared, ax, keys = ax is not None, canvas.panel(ax, 4), {}
+    shared, ax = ax is not None, canvas.panel(ax, 4)
+    keys: dict[str, Any] = {}
     for number, band in enumerate(bands):
         colour, order = canvas.colour(number), np.argsort(band.x)
         parts = ("predictions", band.predictions, 0.14), ("mean", band.mean, 0.35)

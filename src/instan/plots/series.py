@@ -28,10 +28,18 @@ def series(source: Any, pars: Names = None) -> Series:
         for name in [each.name for each in shown] if names is None else names:
             values, labels = cells_of(source, name)
             found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)
+    elif hasattr(source, "layout") or hasattr(source, "program") or isinstance(source, str):
+        raise TypeError(f"A plot needs draws, and this {type(source).__name__} has none.")
     else:
         if not is_named(source):
             source, names = {getattr(source, "name", None) or "": source}, None
-        for name in source.keys() if names is None else names:
+        if names is None:
+            names = [
+                x
+                for x in getattr(source, "columns", source)
+                if np.asarray(source[x]).dtype.kind in "biuf"
+            ]
+        for name in names:
             values = np.atleast_1d(np.asarray(source[name], float))
             for index in np.ndindex(values.shape[1:]):
                 found[label(str(name), index)] = values[(None, slice(None), *index)]

@@ -15,6 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from instan import __version__, checks, plots
+from instan.checks.observations import observations
 from instan.display.digits import Digits
 from instan.display.frames import Table
 from instan.display.verdict import Verdict
@@ -155,7 +156,9 @@ def _content(item: Any) -> Blocks:
             tone = "bad" if not item.trusted else "mixed" if findings else "good"
             yield b.Verdict(str(item).split("\n")[0], [each.text for each in findings], tone)
         case Diagnostic():
-            yield b.Code(str(item._replace(path=item.path and os.path.basename(item.path))))
+            folder = os.path.dirname(item.path or "").rstrip(os.sep)
+            text = str(item).replace(folder + os.sep, "").replace(f" {folder}.", " its folder.")
+            yield b.Code(text if folder else str(item))
         case Figure():
             yield b.Picture.of(item)
         case (Figure() as figure, str(caption)) if isinstance(item, tuple):
@@ -198,6 +201,8 @@ def _fit(fit: Any, options: _Options) -> Blocks:
     yield b.Heading("Run", 3)
     yield b.Paragraph(_settings(fit))
     yield from _content(fit.verdict)
+    if not fit.values.size:
+        return
     yield b.Heading("Estimates", 3)
     pars = options.pars_of(fit)
     yield _estimates(fit, pars, options)
@@ -261,10 +266,7 @@ def _estimates(fit: Any, pars: list[str] | None, options: _Options) -> b.Grid:
 
 def _comparisons(fits: Mapping[str, Draws], func: str, plotted: bool) -> Blocks:
     """One for each set of fits to the same observations."""
-    groups: dict[Any, dict[str, Draws]] = {}
-    for name, fit in fits.items():
-        groups.setdefault(_observations(fit), {})[name] = fit
-    compared = [group for group in groups.values() if len(group) > 1]
+    compared = _groups(fits) if len(fits) > 1 else []
     if compared:
         yield b.Heading("Comparison", 2)
     for group in compared:
@@ -278,8 +280,22 @@ def _comparisons(fits: Mapping[str, Draws], func: str, plotted: bool) -> Blocks:
             yield b.Picture.of(plots.forestplot(table), f"The models by {func}.")
 
 
-def _observations(fit: Draws) -> bytes | None:
-    try:
-        return np.sort(next(iter(fit.observed().values()))).tobytes()
-    except InstanError:
-        return None
+def _groups(fits: Mapping[str, Draws]) -> list[dict[str, Draws]]:
+    """The fits by what they observe. Where only a log_lik tells of that, its length must do."""
+    groups: list[tuple[int, np.ndarray, dict[str, Draws]]] = []
+    for name, fit in fits.items():
+        try:
+            points = observations(fit)
+        except InstanError:
+            continue
+        values = np.sort(points.derived.values) if points.derived else np.full(points.count, np.nan)
+        for count, others, group in groups:
+            if (
+                count == points.count
+                and not (np.abs(values - others) > 1e-9 * np.abs(others)).any()
+            ):
+                group[name] = fit
+                break
+        else:
+            groups.append((points.count, values, {name: fit}))
+    return [group for _, _, group in groups if len(group) > 1]

@@ -112,7 +112,8 @@ def _tex(math: Math) -> str:
                 f"\\left{opening.translate(_LATEX)}{_tex(inner)}\\right{closing.translate(_LATEX)}"
             )
         case ("sub" | "sup" as kind, base, script):
-            return f"{{{_tex(base)}}}{'_' if kind == 'sub' else '^'}{{{_tex(script)}}}"
+            # With spaces around it, no reader of Markdown takes the _ for emphasis.
+            return f"{{{_tex(base)}}}{' _ ' if kind == 'sub' else '^'}{{{_tex(script)}}}"
         case ("fraction", top, bottom):
             return f"\\frac{{{_tex(top)}}}{{{_tex(bottom)}}}"
         case ("root", inner):

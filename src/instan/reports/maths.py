@@ -111,6 +111,15 @@ def distribution(family: str, arguments: Sequence[Math]) -> Math:
     return applied(title, arguments)
 
 
+def _is_signed(math: Math) -> bool:
+    return math[0] == "row" and math[1:2] in [(sign(each),) for each in _PREFIX.values()]
+
+
+def term(math: Math) -> Math:
+    """What follows an operator must not start with another."""
+    return fenced(math) if _is_signed(math) else math
+
+
 def of(node: Node, small: bool = False) -> Math:
     """`small` is for a subscript or an exponent, which holds no fraction and no subscript."""
     return _bound(node, small)[0]
@@ -166,14 +175,17 @@ def _call(function: str, arguments: Sequence[Node], small: bool) -> tuple[Math, 
         case ".vector", [inner]:
             return _bound(inner, small)
         case _, [inner] if function in _PREFIX:
-            return row(sign(_PREFIX[function]), _tight(inner, 6, small)), _SIGNED
+            least = _ATOM if function == "!" else 6
+            return row(sign(_PREFIX[function]), _tight(inner, least, small)), _SIGNED
         case _, [left, right] if function in _INFIX:
             text, binding = _INFIX[function]
-            # Stan's a < b < c is not the chain that it would be in mathematics.
-            parts = _tight(left, binding + (binding == 3), small), _tight(right, binding + 1, small)
-            if binding == 4 and right.calls(*_PREFIX) and len(right.args) == 1:
-                parts = parts[0], fenced(parts[1])
-            return row(parts[0], sign(text), parts[1]), binding
+            # A program's a < b < c is no chain, while (-a) * b and -(a * b) are the same.
+            least = (
+                4 if binding == 3 else _SIGNED if text == "⋅" and not left.calls("!") else binding
+            )
+            first, second = _tight(left, least, small), _tight(right, binding + 1, small)
+            binding = min(binding, _SIGNED) if _is_signed(first) else binding
+            return row(first, sign(text), term(second) if binding > 3 else second), binding
     items = [of(each, small) for each in arguments]
     if function in _FENCES:
         return fenced(listed(items), _FENCES[function]), _ATOM

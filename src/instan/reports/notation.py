@@ -107,10 +107,9 @@ def _formulas(model: Any) -> Iterator[Statement]:
             )
         else:
             yield Statement(left, "∼", _family(density), _remark(remarks))
-    for variable in model.plan.parameters:
-        written = {stan: own for own, stan in model.names.items()}.get(variable.name)
-        if written in model.start and not model.plan.steps_of(variable.name):
-            yield _flat(written, [])
+    for name in model.start:
+        if name in model.names and not model.plan.steps_of(model.names[name]):
+            yield _flat(name, [])
 
 
 def _family(density: Density) -> Math:
@@ -173,7 +172,7 @@ def _statement(node: tree.Statement | None, context: list[Math]) -> Iterator[Sta
             yield _definition(_math(target), value, context, "←" if again else "=")
         case tree.Sample(density, truncation):
             ends = (truncation.lower, truncation.upper) if truncation else (None, None)
-            yield _sample(density, [*context, *_cut(*(end and _node(end) for end in ends))])
+            yield _sample(density, [*context, *_cut(*(_node(x) if x else None for x in ends))])
         case tree.Increment(_, tree.Call(name) as density) if re.search("_lu?p[dm]f$", name):
             yield _sample(density, context)
         case tree.Increment(_, value):
@@ -185,10 +184,7 @@ def _statement(node: tree.Statement | None, context: list[Math]) -> Iterator[Sta
 
 
 def _term(value: tree.Expression) -> Math:
-    math = _math(value)
-    if not value.type.scalar:
-        return maths.applied("sum", [math])
-    return maths.fenced(math) if math[:2] == ("row", sign("−")) else math
+    return maths.term(_math(value)) if value.type.scalar else maths.applied("sum", [_math(value)])
 
 
 def _definition(

@@ -29,7 +29,9 @@
   } else if kind == "row" {
     inner.join()
   } else if kind == "fence" {
-    math.lr([#symbol(parts.at(0))#inner.first()#symbol(parts.at(1))])
+    // A line cannot break inside brackets that grow, so only tall contents get those.
+    let whole = [#symbol(parts.at(0))#inner.first()#symbol(parts.at(1))]
+    if "fraction" in parts.last().flatten() or parts.first() == "|" { math.lr(whole) } else { whole }
   } else if kind == "sub" {
     math.attach(inner.first(), b: inner.last())
   } else if kind == "sup" {
