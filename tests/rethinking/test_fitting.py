@@ -95,6 +95,8 @@ def test_update_swaps_lines_and_keeps_the_settings():
     tight = fit.update("b ~ dnorm(5, 0.001)")
     assert abs(tight["b"].mean() - 5) < 0.001
     assert (tight.chains, list(tight)) == (2, ["a", "b", "sigma"])
+    shorter = pickle.loads(pickle.dumps(fit)).update(iter=100)
+    assert shorter["b"].shape == (2 * 50,)
     grouped = fit.update("mu <- a + e[town], e[town] ~ dnorm(0, 1)")
     assert set(precis(grouped, 2).index) == {"a", "sigma", "e[Kish]", "e[Ur]"}
     assert abs(fit.update(data={"x": x, "y": -y})["b"].mean() + fit["b"].mean()) < 0.05

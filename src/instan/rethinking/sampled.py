@@ -23,13 +23,15 @@ _IGNORED |= {"cmdstan", "cpp_options", "cpp_fast", "stanc_options", "rstanout", 
 _IGNORED |= {"WAIC", "DIC", "verbose", "debug"}
 _CONTROLS = {"adapt_delta": "adapt_delta", "max_treedepth": "max_treedepth"}
 _CONTROLS |= {"stepsize": "step_size", "metric": "metric"}
+# The settings that suit another model too, as a metric or a step size does not.
+_INHERITED = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
+_INHERITED += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
 
 
 class FormulaFit(Predicting, Fit):
     """A `Fit` whose model is a list of formulas."""
 
     hidden: tuple[str, ...] = ()  # what `precis` and `extract_samples` leave out unless asked
-    _arguments: Mapping[str, Any] = {}
 
     def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
         """Fit again, with these lines in place of those about the same names, or with other data.
@@ -39,7 +41,10 @@ class FormulaFit(Predicting, Fit):
         model = model_of(self)
         formula = None if lines is None else updated(model, lines)
         options = {name: arguments.pop(name, None) for name in ("constraints", "types")}
-        return ulam(model.remade(formula, data, **options), **{**self._arguments, **arguments})
+        kept = {name: getattr(self.settings, name) for name in _INHERITED}
+        if arguments.keys() & {"iter", "warmup"}:
+            del kept["iter_warmup"], kept["iter_sampling"]
+        return ulam(model.remade(formula, data, **options), **{**kept, **arguments})
 
 
 def as_model(flist: Any, data: Any, **options: Any) -> FormulaModel:
@@ -97,7 +102,6 @@ def ulam(
             fit.save(file)
     shown = chosen(fit, fit, pars, pars_omit)
     fit.hidden = tuple(name for name in fit if name not in shown)
-    fit._arguments = {name: value for name, value in arguments.items() if name != "inits"}
     return fit
 
 
