@@ -82,8 +82,9 @@ def test_pairs_finds_the_correlated_and_marks_every_divergence():
     values, flags = noise(300), np.zeros((4, 200))
     values[:, :, 250] = -values[:, :, 40]
     flags[1, 7] = flags[3, 199] = 1
-    figure = instan.pairs(recorded(values, divergent__=flags), n=10, most=2)
-    assert {"z[41]", "z[251]", "−1.00", "divergence (2)"} <= set(texts(figure))
+    values[flags > 0, 280] = -5
+    figure = instan.pairs(recorded(values, divergent__=flags), n=10, most=3)
+    assert {"z[41]", "z[251]", "z[281]", "−1.00", "divergence (2)"} <= set(texts(figure))
     assert np.array_equal(
         figure.axes[1].lines[1].get_xydata(), values[[1, 3], [7, 199]][:, [250, 40]]
     )

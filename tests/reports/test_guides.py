@@ -49,7 +49,8 @@ def chapter(tmp_path_factory):
 
 
 def assignment_fits(guide):
-    found = {"drowning/centred": guide.trend, "drowning/uncentred": guide.trap}
+    trends = {"flat": guide.flat, "centred": guide.trend, "uncentred": guide.trap}
+    found = {f"drowning/{name}": fit for name, fit in trends.items()}
     found |= {f"{name}/half_normal": fit for name, fit in guide.fits.items()}
     return found | {name.replace(", ", "/"): fit for name, fit in guide.tight.items()}
 
@@ -74,9 +75,10 @@ def test_the_assignment_gives_the_exact_values(assignment):
     exact = json.loads(shared("courses", "assignment-exact.json").read_text())
     fits = assignment_fits(assignment)
     z = np.abs([row for key, fit in fits.items() for row in errors(fit, exact[key])])
-    assert z.shape == (68, 3)
-    # Of 204 estimates, one may stray a little past 4 MCSE by chance.
-    assert np.count_nonzero(z > 4) <= 1 and z.max() < 6
+    assert z.shape == (72, 3)
+    assert z[:, 0].max() < 4
+    # The MCSE of a tail quantile is itself rough, so a few of the 144 may stray further.
+    assert np.count_nonzero(z > 4) <= 3 and z.max() < 7
     assert all(fit.verdict.trusted and not fit.divergences.any() for fit in fits.values())
 
 
@@ -91,7 +93,7 @@ def test_the_assignment_names_its_faults_and_bad_priors(assignment):
 
 
 def test_the_assignment_ends_in_a_pdf(assignment):
-    pages = pypdf.PdfReader(assignment.folder / "assignment.pdf").pages
+    pages = pypdf.PdfReader(assignment.folder / "a7.pdf").pages
     text = " ".join(page.extract_text() for page in pages)
     assert text.count("No divergent") == 4
     assert all(word in text for word in ("three mistakes", "forecast", "mu7", "Comparison"))

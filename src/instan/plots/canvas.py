@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import math
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -86,12 +86,15 @@ def whole(ax: Any) -> Figure:
     return ax.get_figure(root=True)
 
 
-def title(ax: Any, label: object, aside: str = "") -> None:
-    room = 78 // (spec.get_gridspec().ncols if (spec := ax.get_subplotspec()) else 1)  # letters
-    text = plain(label, max(room, 22))
-    text += "\n" * bool(aside and len(text) + 0.85 * len(aside) > room - 2)
-    ax.set_title(text, loc="left", fontsize=NORMAL, pad=3)
-    if aside:
+def titles(axes: Sequence[Any], labels: Iterable[object], asides: Sequence[str] = ()) -> None:
+    """A label over each panel, and an aside at its right: a line lower, if any two would meet."""
+    spec = axes[0].get_subplotspec()
+    room = 78 // (spec.get_gridspec().ncols if spec else 1)  # letters
+    texts = [plain(label, max(room, 22)) for label in labels]
+    crowded = bool(asides) and max(map(len, texts)) + 0.85 * max(map(len, asides)) > room - 1
+    for ax, text in zip(axes, texts, strict=True):
+        ax.set_title(text + "\n" * crowded, loc="left", fontsize=NORMAL, pad=3)
+    for ax, aside in zip(axes, asides, strict=False):
         ax.set_title(aside, loc="right", fontsize=SMALL, color=GREY, pad=3)
 
 

@@ -55,7 +55,8 @@ def traceplot(
     scaled = inside & (steps > lead) if stop > lead else inside
     flags, keys = divergent(fit), {}
     axes = canvas.panels(len(found), n_cols if len(found) > 4 else 1, 1.45)
-    for ax, (label, kept), aside in zip(axes, found.items(), _diagnostics(found), strict=True):
+    canvas.titles(axes, found, _diagnostics(found))
+    for ax, (label, kept) in zip(axes, found.items(), strict=True):
         values = np.hstack([early[label], kept]) if lead else kept
         for number in numbers:
             style = {"color": canvas.colour(number - 1), "lw": 0.5, "alpha": 0.75}
@@ -68,7 +69,6 @@ def traceplot(
             keys["divergence"] = ax.plot(places, 0 * places + 0.03, "|", **rug)[0]
         ax.set_ylim(density.padded(density.extent(values[np.subtract(numbers, 1)][:, scaled]), 0.1))
         ax.set_xlim(start - 1, min(stop, len(steps)))
-        canvas.title(ax, label, aside)
     return canvas.finish(axes[0], _chain_keys(numbers) | keys, note)
 
 
@@ -117,7 +117,8 @@ def trankplot(
         raise ValueError("A trank plot compares chains, so it needs two or more.")
     axes = canvas.panels(len(found), n_cols, 1.3)
     shuffle = np.random.default_rng(0).permutation(count * length)  # breaks ties evenly
-    for ax, (label, values), aside in zip(axes, found.items(), _diagnostics(found), strict=True):
+    canvas.titles(axes, found, _diagnostics(found))
+    for ax, values in zip(axes, found.values(), strict=True):
         ranks = np.lexsort((shuffle, values.ravel())).argsort().reshape(count, length)
         for chain, own in enumerate(ranks):
             heights, edges = np.histogram(own, bins, (0, ranks.size))
@@ -125,7 +126,6 @@ def trankplot(
         ax.axhline(length / bins, color=canvas.GREY, lw=0.6, ls=":", zorder=0)
         ax.set(xticks=[], xlim=(0, ranks.size), ylim=(0, max(ax.get_ylim()[1], 2 * length / bins)))
         canvas.bare(ax)
-        canvas.title(ax, label, aside)
     return canvas.finish(axes[0], _chain_keys(range(1, count + 1)), note)
 
 

@@ -18,13 +18,14 @@ _CANDIDATES = 2000  # the most cells that are searched for the strongest correla
 
 def pairs(fit: Any, pars: Names = None, n: int | None = 500, *, most: int | None = 6) -> Figure:
     """`n` draws above the diagonal, with every divergence; densities on it; correlations below."""
-    found, note = _entangled(series(fit, pars), most)
+    flags = divergent(fit)
+    found, note = _entangled(series(fit, pars), most, flags)
     count, columns = len(found), [values.ravel() for values in found.values()]
     if count < 2:
         raise ValueError("pairs needs two or more quantities. For one, use dens.")
     side = max(min(1.9 * count, canvas.WIDTH), 1.15 * count)
     grid = canvas.figure(side, side + 0.3).subplots(count, count)
-    correlations, flags = _correlations(np.array(columns)), divergent(fit)
+    correlations = _correlations(np.array(columns))
     keys: dict[str, Any] = {}
     limits = [density.padded(density.extent(values)) for values in columns]
     for (row, column), ax in np.ndenumerate(grid):
@@ -59,17 +60,24 @@ def _correlations(rows: Array) -> Array:
         return np.corrcoef(rows) if rows.shape[1] > 1 else np.full((len(rows),) * 2, np.nan)
 
 
-def _entangled(found: Series, most: int | None) -> tuple[Series, str]:
-    """The cells of the most strongly correlated pairs."""
+def _entangled(found: Series, most: int | None, flags: Array | None) -> tuple[Series, str]:
+    """The cells of the most correlated pairs, and the one at whose edge divergences gather."""
     if most is None or len(found) <= most:
         return found, ""
     labels = list(found)[:_CANDIDATES]
-    strength = np.abs(np.nan_to_num(_correlations(np.array([found[x].ravel() for x in labels]))))
+    rows = np.array([found[label].ravel() for label in labels])
+    strength = np.abs(np.nan_to_num(_correlations(rows)))
     np.fill_diagonal(strength, 0)
     ranked = np.argsort(-strength.max(axis=1), kind="stable")
     partners = [k for cell in ranked for k in (cell, strength[cell].argmax())]
+    which = "the most correlated"
+    if flags is not None:
+        centre = np.median(rows[:, flags.ravel()], axis=1, keepdims=True)
+        lopsided = np.abs((rows > centre).mean(axis=1) - (rows < centre).mean(axis=1))
+        partners.insert(0, lopsided.argmax())
+        which += ", and the one most tied to the divergences"
     kept = sorted(list(dict.fromkeys(partners))[:most])
-    note = f"{most} of {len(found):,} are shown: the most correlated. Choose others with pars."
+    note = f"{most} of {len(found):,} are shown: {which}. Choose others with pars."
     return {labels[k]: found[labels[k]] for k in kept}, note
 
 

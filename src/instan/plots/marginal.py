@@ -85,7 +85,7 @@ def _overlay(ax: Any, exact: Any, limits: Any, discrete: bool, dashes: str = "--
 def _label(ax: Any, label: str, count: int, height: str = "density") -> None:
     ax.set_ylim(bottom=0, auto=True)
     if count > 1:
-        canvas.title(ax, label)
+        canvas.titles([ax], [label])
         canvas.bare(ax)
     else:
         ax.set(xlabel=canvas.plain(label, 70) or ax.get_xlabel(), ylabel=height)
@@ -234,7 +234,7 @@ def priorplot(
             each.fill_between(x, y, color=colour, alpha=0.15, lw=0)
             keys[name] = each.plot(x, y, color=colour, ls=dashes, lw=1.5)[0]
         each.set(xlim=limits, ylim=(0, 1.05))
-        canvas.title(each, label)
+        canvas.titles([each], [label])
         canvas.bare(each)
     meaning = "Each curve is scaled to its own peak."
     return canvas.finish(axes[0], keys, meaning, note, shared=ax is not None)
