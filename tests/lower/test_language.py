@@ -185,6 +185,7 @@ def test_print_and_reject(capsys):
             {"x": [1] * 19 + [-1]},
             "20 of .* is nan",
         ),
+        ("array[2] int k;", "k ~ binomial(3, inv_logit(a));", {"k": [1, 4]}, r"k\[2\] is 4, which"),
         ("vector<lower=0>[2] s;", "", {"s": [1, -2]}, r"s\[2\] is -2, but .* at least 0"),
         ("matrix[2, 3] m;", "", {"m": np.ones((3, 2))}, "3 x 2 in the data.*transpose"),
         ("int n;", "vector[n] v;", {"n": -1}, "size n of v is -1"),

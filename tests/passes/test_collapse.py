@@ -23,6 +23,9 @@ CASES = {
     "y ~ normal(a * y + s * exp(u[g] .* x), 2);": lambda x, y, X, g, n, a, s, u, b: (
         stats.norm.logpdf(y, a * y + s * np.exp(u[g - 1] * x), 2)
     ),
+    "for (i in 1:N) n[i] ~ bernoulli_logit(sum(u[1:g[i]]));": lambda x, y, X, g, n, a, s, u, b: (
+        stats.bernoulli.logpmf(n, special.expit(u.cumsum()[g - 1]))
+    ),
     "n ~ bernoulli_logit(u[g] + X * b);": lambda x, y, X, g, n, a, s, u, b: stats.bernoulli.logpmf(
         n, special.expit(u[g - 1] + X @ b)
     ),

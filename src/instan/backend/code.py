@@ -74,8 +74,8 @@ def load(
             if key is not None:
                 cache.write(key, *entry)
         header, code = entry
-        addresses = {symbol: _address(symbol) for symbol in header["imports"]}
-        return link(code, addresses, header["exports"]), header["notes"]
+        addresses = tuple((symbol, _address(symbol)) for symbol in header["imports"])
+        return link(code, addresses, tuple(header["exports"])), header["notes"]
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import functools
 import itertools
 import sys
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -90,10 +90,12 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
-def link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+# LLVM never gives back some 10 kB of each library, so equal code is linked once.
+@functools.lru_cache(maxsize=64)
+def link(code: bytes, imports: tuple[tuple[str, int], ...], exports: tuple[str, ...]) -> Any:
     """A library, which maps each export to its address and is unloaded when it is dropped."""
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in imports.items():
+    for name, address in imports:
         library.import_symbol(name, address)
     for name in exports:
         library.export_symbol(name)

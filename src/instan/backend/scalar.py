@@ -1,17 +1,23 @@
 """LLVM text for expressions, one value at a time."""
 
+from itertools import islice
+
 from instan.backend.operations import operate
-from instan.backend.primitives import inlines_in_scalar_code
+from instan.backend.primitives import inlines_in_scalar_code, suits_lanes
 from instan.backend.text import Module, Text, constant
 from instan.backend.workspace import MAX_VALUES, Workspace, encode, status_of
 from instan.ir.algebra import below, convert
-from instan.ir.expr import BOOL, INT, POINTER, TRUE, Buffer, Expr
+from instan.ir.expr import BOOL, INT, POINTER, TRUE, Buffer, Expr, walk
 from instan.ir.reader import inlined
 from instan.ir.statements import Check
 from instan.ir.subset import Callee
 
+_SHORT_ARM, _LONG_ARM = 6, 200
+
 
 class Scalars(Text):
+    pure = False  # in a primitive, which may rely on its branches to end a recursion
+
     def __init__(self, module: Module) -> None:
         super().__init__(module)
         # Stack slots for the address and size of each buffer that `Resize` moves.
@@ -39,9 +45,19 @@ class Scalars(Text):
             if inlines_in_scalar_code(e.value):
                 return self.value(convert(inlined(e.value.function, e.args), e.type))
             return self.let(self.call(e.value, e.type, [self.typed(arg) for arg in e.args]))
-        if e.op == "select" and any(arm.costly and arm not in self.values for arm in e.args[1:]):
+        if e.op == "select" and any(map(self.is_worth_a_branch, e.args[1:])):
             return self.choose(e)
         return operate(self, e, [self.value(arg) for arg in e.args], 1)
+
+    def is_worth_a_branch(self, arm: Expr) -> bool:
+        """What a branch computes is lost to later code, so a large arm would be written often."""
+        if not arm.costly or arm in self.values:
+            return False
+        parts = (x for x in walk([arm], lambda x: x not in self.values) if x.args)
+        new = [x for x in islice(parts, _LONG_ARM) if x not in self.values]
+        calls = [x.value for x in new if x.op == "call"]
+        slow = not all(map(suits_lanes, calls))
+        return self.pure or (bool(calls) and len(new) <= (_LONG_ARM // 2 if slow else _SHORT_ARM))
 
     def choose(self, e: Expr) -> str:
         """Compute only the arm that is chosen."""

@@ -1,9 +1,10 @@
 """Lowering densities, cdfs and rngs: the checks and the loop around one item of a family."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from instan.ir.algebra import convert
+from instan.ir.algebra import convert, negate
 from instan.ir.expr import FLOAT, INT, ONE, ZERO, Expr, Term, lift, node
 from instan.ir.reader import call, inlined
 from instan.ir.tensors import Tensor, new_array
@@ -12,6 +13,8 @@ from instan.library.declare import Derived, Distribution, Domain
 from instan.lower.expressions import Expressions
 from instan.lower.values import Value, element_of, insist_shapes, promoted, quoted, shape_of, stored
 from instan.stan import tree
+
+_IMPOSSIBLE = lift(-math.inf)
 
 
 class _Argument(NamedTuple):
@@ -41,6 +44,7 @@ class Items:
     def __init__(self, lower: Expressions, site: tree.Call, varies: list[bool] | None) -> None:
         """If constants are dropped, `varies` says which arguments Stan differentiates."""
         self.lower, self.builder, self.site = lower, lower.builder, site
+        self.to_target = False
         self.drops = varies is not None
         self.family, self.arguments = self.bind(varies or [True] * len(site.arguments))
         self.method = "lcdf" if site.method == "cdf" else site.method
@@ -131,6 +135,8 @@ class Items:
         function, scalars = getattr(self.family.methods, self.method), tuple(items.values())
         simple = not (self.extras or any(isinstance(x, Tensor) for x in scalars))
         if self.method == "lpdf" and simple and inlined(function, scalars) is not None:
+            if self.to_target:
+                self.check_possible(inlined(function, scalars), scalars[0], index)
             term = Term(self.family.name, function, flags if self.drops else None)
             return node("density", scalars, FLOAT, term)
         varying = {name for name, argument in self.arguments.items() if argument.varies}
@@ -143,6 +149,20 @@ class Items:
         with self.builder.about(f"in {self.family.name}, "):
             return call(self.builder, function, *first, *scalars, **given)
 
+    def check_possible(self, density: Expr, variate: Expr, index: Expr) -> None:
+        """Adding -inf rejects the point anyway, and a check can say why, often at binding."""
+        if density.op == "select" and _IMPOSSIBLE in density.args[1:]:
+            test, first = density.args[:2]
+            argument = next(iter(self.arguments.values()))
+            if argument.source is not None:
+                text, values = self.lower.describe(argument.source, *[index] * argument.many)
+                message = (
+                    f"{text} is {{}}, which {self.family.name} cannot give with these arguments"
+                )
+                self.builder.check(
+                    negate(test) if first is _IMPOSSIBLE else test, message, *values, variate
+                )
+
     def each(self, use: Callable[[Any], None]) -> None:
         if self.count is None:
             use(self.item(ZERO))
@@ -151,6 +171,7 @@ class Items:
                 use(self.item(index))
 
     def add_to(self, cell: Expr) -> None:
+        self.to_target = cell is self.lower.target
         self.each(lambda term: self.builder.store(cell, ZERO, convert(term, FLOAT), adds=True))
 
     def total(self) -> Expr:

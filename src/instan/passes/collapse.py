@@ -173,6 +173,8 @@ class _Rows:
                 self.keys.position(convert(x, FLOAT), term, ZERO)
             elif self.can_enter(x, term):
                 self.add_keys(x.args[1], x.args[0])  # type: ignore[arg-type]
+            elif self.row not in x.args[1].free:
+                self.add_keys(x.args[0].value, term)  # a sum whose length the row gives
             else:
                 self.possible = False
 
