@@ -158,7 +158,11 @@ def test_the_tails_sum_to_one_and_change_by_the_density(name):
         return tails().run(whole(spelled(name, method), point), point)
 
     for point in (scattered(name, random) for _ in range(100)):
-        (density, _), below, above = (run(method, point) for method in METHODS)
+        try:
+            (density, _), below, above = (run(method, point) for method in METHODS)
+        except DataError as error:
+            assert "cannot give" in str(error)  # more successes than trials
+            continue
         if not (density > -1e4 and min(below[0], above[0]) > -math.inf):
             continue
         tried += 1
