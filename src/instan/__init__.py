@@ -13,29 +13,29 @@ if TYPE_CHECKING:
     from instan.model import Model as Model
     from instan.model import check as check
     from instan.posterior import Posterior as Posterior
-    from instan.saving import load as load
+    from instan.storage.saving import load as load
 
 __version__ = "0.1.0"
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
     "algorithms.walk": "metropolis",
-    "calibration": "sbc",
+    "checks.calibration": "sbc",
     "checks": "CheckError DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
     "draws": "Draws",
     "fit": "Fit",
     "formats.tables": "read_table",
-    "magic": "load_ipython_extension",
+    "interop.magic": "load_ipython_extension",
     "model": "CmdStanModel Model check",
     "plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs paretoplot
         pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
     "posterior": "Posterior",
-    "recorded": "from_csv from_output_files",
+    "storage.recorded": "from_csv from_output_files",
     "reports": "report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
         extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
         standardize ulam unstandardize vcov""",
-    "saving": "load",
+    "storage.saving": "load",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

@@ -16,14 +16,14 @@ from instan.display import findings
 from instan.display.digits import Digits
 from instan.display.table import format_table
 from instan.display.verdict import Finding, Verdict
-from instan.exports import Exports
 from instan.formats.layout import Layout, columns_of
+from instan.interop.exports import Exports
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from instan.display.frames import Table
-    from instan.summaries import Probability
+    from instan.quantities.summaries import Probability
 
 Array = np.ndarray
 Of = str | Sequence[str] | None
@@ -137,7 +137,7 @@ class Draws(Exports):
 
     def evaluate(self, expression: str) -> Array:
         """An expression in Stan's syntax, such as "mu[2] - mu[1]", at each draw."""
-        from instan.expressions import evaluate
+        from instan.quantities.expressions import evaluate
 
         return evaluate(self, expression)
 
@@ -155,7 +155,7 @@ class Draws(Exports):
         `of` names the variables or expressions to show; they may also come first. `prob` asks
         for the median and a central interval. `digits` and `sig_figs` affect only printing.
         """
-        from instan.summaries import summary
+        from instan.quantities.summaries import summary
 
         if len(percentiles) and all(isinstance(each, str) for each in percentiles):
             of, percentiles = percentiles, (5, 50, 95)
@@ -163,7 +163,7 @@ class Draws(Exports):
 
     def probability(self, event: str) -> Probability:
         """The share of draws in which a test such as "beta < 0" holds, with its `mcse`."""
-        from instan.summaries import probability
+        from instan.quantities.summaries import probability
 
         return probability(self, event)
 

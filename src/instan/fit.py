@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import inference, slices
+from instan import inference
 from instan.analysis.convergence import summarize
 from instan.display import findings
 from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import InstanError
-from instan.exports import FitExports
 from instan.inference import COLUMNS, Adaptation, Run, Settings
+from instan.interop.exports import FitExports
+from instan.runs import slices
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior

@@ -109,7 +109,7 @@ class Model:
         return None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from instan import saving
+        from instan.storage import saving
 
         return saving.restore_model, (saving.describe_model(self),)
 
@@ -134,7 +134,7 @@ class Model:
 
     def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
         """Bind with the run's seed, and call one of the posterior's methods."""
-        from instan.cmdstanpy_options import translate
+        from instan.interop.cmdstanpy_options import translate
         from instan.posterior import choose_seed
 
         options = translate(method, options)
@@ -162,7 +162,7 @@ class Model:
         Each has a seed of its own, made from `seed` and its place, so the executor has no effect
         on the draws.
         """
-        from instan.many import sample_many
+        from instan.runs.many import sample_many
 
         return sample_many(self, datasets, executor, options)
 

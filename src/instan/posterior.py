@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import inference, intake, memory, no_start, slices
+from instan import inference
 from instan.backend import Failure, Workspace
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
@@ -22,6 +22,7 @@ from instan.formats.layout import Layout, Placed, columns_of, side_by_side, span
 from instan.formats.sources import read_values
 from instan.inference.density import Entry
 from instan.inference.settings import check_whole
+from instan.runs import intake, memory, no_start, slices
 
 if TYPE_CHECKING:
     from instan.algorithms.approximations import Laplace, Pathfinder, Variational
@@ -36,7 +37,7 @@ _BLOCK_CELLS = 2**21
 def choose_seed(seed: int | None, output: PathLike | None = None) -> int:
     """The user's seed, that of an unfinished run, or a fresh one that is short enough to type."""
     if seed is None and output is not None:
-        from instan.checkpoints import seed_of
+        from instan.storage.checkpoints import seed_of
 
         seed = seed_of(output)
     check_whole("seed", seed, 0, 2**63 - 2, optional=True)
@@ -316,7 +317,7 @@ class Posterior:
         chains = 1
         given = previous_fit
         if isinstance(given, str | os.PathLike | list | tuple):
-            from instan.saving import load
+            from instan.storage.saving import load
 
             given = load(given)
         if isinstance(given, Draws):

@@ -8,9 +8,10 @@ import xarray as xr
 from support.shared import shared
 
 import instan
-from instan import DataError, InstanWarning, intake, stan
+from instan import DataError, InstanWarning, stan
 from instan.formats.rdump import parse_dump
 from instan.formats.sources import read_values
+from instan.runs import intake
 
 COLUMNS = {"x": [1.5, 2.0], "k": [3, 4]}
 LINE = "int N; vector[N] x; array[N] int k;"

@@ -12,7 +12,7 @@ from support.drawn_fits import DATA, LABELS, X, grouped, line
 
 import instan
 from instan.formats.layout import Layout, side_by_side
-from instan.recorded import Recorded
+from instan.storage.recorded import Recorded
 
 
 def recorded(values, **statistics):

@@ -14,7 +14,8 @@ from numpy.testing import assert_array_equal
 from support.line_fit import CODE, DATA
 
 import instan
-from instan import DataError, InstanWarning, many
+from instan import DataError, InstanWarning
+from instan.runs import many
 
 DATASETS = [DATA | {"y": [k * y for y in DATA["y"]]} for k in range(1, 9)]
 

@@ -16,8 +16,10 @@ from numpy.testing import assert_array_equal
 from support.line_fit import CODE, DATA
 
 import instan
-from instan import DataError, InstanWarning, SamplingError, checkpoints, inference, saving, slices
+from instan import DataError, InstanWarning, SamplingError, inference
 from instan.formats.archive import read_archive
+from instan.runs import slices
+from instan.storage import checkpoints, saving
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
 
@@ -224,7 +226,8 @@ def test_an_interrupted_run_resumes_to_the_same_draws(model, tmp_path, monkeypat
 def test_the_command_resumes_after_a_kill(model, tmp_path):
     (tmp_path / "line.stan").write_text(CODE)
     (tmp_path / "line.json").write_text(json.dumps(DATA))
-    start = "from instan import checkpoints as c, cli, slices; c.SECONDS = slices.SECONDS = 0.01"
+    start = "from instan import cli; from instan.runs import slices"
+    start += "; from instan.storage import checkpoints as c; c.SECONDS = slices.SECONDS = 0.01"
     command = [sys.executable, "-c", f"{start}; cli.main()", "sample", "line.stan"]
     command += [
         "--data",

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from instan import no_start
 from instan.errors import DataError, SamplingError
 from instan.inference import InitializationError, Settings
 from instan.inference.approximate.mode import POINTS
 from instan.inference.blas import one_thread
 from instan.inference.start import scatter
 from instan.inference.team import Team
+from instan.runs import no_start
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior

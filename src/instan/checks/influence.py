@@ -42,7 +42,7 @@ def sensitivity(draws: Any, of: Of) -> Table:
     import pandas as pd
 
     from instan.display.frames import Table
-    from instan.summaries import cells_of
+    from instan.quantities.summaries import cells_of
 
     influence = _Influence(draws)
     if not np.isfinite(influence.likelihood).all():

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from instan import memory
 from instan.checks.compiled import CheckError, Listing, Of, likelihood, points_of, posterior_of
 from instan.formats.labels import label
 from instan.formats.layout import span_of
 from instan.lower.roles import REST
+from instan.runs import memory
 
 Array = np.ndarray
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from instan import inference, memory
+from instan import inference
 from instan.checks.compiled import (
     CheckError,
     Listing,
@@ -24,6 +24,7 @@ from instan.errors import InstanWarning
 from instan.inference.settings import check_whole
 from instan.lower.roles import LIKELIHOOD
 from instan.posterior import Posterior, choose_seed
+from instan.runs import memory
 from instan.stan import tree
 
 Array = np.ndarray

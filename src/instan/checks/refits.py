@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instan import inference, many
+from instan import inference
 from instan.analysis.convergence import summarize
 from instan.analysis.criteria import log_mean_exp
 from instan.bound import Bound
@@ -18,6 +18,7 @@ from instan.checks.compiled import CheckError, Listing
 from instan.checks.observations import WINDOW_CELLS, Derived
 from instan.compiler import KEPT
 from instan.posterior import Posterior
+from instan.runs import many
 
 Array = np.ndarray
 

@@ -17,7 +17,7 @@ from instan.fit import Fit
 from instan.inference import COLUMNS
 from instan.plots import canvas, density
 from instan.plots.series import Names, Series, divergent, least_ess, series, worst
-from instan.recorded import Recorded
+from instan.storage.recorded import Recorded
 
 Array = np.ndarray
 

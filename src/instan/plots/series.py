@@ -10,7 +10,7 @@ import numpy as np
 from instan.analysis.convergence import Summary, summarize
 from instan.draws import Draws
 from instan.formats.labels import label
-from instan.summaries import cells_of
+from instan.quantities.summaries import cells_of
 
 Array = np.ndarray
 Names = str | Sequence[str] | None

@@ -26,11 +26,11 @@ from instan.model import Model
 from instan.plots import canvas
 from instan.plots.marginal import by_name
 from instan.plots.series import Names, series
+from instan.quantities.summaries import Probability
 from instan.reports import blocks as b
 from instan.reports.formats import FORMATS
 from instan.reports.notation import statements
 from instan.stan import Diagnostic
-from instan.summaries import Probability
 
 Blocks = Iterator[b.Block]
 

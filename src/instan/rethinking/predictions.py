@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from instan import memory
 from instan.compiler import Program
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
@@ -23,6 +22,7 @@ from instan.inference.settings import check_whole
 from instan.posterior import choose_seed
 from instan.rethinking.columns import numbers, read_new_columns
 from instan.rethinking.model import FormulaModel, compile_plan, quote, quoting
+from instan.runs import memory
 from instan.stan.limits import room_to_recurse
 
 Array = np.ndarray

@@ -107,7 +107,7 @@ def ulam(
 
 def _kept(file: PathLike, model: FormulaModel, settings: dict[str, Any]) -> Fit | None:
     """The fit in a file, unless it is stale. Any other file is refused, so it is never replaced."""
-    from instan.saving import load
+    from instan.storage.saving import load
 
     if not isinstance(fit := load(file), FormulaFit):
         raise DataError(f"{file} does not hold a fit of formulas. Name another file.")

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from instan import memory
 from instan.display.verdict import Finding
 from instan.formats.files import PathLike
+from instan.runs import memory
 
 if TYPE_CHECKING:
-    from instan.checkpoints import Checkpoint
     from instan.draws import Draws
     from instan.fit import Fit
     from instan.formats.layout import Placed
+    from instan.storage.checkpoints import Checkpoint
 
 Array = np.ndarray
 
@@ -43,7 +43,7 @@ class Exports:
         self, dir: PathLike | None = None, *, sig_figs: int | None = None
     ) -> list[Path]:
         """Write Stan CSV, one new file for each chain. Without `sig_figs`, no digit is lost."""
-        from instan.csv_export import save_csvfiles
+        from instan.interop.csv_export import save_csvfiles
 
         paths = save_csvfiles(self._draws, "." if dir is None else dir, sig_figs)
         self.csv_files = list(map(str, paths))
@@ -64,13 +64,13 @@ class Exports:
         `dims` names a variable's axes, and `coords` labels them. `posterior_predictive` moves
         variables to that group; as {"y": "y_rep"}, under the names of what they replicate.
         """
-        from instan.xarrays import to_arviz
+        from instan.interop.xarrays import to_arviz
 
         return to_arviz(self._draws, dims or {}, coords or {}, posterior_predictive, log_likelihood)
 
     def draws_xr(self, vars: str | Sequence[str] | None = None, inc_warmup: bool = False) -> Any:
         """An `xarray.Dataset` of all variables, or of the named ones."""
-        from instan.xarrays import draws_xr
+        from instan.interop.xarrays import draws_xr
 
         return draws_xr(self._draws, [vars] if isinstance(vars, str) else vars, inc_warmup)
 
@@ -88,12 +88,12 @@ class FitExports(Exports):
 
     def save(self, path: PathLike) -> None:
         """Write one file that `instan.load` reads. An older file stays whole until this one is."""
-        from instan import saving
+        from instan.storage import saving
 
         saving.save(saving.describe(self._fit), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from instan import saving
+        from instan.storage import saving
 
         return saving.from_bytes, (saving.to_bytes(self._fit),)
 
@@ -152,7 +152,7 @@ class FitExports(Exports):
         return self._fit.run.warmup_draws.shape[1] > 0
 
     def _with_warmup(self) -> Draws:
-        from instan.recorded import Recorded
+        from instan.storage.recorded import Recorded
 
         fit = self._fit
         table, names = fit.draws(inc_warmup=True).swapaxes(0, 1), list(fit._method_columns())

@@ -9,9 +9,9 @@ import numpy as np
 
 from instan.analysis.convergence import Summary, summarize
 from instan.display.digits import Digits, decimals_of, place, rounded, significant
-from instan.expressions import ExpressionError
 from instan.formats.labels import label
 from instan.formats.layout import columns_of
+from instan.quantities.expressions import ExpressionError
 
 if TYPE_CHECKING:
     from instan.display.frames import Table

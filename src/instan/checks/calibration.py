@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import many
 from instan.errors import DataError, SamplingError
 from instan.formats.data import Wanted, to_arrays
 from instan.formats.layout import Layout, span_of
 from instan.formats.sources import read_values
 from instan.inference.settings import check_whole
 from instan.posterior import Posterior, choose_seed
+from instan.runs import many
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import saving
 from instan.errors import InstanError, InstanWarning, SamplingError
 from instan.formats.files import PathLike, check_writable, reading
 from instan.inference import Run, Settings
+from instan.storage import saving
 
 if TYPE_CHECKING:
     from instan.fit import Fit

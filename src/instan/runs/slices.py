@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan import memory
 from instan.display.progress import progress_bars
 from instan.errors import InstanWarning, SamplingError, keeping
 from instan.formats.files import PathLike
 from instan.inference import Density, Progress, Run, Settings
 from instan.inference.settings import check_whole
+from instan.runs import memory
 
 if TYPE_CHECKING:
-    from instan.checkpoints import Checkpoint
     from instan.fit import Fit
     from instan.posterior import Posterior
+    from instan.storage.checkpoints import Checkpoint
 
 GROWTH_CAP = 50  # `min_ess` lets a run grow to this many times `iter_sampling`
 SECONDS = 0.5  # that a slice aims to take
@@ -43,7 +43,7 @@ def sample(
     """A whole run: resumed if it can be, drawn on to `min_ess`, and saved as `output`."""
     checkpoint, run, count = None, None, settings.iter_sampling
     if output is not None:
-        from instan.checkpoints import Checkpoint
+        from instan.storage.checkpoints import Checkpoint
 
         checkpoint = Checkpoint(output, posterior, settings)
         run, count = checkpoint.resume()

@@ -22,7 +22,7 @@ from instan.inference import COLUMNS, Adaptation, Run, Settings
 from instan.inference.state import STATE_VERSION
 from instan.model import Model
 from instan.posterior import Posterior, fit_class, make_settings
-from instan.recorded import Recorded, from_csv
+from instan.storage.recorded import Recorded, from_csv
 
 if TYPE_CHECKING:
     from instan.draws import Draws

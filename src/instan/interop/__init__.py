@@ -1,0 +1,1 @@
+"""Working with other tools: CmdStanPy, CmdStan's files, xarray, ArviZ and IPython."""

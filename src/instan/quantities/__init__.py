@@ -1,0 +1,1 @@
+"""Quantities worked out from draws: expressions, their summaries and probabilities."""

@@ -1,0 +1,1 @@
+"""Fits on disk: saved, followed by a checkpoint, and read back."""
