@@ -52,7 +52,7 @@ def _scatter(chain: Chain, given: Floats, radius: float, tries: int, attempt: in
 def scatter(team: Team, given: Array, radius: float) -> Array:
     """Put each chain of a new team where the density and its gradient are finite."""
     code = native(_scatter)
-    tries = [TRIES if radius > 0 and unset else 1 for unset in np.isnan(given).any(axis=1)]
+    tries = [TRIES if radius > 0 and unset else 1 for unset in map(np.any, np.isnan(given))]
 
     def job(number: int, workspace: Any, chain: Chain) -> bool:
         return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number], 0))

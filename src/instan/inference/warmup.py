@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,10 +33,43 @@ _MOST_RESIDUAL = 10.0
 _TUNING_TREES, _SAMPLING_TREES = 0.3, 1 / 16
 
 
-class Warmup:
+class Windows:
+    """What every warm-up has: chains that run in windows, and the draws that are saved of them."""
+
     def __init__(self, team: Team, settings: Settings) -> None:
         self.team, self.settings = team, settings
         self.kind = settings.metric if isinstance(settings.metric, str) else "given"
+        self.done = 0
+        self.saved: list[Stretch] = []
+
+    def spaced(self, advance: Callable[..., Stretch], count: int, most: int) -> Stretch:
+        """Make `count` iterations, and return up to `most` of each chain's, with gradients."""
+        # The last iteration is always recorded: the chains go on from it.
+        stride = -(-count // most)
+        skip = (count - 1) % stride
+        if self.settings.save_warmup:
+            stretch = advance(self.team, count, gradients=True)
+            thin = self.settings.thin
+            self.saved.append(Stretch(*(part[:, -self.done % thin :: thin] for part in stretch)))
+            stretch = Stretch(*(part[:, skip::stride] for part in stretch))
+        else:
+            stretch = advance(self.team, count, stride, skip, gradients=True)
+        self.done += count
+        return stretch
+
+    def approach(self, unset: Array, climbs: int) -> tuple[Metric, Array]:
+        """Bring the chains near the mode. Only those given no start may be spread about it."""
+        radii = np.where(unset.all(axis=1), self.settings.init_radius, 0.0)
+        return start.approach(self.team, self.kind, climbs, radii)
+
+    def metric_name(self) -> str:
+        forms = "diag_e", "low_rank", "dense_e"
+        return "unit_e" if self.kind == "unit_e" else forms[self.team.metric.form]
+
+
+class Warmup(Windows):
+    def __init__(self, team: Team, settings: Settings) -> None:
+        super().__init__(team, settings)
         self.fits = self.kind not in ("given", "unit_e") and team.dimension > 0
         self.learns = self.fits and settings.reparameterize and settings.step_size is None
         self.hierarchy: Hierarchy | None = None
@@ -45,8 +79,7 @@ class Warmup:
         self.warps = 0  # fits in a row that chose the warp
         points = min(max(160_000 // max(team.dimension, 1), 200), 640)  # fewer if they are long
         self.most_points = max(points // len(team.chains), 20)  # that one chain gives to a fit
-        self.done = self.last_count = 0
-        self.saved: list[Stretch] = []
+        self.last_count = 0
         self.recent: list[Stretch] = []  # the last two windows, thinned
 
     def run(self) -> Adaptation:
@@ -73,8 +106,7 @@ class Warmup:
                 maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
                 team.move_to(maps, metric, u)
         if team.dimension > 0:
-            radii = settings.init_radius * unset.all(axis=1)
-            found, u = start.approach(team, self.kind, climbs, radii)
+            found, u = self.approach(unset, climbs)
             metric = found if self.fits else metric
         with one_thread(team.dimension):
             if self.kind == "given":
@@ -171,18 +203,9 @@ class Warmup:
         team = self.team
         team.phase = ("warm-up", 0, planned)
         self._set_kernel(deepest, _TUNING_TREES)
-        # The last iteration is always recorded: the chains go on from it.
-        stride = -(-count // self.most_points)
-        skip = (count - 1) % stride
-        if self.settings.save_warmup:
-            stretch = advance(team, count, gradients=True)
-            thin = self.settings.thin
-            self.saved.append(Stretch(*(part[:, -self.done % thin :: thin] for part in stretch)))
-            stretch = Stretch(*(part[:, skip::stride] for part in stretch))
-        else:
-            stretch = advance(team, count, stride, skip, gradients=True)
+        stretch = self.spaced(advance, count, self.most_points)
         self.recent = [*self.recent[-1:], stretch]
-        self.done, self.last_count = self.done + count, count
+        self.last_count = count
         steps = sorted(math.log(chain.step) for chain in team.chains)
         typical = [step for step in steps if abs(step - steps[len(steps) // 2]) < 1]
         self.step = math.exp(sum(typical) / len(typical))
@@ -243,12 +266,11 @@ class Warmup:
             else:
                 chain.step = step
             chain.patience, chain.halvings = 0.0, _HALVINGS if self.learns else 0
-        metric = ("diag_e", "low_rank", "dense_e")[team.metric.form]
         mapped = team.maps is not None and self.recent
         return Adaptation(
             iterations=self.done,
             step_size=step,
-            metric="unit_e" if self.kind == "unit_e" else metric,
+            metric=self.metric_name(),
             rank=team.metric.rank,
             variances=self._points()[0].var(axis=0) if mapped else team.metric.variances,
             adapt_delta=self.target,

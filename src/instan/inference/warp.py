@@ -40,7 +40,7 @@ def _choose_given(u: Array, gradients: Array, bounds: Array) -> Array:
     bent = squares(g - x @ np.linalg.lstsq(x, g, rcond=1e-10)[0]) * spread
     bounded = np.flatnonzero(bounds != UNBOUNDED)
     if len(bounded) == 0:
-        return bent.argmax(keepdims=True)
+        return np.array([bent.argmax()])
     return bounded[np.argsort(-bent[bounded])][: min(max(_DEGREES), len(bounds) // 2)]
 
 

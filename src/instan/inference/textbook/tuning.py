@@ -1,5 +1,6 @@
 """Warm-up for the textbook samplers. What it chooses is frozen before the first kept draw."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,13 +10,13 @@ from instan.inference import start
 from instan.inference.blas import one_thread
 from instan.inference.learning import centred
 from instan.inference.metric import Metric, from_points, squares
-from instan.inference.nuts import STEP, Stretch
+from instan.inference.nuts import STEP
 from instan.inference.run import Adaptation
 from instan.inference.team import Team
 from instan.inference.textbook import kernels
 from instan.inference.textbook.driver import advance
 from instan.inference.textbook.settings import TextbookSettings
-from instan.inference.warmup import given_metric
+from instan.inference.warmup import Windows, given_metric
 from instan.ir.subset import Array
 
 _MOST_POINTS = 250  # that a chain gives to one fit
@@ -25,21 +26,19 @@ _LONGEST_PATH = 1000
 _JITTER = 0.2
 
 
-class Tuning:
+class Tuning(Windows):
     """Windows that double in length refit the metric, and a last one settles the step."""
 
     kernel: Any
+    settings: TextbookSettings
 
     def __init__(self, team: Team, settings: TextbookSettings) -> None:
-        self.team, self.settings = team, settings
-        self.kind = settings.metric if isinstance(settings.metric, str) else "given"
+        super().__init__(team, settings)
         if self.kind == "auto" and settings.step_size is not None:
             self.kind = "unit_e"  # so that the user's step is a length in the model's coordinates
         self.fits = self.kind not in ("given", "unit_e")
         self.target = settings.adapt_delta or self.best_acceptance()
         self.step = settings.step_size or self.best_step()
-        self.saved: list[Stretch] = []
-        self.done = 0
 
     def best_acceptance(self) -> float:
         """For a standard normal, as are the next three."""
@@ -68,11 +67,10 @@ class Tuning:
         if total > self.done:
             self.window(total - self.done)
         self.set_kernel(final=True)
-        metric = ("diag_e", "low_rank", "dense_e")[team.metric.form]
         return Adaptation(
             iterations=total,
             step_size=team.chains[0].step,
-            metric="unit_e" if self.kind == "unit_e" else metric,
+            metric=self.metric_name(),
             rank=team.metric.rank,
             variances=team.metric.variances,
             adapt_delta=self.target,
@@ -84,8 +82,7 @@ class Tuning:
         start.scatter(team, given, settings.init_radius)
         unset = np.isnan(given)
         climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
-        radii = settings.init_radius * unset.all(axis=1)
-        metric, q = start.approach(team, self.kind, climbs, radii)
+        metric, q = self.approach(unset, climbs)
         if self.kind == "given":
             metric = given_metric(np.asarray(settings.metric, float), team.dimension)
         for chain in team.chains:
@@ -100,16 +97,7 @@ class Tuning:
     def window(self, count: int) -> tuple[Array, Array]:
         """Run on, and pool the chains' steps. Returns spaced draws and their gradients."""
         self.set_kernel()
-        stride = -(-count // _MOST_POINTS)
-        skip = (count - 1) % stride  # the last iteration is recorded: the chains go on from it
-        if self.settings.save_warmup:
-            stretch = advance(self.team, count, kernel=self.kernel, gradients=True)
-            thin = self.settings.thin
-            self.saved.append(Stretch(*(part[:, -self.done % thin :: thin] for part in stretch)))
-            stretch = Stretch(*(part[:, skip::stride] for part in stretch))
-        else:
-            stretch = advance(self.team, count, stride, skip, kernel=self.kernel, gradients=True)
-        self.done += count
+        stretch = self.spaced(functools.partial(advance, kernel=self.kernel), count, _MOST_POINTS)
         steps = stretch.stats[:, stretch.stats.shape[1] // 2 :, STEP]
         self.step = self.settings.step_size or math.exp(np.median(np.log(steps).mean(axis=1)))
         return stretch.draws, stretch.gradients
