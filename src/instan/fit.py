@@ -39,6 +39,7 @@ class Fit(FitExports, Draws):
         self.settings = settings
         self.run = run
         self._min_ess: float | None = None
+        self._hidden: tuple[str, ...] = ()  # what `precis` and `extract_samples` leave out
 
     @property
     def points(self) -> Array:

@@ -109,6 +109,13 @@ def test_sample_prior_and_pars():
     assert list(extract_samples(fit, pars="a")) == ["a"]
 
 
+def test_a_saved_fit_remembers_pars_until_ulam_is_given_others(tmp_path):
+    file = tmp_path / "line.instan"
+    ulam(LINE, DATA, pars="b", seed=1, file=file)
+    assert list(extract_samples(instan.load(file))) == ["b"]
+    assert set(extract_samples(ulam(LINE, DATA, seed=1, file=file))) == {"a", "b", "sigma"}
+
+
 def test_a_file_stands_in_for_the_same_run_only(tmp_path):
     path = tmp_path / "fit.instan"
     first = ulam(LINE, DATA, file=path)

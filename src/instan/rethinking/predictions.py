@@ -82,7 +82,7 @@ def chosen(fit: Any, names: Iterable[str], pars: Names = None, omit: Names = Non
                 raise DataError(f"The fit has no {name}.{hint}")
         return found
 
-    hidden = [*listed(omit), *(() if pars else getattr(fit, "hidden", ()))]
+    hidden = [*listed(omit), *(() if pars else getattr(fit, "_hidden", ()))]
     return [name for name in listed(pars) or names if name not in hidden]
 
 

@@ -31,8 +31,6 @@ _INHERITED += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
 class FormulaFit(Predicting, Fit):
     """A `Fit` whose model is a list of formulas."""
 
-    hidden: tuple[str, ...] = ()  # what `precis` and `extract_samples` leave out unless asked
-
     def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
         """Fit again, with these lines in place of those about the same names, or with other data.
 
@@ -95,13 +93,16 @@ def ulam(
     if "inits" not in settings and any(inits := [model.inits(each) for each in starts]):
         settings["inits"] = inits
     fit: Any = _kept(file, model, settings) if file and os.path.exists(file) else None
-    if fit is None:
+    if fresh := fit is None:
         with quoting(model.formula):
             fit = model.sample(**settings)
-        if file:
+    try:
+        fit._hidden = ()
+        shown = chosen(fit, fit, pars, pars_omit)
+        fit._hidden = tuple(name for name in fit if name not in shown)
+    finally:  # a slip in `pars` must not cost the run
+        if fresh and file:
             fit.save(file)
-    shown = chosen(fit, fit, pars, pars_omit)
-    fit.hidden = tuple(name for name in fit if name not in shown)
     return fit
 
 

@@ -92,6 +92,7 @@ def describe(fit: Fit) -> Tree:
             for each in variables
         },
         "min_ess": fit._min_ess,
+        "hidden": list(fit._hidden),
         "failures": [{"message": each.message, "line": each.line} for each in fit.failures],
     }
 
@@ -204,6 +205,7 @@ def _restore_fit(tree: Tree, layout: Layout | None, values: Array | None) -> Fit
         outputs = values, [Failure(x["message"], x["line"], False) for x in tree["failures"]]
     fit = fit_class(posterior, settings)(posterior, settings, run, outputs)
     fit._min_ess = tree.get("min_ess")
+    fit._hidden = tuple(tree.get("hidden", ()))
     if tree["sampler"]["version"] != STATE_VERSION:
         fit.state_version = tree["sampler"]["version"]
     return fit
