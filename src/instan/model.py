@@ -57,8 +57,8 @@ def _program(code: str, path: str | None) -> Program:
 class Model:
     """A Stan program, from a file or from `code`. Faults in it raise `ProgramError` at once.
 
-    Of CmdStanPy's options, `stanc_options={"include-paths": ...}` is obeyed, and those that steer
-    a C++ compiler have no effect.
+    `#include` also looks in `include_paths`: a folder, or a list of them. Of CmdStanPy's options,
+    `stanc_options={"include-paths": ...}` is obeyed, and those that steer C++ have no effect.
     """
 
     _name: str | None = None
@@ -71,6 +71,7 @@ class Model:
         *,
         code: str | None = None,
         model_name: str | None = None,
+        include_paths: PathLike | Iterable[PathLike] = (),
         stanc_options: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
@@ -84,8 +85,12 @@ class Model:
             code = read_program(self.stan_file)
         elif self.stan_file is not None or code is None:
             raise TypeError("Model takes either a stan_file or code=, and not both.")
-        if folders := (stanc_options or {}).get("include-paths"):
-            folders = folders if isinstance(folders, list | tuple) else str(folders).split(",")
+        if isinstance(include_paths, str | os.PathLike):
+            include_paths = [include_paths]
+        folders = list(include_paths)
+        if more := (stanc_options or {}).get("include-paths"):
+            folders += more if isinstance(more, list | tuple) else str(more).split(",")
+        if folders:
             code = stan.check(code, self.stan_file, folders).code
         make = _program.__wrapped__ if "#include" in code else _program  # that file may change
         self._adopt(make(code, self.stan_file), code, model_name)

@@ -56,6 +56,10 @@ def test_cpp_is_refused_and_include_paths_are_obeyed(tmp_path):
     (tmp_path / "all.stan").write_text(CODE)
     options = {"stanc_options": {"include-paths": [tmp_path]}, "cpp_options": {"O": 3}}
     assert instan.Model(code="#include all.stan", **options).bind(DATA).dimension == 3
+    for folders in (tmp_path, str(tmp_path), [tmp_path / "empty", tmp_path]):
+        assert (
+            instan.Model(code="#include all.stan", include_paths=folders).bind(DATA).dimension == 3
+        )
 
 
 def test_a_run_starts_from_anothers_metric_step_and_draws(model, fit, tmp_path):
