@@ -88,3 +88,10 @@ def test_idle_variables():
         ("unused-data", False),
         ("unset", True),
     ]
+
+
+def test_a_program_for_generated_quantities_needs_no_density():
+    code = "parameters { real m; } generated quantities { real y = normal_rng(m, 1); }"
+    assert [w.sure for w in check(code).diagnostics] == [False]
+    code = code.replace("} gen", "} model { target += 0; } gen")
+    assert [w.sure for w in check(code).diagnostics] == [True]

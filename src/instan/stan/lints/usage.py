@@ -45,12 +45,14 @@ def _unused(survey: Survey, report: Report) -> None:
         return [v for v in variables if v not in uses and v.name not in report.excused]
 
     in_density = used(("parameters", "transformed parameters", "model"))
+    # A program for `generate_quantities` takes its parameters from another fit.
+    borrows = survey.nodes["generated quantities"] and not survey.nodes["model"]
     for variable in idle("parameters", in_density):
         proper = variable.sized is not None and variable.sized.constraint in _BOUNDED
         message = f"The parameter `{variable.name}` is not used by the model, so its posterior is "
         message += "flat." if proper else "improper, and its draws will drift without end."
         fix = "Give it a prior and use it, or remove it."
-        report.warn("unused-parameter", variable.span, message, fix, sure=not proper)
+        report.warn("unused-parameter", variable.span, message, fix, sure=not (proper or borrows))
     elsewhere = used(("data", "transformed data", "generated quantities"))
     for variable in idle("data", in_density | elsewhere):
         # One draw from many values, beside a number that nothing uses: a prediction gone astray.
