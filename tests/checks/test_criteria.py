@@ -98,6 +98,8 @@ def test_coeftab_lines_up_the_parameters(divorce):
     assert table.loc["bA", "A"] == pytest.approx(divorce["A"]["bA"].mean())
     assert table.loc["bA.se", "AM"] == pytest.approx(divorce["AM"]["bA"].std(ddof=1))
     assert table.shown().loc["bA", "M"] == "-" and table.shown().loc["nobs", "M"] == "50"
+    rounded = coeftab(divorce, digits=1)
+    assert rounded.T.shown().equals(rounded.shown().T)
     assert list(coeftab(*divorce.values()).columns) == ["m1", "m2", "m3"]
 
 

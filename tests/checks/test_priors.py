@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
 
 def warnings_of(fit):
     assert fit.verdict.trusted
+    assert ("priors need a look" in str(fit.verdict)) == ("prior" in fit.verdict.kinds)
     return [finding.text for finding in fit.verdict.findings if finding.kind == "prior"]
 
 

@@ -47,6 +47,14 @@ class Table(pd.DataFrame):
         table._decimals = pd.DataFrame(dict(digits), index=frame.index, dtype=float)
         return table
 
+    def transpose(self, *args: Any, **options: Any) -> Table:
+        table = super().transpose(*args, **options)
+        table._rounds = table._decimals = None
+        if self._rounds is not None and self._rounds.index.is_unique:
+            table._rounds, table._decimals = self._rounds.T, self._decimals.T
+            table._decimals = table._decimals.reindex(table._rounds.index)
+        return table
+
     def shown(self) -> pd.DataFrame:
         """The text of each cell."""
         texts = [
@@ -83,7 +91,7 @@ class Table(pd.DataFrame):
         notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
         return _deliver([self.shown().to_html(**{"border": 0, **options}), *notes], buf)
 
-    def to_markdown(self, buf: Any = None) -> Any:  # type: ignore[override]
+    def to_markdown(self, buf: Any = None) -> Any:  # type: ignore[override, unused-ignore]
         """A pipe table, returned or written to a path or file."""
         rows = [[escape_markdown(cell) for cell in row] for row in self.rows()]
         widths = [max(4, *map(len, column)) for column in zip(*rows, strict=True)]
@@ -94,7 +102,7 @@ class Table(pd.DataFrame):
         ]
         return _deliver([*lines, *(f"\n{escape_markdown(note)}" for note in self.notes)], buf)
 
-    def to_latex(self, buf: Any = None) -> Any:  # type: ignore[override]
+    def to_latex(self, buf: Any = None) -> Any:  # type: ignore[override, unused-ignore]
         """A `tabular` that needs no package, returned or written to a path or file."""
         head, *body = (" & ".join(map(escape_latex, row)) + r" \\" for row in self.rows())
         start = f"\\begin{{tabular}}{{l{'r' * self.shape[1]}}}"

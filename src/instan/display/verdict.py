@@ -31,5 +31,7 @@ class Verdict:
         heading = "The run passed its convergence checks."
         if not self.trusted:
             heading = "Do not trust these estimates."
+        elif "prior" in self.kinds:
+            heading = "The run passed its convergence checks, but its priors need a look."
         wrapper = textwrap.TextWrapper(WIDTH, "- ", "  ", break_on_hyphens=False)
         return "\n".join([heading, *(wrapper.fill(finding.text) for finding in self.findings)])
