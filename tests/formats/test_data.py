@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from instan.errors import DataError
-from instan.formats.data import near_misses, read_values, to_arrays
+from instan.formats.data import near_misses, to_arrays
+from instan.formats.sources import read_values
 
 Input = namedtuple("Input", "name dtype rank")
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from instan.backend import native
 from instan.compiler import Program
-from instan.formats.data import read_values, to_arrays
+from instan.formats.data import to_arrays
+from instan.formats.sources import read_values
 from instan.ir.maths import exp
 from instan.ir.subset import Floats, routine
 

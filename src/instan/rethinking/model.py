@@ -13,8 +13,7 @@ import numpy as np
 
 from instan.compiler import Origin, Program
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError
-from instan.formats.data import read_values
-from instan.formats.sources import Values
+from instan.formats.sources import Values, read_values
 from instan.formula import functions
 from instan.formula.bounds import read_constraint, set_bounds
 from instan.formula.expand import Expansion, shared_indices, unlink

@@ -12,8 +12,8 @@ import numpy as np
 from instan.compiler import Program
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
-from instan.formats.data import read_values
 from instan.formats.layout import Layout
+from instan.formats.sources import read_values
 from instan.formula.scope import Column
 from instan.formula.simulation import Simulation, Undrawable
 from instan.formula.tree import suggestion

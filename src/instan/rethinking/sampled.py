@@ -7,8 +7,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from instan.errors import DataError, SamplingError
 from instan.fit import Fit
 from instan.inference.settings import Settings, check_whole
@@ -108,7 +106,7 @@ def ulam(
 
 def _kept(file: PathLike, model: FormulaModel, settings: dict[str, Any]) -> Fit | None:
     """The fit in a file, unless it is stale. Any other file is refused, so it is never replaced."""
-    from instan.storage.saving import load
+    from instan.storage.saving import alike, load
 
     if not isinstance(fit := load(file), FormulaFit):
         raise DataError(f"{file} does not hold a fit of formulas. Name another file.")
@@ -119,17 +117,7 @@ def _kept(file: PathLike, model: FormulaModel, settings: dict[str, Any]) -> Fit 
     found = {**vars(fit.settings), "min_ess": fit._min_ess}
     for name in ("parallel_chains", "inits"):
         wanted[name] = found[name]
-    return fit if _same([wanted, model.record()], [found, model_of(fit).record()]) else None
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(_same, a, b))
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.array_equal(a, b, equal_nan=True)
-    return bool(np.array_equal(a, b))
+    return fit if alike([wanted, model.record()], [found, model_of(fit).record()]) else None
 
 
 def map2stan(flist: Any, data: Any = None, **arguments: Any) -> Any:

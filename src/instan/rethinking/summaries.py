@@ -10,8 +10,8 @@ import numpy as np
 
 from instan.analysis.convergence import summarize
 from instan.draws import Draws
-from instan.formats.data import read_values
 from instan.formats.layout import Layout, columns_of, side_by_side
+from instan.formats.sources import read_values
 from instan.rethinking.columns import read_columns
 from instan.rethinking.predictions import Names, chosen
 from instan.rethinking.quadratic import Quap

@@ -6,9 +6,7 @@ import os
 import time
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from instan.errors import InstanError, InstanWarning, SamplingError
 from instan.formats.files import PathLike, check_writable, reading
@@ -59,7 +57,7 @@ class Checkpoint:
             each["program"], each["sampler"] = each["model"]["code"], each["sampler"]["version"]
             each["settings"].pop("parallel_chains", None)
         for part in ("program", "data", "settings", "data_seed", "sampler"):
-            if not _equal(tree[part], mine[part]):
+            if not saving.alike(tree[part], mine[part]):
                 raise SamplingError(
                     f"{self.path} is the checkpoint of another run, which differs in its"
                     f" {part.replace('_', ' ')}. Repeat that run to finish it, or delete the file."
@@ -83,10 +81,3 @@ class Checkpoint:
     def finish(self, fit: Fit) -> None:
         fit.save(self.output)
         self.path.unlink(missing_ok=True)
-
-
-def _equal(one: Any, other: Any) -> bool:
-    if isinstance(one, dict):
-        return set(one) == set(other) and all(_equal(one[key], other[key]) for key in one)
-    both_arrays = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
-    return np.array_equal(one, other, equal_nan=both_arrays)

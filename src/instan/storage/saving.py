@@ -78,6 +78,17 @@ def read_tree(file: IO[bytes], path: PathLike) -> Tree:
     return tree
 
 
+def alike(a: Any, b: Any) -> bool:
+    """Whether two parts of a saved fit hold the same values, NaNs included."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(alike(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(alike, a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.array_equal(a, b, equal_nan=True)
+    return bool(np.array_equal(a, b))
+
+
 # Writing
 
 
