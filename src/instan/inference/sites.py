@@ -35,7 +35,9 @@ class Hierarchy:
         owners, d = team.density.owners, team.dimension
         has_prior = np.isfinite(self.describe(q[None], (np.nan,) * 3)[1][0])
         # What a NaN reaches depends on it.
-        constant = self._known(np.full(d, np.nan))
+        fixed = np.isfinite(self.describe(np.full((1, d), np.nan))[:, 0])
+        constant = fixed.all(axis=0)
+        self.funnels = np.flatnonzero(~fixed[1])  # the coordinates whose scale varies
         waiting, depth = has_prior & ~constant, np.zeros(d, int)
         for level in range(1, _DEEPEST + 1):
             if waiting.any():

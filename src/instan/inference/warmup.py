@@ -73,6 +73,7 @@ class Warmup(Windows):
         self.fits = self.kind not in ("given", "unit_e") and team.dimension > 0
         self.learns = self.fits and settings.reparameterize and settings.step_size is None
         self.hierarchy: Hierarchy | None = None
+        self.funnels = np.zeros(0, int)
         self.target = settings.adapt_delta or _TARGETS[0]
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
         self.residual, self.difficulty = math.inf, 1.0
@@ -101,6 +102,7 @@ class Warmup(Windows):
         climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
         if self.learns and team.density.sites is not None:
             hierarchy = Hierarchy(team, u[0])
+            self.funnels = hierarchy.funnels
             if hierarchy.members:
                 self.hierarchy = hierarchy
                 maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
@@ -172,6 +174,14 @@ class Warmup(Windows):
         team = self.team
         return leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
 
+    def _has_bare_funnel(self) -> bool:
+        """Whether the site map leaves out a coordinate whose scale varies.
+
+        Divergences may be the only sign that its neck was missed, so nothing may suppress them.
+        """
+        moved = {} if self.team.maps is None else self.team.maps.moved()
+        return not np.isin(self.funnels, moved.get("site", ())).all()
+
     def _path(self) -> tuple[int, float]:
         """The number and size of a path's steps, for an acceptance rate near 0.9; or no steps.
 
@@ -183,7 +193,7 @@ class Warmup(Windows):
         # safer when the residual lies in few coordinates.
         cost = self._leapfrog_cost()
         most = min(2.5 + 0.03 * self.team.dimension, _MOST_RESIDUAL) if cost > 500 else 1.0
-        if plain or not self.learns or not self.residual < most:
+        if plain or not self.learns or not self.residual < most or self._has_bare_funnel():
             return 0, 0.0
         if self.residual < 0.025 and cost > 1000:
             angle, length = 1.6, 1
@@ -258,6 +268,7 @@ class Warmup(Windows):
         team, step = self.team, self.settings.step_size or self.step
         self._set_kernel(DEEPEST, _SAMPLING_TREES)
         repeats = self._repeats()
+        halvings = _HALVINGS if self.learns and not self._has_bare_funnel() else 0
         for chain in team.chains:
             chain.repeats = repeats
             # A chain that needs a much smaller step, as in another mode, keeps it and its trees.
@@ -265,7 +276,7 @@ class Warmup(Windows):
                 chain.path_length = 0
             else:
                 chain.step = step
-            chain.patience, chain.halvings = 0.0, _HALVINGS if self.learns else 0
+            chain.patience, chain.halvings = 0.0, halvings
         mapped = team.maps is not None and self.recent
         return Adaptation(
             iterations=self.done,
