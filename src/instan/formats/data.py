@@ -12,7 +12,6 @@ import numpy as np
 from instan.errors import DataError
 from instan.formats.labels import label
 from instan.formats.sources import Table
-from instan.formats.sources import read_values as read_values
 
 Array = np.ndarray
 

@@ -33,7 +33,7 @@ def split_text(text: str, where: str, separator: str | None) -> tuple[list[Row],
         separator, text = separator or declared[1], text[declared.end() - 1 :]
     if "\0" in text[:1000]:
         raise DataError(f"{where} is not UTF-8 text. Save it again as CSV in UTF-8.")
-    separator = separator or _separator(text[:50_000])
+    separator = separator or find_separator(text)
     reader = _reader(text, separator, strict=True)
     try:
         return list(map(tuple, reader)), separator  # the collector soon leaves tuples alone
@@ -47,11 +47,11 @@ def _reader(text: str, separator: str, strict: bool = False) -> "csv._reader":  
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _separator(head: str) -> str:
+def find_separator(text: str) -> str:
     """The mark that gives most lines the same number of cells, and above all the header."""
 
     def agreement(mark: str) -> int:
-        rows = [row for row in itertools.islice(_reader(head, mark), 200) if row]
+        rows = [row for row in itertools.islice(_reader(text[:50_000], mark), 200) if row]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         # Names and labels hold spaces too, so those must stand between numbers.
         if mark == " " and not any(sum(map(_is_number, row)) > 1 for row in rows):
@@ -94,8 +94,8 @@ def find_columns(
     flat = list(itertools.chain.from_iterable(body))
     cells = [flat[i :: len(names)] for i in range(len(names))]
     if decimal is None:
-        decimal = _decimal_mark(cells, separator)
-    columns = [(name, _column(column, decimal)) for name, column in zip(names, cells, strict=True)]
+        decimal = decimal_mark(cells, separator)
+    columns = [(name, column(each, decimal)) for name, each in zip(names, cells, strict=True)]
     # Nameless columns are margins if empty, and row names if they come first.
     return [
         (name or f"V{i + 1}", values)
@@ -153,8 +153,8 @@ def _body(
         message = f"Left out the empty rows of {where}, at line {shown}."
         warnings.warn(message, InstanWarning, stacklevel=2)
     if kept and (total := next(filter(_TOTAL.fullmatch, map(str.strip, kept[-1])), None)):
-        column = [cell.strip() for cell in kept[-1]].index(total)
-        if not any(row[column].strip() == total for row in kept[:-1]):
+        place = [cell.strip() for cell in kept[-1]].index(total)
+        if not any(row[place].strip() == total for row in kept[:-1]):
             raise DataError(f"The last row of {where} is marked {total!r}. Remove that row.")
     return names, kept
 
@@ -166,7 +166,7 @@ def _row_names(cells: Row) -> bool:
     return len(set(cells)) == len(cells) and not any(map(_is_number, cells))
 
 
-def _decimal_mark(cells: Sequence[Row], separator: str) -> str:
+def decimal_mark(cells: Sequence[Row], separator: str) -> str:
     """The mark that some number proves, or the separator implies. Otherwise there is none."""
     text = "\n".join(map("\n".join, cells)).replace(" ", "")
     if "," not in text and separator != ";":
@@ -175,7 +175,7 @@ def _decimal_mark(cells: Sequence[Row], separator: str) -> str:
     return proven[0] if proven else "" if separator == ";" else "."
 
 
-def _column(cells: Row, decimal: str) -> Array:
+def column(cells: Row, decimal: str) -> Array:
     """Numbers, masked where they are missing, or else text with None there."""
     if (numbers := _numbers(cells, decimal)) is not None:
         return numbers
@@ -188,9 +188,9 @@ def _column(cells: Row, decimal: str) -> Array:
         return np.where(absent, np.array(None), np.array(cells, object))
     if not absent.any():
         return numbers
-    column = np.ma.masked_all(len(cells))
-    column[~absent] = numbers
-    return column
+    values = np.ma.masked_all(len(cells))
+    values[~absent] = numbers
+    return values
 
 
 def _numbers(cells: Row, decimal: str) -> Array | None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from instan.errors import DataError, InstanWarning
+from instan.formats import bulk
 from instan.formats.files import reading, replacing
 from instan.formats.layout import Layout, side_by_side
 
@@ -160,10 +161,15 @@ def read_chain(path: Path) -> Chain:
             warnings.warn(message, InstanWarning, stacklevel=2)
         columns = [name.strip() for name in names.split(",")]
         text = text if adapted else text[_leading_rows(settings) :]
-        rows = np.loadtxt(text, delimiter=",", ndmin=2) if text else np.empty((0, len(columns)))
+        rows = _numbers(text) if text else np.empty((0, len(columns)))
         if rows.shape[1] != len(columns):
             raise ValueError(f"it has {len(columns)} names, but {rows.shape[1]} columns.")
     return Chain(path, settings, columns, rows)
+
+
+def _numbers(lines: list[str]) -> Array:
+    rows = bulk.matrix(lines) if bulk.pays(sum(map(len, lines)), lines[0].count(",")) else None
+    return np.loadtxt(lines, delimiter=",", ndmin=2) if rows is None else rows
 
 
 def _leading_rows(settings: Mapping[str, str]) -> int:

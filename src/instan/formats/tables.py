@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instan.errors import DataError, InstanWarning
-from instan.formats import grid
+from instan.formats import bulk, grid
 from instan.formats.files import PathLike, read_text, reading, require
 from instan.formats.sources import PARQUET, R_FILES, SHEETS, Table
 
@@ -44,7 +44,7 @@ def read_table(
     if suffix in SHEETS:
         return pd.DataFrame(read_sheet(path, part, header, decimal))
     text = read_text(path, encoding)
-    return pd.DataFrame(parse_delimited(text, str(path), header, separator, decimal))
+    return pd.DataFrame(parse_delimited(text, str(path), header, separator, decimal), copy=False)
 
 
 def parse_delimited(
@@ -54,6 +54,8 @@ def parse_delimited(
     separator: str | None = None,
     decimal: str | None = None,
 ) -> Table:
+    if header and bulk.pays(len(text)) and (found := bulk.columns(text, separator, decimal)):
+        return Table(found, where)
     rows, separator = grid.split_text(text, where, separator)
     return Table(grid.find_columns(rows, where, header, decimal, separator), where)
 
