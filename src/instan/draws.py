@@ -63,10 +63,9 @@ class Draws(Exports):
             return tuple(self.stan_variable(part) for part in parts)
         if var in self._method_columns():
             return self._method_columns()[var].flatten()
+        if (column := self.layout.column(str(var))) is not None:
+            return rows[:, column].copy()
         labels, cell = self.layout.labels(), str(var).replace(" ", "")
-        for names in (labels, self.layout.labels(numbered=True)):
-            if found := {var, cell}.intersection(names):
-                return rows[:, names.index(found.pop())].copy()
         close = difflib.get_close_matches(cell, self._names() + labels[:1000], 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(self._names())}."
         raise KeyError(f"The fit has no {var}. {hint}")

@@ -3,12 +3,13 @@
 import bisect
 import itertools
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from instan.formats.labels import cell_name
+from instan.formats.labels import by_label, cell_name, numbered_labels
 
 # For a variable's name, the labels of each of its axes, or None for an axis that is numbered.
 AxisLabels = Mapping[str, Sequence[Sequence[str] | None]]
@@ -68,6 +69,25 @@ class Layout:
             range(1, extent + 1) if (own := given.get(axis)) is None else own
             for axis, extent in enumerate(variable.shape)
         ]
+
+    def position(self, name: str, axis: int, number: float) -> float:
+        """What a number in a subscript counts to: itself, unless the labels are numbers too."""
+        labels = dict(enumerate(self.axis_labels.get(name, ()))).get(axis) or ()
+        if (positions := numbered_labels(labels)) and number not in positions:
+            raise KeyError(f"The fit has no {name} at {number:g}. {by_label(name, labels)}")
+        return positions.get(number, number)
+
+    def column(self, cell: str) -> int | None:
+        """Where a cell such as a[female] or a[2] lies, if there is one."""
+        labels, plain = self.labels(), cell.replace(" ", "")
+        for text in (cell, plain):
+            if text in labels:
+                return labels.index(text)
+        if not (found := re.fullmatch(r"([\w.]+)\[(\d+(?:,\d+)*)\]", plain)):
+            return None
+        places = [self.position(found[1], k, int(x)) for k, x in enumerate(found[2].split(","))]
+        plain, labels = cell_name(found[1], places), self.labels(numbered=True)
+        return labels.index(plain) if plain in labels else None
 
     def label(self, column: int) -> str:
         owner = self.owner(column)

@@ -39,8 +39,8 @@ def unlink(line: Line) -> Line:
     return line
 
 
-def shared_indices(lines: Sequence[Line]) -> list[list[str]]:
-    """Groups of names that subscript the same axis, so that a label must mean one thing in all."""
+def indexed_axes(lines: Sequence[Line]) -> dict[tuple[str, int], list[str]]:
+    """For each axis of each name, the names that subscript it."""
     axes: dict[tuple[str, int], list[str]] = {}
     for line in lines:
         places = [(n.args[0], n.args[1:]) for n in line.walk() if n.kind == "index"]
@@ -51,8 +51,13 @@ def shared_indices(lines: Sequence[Line]) -> list[list[str]]:
                 for axis, subscript in enumerate(subscripts):
                     if subscript.kind == "name":
                         axes.setdefault((owner, axis), []).append(subscript.value)
+    return axes
+
+
+def shared_indices(lines: Sequence[Line]) -> list[list[str]]:
+    """Groups of names that subscript the same axis, so that a label must mean one thing in all."""
     groups: list[list[str]] = []
-    for names in axes.values():
+    for names in indexed_axes(lines).values():
         joined = [name for group in groups if set(group) & set(names) for name in group]
         groups = [group for group in groups if not set(group) & set(names)]
         groups.append(list(dict.fromkeys(joined + names)))

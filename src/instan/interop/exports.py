@@ -122,7 +122,8 @@ class FitExports(Exports):
         columns = np.arange(found[0].size).reshape(found[0].shape)
         if cell[2]:
             try:
-                index = [int(i) - 1 for i in cell[2].split(",")]
+                position, numbers = self._fit.layout.position, map(int, cell[2].split(","))
+                index = [int(position(cell[1], k, i)) - 1 for k, i in enumerate(numbers)]
                 columns = np.array(np.ravel_multi_index(index, columns.shape))
             except ValueError:
                 raise KeyError(f"The fit has no {var}: its size is {columns.shape}.") from None

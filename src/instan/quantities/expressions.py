@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.errors import InstanError
+from instan.formats.labels import numbered_labels
 from instan.stan import limits, tree
 from instan.stan.diagnostics import GiveUp, Report
 from instan.stan.source import Source
@@ -52,7 +53,7 @@ _REDUCTIONS: dict[str, Any] = {
     "sd": functools.partial(np.std, ddof=1),
     "variance": functools.partial(np.var, ddof=1),
 }
-_CELL = re.compile(r"[A-Za-z][\w.]*\[[^\[\]]*\]")
+_CELL = re.compile(r"([A-Za-z][\w.]*\[[^\[\]]*\])")
 
 
 def evaluate(draws: Draws, text: str) -> Array:
@@ -60,9 +61,13 @@ def evaluate(draws: Draws, text: str) -> Array:
     # A cell may go by a label that Stan could not parse, as in a[New York].
     labels = draws.layout.labels() if "[" in text else []
     numbered = dict(zip(labels, draws.layout.labels(numbered=True) if labels else (), strict=True))
-    plain = _CELL.sub(lambda cell: numbered.get(cell[0], cell[0]), text)
+    plain, settled = "", set()
+    for piece in _CELL.split(text):
+        plain += numbered.get(piece, piece.replace("lp__", "target()"))
+        if piece in numbered:
+            settled.add(len(plain))
     with limits.room_to_recurse(), np.errstate(all="ignore"):
-        value = _Evaluation(draws).value(_parse(plain.replace("lp__", "target()")))
+        value = _Evaluation(draws, settled).value(_parse(plain))
     count = draws.chains * draws.num_draws_sampling
     return np.broadcast_to(value, (count, *value.shape[1:])).copy()
 
@@ -86,8 +91,10 @@ def _parse(text: str) -> tree.Expression:
 
 
 class _Evaluation:
-    def __init__(self, draws: Draws) -> None:
-        self.draws = draws
+    """The cells that end at the `settled` places of the text have had their labels looked up."""
+
+    def __init__(self, draws: Draws, settled: set[int]) -> None:
+        self.draws, self.settled = draws, settled
 
     def value(self, node: tree.Expression) -> Array:
         match node:
@@ -150,8 +157,22 @@ class _Evaluation:
         if len(indices) >= value.ndim:
             raise ExpressionError(f"`{node.span.text}` has too many indices.")
 
+        layout, inner = self.draws.layout, node.value
+        for each in () if isinstance(inner, tree.Variable) else tree.walk(inner):
+            axes = layout.axis_labels.get(each.span.text, ())
+            if isinstance(each, tree.Variable) and any(map(numbered_labels, axes)):
+                raise ExpressionError(
+                    f"In `{node.span.text}`, a number could be a label of {each.span.text} or a"
+                    f" position. Put all the subscripts on {each.span.text} itself."
+                )
+
         def position(index: tree.Expression, size: int) -> int:
             number = self.value(index)
+            if number.shape == (1,) and node.span.end not in self.settled:
+                try:
+                    number = np.array([layout.position(inner.span.text, len(picks) - 1, number[0])])
+                except KeyError as error:
+                    raise ExpressionError(error.args[0]) from None
             if number.shape != (1,) or not (1 <= number[0] <= size and number[0] % 1 == 0):
                 raise ExpressionError(f"In `{node.span.text}`, an index must be from 1 to {size}.")
             return int(number[0])

@@ -18,6 +18,7 @@ from instan.formula import functions
 from instan.formula.bounds import read_constraint, set_bounds
 from instan.formula.expand import Expansion, shared_indices, unlink
 from instan.formula.families import density_of
+from instan.formula.numbering import as_positions
 from instan.formula.parser import as_type, expression, parse
 from instan.formula.plan import Plan
 from instan.formula.scope import Column, stan_names
@@ -129,7 +130,8 @@ class FormulaModel(Model):
         self.names = stan_names(mentioned, _RESERVED)
         self.derived = [self.names[name] for name in dict.fromkeys(derived)]
         self.columns = {self.names[name]: column for name, column in columns.items()}
-        lines = [self._typed(line).rewrite(renaming(self.names)) for line in lines]
+        lines = as_positions([self._typed(line) for line in lines], columns)
+        lines = [line.rewrite(renaming(self.names)) for line in lines]
         starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
         others = [str(name) for name in values if name not in used]
         expansion = Expansion(lines, self.columns, starts)
