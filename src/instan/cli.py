@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            _protect_inputs(options)
             status: int = options.pop("command")(**options)
         sys.stdout.flush()
         return status
@@ -36,6 +37,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
     return FAILED
+
+
+def _protect_inputs(options: dict[str, Any]) -> None:
+    """Refuse an output that is one of the inputs, under whatever name."""
+    if not os.path.isfile(output := options.get("output", "")):
+        return
+    for name in ("model", "data", "inits", "inv_metric", "fits", "text"):
+        given = options.get(name, [])
+        for text in map(str, given if isinstance(given, list) else [given]):
+            for path in (text, text.partition("=")[2]):
+                if os.path.exists(path) and os.path.samefile(path, output):
+                    raise instan.InstanError(f"{output} is an input too. Name another output.")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -45,6 +45,7 @@ class Checkpoint:
         self.posterior, self.settings = posterior, settings
         self.due = time.monotonic() + SECONDS
         check_writable(output)
+        saving.check_replaceable(output)
 
     def resume(self) -> tuple[Run | None, int]:
         """The run so far, if there is one, and the iterations that it lacks."""

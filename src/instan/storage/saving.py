@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import io
+import json
 import os
 import warnings
 import zipfile
@@ -15,7 +17,7 @@ import numpy as np
 import instan
 from instan.backend import Failure
 from instan.errors import DataError, InstanError, InstanWarning
-from instan.formats.archive import read_archive, write_archive
+from instan.formats.archive import INDEX, read_archive, write_archive
 from instan.formats.files import PathLike, reading, replacing
 from instan.formats.layout import Layout, side_by_side, span_of
 from instan.inference import COLUMNS, Adaptation, Run, Settings
@@ -49,7 +51,24 @@ def _is_archive(path: PathLike) -> bool:
         return file.read(2) == b"PK"
 
 
+def check_replaceable(path: PathLike) -> None:
+    """A fit may take the place of another, or of an empty file, but of nothing else."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    with (
+        contextlib.suppress(zipfile.BadZipFile, KeyError, ValueError, TypeError, OSError),
+        zipfile.ZipFile(path) as archive,
+    ):
+        if json.loads(archive.read(INDEX))["format"] == FORMAT:
+            return
+    raise InstanError(
+        f"{path} exists and is not a saved fit, so it is left as it is. Name another file, or"
+        " delete that one."
+    )
+
+
 def save(tree: Tree, path: PathLike) -> None:
+    check_replaceable(path)
     with replacing(path) as file:
         write_archive(file, tree)
 
