@@ -200,3 +200,15 @@ def test_quap_draws_keep_a_simplex_and_a_correlation_matrix_whole():
     np.testing.assert_allclose(fit["w"].sum(1), 1)
     np.testing.assert_allclose(fit["w"].std(0), np.sqrt(np.array([3, 4, 3]) / 16 / 200), rtol=0.1)
     assert abs(extract_samples(fit).Rho[:, 0, 1].std() - 98**-0.5) < 0.005
+
+
+def test_update_refuses_a_line_that_replaces_nothing_and_serves_nothing():
+    fit = quap(LINE, DATA)
+    for line, words in {
+        "B ~ dnorm(0, 0.1)": "Did you mean `b`",
+        "z ~ dnorm(mu, sigma)": "whole new text",
+        "y | x > 0 ~ dnorm(mu, 1)": "on top of",
+    }.items():
+        with pytest.raises(instan.ProgramError, match=words):
+            fit.update(line, {"x": x, "y": y, "z": -y})
+    assert "t" in fit.update("gq> t <- a + b")

@@ -7,7 +7,7 @@ from typing import Any
 from instan.errors import ProgramError
 from instan.formula.expand import unlink
 from instan.formula.families import density_of
-from instan.formula.tree import Line
+from instan.formula.tree import Line, suggestion
 from instan.rethinking.model import FormulaModel, read_lines
 
 
@@ -33,8 +33,30 @@ def updated(model: FormulaModel, changes: Any) -> str:
             text for x in lines for text in _without(x, () if x.block or _is_joint(x) else gone)
         ]
         if kept in ([], texts):
+            for line in waiting:
+                _check_added(line, [each for each in lines if each.text != line.text], model)
             return ",\n".join(texts)
         texts = kept
+
+
+def _check_added(line: Line, others: Sequence[Line], model: FormulaModel) -> None:
+    """A line that replaces nothing must serve the others, or be stored. Otherwise it is a slip."""
+    for other in others:
+        whole = ("", []) in (_part(line), _part(other))
+        if whole and line.arrow == other.arrow == "~" and _names(line) & _names(other):
+            raise ProgramError(
+                f"`{line.text}` would count on top of `{other.text}`, and not in its place. Give"
+                " the same left side, or fit the whole new text."
+            )
+    defined = [name for each in model.lines for name in _names(unlink(each))]
+    if line.block in ("gq", "save", "transpars") or _names(line) & _read(others):
+        return
+    name = line.members[0].value
+    raise ProgramError(
+        f"`{line.text}` replaces no line, and no line reads `{name}`.{suggestion(name, defined)}"
+        " To change the outcome or add one, fit the whole new text. To store a derived value,"
+        " start its line with `gq>`."
+    )
 
 
 def _names(line: Line) -> set[str]:
