@@ -162,3 +162,23 @@ def test_the_parts_add_up_to_the_density(case):
     total = np.array([draws.posterior.log_density_gradient(q)[0] for q in points])
     constant = total - top.sum(axis=1) - rest - jacobian - draws.log_lik().sum(axis=1)
     assert np.ptp(constant) < 1e-11 * np.abs(total).max()
+
+
+@pytest.mark.parametrize(
+    ("bound", "model", "refused"),
+    [
+        ("lower=U", "y ~ normal(m, s); c ~ normal(m, s);", True),
+        ("upper=0", "y ~ normal(m, s); for (j in 1:3) c[j] ~ normal(m, s);", True),
+        ("lower=0", "y ~ lognormal(m, s); c ~ lognormal(m, s);", False),
+        ("upper=U", "y ~ normal(c[g], 1); c ~ normal(m, s);", False),
+    ],
+)
+def test_imputed_censored_values_are_not_taken_for_a_prior(bound, model, refused):
+    data = "int N; vector[N] y; array[N] int g; real U;"
+    parameters = f"real m; real<lower=0> s; vector<{bound}>[3] c;"
+    draws = scattered(program(data, parameters, model), DATA | {"U": 2})
+    if refused:
+        with pytest.raises(CheckError, match=r"Line \d+: .*censored"):
+            draws.log_lik()
+    else:
+        assert draws.log_lik().shape == (5, N)

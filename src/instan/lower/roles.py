@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TypeGuard
 
@@ -90,6 +91,8 @@ class Roles:
             bare = term.reads.parameters and not term.reads.densities
             if bare and _company(term, self.of(LIKELIHOOD)):
                 _doubt(term, "may belong to the likelihood or to a prior")
+            elif any(self._is_censored(term, each) for each in term.reads.densities):
+                _doubt(term, "may be the likelihood of censored values, which their bounds observe")
 
     def of(self, role: str) -> list[Term]:
         return [term for term in self.terms if term.role == role]
@@ -103,6 +106,29 @@ class Roles:
             return "is the density of a residual"
         family = catalogue().distributions[getattr(node.callee, "base", node.callee.name)]
         return "" if hasattr(family.methods, "rng") else f"has no rng for {family.name}"
+
+    def _is_censored(self, term: Term, density: Density) -> bool:
+        """Whether it imputes values that are known only to lie past a bound."""
+        own, given = density.variate.parameters, density.given.parameters
+        bounds = [
+            bound
+            for each in own
+            if each.sized and each.sized.constraint in ("lower", "upper", "lower_upper")
+            for bound in each.sized.bounds
+        ]
+        if not bounds or not given or term.truncation:
+            return False
+        seen = [each for other in self.of(LIKELIHOOD) for each in other.observed]
+        alike = [each for each in seen if given & each.given.parameters]
+        unread = not any(own & other.reads.parameters for other in self.terms if other is not term)
+        named = [x.declaration for x in tree.walk(*bounds) if isinstance(x, tree.Variable)]
+        if any(each.block in ("data", "transformed data") for each in named):
+            return bool(alike) or unread
+        # A number may only restate the support, so it counts where the family has no bound.
+        family = catalogue().distributions.get(density.call.callee.name)
+        support = next(iter(family.arguments.values())) if family else None
+        cuts = support is not None and (support.lower, support.upper) == (-math.inf, math.inf)
+        return cuts and unread and any(x.call.callee is density.call.callee for x in alike)
 
     def _attach(self, term: Term, named: list[Term], loose: int) -> None:
         loops, seen = (
