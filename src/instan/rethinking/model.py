@@ -18,7 +18,6 @@ from instan.formula import functions
 from instan.formula.bounds import read_constraint, set_bounds
 from instan.formula.expand import Expansion, shared_indices, unlink
 from instan.formula.families import density_of
-from instan.formula.numbering import as_positions
 from instan.formula.parser import as_type, expression, parse
 from instan.formula.plan import Plan
 from instan.formula.scope import Column, stan_names
@@ -26,6 +25,7 @@ from instan.formula.tree import Line, renaming, suggestion
 from instan.formula.writer import Translation, write
 from instan.model import Model
 from instan.rethinking.columns import numbers, read_columns
+from instan.rethinking.numbering import as_positions
 from instan.stan import Diagnostic, Faults
 from instan.stan.limits import CHARACTERS, room_to_recurse
 from instan.stan.syntax import words
