@@ -77,7 +77,8 @@ def test_new_data_are_matched_by_label():
     fit = quap(GROUPS, {"g": ["x", "y"], "y": [3, 1]})
     np.testing.assert_allclose(link(fit, {"g": pd.Categorical(["y"])}).mean(0), 1, atol=0.02)
     np.testing.assert_allclose(link(fit, {"g": 2}).mean(0), 1, atol=0.02)
-    assert link(fit, {"g": ["a", "x"]}).std(0).round(-3).tolist() == [1000, 0]
+    with pytest.raises(DataError, match="'a', which was not fitted"):
+        link(fit, {"g": ["a", "x"]})
 
 
 def test_labels_follow_into_matrices_derived_values_and_draws():

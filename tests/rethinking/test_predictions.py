@@ -245,3 +245,44 @@ def test_a_prior_that_cannot_be_drawn_is_sampled(lines, mean):
 def test_a_flat_prior_has_no_draws():
     with pytest.raises(ProgramError, match="a has a flat prior"):
         extract_prior(FormulaModel("y ~ dnorm(a, 1)", DATA, start={"a": 0}))
+
+
+def test_new_data_set_a_parameter_that_goes_by_row_and_must_be_of_use():
+    formula = f"""y ~ dnorm(mu, 0.001), mu <- b * (t[i] - mean(t)), x ~ dnorm(t, 1),
+        vector[{N}]: t ~ dnorm(0, 1), b ~ dnorm(0, 1)"""
+    model, post = FormulaModel(formula, DATA), repeated(1, b=2, t=np.ones(N))
+    assert link(model, {"t": [0, 5]}, post=post).tolist() == [[-2, 8]]
+    assert sim(model, {"t": [0, 5]}, post=post).round().tolist() == [[-2, 8]]
+    for name in ("x", "nonsense"):
+        with pytest.raises(DataError, match=f"Nothing in the new data .{name}"):
+            link(model, {name: [0, 5]}, post=post)
+
+
+def test_the_row_number_alone_may_be_the_predictor():
+    model = FormulaModel("y ~ dnorm(mu, 0.001), mu <- b * i, b ~ dnorm(0, 1)", DATA)
+    for predict in (link, sim):
+        assert np.array_equal(predict(model, post={"b": [2]}).round(), [2 * np.arange(1, N + 1)])
+
+
+@pytest.mark.parametrize(
+    ("line", "rows", "low", "high", "family"),
+    [
+        ("dnorm(x, 1) & T[0,]", [-60, -2, 1], 0, np.inf, stats.norm),
+        ("dnorm(x, 1) & T[,3]", [50, 5], -np.inf, 3, stats.norm),
+        ("dnorm(x, 1) & T[1,1.1]", [-20, 1, 20], 1, 1.1, stats.norm),
+        ("std_normal() & T[x + 5,]", [0], 5, np.inf, stats.norm),
+        ("dgamma(x, 1) & T[,3]", [40], 0, 3, stats.gamma),
+        ("dpois(x) & T[1,]", [1e-6, 0.05], 0, np.inf, stats.poisson),
+        ("dpois(x) & T[,3]", [30], -1, 3, stats.poisson),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:(?s).*no effect on the fit")
+def test_truncated_draws_reach_far_into_a_tail(line, rows, low, high, family):
+    model = FormulaModel(f"y ~ {line}, b ~ dnorm(0, 1)", {"y": [1, 1], "x": [1, 1]})
+    draws = sim(model, {"x": rows}, post={"b": np.zeros(2000)}, seed=1)
+    for column, given in zip(draws.T, map(family, rows), strict=True):
+        tail = given.logsf if given.cdf(low) > 0.5 else given.logcdf
+        points = np.quantile(column, [0.1, 0.5, 0.9], method="lower")
+        first, last, *inner = np.exp(tail([low, high, *points]) - tail([low, high]).max())
+        found = (column[:, None] <= points).mean(0)
+        np.testing.assert_allclose(found, (np.array(inner) - first) / (last - first), atol=0.05)

@@ -3,6 +3,7 @@
 import functools
 import re
 
+from instan.formula import truncated
 from instan.formula.parser import expression, fill
 from instan.formula.tree import Node
 from instan.library import signatures
@@ -126,8 +127,8 @@ def expand_macro(call: Node) -> Node | None:
 @functools.cache
 def overloads(name: str) -> tuple[signatures.Overload, ...]:
     """The library's overloads of a name, or that of one of the definitions above."""
-    if name not in DEFINITIONS:
+    if not (code := DEFINITIONS.get(name) or truncated.definition(name)):
         return signatures.overloads(name)
-    result, _, declared = re.split(r"[ (]", DEFINITIONS[name].split(")")[0], maxsplit=2)
+    result, _, declared = re.split(r"[ (]", code.split(")")[0], maxsplit=2)
     types = re.sub(r"array\[\] (\w+)", r"\1[]", re.sub(r" \w+(?=,|$)", "", declared))
     return (signatures.Overload(signatures.parse(f"{types} -> {result}")[0], None),)

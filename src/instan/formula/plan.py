@@ -155,7 +155,7 @@ class Plan(Scope):
         forms = []
         for line in variable.lines:
             whole = line.arrow == "<<-" or (kind in ("matrix", *SQUARE) and not line.subscripts)
-            value, rows = self._right_side(line, whole, variable.integer)
+            value, rows, own = self._right_side(line, whole, variable.integer)
             forms.append((line, value.type.rank, whole))
             found = None if value.shape is None else (*filter(None, [rows]), *value.shape)
             if shape is None:
@@ -167,7 +167,7 @@ class Plan(Scope):
                     )
                 kind = kind or (value.type.base if value.type.rank else "")
                 shape, variable.by_row = found, bool(rows)
-            if found is not None and len(found) == len(shape) and variable.lines == plain:
+            if own and found is not None and len(found) == len(shape) and variable.lines == plain:
                 self.inferable.add(variable.name)
         variable.shaped(shape or (), kind)
         for line, rank, whole in forms:
@@ -175,18 +175,22 @@ class Plan(Scope):
             self.steps[line] = step = step_of(line, variable.shape, rank, self, whole)
             variable.by_row |= len(variable.shape) == len(step.loops) == 1 and not line.subscripts
 
-    def _right_side(self, line: Line, whole: bool, integer: bool) -> tuple[Value, Size | None]:
-        """The value that a line assigns, and the number of rows if it does so for each."""
+    def _right_side(
+        self, line: Line, whole: bool, integer: bool
+    ) -> tuple[Value, Size | None, bool]:
+        """The value that a line assigns, the number of rows if it does so for each, and whether the
+        line shows that by itself, as it does not if only `i` goes by row.
+        """
         right = line.right.args[0] if line.right.calls(".within") else line.right
         reading = Reading(self, guarded=True)
         if line.condition:
             reading.test(line.condition)
         value = reading.unsplit(right, WHOLE if whole else SCALAR, integer)
         if line.subscripts or not reading.rows:
-            return value, None
+            return value, None, True
         if value.type.rank > 1:
             raise right.fault("This is a matrix in each row. The matrix product is `%*%`.")
-        return value, reading.length() or self.rows
+        return value, reading.length() or self.rows, bool(reading.length())
 
     def slots(self, name: str) -> Iterator[tuple[Node, Domain, Line]]:
         """The arguments of distributions that are this name, with or without subscripts."""
@@ -216,6 +220,9 @@ class Plan(Scope):
         column = self.columns.get(line.subject.value)
         if not column or not any(domain.rank for _, domain in density.slots):
             return None
+        if (column.values < 1).any():
+            message = f"Categories count from 1, but {column.first(column.values < 1)}. Add 1."
+            raise line.subject.fault(message, DataError)
         column.require_index(line.subject)
         return literal(column.levels - density.name.startswith("ordered"))
 

@@ -4,18 +4,22 @@ Drawing is one more rewriting: `y ~ dnorm(mu, s)` becomes `gq> y <- normal_rng(m
 that the caller supplies are unconstrained parameters, so a row of them is a point of the program.
 """
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from instan.errors import DataError, ProgramError
-from instan.formula import functions
+from instan.formula import functions, truncated
 from instan.formula.expand import inline
+from instan.formula.parser import fill
 from instan.formula.plan import Plan
 from instan.formula.scope import MOST_GAPS, Column, Size, Variable, fresh
 from instan.formula.steps import Step
-from instan.formula.tree import Line, Node, renaming
+from instan.formula.tree import Line, Node, renaming, suggestion
+
+_PRODUCTS = ("*", "%*%", "compose_noncentered", "diag_pre_multiply", "diag_post_multiply")
 
 
 class Undrawable(ProgramError):
@@ -25,8 +29,8 @@ class Undrawable(ProgramError):
 class Simulation:
     """Ask for names with `want`, then take the `plan`.
 
-    `new` replaces columns. The outcomes and parameters in `drawn` come from their lines; other
-    parameters, and the derived names in `given`, are supplied.
+    `new` replaces columns, and parameters that go by row. The outcomes and parameters in `drawn`
+    come from their lines; other parameters, and the derived names in `given`, are supplied.
     """
 
     def __init__(
@@ -52,7 +56,12 @@ class Simulation:
 
     def _new_lengths(self) -> dict[int, int]:
         """What has become of each length of the fitted columns. Single values are repeated."""
-        old = {name: self.fitted.columns[name].values.shape for name in self.new}
+        old = {
+            name: self.fitted.columns[name].values.shape
+            if name in self.fitted.columns
+            else (self.fitted.variables[name].shape[0].value,)
+            for name in self.new
+        }
         lengths: dict[int, int] = {}
         for name, column in self.new.items():
             if old[name]:
@@ -67,6 +76,11 @@ class Simulation:
 
     def plan(self) -> Plan:
         return Plan(self.lines, self.columns)
+
+    @property
+    def uses_new(self) -> bool:
+        """Whether what has been asked for reads any of the new values, or stands in for them."""
+        return not self._seen.isdisjoint(self.new)
 
     def want(self, name: str) -> None:
         self._visit(Node("name", name))
@@ -125,7 +139,10 @@ class Simulation:
     def _fitted_copy(self, name: str, place: Node) -> Node:
         if name not in self._made:
             self._made[name] = self._fresh(f"{name}_fitted", place)
-            self.columns[self._made[name].value] = self.fitted.columns[name]
+            if name in self.fitted.columns:
+                self.columns[self._made[name].value] = self.fitted.columns[name]
+            else:
+                self._supply(self.fitted.variables[name], self._made[name])
         return self._made[name]
 
     def _visit(self, node: Node) -> None:
@@ -135,7 +152,7 @@ class Simulation:
         variable = self.fitted.lookup(node)
         if name in self.drawn:
             self._draw(variable)
-        elif variable.role == "data":
+        elif variable.role == "data" or name in self.new:
             self._column(node)
         elif variable.role == "derived" and name not in self.given:
             self._derive(variable)
@@ -212,12 +229,45 @@ class Simulation:
                 " line ties the groups together, so it cannot draw one more.",
                 DataError,
             )
+        if not self._varies(variable, grown):
+            column, known = self.new[grown[0].column], grown[0].value
+            code = int(column.values[column.values > known].min(initial=column.levels))
+            label = column.labels[code - 1] if column.labels else str(code)
+            hint = suggestion(label, column.labels[:known]) if column.labels else ""
+            raise place.fault(
+                f"The new data have `{column.title}` = {label!r}, which was not fitted.{hint} Only"
+                " varying effects, whose prior has parameters, can predict a new group.",
+                DataError,
+            )
         self._draw(variable)
         self._supply(variable, kept := self._fresh(f"{variable.name}_fitted", place))
         one = place.make("number", 1)
         corner = [one.into(":", self._count(size, place)) for size in variable.shape]
         left = place.make("name", variable.name).at(*corner)
         self._add(Line(left, "<<-", kept, "gq", gathers=True))
+
+    def _varies(self, variable: Variable, groups: Sequence[Size]) -> bool:
+        """Whether the fit says how groups differ: by their prior's parameters, or by a scale."""
+        fitted, steps = self.fitted, self.fitted.steps_of(variable.name)
+        if fitted.sources([step.right for step in steps]) & {
+            each.name for each in fitted.parameters if each is not variable
+        }:
+            return True
+        standard = all(slot.constant == 1 for step in steps for slot, _ in step.density.slots[-1:])
+        shared = {
+            each.name for each in fitted.parameters if not {*groups, fitted.rows} & {*each.shape}
+        }
+        products = (
+            [fitted.sources([factor]) for factor in node.args]
+            for line in fitted.lines
+            for node in line.right.walk()
+            if node.calls(*_PRODUCTS)
+        )
+        return standard and any(
+            variable.name in one and shared & other
+            for factors in products
+            for one, other in itertools.permutations(factors, 2)
+        )
 
     def _with_width(self, step: Step, node: Node) -> Node:
         """An expression that no longer needs its line to tell how long its vectors are."""
@@ -298,7 +348,15 @@ class Simulation:
             return value
         element = [s for s in step.target.args[1:] if s.kind == "number"]
         ends = [b.at(*element) if b and b.calls("c") else b or place.make("empty") for b in bounds]
-        return value.into(".within", *ends)
+        exact = density.name + truncated.SUFFIX
+        if not functions.overloads(exact):
+            return value.into(".within", *ends)
+        endless = str(truncated.OPEN_COUNT) if density.discrete else "positive_infinity()"
+        low, high = (
+            fill(sign + endless, place, {}) if end.kind == "empty" else end
+            for end, sign in zip(ends, "-+", strict=True)
+        )
+        return place.make("call", exact, low, high, *value.args)
 
 
 def _is_part(step: Step) -> bool:

@@ -158,5 +158,10 @@ class Line:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A question that names the nearest known word, if any is near."""
     folded = {name.lower(): name for name in known if name != word}
-    near = difflib.get_close_matches(word.lower()[:60], folded, 1, 0.75)
+    near = difflib.get_close_matches(word.strip().lower()[:60], folded, 1, 0.75)
     return f" Did you mean `{folded[near[0]]}`?" if near else ""
+
+
+def bare(label: str) -> str:
+    """A label without its case and spaces, in which slips of typing differ."""
+    return "".join(label.casefold().split())

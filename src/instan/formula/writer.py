@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from instan.formula import truncated
 from instan.formula.expressions import WHOLE, Reading
 from instan.formula.functions import DEFINITIONS
 from instan.formula.plan import Plan
@@ -38,7 +39,8 @@ def write(plan: Plan, prior_only: bool = False) -> Translation:
     blocks["parameters"] = [_declare(plan, each) for each in parameters]
     used |= _words(blocks["parameters"])
     data, declarations = _data(plan, used)
-    functions = "\n\n".join(code for name, code in DEFINITIONS.items() if _is_used(name, used))
+    definitions = [code for name, code in DEFINITIONS.items() if _is_used(name, used)]
+    functions = "\n\n".join([*definitions, *filter(None, map(truncated.definition, sorted(used)))])
     blocks = {"functions": [(x, 0) for x in functions.splitlines()], "data": declarations, **blocks}
     code = [line for name, body in blocks.items() if body for line in _braces(f"{name} ", body)]
     return Translation("".join(f"{text}\n" for text, _ in code), tuple(n for _, n in code), data)

@@ -2,13 +2,15 @@
 
 import math
 import reprlib
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.errors import DataError
+from instan.errors import DataError, InstanWarning
 from instan.formula.scope import Column
+from instan.formula.tree import bare
 
 
 class _Labelled(NamedTuple):
@@ -55,11 +57,22 @@ def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) ->
         else:
             known = grown.get(id(old.labels), old.labels)
             seen = dict.fromkeys(cell for cell in new.cells if cell is not None)
+            _note_lookalikes(old.title, seen, old.labels)
             grown[id(old.labels)] = tuple(dict.fromkeys([*known, *seen]))
     for name, new in read.items():
         if isinstance(new, _Labelled):
             columns[name] = _coded(fitted[name].title, new, grown[id(fitted[name].labels)])
     return columns
+
+
+def _note_lookalikes(title: str, seen: Iterable[str], fitted: Sequence[str]) -> None:
+    known, spelt = set(fitted), {bare(label): label for label in fitted}
+    for label in [each for each in seen if each not in known and bare(each) in spelt][:1]:
+        message = (
+            f"In the new data, {title} has the label {label!r}, which is not the fitted"
+            f" {spelt[bare(label)]!r}: their case or spaces differ."
+        )
+        warnings.warn(message, InstanWarning, stacklevel=5)
 
 
 def codes(sources: Sequence[Any]) -> list[Column]:

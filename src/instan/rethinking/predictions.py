@@ -72,13 +72,16 @@ def model_of(fit: Any) -> FormulaModel:
 def chosen(fit: Any, names: Iterable[str], pars: Names = None, omit: Names = None) -> list[str]:
     """The variables that `pars` asks for, or else those that the fit was told to show."""
     names = list(names)
-    spelt = getattr(getattr(getattr(fit, "posterior", None), "model", None), "names", {})
+    model = getattr(getattr(fit, "posterior", None), "model", None)
+    spelt = getattr(model, "names", {})
 
     def listed(given: Names) -> list[str]:
         found = [spelt.get(x, x) for x in ([given] if isinstance(given, str) else given or ())]
         for name in found:
             if name not in names:
                 hint = suggestion(name, names) or f" It has {', '.join(names)}."
+                if name in getattr(model, "derived", ()):
+                    hint = " It is derived and not stored: link computes it, and `save>` stores it."
                 raise DataError(f"The fit has no {name}.{hint}")
         return found
 
@@ -158,6 +161,25 @@ def run(
     return Draws(Layout(bound.variables), values[None], failures)
 
 
+def _new_values(model: FormulaModel, values: Mapping[str, Any]) -> dict[str, Column]:
+    """What the new data hold of the columns, and of the parameters with a value for each row."""
+    plan = model.plan
+    if "i" in values and "i" in model.names and "i" not in plan.variables:
+        raise DataError(
+            "`i` counts the rows from 1, and new data cannot set it. For a trend, fit a column."
+        )
+    given = {k: values[c.title] for k, c in model.columns.items() if c.title in values}
+    new = read_new_columns(given, model.columns)
+    for title, name in model.names.items():
+        each = plan.variables.get(name)
+        if title not in values or not each or each.role != "parameter":
+            continue
+        if not plan.rows or [size.value for size in each.shape] != [plan.rows.value]:
+            raise DataError(f"{title} is a parameter, and does not go by row. Set it in replace=.")
+        new[name] = Column(title, numbers(title, values[title]))
+    return new
+
+
 class _Request:
     """What `link` and `sim` share: the new columns, and the draws to run on."""
 
@@ -167,10 +189,10 @@ class _Request:
         check_whole("n", n, 1, optional=True)
         self.model = model = model_of(fit)
         self.new: dict[str, Column] | None = None
+        self.offered: list[str] = []
         if data is not None:
             values = read_values(data)
-            given = {k: values[c.title] for k, c in model.columns.items() if c.title in values}
-            self.new = read_new_columns(given, model.columns)
+            self.new, self.offered = _new_values(model, values), [str(name) for name in values]
         self.own_post, repeat = post is not None, repeat and n is not None
         if post is None:
             if fit is model:
@@ -216,7 +238,16 @@ class _Request:
                 given.add(each.name)
         return Simulation(plan, self.new, drawn, given)
 
-    def run(self, simulation: Simulation, seed: int | None) -> Draws:
+    def run(self, simulation: Simulation, seed: int | None, counts_rows: bool = False) -> Draws:
+        """`counts_rows` says that the new data's length alone is of use."""
+        if self.offered and not (simulation.uses_new or (counts_rows and self.new)):
+            read = [each.title for each in simulation.columns.values()]
+            read = [title for title in self.model.names if title in read]
+            raise DataError(
+                f"Nothing in the new data ({', '.join(self.offered[:8])}) is used. This reads"
+                f" {', '.join([*read, *simulation.supplied.values()])}. New data give columns,"
+                " or parameters that go by row."
+            )
         draws = run(self.model, simulation, self.post, self.count, seed)
         if failures := draws.failures:
             cause = quote(str(failures[0]), self.model.formula)
@@ -249,7 +280,7 @@ def link(
 ) -> Any:
     """Each linear model, after its inverse link, as draws by rows: one array, or several by name.
 
-    It uses 1,000 draws, or all of those in `post`. A group that was not fitted gets a fresh effect.
+    It uses 1,000 draws, or all of those in `post`. A new group gets a fresh varying effect.
     """
     with room_to_recurse():
         request = _Request(fit, data, n, post, replace, repeat=False)
@@ -262,7 +293,7 @@ def link(
         simulation = request.simulation()
         for name in names:
             simulation.want(name)
-        draws = request.run(simulation, seed)
+        draws = request.run(simulation, seed, not any(plan.variables[k].shape for k in names))
     rows = simulation.lengths.get(plan.rows.value, plan.rows.value) if plan.rows else 1
     found = {name: draws[name] for name in names}
     found = {k: np.repeat(x[:, None], rows, 1) if x.ndim == 1 else x for k, x in found.items()}
@@ -313,6 +344,10 @@ def sim(
         values = (
             draws[output].reshape(request.count, -1) if draws[output].ndim < 2 else draws[output]
         )
+        if not ll and not draws.failures and np.isnan(values).any():
+            row = np.argwhere(np.isnan(values))[0, 1] + 1
+            message = f"Some draws of {name} are NaN, as in row {row}: its bounds leave nothing."
+            warnings.warn(message, InstanWarning, stacklevel=2)
         counts = not ll and plan.variables[name].integer and not np.isnan(values).any()
         found[name] = values.astype(int) if counts else values
     return found[names[0]] if len(names) == 1 else found
@@ -365,4 +400,4 @@ def _ancestral(model: FormulaModel, names: list[str], n: int, seed: int | None) 
         except Undrawable:
             return None
         draws = run(model, simulation, {}, n, seed)
-    return None if draws.failures else draws
+    return None if draws.failures or np.isnan(draws.values).any() else draws

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from instan.analysis.convergence import summarize
 from instan.draws import Draws
+from instan.errors import DataError
 from instan.formats.layout import Layout, columns_of, side_by_side
 from instan.formats.sources import read_values
 from instan.rethinking.columns import read_columns
@@ -51,9 +52,11 @@ def precis(
     variables = {
         v.name: v for v in (layout.parameters if isinstance(x, Quap) else layout.variables)
     }
-    names = [name for name in chosen(x, variables, pars, omit) if pars or name != "log_lik"]
-    shown = [name for name in names if min(len(variables[name].shape), 2) < depth]
-    columns = [column for name in shown for column in columns_of(variables[name])]
+    picked = _cells(layout, variables, pars)
+    names = chosen(x, [*variables, *picked], pars, omit)
+    names = [name for name in names if pars or name != "log_lik"]
+    shown = [k for k in names if k in picked or min(len(variables[k].shape), 2) < depth]
+    columns = [k for name in shown for k in picked.get(name) or columns_of(variables[name])]
     tails = ((1 - prob) / 2, (1 + prob) / 2)
     extra: dict[str, Any] = {}
     if isinstance(x, Quap):
@@ -82,6 +85,20 @@ def precis(
     decimals = {name: 0 if name == "ess_bulk" else digits for name in frame if name != "histogram"}
     table = cast(Precis, Precis.of(frame, decimals, notes))
     return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
+
+
+def _cells(layout: Layout, variables: Container[str], pars: Names) -> dict[str, list[int]]:
+    """The column of each single cell that `pars` names, such as a[2]."""
+    found = {}
+    for text in [pars] if isinstance(pars, str) else pars or ():
+        if "[" in text and text.split("[")[0] in variables:
+            try:
+                column = layout.column(text)
+            except KeyError as error:
+                raise DataError(error.args[0]) from None
+            if column is not None:
+                found[text] = [column]
+    return found
 
 
 def _as_cells(source: Any) -> tuple[Layout, list[Array]]:
