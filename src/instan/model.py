@@ -32,7 +32,7 @@ _STEERS_CPP = ("compile", "force_compile", "cpp_options", "multithreading", "sta
 
 
 def read_program(path: PathLike) -> str:
-    if "{" in str(path) and "\n" in str(path):
+    if "{" in str(path) and any(mark in str(path) for mark in ";\n") and not os.path.exists(path):
         raise ProgramError("That is a program, not a path. Pass it as Model(code=...).")
     try:
         # Only comments and strings may hold more than ASCII, so their encoding does not matter.

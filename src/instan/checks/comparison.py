@@ -177,6 +177,8 @@ def ensemble(
     for new `data`. Stan programs give "sim": replicates of the data that they were fitted to.
     """
     check_whole("n", n, 1)
+    if data is None and len(fits) > 1 and not hasattr(type(fits[-1]), "estimates"):
+        fits, data = fits[:-1], fits[-1]
     models, seed = named(fits), choose_seed(seed)
     if isinstance(weights, str):
         weights = compare(models, func=func, weights=weights)["weight"]
@@ -200,7 +202,7 @@ def ensemble(
 
 def _predict(fit: Any, data: Any, count: int, seed: int) -> dict[str, Array]:
     if hasattr(type(fit), "sim"):
-        link = fit.link(data, n=count)
+        link = fit.link(data, n=count, seed=seed)
         link = next(iter(link.values())) if isinstance(link, Mapping) else link
         return {"link": link, "sim": fit.sim(data, n=count, seed=seed)}
     if data is not None:

@@ -42,6 +42,8 @@ class Replicates:
         self.posterior = posterior = posterior_of(draws)
         self.points, roles = points_of(draws), posterior.model.program.roles
         advice = "Draw replicates with an _rng function in generated quantities."
+        if hasattr(type(draws), "sim"):
+            advice = "For a fit of formulas, sim(fit) draws the outcomes."
         self.terms = likelihood(posterior, of, advice)
         if not self.terms:
             raise CheckError("No term of the model is the density of an observation.")

@@ -48,6 +48,8 @@ def as_model(flist: Any, data: Any, **options: Any) -> FormulaModel:
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(flist, str | list | tuple):
         return FormulaModel(flist, data, **given)
+    if isinstance(flist, Mapping) or hasattr(type(flist), "columns"):
+        raise TypeError("The formulas come first, and the data second.")
     model = model_of(flist)
     same = all(model.options.get(name, model) == value for name, value in given.items())
     return model if same and data is None else model.remade(data=data, **given)
@@ -82,7 +84,7 @@ def ulam(
     missing = (
         None if do_discrete_imputation is None else "sum" if do_discrete_imputation else "impute"
     )
-    if missing is None and not isinstance(flist, str | list | tuple):
+    if missing is None and (isinstance(flist, FormulaModel) or hasattr(flist, "posterior")):
         missing = model_of(flist).options["missing"].replace("refuse", "impute")
     options = {"constraints": constraints, "types": types, "prior_only": sample_prior}
     model = as_model(flist, data, start=starts[0], missing=missing, **options)

@@ -1,0 +1,28 @@
+"""Calls that are nearly right either work or say what to write."""
+
+import pandas as pd
+import pytest
+
+import instan
+from instan import DataError, precis, quap, ulam
+
+DATA = {"k": [0, 0, 3, 2, 0, 4], "x": [0, 1, 0, 1, 0, 1]}
+LINES = "k ~ dzipois(0.3, l), log(l) <- a * x, a ~ dnorm(0, 1)"
+
+
+def test_slips_after_a_fit():
+    fit = quap(LINES, DATA, seed=1)
+    assert instan.ensemble([fit, fit], {"x": [0, 1]}, n=10)["sim"].shape == (10, 2)
+    with pytest.raises(DataError, match="link computes it"):
+        precis(fit, pars="l")
+    with pytest.raises(instan.CheckError, match=r"sim\(fit\)"):
+        fit.replicates()
+
+
+def test_slips_before_a_fit():
+    with pytest.raises(instan.ProgramError, match="code="):
+        instan.Model("parameters { real a; } model { a ~ normal(0, 1); }")
+    with pytest.raises(TypeError, match="formulas come first"):
+        ulam(pd.DataFrame(DATA), LINES)
+    with pytest.raises(DataError, match="Categories count from 1"):
+        ulam("k ~ dordlogit(0, c), c ~ dnorm(0, 1)", DATA)
