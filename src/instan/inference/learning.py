@@ -1,4 +1,4 @@
-"""Fitting the shear, softplus and tail maps to warm-up's points.
+"""Fitting likelihoods and the shear, softplus and tail maps to warm-up's points.
 
 A coordinate's misfit is the variance of its position times that of its gradient. It is 1 for an
 independent Gaussian and more for anything else, and a map has to lower it to be kept.
@@ -17,6 +17,8 @@ from instan.ir.subset import Array
 _WIDE = 0.05
 _MOST_SOURCES = 8
 _HEAVY_KURTOSIS = 4.5
+# A site's likelihood is taken to peak within this many of its own sds of the draws.
+_FARTHEST_PEAK = 3.0
 
 
 class Points(NamedTuple):
@@ -45,7 +47,9 @@ def misfit(u: Array, gradients: Array, chains: int) -> Array:
 def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
     """Put a shear, softplus and tail maps in front of the site map, where they help."""
     maps, u, pulled = points
-    plain = np.ones(density.dimension, bool) if maps is None else maps.coefficients["level"] == 0
+    plain = np.ones(density.dimension, bool)
+    for moved in maps.moved().values() if maps else ():
+        plain[moved] = False
     squared = centred(u, chains) ** 2
     variance = squared.sum(axis=0) / len(u)
     heavy = squares(squared) > _HEAVY_KURTOSIS * len(u) * variance**2
@@ -139,3 +143,28 @@ def _tame(x: Array, width: Array) -> tuple[Array, Array, Array]:
     """The same for width * sinh(u) = x."""
     slope = np.hypot(x, width)
     return np.arcsinh(x / width), slope, x / slope
+
+
+def gaussian_likelihoods(
+    force: Array, effect: Array, features: Array, weights: Array
+) -> tuple[Array, Array]:
+    """For each column, weighted least squares of force = features @ pull - precision * effect."""
+    n, count = features.shape
+    weights = weights / weights.sum(axis=0)
+    typical = np.einsum("ij,ij->j", weights, effect)
+    effect = effect - typical
+    products = (features[:, :, None] * features[:, None]).reshape(n, -1)
+    gram = (weights.T @ products).reshape(-1, count, count)
+    gram += np.eye(count) * (1e-9 * gram + 1e-300)
+    weighted = weights * effect
+    moments = np.stack([weighted.T @ features, (weights * force).T @ features], axis=2)
+    slopes = np.linalg.solve(np.nan_to_num(gram), moments)
+    explained = np.einsum("jk,jkl->lj", moments[:, :, 0], slopes)
+    spread = np.einsum("ij,ij->j", weighted, effect) - explained[0]
+    precision = (explained[1] - np.einsum("ij,ij->j", weighted, force)) / spread
+    concave = precision > 0
+    precision = np.maximum(precision, (moments[:, 0, 1] / _FARTHEST_PEAK) ** 2)
+    pulls = slopes[:, :, 1].T + precision * slopes[:, :, 0].T
+    pulls[0] += precision * typical
+    usable = concave & np.isfinite(pulls.sum(axis=0))
+    return np.where(usable, precision, 0.0), np.where(usable, pulls, 0.0)

@@ -1,18 +1,22 @@
 """The learned maps from the sampler's coordinates u to Stan's q, and their pull-back.
 
-Five stages act in turn on one vector, each on the coordinates chosen for it:
+Six stages act in turn on one vector, each on the coordinates chosen for it:
 - warp: given a few coordinates, the rest have a mean and a Cholesky factor that are polynomials;
 - softplus: a positive parameter is b softplus(u), not exp(u);
 - tail: q = centre + width sinh(u);
 - shear: q = u + B y, where y holds a few bounded parameters on their own scale;
 - site: with prior location m, prior scale s, multiplier c, and a likelihood whose gradient in
-  c q is about pull - precision c q, u is q standardised under the product of the two.
+  c q is about pull - precision c q, u is q standardised under the product of the two;
+- walk: the same for sites that form a chain, as `walk_map` describes.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from instan.backend import native
+from instan.inference import walk_map
 from instan.inference.density import Density
 from instan.inference.vectors import (
     BLOCK,
@@ -24,12 +28,12 @@ from instan.inference.vectors import (
     set_product,
     whole,
 )
+from instan.inference.walk_map import RESOLUTION, WALK_ROWS, Walk
 from instan.ir.maths import exp, log, log1p_unit
 from instan.ir.records import Record
 from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, fma, lanes, routine, sqrt
 
 MOST_LEVELS = 8
-_RESOLUTION = 1e-13
 MOST_WARPED = 40
 MOST_TERMS = 24
 SATURATION = 8.0  # the warp's polynomials level off at this many sds
@@ -37,7 +41,9 @@ SOFTPLUS, TAIL = 1.0, 2.0
 # Rows of a chain's workspace, which `new_work` makes. BARS begins one for each level.
 SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, FEW = range(9)
 GIVEN, GIVEN_RATE, TERMS, FACTOR, SPREAD, SOLVED, BARS = range(9, 16)
-WORK_ROWS = BARS + MOST_LEVELS
+WALK = BARS + MOST_LEVELS
+WORK_ROWS = WALK + WALK_ROWS
+WALK_NAMES = ("links", "parents", "inputs", "powers", "evidence")
 
 
 class Maps(Record):
@@ -73,6 +79,11 @@ class Maps(Record):
     evaluate_env: int
     pull_back: Callable[[int, Floats, Floats, Floats], float]
     pull_back_env: int
+    # Pointers, so that the walk map is compiled only for a model that needs it.
+    walking: bool
+    walk: Walk
+    place_walk: Callable[[Walk, Floats, Floats2], float]
+    pull_walk: Callable[[Walk, Floats, Floats, Floats2], None]
 
     def __init__(self, density: Density, **coefficients: Array) -> None:
         """A stage that is given no coefficients does nothing."""
@@ -87,7 +98,15 @@ class Maps(Record):
         """Bind unpadded coefficients, and the fields that follow from them."""
         self.coefficients |= coefficients
         for name, values in coefficients.items():
-            setattr(self, name, pad(values) if values.dtype == float else values)
+            if name not in WALK_NAMES:
+                setattr(self, name, pad(values) if values.dtype == float else values)
+        if "links" in coefficients:
+            shared = "dimension", "evaluate", "evaluate_env", "pull_back", "pull_back_env"
+            fields = {name: getattr(self, name) for name in shared}
+            fields |= {name: np.ascontiguousarray(coefficients[name]) for name in WALK_NAMES}
+            stages: Any = native(walk_map.place), native(walk_map.pull)
+            self.walking, self.walk = True, Walk(**fields)
+            self.place_walk, self.pull_walk = stages
         if "kind" in coefficients:
             blocks = self.kind.reshape(-1, BLOCK)
             self.softened = BLOCK * np.flatnonzero((blocks == SOFTPLUS).any(axis=1))
@@ -101,6 +120,7 @@ class Maps(Record):
         masks = {
             "warp": np.isin(np.arange(self.dimension), self.coefficients.get("warped", ())),
             "site": level,
+            "walk": np.isin(np.arange(self.dimension), self.coefficients.get("links", ())),
             "shear": sheared,
             "softplus": kind == SOFTPLUS,
             "tail": kind == TAIL,
@@ -117,12 +137,16 @@ def forward(maps: Maps, q: Floats, work: Floats2) -> float:
         _shear(maps, q, work)
     if len(maps.spans) > 0:
         jacobian += _place_sites(maps, q, work)
+    if maps.walking:
+        jacobian += maps.place_walk(maps.walk, q, work[WALK:])
     return jacobian
 
 
 @routine("gradient", "work")
 def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
     """Turn the model's gradient at q into that of the density of u, in place."""
+    if maps.walking:
+        maps.pull_walk(maps.walk, q, gradient, work[WALK:])
     if len(maps.spans) > 0:
         _pull_sites(maps, q, gradient, work)
     if len(maps.sources) > 0:
@@ -263,7 +287,7 @@ def _place_sites(maps: Maps, q: Floats, work: Floats2) -> float:
             work[INPUT, i] = u if chosen else work[INPUT, i]
             work[SHRINK, i] = shrink if chosen else work[SHRINK, i]
             # Rounding would put q on its location, where the model's density is spuriously high.
-            resolved = scale > _RESOLUTION * abs(sites[i])
+            resolved = scale > RESOLUTION * abs(sites[i])
             jacobian += log((scale * shrink if resolved else 0.0) if chosen else 1.0)
     return jacobian
 

@@ -3,17 +3,16 @@
 import numpy as np
 
 from instan.inference.density import UNBOUNDED
-from instan.inference.learning import Points
+from instan.inference.learning import Points, gaussian_likelihoods
 from instan.inference.maps import MOST_LEVELS, Maps, clear, new_work, pull_rows
 from instan.inference.streams import fill_normal
 from instan.inference.team import Team
 from instan.inference.vectors import padded
+from instan.inference.walks import Walks, find_parents
 from instan.ir.subset import Array, Floats2, routine
 
 _DEEPEST = 4
 _MOST_DRIVERS, _LONGEST_DRIVER = 40, 24
-# A site's likelihood is taken to peak within this many of its own sds of the draws.
-_FARTHEST_PEAK = 3.0
 
 
 @routine("out")
@@ -27,6 +26,7 @@ class Hierarchy:
 
     `members` lists them level by level. A site's likelihood shifts with the `drivers` below it:
     shared coefficients, and short vectors of sites that the data may confound with it.
+    Chains too deep for levels are left to `walks`.
     """
 
     def __init__(self, team: Team, q: Array) -> None:
@@ -44,8 +44,8 @@ class Hierarchy:
                 ready = waiting & self._known(np.where(waiting, np.nan, q))
                 depth[ready] = level
                 waiting &= ~ready
-        if waiting.any():  # a cycle, or a chain as long as a random walk's
-            depth[np.isin(owners, owners[waiting])] = 0
+        deep = np.isin(owners, owners[waiting])  # a cycle, or a chain as long as a random walk's
+        depth[deep] = 0
 
         sizes = np.bincount(owners)[owners]
         order = np.lexsort((owners, sizes, depth))
@@ -62,6 +62,18 @@ class Hierarchy:
                 self.level[group], last = count, first
         self.members = [np.flatnonzero(self.level == level + 1) for level in range(count)]
         most = min(_MOST_DRIVERS, int((2e6 / d) ** 0.5))  # a fit takes their square for each site
+        self.mapped = self.level > 0
+        self.walks: Walks | None = None
+        if (deep & ~fixed[1]).any():
+            # Walks are placed last, so no site or driver may depend on them.
+            links = np.flatnonzero(deep & has_prior)
+            free = self._known(np.where(deep & has_prior, np.nan, q)) & ~deep
+            parents = find_parents(self.describe, q, links)
+            if parents is not None and free[self.mapped].all():
+                may_drive &= free
+                drivers = order[may_drive[order]][:most]
+                self.walks = Walks(team, self.describe, links, parents, drivers)
+                self.mapped[links] = True
         self.drivers = order[(may_drive & (self.level < count))[order]][:most]
         self.precision = np.zeros(d)
 
@@ -88,18 +100,21 @@ class Hierarchy:
     def non_centred(self, q: Array) -> tuple[Maps, Array]:
         """The map that ignores the likelihood, and the u of each row."""
         maps, none = Maps(self.team.density), np.zeros(self.team.dimension)
-        self._bind(maps, 0, precision=none, pull=none)
+        if self.members:
+            self._bind(maps, 0, precision=none, pull=none)
         location, scale, _ = self.describe(q)
-        return maps, np.where(self.level > 0, (q - location) / scale, q)
+        u = self.walks.loose(maps, q) if self.walks else q
+        return maps, np.where(self.level > 0, (q - location) / scale, u)
 
     def probed(self, q: Array, around: Array) -> tuple[Maps, Array] | None:
         """The map that the gradients close to one point suggest, and the u of each row of `q`."""
         team, d = self.team, self.team.dimension
-        noise = np.empty((padded(3 * len(self.drivers) + 16), d))
+        drivers = self.walks.drivers if self.walks else self.drivers
+        noise = np.empty((padded(3 * len(drivers) + 16), d))
         team.call(fill_normal, noise.reshape(-1), team.chains[0].key)
-        sites = self.level > 0
+        sites = self.mapped
         moving = sites.copy()
-        moving[self.drivers] = True
+        moving[drivers] = True
         near = around + noise * moving * np.where(sites, self.describe(around[None])[1], 1) * 1e-4
         rows = np.concatenate([near, q])
         maps, u, _ = self.fit(rows, team.evaluate_under(None, rows)[1], len(near))
@@ -120,6 +135,9 @@ class Hierarchy:
         features[:, 1:] -= middle
         precision, pulls = np.zeros(d), np.zeros((len(drivers) + 1, d))
         u, pulled, work = q.copy(), gradients, new_work(d, 2)
+        if self.walks:
+            u, pulled = self.walks.fit(maps, q, gradients, n), gradients.copy()
+            self.team.call(pull_rows, maps, u, pulled, work)
         for level, members in reversed(list(enumerate(self.members))):
             contiguous = members[-1] - members[0] == len(members) - 1
             own = slice(members[0], members[-1] + 1) if contiguous else members
@@ -129,7 +147,7 @@ class Hierarchy:
             force = (pulled[:, own] + (q[:, own] - location) / scale**2) / multiplier
             weights = 1 / (reach[:n] ** -2 + self.precision[own])
             effect = multiplier * q[:, own]
-            fitted = _regress(force[:n], effect[:n], features[:n, :below], weights)
+            fitted = gaussian_likelihoods(force[:n], effect[:n], features[:n, :below], weights)
             precision[own], pulls[:below, own] = fitted
             stiffening = 1 + precision[own] * reach**2
             mean = (location + features @ pulls[:, own] * scale * reach) / stiffening
@@ -142,26 +160,3 @@ class Hierarchy:
             self.team.call(pull_rows, maps, u, pulled, work)
         self.precision = precision
         return Points(maps, u, pulled)
-
-
-def _regress(force: Array, effect: Array, features: Array, weights: Array) -> tuple[Array, Array]:
-    """For each column, weighted least squares of force = features @ pull - precision * effect."""
-    n, count = features.shape
-    weights = weights / weights.sum(axis=0)
-    typical = np.einsum("ij,ij->j", weights, effect)
-    effect = effect - typical
-    products = (features[:, :, None] * features[:, None]).reshape(n, -1)
-    gram = (weights.T @ products).reshape(-1, count, count)
-    gram += np.eye(count) * (1e-9 * gram + 1e-300)
-    weighted = weights * effect
-    moments = np.stack([weighted.T @ features, (weights * force).T @ features], axis=2)
-    slopes = np.linalg.solve(np.nan_to_num(gram), moments)
-    explained = np.einsum("jk,jkl->lj", moments[:, :, 0], slopes)
-    spread = np.einsum("ij,ij->j", weighted, effect) - explained[0]
-    precision = (explained[1] - np.einsum("ij,ij->j", weighted, force)) / spread
-    concave = precision > 0
-    precision = np.maximum(precision, (moments[:, 0, 1] / _FARTHEST_PEAK) ** 2)
-    pulls = slopes[:, :, 1].T + precision * slopes[:, :, 0].T
-    pulls[0] += precision * typical
-    usable = concave & np.isfinite(pulls.sum(axis=0))
-    return np.where(usable, precision, 0.0), np.where(usable, pulls, 0.0)

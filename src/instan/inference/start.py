@@ -92,7 +92,7 @@ def in_hierarchy(
     """
     maps, u = hierarchy.non_centred(q)
     # Random effects of full size only spoil the fit, and the climb would answer with a scale of 0.
-    u = np.where(unset & (hierarchy.level > 0), 0.1 * np.tanh(u), u)
+    u = np.where(unset & hierarchy.mapped, 0.1 * np.tanh(u), u)
     unit, code = team.metric, native(_climb_on)
     if not team.try_move(maps, unit, u):
         team.move_to(maps, unit, hierarchy.non_centred(q)[1])

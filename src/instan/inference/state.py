@@ -6,7 +6,7 @@ import numpy as np
 
 from instan.inference.blas import one_thread
 from instan.inference.chain import Z
-from instan.inference.maps import MOST_LEVELS, MOST_TERMS, MOST_WARPED, Maps
+from instan.inference.maps import MOST_LEVELS, MOST_TERMS, MOST_WARPED, WALK_NAMES, Maps
 from instan.inference.metric import Metric
 from instan.inference.nuts import points_needed
 from instan.inference.team import Team
@@ -23,6 +23,7 @@ _STAGES = (
     {"sources", "intervals", "shear"},
     {"level", "spans", "precision", "pull"},
     {"drivers", "coupling"},
+    set(WALK_NAMES),
 )
 
 
@@ -49,7 +50,8 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
         _within(state, name, 16)
     for name in ("iteration", "path_length"):
         _within(state, name, 2**61)
-    if rank > d or len(metric) != 4 or (maps and team.density.sites is None and "level" in maps):
+    sited = "level" in maps or "links" in maps
+    if rank > d or len(metric) != 4 or (sited and team.density.sites is None):
         raise ValueError("the sampler's state belongs to another model")
     _check_maps(maps, d)
     maps = {name: np.ascontiguousarray(value) for name, value in maps.items()}
@@ -66,20 +68,24 @@ def _check_maps(maps: Mapping[str, Array], d: int) -> None:
         raise ValueError("the sampler's state holds incomplete maps")
     indices = ("warped", "given", "sources", "intervals", "drivers", "terms", "spans")
     warped, given, sources, _, drivers, terms, levels = (len(maps.get(key, ())) for key in indices)
+    links, inputs = (len(maps.get(key, ())) for key in ("links", "inputs"))
     shapes: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("kind", "offset", "width", "level", "precision", "pull"), (d,)),
         **{"warped": (warped,), "given": (given,), "standard": (2, given), "terms": (terms, 2)},
         **{"warp": (terms + 1, warped * (warped + 3) // 2), "spans": (levels, 2)},
         **{"sources": (sources,), "intervals": (sources,), "shear": (sources, d)},
         **{"drivers": (drivers,), "coupling": (drivers, d)},
+        **{"links": (links,), "parents": (links,), "evidence": (2 + inputs, links)},
+        **{"inputs": (inputs,), "powers": (inputs,)},
     }
     _need(maps, {name: shapes[name] for name in maps})
     for name, values in maps.items():
-        if name in indices:
-            _within(maps, name, {"terms": MOST_TERMS, "spans": d + 1, "intervals": 2}.get(name, d))
+        if name in (*indices, "links", "parents", "inputs"):
+            ends = {"terms": MOST_TERMS, "spans": d + 1, "intervals": 2, "parents": links}
+            _within(maps, name, ends.get(name, d))
         elif values.dtype != float:
             raise ValueError(f"{name} in the sampler's state does not hold floats")
-    too_many = max(warped, given, sources, drivers) > d or levels > MOST_LEVELS
+    too_many = max(warped, given, sources, drivers, links + 1) > d or levels > MOST_LEVELS
     bad_warp = "warp" in maps and (
         d > MOST_WARPED or terms >= MOST_TERMS or (maps["terms"][:, 1] >= given).any()
     )

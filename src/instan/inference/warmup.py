@@ -103,7 +103,7 @@ class Warmup(Windows):
         if self.learns and team.density.sites is not None:
             hierarchy = Hierarchy(team, u[0])
             self.funnels = hierarchy.funnels
-            if hierarchy.members:
+            if hierarchy.mapped.any():
                 self.hierarchy = hierarchy
                 maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
                 team.move_to(maps, metric, u)
@@ -178,6 +178,7 @@ class Warmup(Windows):
         """Whether the site map leaves out a coordinate whose scale varies.
 
         Divergences may be the only sign that its neck was missed, so nothing may suppress them.
+        That holds under the walk map too, which leaves a bend between a short walk's two scales.
         """
         moved = {} if self.team.maps is None else self.team.maps.moved()
         return not np.isin(self.funnels, moved.get("site", ())).all()
