@@ -170,7 +170,7 @@ def test_the_parts_add_up_to_the_density(case):
         ("lower=U", "y ~ normal(m, s); c ~ normal(m, s);", True),
         ("upper=0", "y ~ normal(m, s); for (j in 1:3) c[j] ~ normal(m, s);", True),
         ("lower=0", "y ~ lognormal(m, s); c ~ lognormal(m, s);", False),
-        ("upper=U", "y ~ normal(c[g], 1); c ~ normal(m, s);", False),
+        ("upper=U", "y ~ normal(c[g], s); c ~ normal(m, s);", False),
     ],
 )
 def test_imputed_censored_values_are_not_taken_for_a_prior(bound, model, refused):

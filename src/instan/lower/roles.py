@@ -119,7 +119,8 @@ class Roles:
         if not bounds or not given or term.truncation:
             return False
         seen = [each for other in self.of(LIKELIHOOD) for each in other.observed]
-        alike = [each for each in seen if given & each.given.parameters]
+        # A bounded state that the observations depend on is no such value.
+        alike = [x for x in seen if given & x.given.parameters and not own & x.given.parameters]
         unread = not any(own & other.reads.parameters for other in self.terms if other is not term)
         named = [x.declaration for x in tree.walk(*bounds) if isinstance(x, tree.Variable)]
         if any(each.block in ("data", "transformed data") for each in named):
