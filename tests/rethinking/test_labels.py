@@ -20,6 +20,7 @@ def fit():
 def test_a_number_is_a_label_where_the_labels_are_numbers(fit):
     texts = ["a[2]", "a[ 3 ]", "a[3] - a[2]", "a[ 3] - a[1 + 1]", "sum(a[2:3])", "gap"]
     assert [round(fit[text].mean()) for text in texts] == [20, 30, 10, 10, 50, 20]
+    assert list(fit.summary(["2 * a"]).index) == ["(2 * a)[2]", "(2 * a)[3]", "(2 * a)[4]"]
     with pytest.raises(KeyError, match="2, 3, 4"):
         fit["a[1]"]
     for text in ("a[2] - a[1]", "sum(a[1:2])", "(2 * a)[2]"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,8 +10,7 @@ import numpy as np
 
 from instan.analysis.convergence import Summary, summarize
 from instan.display.digits import Digits, decimals_of, place, rounded, significant
-from instan.formats.labels import label
-from instan.formats.layout import columns_of
+from instan.formats.layout import Layout, columns_of, side_by_side
 from instan.quantities.expressions import ExpressionError
 
 if TYPE_CHECKING:
@@ -70,7 +70,13 @@ def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
         return draws.values[:, :, columns], [layout.label(column) for column in columns]
     values = draws[text]
     name = text if values.ndim == 1 or text.isidentifier() else f"({text})"
-    labels = [label(name, index) for index in np.ndindex(values.shape[1:])]
+    # An expression goes cell by cell, so it has the labels of the whole variables in it.
+    wholes = re.findall(r"\w+\b(?!\s*\[)", text)
+    axes = [layout.axis_labels[each] for each in wholes if each in layout.axis_labels]
+    shape = values.shape[1:]
+    fits = axes and [len(x or range(n)) for x, n in zip(axes[0], shape, strict=False)] == [*shape]
+    own = {name: axes[0]} if fits and all(each == axes[0] for each in axes) else {}
+    labels = Layout(side_by_side([(name, "", shape, float)]), own).labels()
     return values.reshape(draws.chains, draws.num_draws_sampling, len(labels)), labels
 
 
