@@ -59,7 +59,6 @@ def _text(code, start):
         (Processor("x86_64-apple-darwin", "haswell"), undefined_in_mach_o),
         (Processor("aarch64-unknown-linux-gnu", "neoverse-n1"), undefined_in_elf),
     ],
-    ids=str,
 )
 def test_objects_link_only_to_what_every_system_has(processor, undefined_in):
     functions, _ = translate(instan.Model(code=CODE).program.tree, "sampling", {})
