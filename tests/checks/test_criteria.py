@@ -69,7 +69,7 @@ def test_psis_and_stacking_match_arviz(divorce):
         np.testing.assert_allclose(ours["k"], theirs[name].pareto_k, atol=1e-6)
         assert ours["penalty"].sum() == pytest.approx(theirs[name].p, abs=1e-6)
     weights = compare(divorce, func="PSIS", weights="stacking", repair=False)["weight"]
-    expected = their_compare(theirs, round_to="none")["weight"]
+    expected = their_compare(theirs)["weight"]
     np.testing.assert_allclose(weights, expected[weights.index], atol=0.02)
 
 

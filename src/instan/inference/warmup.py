@@ -181,7 +181,7 @@ class Warmup(Windows):
         That holds under the walk map too, which leaves a bend between a short walk's two scales.
         """
         moved = {} if self.team.maps is None else self.team.maps.moved()
-        return not np.isin(self.funnels, moved.get("site", ())).all()
+        return not set(self.funnels) <= set(moved.get("site", ()))
 
     def _path(self) -> tuple[int, float]:
         """The number and size of a path's steps, for an acceptance rate near 0.9; or no steps.

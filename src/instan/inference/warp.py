@@ -48,7 +48,7 @@ class _Warp:
     """The warp in NumPy, as it is being fitted."""
 
     def __init__(self, u: Array, given: Array) -> None:
-        self.given, self.warped = given, np.setdiff1d(np.arange(u.shape[1]), given)
+        self.given, self.warped = given, np.delete(np.arange(u.shape[1]), given)
         self.standard = np.array([u[:, given].mean(axis=0), u[:, given].std(axis=0)])
         self.reach = 8 * u[:, self.warped].std(axis=0)
         self.terms = _terms(len(given))
