@@ -29,7 +29,7 @@ _FIRST, _LEAST, _LAST, _MOST = 12, 75, 25, 1000
 _FEWEST_POINTS = 10
 _MOST_REPEATS, _MOST_LEAPFROGS = 8, 512  # for one draw
 # Paths replace most trees while the gradient is this close to a standard normal's, in mean square.
-_MOST_RESIDUAL = 10.0
+_MOST_RESIDUAL, _MOST_RESIDUAL_EACH = 10.0, 0.06  # in all, and for each dimension
 _TUNING_TREES, _SAMPLING_TREES = 0.3, 1 / 16
 
 
@@ -191,9 +191,10 @@ class Warmup(Windows):
         """
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
         # Trees give more from each draw, which counts when gradients are cheap. They are also
-        # safer when the residual lies in few coordinates.
+        # safer when the residual lies in few coordinates: it may be a tail that paths stick in.
         cost = self._leapfrog_cost()
         most = min(2.5 + 0.03 * self.team.dimension, _MOST_RESIDUAL) if cost > 500 else 1.0
+        most = min(most, _MOST_RESIDUAL_EACH * self.team.dimension)
         if plain or not self.learns or not self.residual < most or self._has_bare_funnel():
             return 0, 0.0
         if self.residual < 0.025 and cost > 1000:
