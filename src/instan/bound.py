@@ -10,13 +10,12 @@ import numpy as np
 from instan.backend import Code, Failure, Workspace, native
 from instan.backend.code import interruptibly
 from instan.backend.workspace import ALIGNMENT, MAX_CELLS
-from instan.errors import DataError, SamplingError
+from instan.errors import MISSING, DataError, SamplingError
 from instan.formats.layout import side_by_side
 from instan.inference.density import HALF_LINE, INTERVAL, JOINT, UNBOUNDED
 from instan.ir.subset import Array, Floats, Ints, Random
 from instan.streams import Outputs, Stream, write_draws
 
-MISSING = "is missing from the data"
 _BOUNDS = {"": UNBOUNDED, "offset_multiplier": UNBOUNDED, "lower_upper": INTERVAL}
 _BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE}
 

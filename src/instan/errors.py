@@ -4,6 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+# Follows the name of an absent data variable. Binding knows that fault by this ending.
+MISSING = "is missing from the data"
+
 
 class InstanError(Exception):
     """Something that the user can put right; the message says how."""

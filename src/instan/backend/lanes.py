@@ -278,14 +278,16 @@ class Lanes:
         start = text.step(text.start(buffer), text.value(sub(index, self.loop.index)))
         return text.step(start, self.first), mask
 
+    def clamped(self, buffer: Expr, index: Expr) -> str:
+        ints, cells = self.type(INT), self.value(index)
+        if bound := self.text.bound(buffer, index):
+            name, limit = f"umin.{suffix(INT, self.width)}", self.broadcast(INT, bound)
+            return self.text.intrinsic(name, ints, (ints, cells), (ints, limit))
+        return cells
+
     def addresses(self, buffer: Expr, index: Expr) -> str:
-        text, ints, cells = self.text, self.type(INT), self.value(index)
-        if bound := text.bound(buffer, index):
-            limit = self.broadcast(INT, bound)
-            cells = text.intrinsic(
-                f"umin.{suffix(INT, self.width)}", ints, (ints, cells), (ints, limit)
-            )
-        return text.let(f"getelementptr i64, ptr {text.start(buffer)}, {ints} {cells}")
+        cells, start = self.clamped(buffer, index), self.text.start(buffer)
+        return self.text.let(f"getelementptr i64, ptr {start}, {self.type(INT)} {cells}")
 
     def load_run(self, address: str, type: str, mask: str) -> str:
         text, wide = self.text, self.type(type)
@@ -324,16 +326,7 @@ class Lanes:
     def scatter_add(self, s: Store, value: str, mask: str) -> None:
         """Add lane by lane, as cells may repeat. Rows sorted by group mostly share one cell."""
         text, type, ints = self.text, s.value.type, self.type(INT)
-        cells, bound, start = (
-            self.value(s.index),
-            text.bound(s.buffer, s.index),
-            text.start(s.buffer),
-        )
-        if bound:
-            limit = self.broadcast(INT, bound)
-            cells = text.intrinsic(
-                f"umin.{suffix(INT, self.width)}", ints, (ints, cells), (ints, limit)
-            )
+        cells, start = self.clamped(s.buffer, s.index), text.start(s.buffer)
         # Lanes that are switched off add zero to the first cell.
         cells = self.blend(mask, INT, cells, "zeroinitializer")
         value = self.blend(mask, type, value, "zeroinitializer")

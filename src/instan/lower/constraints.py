@@ -42,7 +42,7 @@ def lay_out(lower: Statements, node: tree.Declaration, start: Expr) -> tuple[Any
 
     def within(sized: tree.Sized, leaves: Any, depth: int) -> tuple[Any, Expr]:
         """The layout of one value of `sized`, inside `depth` array dimensions."""
-        first: Leaf = next(iter(_flat(leaves)))
+        first: Leaf = next(flattened(leaves))
         dims = first.shape[depth : depth + len(sized.dims)]
         if sized.parts:
             size, placed = ZERO, []
@@ -66,9 +66,13 @@ def lay_out(lower: Statements, node: tree.Declaration, start: Expr) -> tuple[Any
     return _moved(frees, start, (), ONE), size
 
 
-def _flat(leaves: Any) -> Iterator[Leaf]:
-    for item in leaves:
-        yield from [item] if isinstance(item, Leaf) else _flat(item)
+def flattened(parts: Any) -> Iterator[Any]:
+    """Each `Leaf` or `Free` of a variable, however its tuples nest."""
+    if isinstance(parts, Leaf | Free):
+        yield parts
+    else:
+        for part in parts:
+            yield from flattened(part)
 
 
 def _moved(frees: Any, by: Expr, dims: Shape, step: Expr) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from instan.errors import MISSING
 from instan.ir.algebra import add, both, either, eq, load, lt, negate, product
 from instan.ir.builder import Builder
 from instan.ir.expr import FLOAT, INT, ONE, POINTER, ZERO, Buffer, Expr, Symbol, lift
@@ -16,7 +17,6 @@ from instan.lower.statements import Leaf
 from instan.lower.values import leaves, same_shape, size_template
 from instan.stan import tree
 
-MISSING = "is missing from the data"
 OUTPUT_BLOCKS = ("parameters", "transformed parameters", "generated quantities")
 
 
@@ -49,7 +49,7 @@ class Lowering:
         for node in self.variables("parameters"):
             self.frees[node], size = constraints.lay_out(self.lower, node, self.dimension)
             self.dimension = add(self.dimension, size)
-            for free in _each(self.frees[node]):
+            for free in constraints.flattened(self.frees[node]):
                 self.describe(node, free.leaf, free)
         for block in OUTPUT_BLOCKS[1:]:
             for node in self.variables(block):
@@ -120,7 +120,12 @@ class Lowering:
 
     def vectors(self) -> list[tuple[Expr, Expr]]:
         """The start and size of each parameter that has more than one free value."""
-        frees = [free for frees in self.frees.values() for free in _each(frees) if free.shape]
+        frees = [
+            free
+            for frees in self.frees.values()
+            for free in constraints.flattened(frees)
+            if free.shape
+        ]
         return [(free.start, product(free.shape)) for free in frees]
 
     # Entries
@@ -188,11 +193,6 @@ class Lowering:
 def _parameters(*arrays: Buffer) -> tuple[Symbol, ...]:
     """The table, and each array with the length that comes with it."""
     return Symbol("table", POINTER), *[x for array in arrays for x in (array, Symbol("n", INT))]
-
-
-def _each(frees: Any) -> Iterator[Free]:
-    for item in frees if isinstance(frees, list) else [frees]:
-        yield from _each(item) if isinstance(item, list) else [item]
 
 
 def _nest(frees: Any, make: Callable[[Free], Any]) -> Any:

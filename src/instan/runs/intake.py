@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.errors import DataError, InstanWarning
+from instan.errors import MISSING, DataError, InstanWarning
 from instan.formats.data import Unfit, convert, near_misses
 from instan.formats.labels import label
 from instan.formats.sources import Table, Values
@@ -29,7 +29,7 @@ _OF_ARRAYS: dict[str, Any] = {
 }
 _LIMITS = {"lower": ("at least",), "upper": ("at most",), "lower_upper": ("at least", "at most")}
 _LONGEST_EXPRESSION = 50
-_MISSING = "is missing from the data."
+_MISSING = f"{MISSING}."
 
 
 class _Input(NamedTuple):
