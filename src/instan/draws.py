@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from instan.display import findings
 from instan.display.digits import Digits
 from instan.display.table import format_table
 from instan.display.verdict import Finding, Verdict
-from instan.formats.layout import Layout, columns_of
-from instan.interop.exports import Exports
+from instan.formats.files import PathLike
+from instan.formats.layout import Layout, span_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,18 +29,27 @@ Array = np.ndarray
 Of = str | Sequence[str] | None
 
 
-class Draws(Exports):
+class Draws:
     """`values` has shape (chains, draws, columns), and `layout` names the columns.
 
     `failures` are the checks that failed while the values were computed, one for each such draw.
+    `statistics` are the algorithm's own columns, each of shape (chains, draws).
     """
 
     _remedy = "Draw more, for example with min_ess={}."
+    csv_files: Sequence[str] = ()  # that were last written
 
-    def __init__(self, layout: Layout, values: Array, failures: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        values: Array,
+        failures: Sequence[Any] = (),
+        statistics: Mapping[str, Array] | None = None,
+    ) -> None:
         self.layout = layout
         self.values = values
         self.failures = list(failures)
+        self._statistics = dict(statistics or {})
 
     @property
     def chains(self) -> int:
@@ -58,13 +67,15 @@ class Draws(Exports):
         rows = self.values.reshape(self.chains * self.num_draws_sampling, self.layout.width)
         for each in self.layout.variables:
             if each.name == var:
-                return rows[:, columns_of(each)].reshape(len(rows), *each.shape)
+                return rows[:, span_of(each)].copy().reshape(len(rows), *each.shape)
         if parts := self._names(f"{var}."):
             return tuple(self.stan_variable(part) for part in parts)
         if var in self._method_columns():
             return self._method_columns()[var].flatten()
         if (column := self.layout.column(str(var))) is not None:
             return rows[:, column].copy()
+        import difflib
+
         labels, cell = self.layout.labels(), str(var).replace(" ", "")
         close = difflib.get_close_matches(cell, self._names() + labels[:1000], 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(self._names())}."
@@ -79,6 +90,14 @@ class Draws(Exports):
                 raise
         return self.evaluate(var)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """`fit.mu` is `fit["mu"]`, unless the name has another use."""
+            if not name.startswith("_") and "layout" in vars(self) and name in self:
+                return self.stan_variable(name)
+            return object.__getattribute__(self, name)
+
     def __iter__(self) -> Any:
         return iter(self._names())
 
@@ -91,8 +110,7 @@ class Draws(Exports):
         return {name: self.stan_variable(name) for name in self}
 
     def _method_columns(self) -> dict[str, Array]:
-        """The algorithm's own columns, each of shape (chains, draws)."""
-        return {}
+        return self._statistics
 
     def method_variables(self) -> dict[str, Array]:
         """The algorithm's own columns, such as "divergent__", each of shape (draws, chains)."""
@@ -128,6 +146,41 @@ class Draws(Exports):
             by_variable.setdefault(column.split("[")[0].split(".")[0], []).append(column)
         wanted = [vars] if isinstance(vars, str) else vars
         return frame[[column for name in wanted for column in by_variable.get(name, [name])]]
+
+    def save_csvfiles(
+        self, dir: PathLike | None = None, *, sig_figs: int | None = None
+    ) -> list[Path]:
+        """Write Stan CSV, one new file for each chain. Without `sig_figs`, no digit is lost."""
+        from instan.interop.csv_export import save_csvfiles
+
+        paths = save_csvfiles(self, "." if dir is None else dir, sig_figs)
+        self.csv_files = list(map(str, paths))
+        return paths
+
+    save_output_files = save_csvfiles
+
+    def to_arviz(
+        self,
+        *,
+        dims: Mapping[str, Sequence[str]] | None = None,
+        coords: Mapping[str, Sequence[Any]] | None = None,
+        posterior_predictive: str | Sequence[str] | Mapping[str, str] = (),
+        log_likelihood: bool = True,
+    ) -> Any:
+        """An `xarray.DataTree` with ArviZ's groups.
+
+        `dims` names a variable's axes, and `coords` labels them. `posterior_predictive` moves
+        variables to that group; as {"y": "y_rep"}, under the names of what they replicate.
+        """
+        from instan.interop.xarrays import to_arviz
+
+        return to_arviz(self, dims or {}, coords or {}, posterior_predictive, log_likelihood)
+
+    def draws_xr(self, vars: str | Sequence[str] | None = None, inc_warmup: bool = False) -> Any:
+        """An `xarray.Dataset` of all variables, or of the named ones."""
+        from instan.interop.xarrays import draws_xr
+
+        return draws_xr(self, [vars] if isinstance(vars, str) else vars, inc_warmup)
 
     @functools.cached_property
     def estimates(self) -> Summary:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,20 +15,25 @@ from instan.display import findings
 from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import InstanError
+from instan.formats.files import PathLike
+from instan.formats.layout import Placed
 from instan.inference import COLUMNS, Adaptation, Run, Settings
-from instan.interop.exports import FitExports
-from instan.runs import slices
+from instan.runs import memory, slices
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior
+    from instan.storage.checkpoints import Checkpoint
 
 Array = np.ndarray
 
 
-class Fit(FitExports, Draws):
+class Fit(Draws):
     """Print it for estimates and a verdict; index it by a variable's name for draws."""
 
     sampler: Any = inference  # the module whose `sample` made the run, and whose `extend` goes on
+    interrupted = False  # whether Ctrl-C cut the run short
+    state_version: int | None = None  # of a loaded sampler's state, if it is not today's
+    _checkpoint: Checkpoint | None = None
 
     def __init__(
         self, posterior: Posterior, settings: Settings, run: Run, outputs: Any = None
@@ -73,21 +79,76 @@ class Fit(FitExports, Draws):
         return COLUMNS
 
     def _method_columns(self) -> dict[str, Array]:
-        return {name: self._stats()[name] for name in self._shown_columns}
+        stats = self._stats()
+        return {name: stats[name] for name in self._shown_columns}
 
     def draws(self, *, inc_warmup: bool = False, concat_chains: bool = False) -> Array:
         """Everything, of shape (draws, chains, columns), in the order of `column_names`.
 
         `inc_warmup` puts first the warm-up draws that `save_warmup=True` has kept.
         """
-        table = super().draws()
-        if inc_warmup:
-            # Another seed keeps these generated quantities apart from those of the kept draws.
-            values, _ = self.posterior.outputs(self.run.warmup_draws, self.settings.seed + 1)
-            stats = self.run.warmup_stats[:, :, list(map(COLUMNS.index, self._shown_columns))]
-            early = np.dstack([stats, values[:, :, self.layout.stan_order()]])
-            table = np.concatenate([early.swapaxes(0, 1), table])
-        return np.concatenate(table.swapaxes(0, 1)) if concat_chains else table
+        return Draws.draws(self._with_warmup() if inc_warmup else self, concat_chains=concat_chains)
+
+    @property
+    def _save_warmup(self) -> bool:
+        return self.run.warmup_draws.shape[1] > 0
+
+    def _with_warmup(self) -> Draws:
+        # Another seed keeps these generated quantities apart from those of the kept draws.
+        early, _ = self.posterior.outputs(self.run.warmup_draws, self.settings.seed + 1)
+        stats = np.concatenate([self.run.warmup_stats, self.run.stats], axis=1)
+        columns = {name: stats[:, :, COLUMNS.index(name)] for name in self._shown_columns}
+        return Draws(self.layout, np.concatenate([early, self.values], axis=1), (), columns)
+
+    def _on_demand(self, name: object) -> list[Placed]:
+        return [x for x in self.posterior.on_demand if name in (x.name, x.name.split(".")[0])]
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self) or bool(self._on_demand(name))
+
+    def stan_variable(self, var: str, inc_warmup: bool = False) -> Any:
+        """A variable's draws, of shape (chains * draws, ...), chain after chain.
+
+        A cell such as "mu[2]" serves too. A Stan tuple comes as a tuple of its parts' draws.
+        `inc_warmup` puts each chain's saved warm-up before its draws.
+        """
+        if inc_warmup and self._save_warmup:
+            return self._with_warmup().stan_variable(var)
+        cell = re.fullmatch(r"([\w.]+)(?:\[([\d,]+)\])?", str(var).replace(" ", ""))
+        found = self._on_demand(cell[1]) if cell else []
+        if not cell or not found:
+            return super().stan_variable(var)
+        if found[0].name != cell[1]:
+            return tuple(self.stan_variable(part.name) for part in found)
+        columns = np.arange(found[0].size).reshape(found[0].shape)
+        if cell[2]:
+            try:
+                position, numbers = self.layout.position, map(int, cell[2].split(","))
+                index = [int(position(cell[1], k, i)) - 1 for k, i in enumerate(numbers)]
+                columns = np.array(np.ravel_multi_index(index, columns.shape))
+            except ValueError:
+                raise KeyError(f"The fit has no {var}: its size is {columns.shape}.") from None
+        return self._compute(cell[1], columns)
+
+    def _compute(self, name: str, columns: Array) -> Array:
+        count, done = self.chains * self.num_draws_sampling, 0
+        memory.require(8 * count * columns.size, name, f'Ask for cells, such as "{name}[1]".')
+        draws = np.empty((count, *columns.shape))
+        for block in self.posterior.blocks_of(name, self.run.draws, self.settings.seed):
+            draws[done : done + len(block)] = block[:, columns]
+            done += len(block)
+        return draws
+
+    def save(self, path: PathLike) -> None:
+        """Write one file that `instan.load` reads. An older file stays whole until this one is."""
+        from instan.storage import saving
+
+        saving.save(saving.describe(self), path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from instan.storage import saving
+
+        return saving.from_bytes, (saving.to_bytes(self),)
 
     def extend(self, iterations: int, *, show_progress: bool | None = None) -> Fit:
         """Run each chain further, with no new warm-up. The fit grows in place, and is returned.
@@ -129,6 +190,13 @@ class Fit(FitExports, Draws):
         return f"{heading}\n{self.adaptation}" if self.posterior.dimension else heading
 
     def _findings(self) -> list[Finding]:
+        found = self._run_findings()
+        if names := ", ".join(each.name for each in self.posterior.on_demand):
+            text = f"Computed on demand, and left out of tables, checks and exports: {names}."
+            found.append(Finding("on demand", text))
+        return found
+
+    def _run_findings(self) -> list[Finding]:
         found = super()._findings()
         if not self.posterior.dimension or not self.num_draws_sampling:
             return found
@@ -155,3 +223,38 @@ class Fit(FitExports, Draws):
             return prior_findings(self)
         except InstanError as error:
             return [Finding("priors unchecked", f"The priors could not be checked. {error}")]
+
+    # CmdStanPy's names
+
+    @property
+    def num_draws_warmup(self) -> int:
+        return self.run.warmup_draws.shape[1] or math.ceil(self.adaptation.iterations / self.thin)
+
+    @property
+    def thin(self) -> int:
+        return self.settings.thin
+
+    @property
+    def chain_ids(self) -> list[int]:
+        return list(range(1, self.chains + 1))
+
+    @property
+    def inv_metric(self) -> Array:
+        """For each chain, the variances that warm-up found on Stan's unconstrained scale."""
+        return np.tile(self.adaptation.variances, (self.chains, 1))
+
+    metric = inv_metric
+    metric_type = "diag_e"  # of `inv_metric`; `adaptation` says what the sampler used
+
+    def create_inits(self, seed: int | None = None, chains: int = 4) -> Any:
+        """The parameters of some random draws: a mapping for each chain, or one if it is alone."""
+        stems = dict.fromkeys(each.name.split(".")[0] for each in self.layout.parameters)
+        draws = {name: self[name] for name in stems}
+        count = self.chains * self.num_draws_sampling
+        chosen = np.random.default_rng(seed).choice(count, chains, replace=count < chains)
+        inits = [{name: _row(value, i) for name, value in draws.items()} for i in chosen]
+        return inits[0] if chains == 1 else inits
+
+
+def _row(draws: Any, i: int) -> Any:
+    return tuple(_row(part, i) for part in draws) if isinstance(draws, tuple) else draws[i]

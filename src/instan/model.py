@@ -47,11 +47,11 @@ def check(code: str, path: PathLike | None = None) -> list[Diagnostic]:
 
 
 @functools.lru_cache(maxsize=64)
-def _program(code: str, path: str | None) -> Program:
-    """Models of one text share their machine code, since LLVM keeps a little of all it loads."""
+def _program(code: str) -> Program:
+    """A worker is sent the model with each job, and should check and load it only once."""
     from instan.compiler import Program
 
-    return Program(code, path)
+    return Program(code)
 
 
 class Model:
@@ -92,8 +92,9 @@ class Model:
             folders += more if isinstance(more, list | tuple) else str(more).split(",")
         if folders:
             code = stan.check(code, self.stan_file, folders).code
-        make = _program.__wrapped__ if "#include" in code else _program  # that file may change
-        self._adopt(make(code, self.stan_file), code, model_name)
+        from instan.compiler import Program  # `check` alone needs no LLVM
+
+        self._adopt(Program(code, self.stan_file), code, model_name)
         for warning in self.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
 
@@ -106,7 +107,7 @@ class Model:
         """A model that has been made before, and has given its warnings then."""
         model = Model.__new__(Model)
         model.stan_file, model.axis_labels = None, axis_labels
-        model._adopt(_program(code, None), code, name)
+        model._adopt(_program(code), code, name)
         return model
 
     def record(self) -> dict[str, Any] | None:
@@ -139,8 +140,8 @@ class Model:
 
     def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
         """Bind with the run's seed, and call one of the posterior's methods."""
-        from instan.interop.cmdstanpy_options import translate
-        from instan.posterior import choose_seed
+        from instan.posterior import run_seed
+        from instan.runs.cmdstanpy_options import translate
 
         options = translate(method, options)
         folder, sig_figs = options.pop("output_dir", None), options.pop("sig_figs", None)
@@ -148,7 +149,7 @@ class Model:
             if method == "optimize":
                 raise SamplingError("optimize does not take output_dir. Use optimized_params_pd.")
             make_folder(folder)
-        seed = choose_seed(options.pop("seed", None), options.get("output"))
+        seed = run_seed(options.pop("seed", None), options.get("output"))
         result = getattr(self.bind(data, seed=seed), method)(*arguments, seed=seed, **options)
         if folder is not None:
             with keeping(result):

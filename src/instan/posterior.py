@@ -21,8 +21,8 @@ from instan.formats.files import PathLike
 from instan.formats.layout import Layout, Placed, columns_of, side_by_side, span_of
 from instan.formats.sources import read_values
 from instan.inference.density import Entry
-from instan.inference.settings import check_whole
 from instan.runs import intake, memory, no_start, slices
+from instan.runs.seeds import choose_seed
 
 if TYPE_CHECKING:
     from instan.algorithms.approximations import Laplace, Pathfinder, Variational
@@ -34,14 +34,13 @@ Array = np.ndarray
 _BLOCK_CELLS = 2**21
 
 
-def choose_seed(seed: int | None, output: PathLike | None = None) -> int:
-    """The user's seed, that of an unfinished run, or a fresh one that is short enough to type."""
+def run_seed(seed: int | None, output: PathLike | None) -> int:
+    """The user's seed, that of the unfinished run that `output` awaits, or a fresh one."""
     if seed is None and output is not None:
         from instan.storage.checkpoints import seed_of
 
         seed = seed_of(output)
-    check_whole("seed", seed, 0, 2**63 - 2, optional=True)
-    return int.from_bytes(os.urandom(4)) >> 1 if seed is None else int(seed)
+    return choose_seed(seed)
 
 
 def make_settings(algorithm: str, leapfrog_steps: int | None, **fields: Any) -> inference.Settings:
@@ -69,11 +68,7 @@ class Posterior:
 
     def __init__(self, model: Model, data: Any = None, seed: int = 0) -> None:
         self.model, self.seed = model, seed
-        self.data = intake.take(model.program.tree, read_values(data))
-        try:
-            self.bound = model.program.bind(self.data, seed)
-        except DataError as error:
-            raise DataError("\n".join([str(error), *intake.not_numbers(self.data)])) from None
+        self.data, self.bound = intake.bind(model.program, read_values(data), seed)
         self.layout = Layout(self.bound.variables, model.axis_labels)
         self.on_demand: list[Placed] = []
         self._threads = threading.local()
@@ -86,10 +81,11 @@ class Posterior:
         """The number of unconstrained parameters."""
         return self.bound.dimension
 
-    def _point(self, q: Any) -> Array:
+    def point(self, q: Any) -> Array:
+        """A copy of a user's unconstrained values, which must be as many as are needed."""
         if np.shape(q) != (self.dimension,):
             raise DataError(f"q must hold {self.dimension} numbers, but has shape {np.shape(q)}.")
-        return np.asarray(q, float)
+        return np.array(q, float)
 
     def log_density_gradient(self, q: Any, *, jacobian: bool = True) -> tuple[float, Array]:
         """The log density and its gradient at `q`, in Stan's unconstrained order.
@@ -98,7 +94,7 @@ class Posterior:
         a gradient of NaN.
         """
         entry = self.bound.gradient if jacobian else self.bound.gradient_without_jacobian
-        lp, gradient, failure = self.evaluate(entry, self._point(q))
+        lp, gradient, failure = self.evaluate(entry, self.point(q))
         if failure and failure.fatal:
             raise SamplingError(str(failure))
         return (lp, gradient) if lp > -np.inf else (-np.inf, np.full(self.dimension, np.nan))
@@ -123,7 +119,7 @@ class Posterior:
         """Every variable at a point, or at each row of `q`. `seed` serves generated quantities."""
         if np.ndim(q) != 2:
             return {name: draws[0] for name, draws in self.constrain([q], seed=seed).items()}
-        points = np.array([self._point(row) for row in q]).reshape(len(q), self.dimension)
+        points = np.array([self.point(row) for row in q]).reshape(len(q), self.dimension)
         rows = self.bound.outputs(points, seed, 0)[0]
         return {
             each.name: rows[:, span_of(each)].reshape(len(rows), *each.shape)
@@ -231,7 +227,7 @@ class Posterior:
             leapfrog_steps,
             chains=chains,
             parallel_chains=parallel_chains,
-            seed=choose_seed(seed, output),
+            seed=run_seed(seed, output),
             iter_warmup=iter_warmup,
             iter_sampling=iter_sampling,
             thin=thin,
@@ -246,9 +242,14 @@ class Posterior:
         if save_warmup:
             memory.require_run(int(chains) * (iter_warmup or 0) // int(thin), self.dimension, [])
         posterior = self.for_draws(int(chains) * -(-int(iter_sampling) // int(thin)), store)
+        checkpoint = None
+        if output is not None:
+            from instan.storage.checkpoints import Checkpoint
+
+            checkpoint = Checkpoint(output, posterior, settings)
         try:
             return slices.sample(
-                fit_class(self, settings), posterior, settings, min_ess, output, show_progress
+                fit_class(self, settings), posterior, settings, min_ess, checkpoint, show_progress
             )
         except inference.InitializationError as error:
             explained = no_start.explain(self, error)
@@ -304,12 +305,7 @@ class Posterior:
                 warnings.warn(message, InstanWarning, stacklevel=3)
         return {"inits": np.array(starts)}
 
-    def generate_quantities(
-        self,
-        previous_fit: Any,
-        *,
-        seed: int | None = None,
-    ) -> Draws:
+    def generate_quantities(self, previous_fit: Any, *, seed: int | None = None) -> Draws:
         """Run this program's other blocks on the parameters of another fit, its files or a mode.
 
         A mapping from each parameter's name to draws of shape (draws, ...) serves as one chain.

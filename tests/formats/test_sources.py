@@ -8,17 +8,15 @@ import xarray as xr
 from support.shared import shared
 
 import instan
-from instan import DataError, InstanWarning, stan
+from instan import DataError, InstanWarning
 from instan.formats.rdump import parse_dump
-from instan.formats.sources import read_values
-from instan.runs import intake
 
 COLUMNS = {"x": [1.5, 2.0], "k": [3, 4]}
 LINE = "int N; vector[N] x; array[N] int k;"
 
 
 def take(declarations, source):
-    arrays = intake.take(stan.check(f"data {{ {declarations} }}"), read_values(source))
+    arrays = instan.Model(code=f"data {{ {declarations} }}").bind(source).data
     return {name: array.tolist() for name, array in arrays.items()}
 
 

@@ -15,7 +15,7 @@ from support.line_fit import CODE, DATA
 import instan
 from instan import DataError, SamplingError
 from instan.algorithms import approximations, optimum
-from instan.interop.cmdstanpy_options import NO_EFFECT, REFUSED, translate
+from instan.runs.cmdstanpy_options import NO_EFFECT, REFUSED, translate
 
 METHODS = ["sample", "optimize", "laplace_sample", "pathfinder", "variational"]
 

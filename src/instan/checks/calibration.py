@@ -19,8 +19,9 @@ from instan.formats.data import Wanted, to_arrays
 from instan.formats.layout import Layout, span_of
 from instan.formats.sources import read_values
 from instan.inference.settings import check_whole
-from instan.posterior import Posterior, choose_seed
+from instan.posterior import Posterior
 from instan.runs import many
+from instan.runs.seeds import choose_seed, job_seeds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,7 +83,7 @@ def sbc(
     import pandas as pd
 
     check_whole("simulations", simulations, 1)
-    own, *seeds = many.seeds(choose_seed(seed), simulations + 1)
+    own, *seeds = job_seeds(choose_seed(seed), simulations + 1)
     rng = np.random.default_rng(own)
     if simulate is None:
         shared, worlds = _from_prior(model.bind(data, seed=own), simulations, own)

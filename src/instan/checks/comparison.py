@@ -17,7 +17,7 @@ from instan.display.digits import significant
 from instan.display.frames import Table
 from instan.formats.layout import columns_of
 from instan.inference.settings import check_whole
-from instan.posterior import choose_seed
+from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
 

@@ -19,7 +19,7 @@ from instan.checks.observations import Observations, observations
 from instan.checks.refits import refit_each, seconds_each
 from instan.errors import DataError
 from instan.inference.settings import check_whole
-from instan.posterior import choose_seed
+from instan.runs.seeds import choose_seed
 
 if TYPE_CHECKING:
     from instan.display.frames import Table

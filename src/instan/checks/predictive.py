@@ -23,8 +23,9 @@ from instan.draws import Draws
 from instan.errors import InstanWarning
 from instan.inference.settings import check_whole
 from instan.lower.roles import LIKELIHOOD
-from instan.posterior import Posterior, choose_seed
+from instan.posterior import Posterior
 from instan.runs import memory
+from instan.runs.seeds import choose_seed
 from instan.stan import tree
 
 Array = np.ndarray

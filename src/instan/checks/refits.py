@@ -19,6 +19,7 @@ from instan.checks.observations import WINDOW_CELLS, Derived
 from instan.compiler import KEPT
 from instan.posterior import Posterior
 from instan.runs import many
+from instan.runs.seeds import job_seeds
 
 Array = np.ndarray
 
@@ -44,7 +45,7 @@ def refit_each(
     settings = dataclasses.replace(
         settings, inits=starts, save_warmup=False, iter_sampling=max(settings.iter_sampling, 500)
     )
-    jobs = zip((points.numbers[x] for x in groups), many.seeds(seed, len(groups)), strict=True)
+    jobs = zip((points.numbers[x] for x in groups), job_seeds(seed, len(groups)), strict=True)
     refit = functools.partial(_refit, points.posterior, settings, points.listing.count)
     return many.run_all(refit, jobs, executor)
 

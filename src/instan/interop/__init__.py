@@ -1,1 +1,1 @@
-"""Working with other tools: CmdStanPy, CmdStan's files, xarray, ArviZ and IPython."""
+"""Working with other tools: CmdStan's files, xarray, ArviZ and IPython."""

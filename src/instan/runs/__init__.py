@@ -1,1 +1,1 @@
-"""What surrounds a run: its data, its memory, its start, its slices, and many runs at once."""
+"""What surrounds a run: its options, seed, data, memory, start and slices, and many at once."""

@@ -1,13 +1,16 @@
 """Fit users' values to a program's data block: fill in what they settle, and list every fault.
 
-The compiled set-up checks the data again, and more, but stops at the first fault.
+The compiled set-up judges sizes and bounds, but stops at the first fault. Only once it has refused
+the data are they gone through here.
 """
+
+from __future__ import annotations
 
 import math
 import operator
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +19,10 @@ from instan.formats.data import Unfit, convert, near_misses
 from instan.formats.labels import label
 from instan.formats.sources import Table, Values
 from instan.stan import tree
+
+if TYPE_CHECKING:
+    from instan.bound import Bound
+    from instan.compiler import Program
 
 Array = np.ndarray
 
@@ -47,27 +54,32 @@ class _Input(NamedTuple):
         return len(self.extents)
 
 
-def take(program: tree.Program, values: Values) -> dict[str, Array]:
-    """An array for each of the program's inputs that is given or that the others settle."""
+def bind(program: Program, values: Values, seed: int) -> tuple[dict[str, Array], Bound]:
+    """An array for each input that is given or that the others settle, and the program on them."""
     inputs = [
         each
-        for node in program.variables("data")
+        for node in program.tree.variables("data")
         for each in _inputs(node.name, node.span.line, node.sized, [])
     ]
     values = _with_matrix(values, inputs)
     arrays, unfit = convert(values, inputs)
     sources = _infer_sizes(arrays, inputs, {*unfit})
+    refusal = ""
+    if not unfit:
+        try:
+            return arrays, program.bind(arrays, seed)
+        except DataError as error:
+            refusal = str(error)
     faults = []
     for each in inputs:
         faults += unfit.get(each.name) or _faults(each, arrays, sources, inputs, unfit)
-    if faults:
-        absent = [each for each in inputs if each.name not in sources]
-        hints = list(near_misses(values, absent))
-        if values.tables and any(fault.endswith(_MISSING) for fault in faults):
-            names = [str(name) for table in values.tables for name in table]
-            hints.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
-        raise DataError("\n".join(faults + hints))
-    return arrays
+    if not faults:
+        raise DataError("\n".join([refusal, *not_numbers(arrays)]))
+    hints = list(near_misses(values, [each for each in inputs if each.name not in sources]))
+    if values.tables and any(fault.endswith(_MISSING) for fault in faults):
+        names = [str(name) for table in values.tables for name in table]
+        hints.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
+    raise DataError("\n".join(faults + hints))
 
 
 def not_numbers(arrays: Mapping[str, Array]) -> Iterator[str]:

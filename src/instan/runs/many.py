@@ -8,20 +8,14 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
 from instan.errors import InstanWarning, SamplingError
+from instan.runs.seeds import choose_seed, job_seeds
 
 if TYPE_CHECKING:
     from instan.fit import Fit
     from instan.model import Model
 
 T = TypeVar("T")
-
-
-def seeds(seed: int, count: int) -> list[int]:
-    """A seed for each job, which depends on nothing but `seed` and the job's place."""
-    return (np.random.SeedSequence(seed).generate_state(count, np.uint64) >> 2).tolist()
 
 
 def run_all(
@@ -66,12 +60,11 @@ def warn_of_failures(outcomes: list[Any], consequence: str) -> None:
 def sample_many(
     model: Model, datasets: Iterable[Any], executor: Executor | None, options: dict[str, Any]
 ) -> list[Fit | Exception]:
-    from instan.posterior import choose_seed
-
     if isinstance(datasets, str | Mapping) or hasattr(datasets, "columns"):
         raise TypeError("sample_many takes a list of data sets.")
     datasets = list(datasets)
-    jobs = zip(datasets, seeds(choose_seed(options.pop("seed", None)), len(datasets)), strict=True)
+    seeds = job_seeds(choose_seed(options.pop("seed", None)), len(datasets))
+    jobs = zip(datasets, seeds, strict=True)
     fits = run_all(functools.partial(_sample, model, for_jobs(options)), jobs, executor)
     warn_of_failures(fits, "the list holds their errors in their place")
     return fits

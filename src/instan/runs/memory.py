@@ -67,9 +67,9 @@ def plan(
     stored = [each for each in variables if each not in left]
     size = require_run(draws, dimension, stored)
     if left and store is None:
-        names = dict.fromkeys(map(_stem, left))  # type: ignore[assignment]
+        stems = ", ".join(dict.fromkeys(map(_stem, left)))
         warnings.warn(
-            f"{', '.join(names)} would take {amount(8 * draws * sum(x.size for x in left))}, and"
+            f"{stems} would take {amount(8 * draws * sum(x.size for x in left))}, and"
             f" will be computed on demand; the rest takes {amount(size)}. To choose, name the"
             " derived variables to keep in store=[...].",
             InstanWarning,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import time
 import warnings
@@ -12,7 +13,6 @@ import numpy as np
 
 from instan.display.progress import progress_bars
 from instan.errors import InstanWarning, SamplingError, keeping
-from instan.formats.files import PathLike
 from instan.inference import Density, Progress, Run, Settings
 from instan.inference.settings import check_whole
 from instan.runs import memory
@@ -37,16 +37,11 @@ def sample(
     posterior: Posterior,
     settings: Settings,
     min_ess: float | None,
-    output: PathLike | None,
+    checkpoint: Checkpoint | None,
     show_progress: bool | None,
 ) -> Fit:
-    """A whole run: resumed if it can be, drawn on to `min_ess`, and saved as `output`."""
-    checkpoint, run, count = None, None, settings.iter_sampling
-    if output is not None:
-        from instan.storage.checkpoints import Checkpoint
-
-        checkpoint = Checkpoint(output, posterior, settings)
-        run, count = checkpoint.resume()
+    """A whole run: resumed if it can be, drawn on to `min_ess`, and saved by its checkpoint."""
+    run, count = checkpoint.resume() if checkpoint else (None, settings.iter_sampling)
     run, lacking = _draw(
         kind.sampler, posterior.bound, settings, run, count, show_progress, checkpoint
     )
@@ -93,10 +88,10 @@ def _draw(
     def done() -> int:
         return parts[-1][1] if parts else 0
 
-    def report(phase: str, chains: list[int], planned: int) -> None:
+    def report(show: Progress, phase: str, chains: list[int], planned: int) -> None:
         if phase == "sampling":
             chains, planned = [done() + each for each in chains], count
-        show(phase, chains, planned)  # type: ignore[misc]
+        show(phase, chains, planned)
 
     def so_far() -> Run:
         if len(parts) == 1:
@@ -107,7 +102,7 @@ def _draw(
 
     try:
         with progress_bars(show_progress) as show:
-            progress: Progress | None = report if show else None
+            progress = functools.partial(report, show) if show else None
             if not parts:
                 first = dataclasses.replace(settings, iter_sampling=min(size, count))
                 parts.append((sampler.sample(density, first, progress), first.iter_sampling))

@@ -25,30 +25,26 @@ _BY_PRODUCT = re.compile(r"[-_]diagnostic([-_]\d+)?\.csv$|-opt-\d+\.csv$")
 
 
 class Recorded(Draws):
-    """`statistics` are the sampler's columns, each of shape (chains, draws)."""
+    """Chains with the statistics of the sampler that made them."""
 
     _remedy = "Run the chains for longer, until each ESS is above {}."
 
     def __init__(
         self, layout: Layout, values: Array, statistics: dict[str, Array], max_treedepth: int = 10
     ) -> None:
-        super().__init__(layout, values)
-        self.statistics, self.max_treedepth = statistics, max_treedepth
+        super().__init__(layout, values, (), statistics)
+        self.max_treedepth = max_treedepth
 
     @property
     def divergences(self) -> Array:
         """For each chain, the transitions that diverged after warm-up."""
-        return np.count_nonzero(
-            self.statistics.get("divergent__", np.empty((self.chains, 0))), axis=1
-        )
-
-    def _method_columns(self) -> dict[str, Array]:
-        return self.statistics
+        diverged = self._statistics.get("divergent__", np.empty((self.chains, 0)))
+        return np.count_nonzero(diverged, axis=1)
 
     def _findings(self) -> list[Finding]:
         found = super()._findings()
-        if {"divergent__", "treedepth__", "energy__"} <= set(self.statistics) and self.values.size:
-            found += findings.transitions(self.statistics, self.max_treedepth)
+        if {"divergent__", "treedepth__", "energy__"} <= set(self._statistics) and self.values.size:
+            found += findings.transitions(self._statistics, self.max_treedepth)
         return found
 
 
