@@ -14,7 +14,7 @@ from instan.errors import MISSING, DataError, SamplingError
 from instan.formats.layout import side_by_side
 from instan.inference.density import HALF_LINE, INTERVAL, JOINT, UNBOUNDED
 from instan.ir.subset import Array, Floats, Ints, Random
-from instan.streams import Outputs, Stream, write_draws
+from instan.streams import Job, Stream, fill_rows
 
 _BOUNDS = {"": UNBOUNDED, "offset_multiplier": UNBOUNDED, "lower_upper": INTERVAL}
 _BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE}
@@ -42,7 +42,7 @@ def _two_arrays(table: int, given: Floats, result: Floats) -> float: ...  # type
 def _three_arrays(table: int, q: Floats, given: Floats, result: Floats) -> float: ...  # type: ignore[empty-body]
 
 
-class _Prepared:
+class Prepared:
     """One library, after its set-up has run on the data."""
 
     def __init__(
@@ -53,11 +53,39 @@ class _Prepared:
         self.table = np.zeros(self.notes["table"] + 1, np.int64)
         self.listed = np.zeros(self.notes["list"] + 1, np.int64)
         addresses = [array.ctypes.data for array in (self.table, inputs, self.listed)]
-        setup, stream = Code(self.library, "setup", _setup), Stream(seed, chain=-1)
+        setup, stream = Code(self.library, "setup", _setup), Stream(seed)
+        stream.start(chain=-1, draw=0)
         interruptibly(self.workspace, setup, *addresses, stream.random)
 
     def entry(self, name: str, prototype: Any = _two_arrays) -> Entry:
         return Entry(Code(self.library, name, prototype), self.table.ctypes.data, self)
+
+    def fill(
+        self, name: str, points: Array, rows: Array, seed: int, **job: int
+    ) -> dict[int, Failure]:
+        """Call an entry on each point and its row, and say which were rejected and why.
+
+        The keywords are fields of `Job`. By default the points are one chain.
+        """
+        points, stream, workspace = padded(points), Stream(seed), Workspace()
+        job = {"draws": len(points), "table": self.table.ctypes.data} | job
+        calls = Job(function=self.library[name], **job)
+        failures: dict[int, Failure] = {}
+
+        def run(workspace: Workspace) -> None:
+            while calls.done < len(points) and not workspace.stop:
+                code(workspace, calls, stream, points, rows)
+                if failure := workspace.failure():
+                    failures[calls.done - 1] = failure
+                    if failure.fatal:
+                        return
+
+        code = native(fill_rows)
+        interruptibly(workspace, run)
+        for failure in failures.values():
+            if failure.fatal:
+                raise SamplingError(str(failure))
+        return failures
 
 
 class Bound:
@@ -77,8 +105,12 @@ class Bound:
         # Copies, since the caller may change the originals.
         self._arrays = [padded(arrays.get(x.name, np.zeros(0))) for x in inputs]
         words: list[int] = []
+        self.data: dict[str, Array] = {}
         for x, copy in zip(inputs, self._arrays, strict=True):
             words += [copy.ctypes.data, *(copy.shape if x.name in arrays else [-1] * x.rank)]
+            copy.flags.writeable = False
+            if x.name in arrays:
+                self.data[x.name] = copy
         self._inputs = np.array([*words, 0], np.int64)
 
         main = self._main = self.prepare("sampling")
@@ -92,9 +124,9 @@ class Bound:
     def _missing(self) -> DataError:
         return DataError("\n".join(f"{name} {MISSING}." for name in self._absent))
 
-    def prepare(self, purpose: str) -> _Prepared:
+    def prepare(self, purpose: str) -> Prepared:
         quiet = purpose != "sampling"  # transformed data has printed once already
-        prepared = _Prepared(self._compile(purpose), self._inputs, self._arrays, self._seed, quiet)
+        prepared = Prepared(self._compile(purpose), self._inputs, self._arrays, self._seed, quiet)
         if failure := prepared.workspace.failure():
             raise self._missing() if failure.message.endswith(MISSING) else DataError(str(failure))
         return prepared
@@ -160,27 +192,23 @@ class Bound:
                     point[:] = np.nan
                     failures.append(failure)
 
-        interruptibly(Workspace(), each_row)  # type: ignore[arg-type]
+        interruptibly(Workspace(), each_row)
         return q, failures
 
     def outputs(
         self, points: Array, seed: int, chain: int, first_draw: int = 0
     ) -> tuple[Array, list[Failure]]:
-        """Every variable at each point, and why it has NaN where a block was rejected."""
-        points, values = padded(points), np.full(len(points) * self.width + 1, np.nan)[:-1]
-        values = values.reshape(len(points), self.width)
-        stream, workspace = Stream(seed, chain), Workspace()
-        job = Outputs(
-            function=self._main.library["outputs"], table=self.gradient.env, first=first_draw
-        )
-        failures: list[Failure] = []
-        while job.done < len(points):
-            interruptibly(workspace, native(write_draws), job, stream, points, values)
-            if failure := workspace.failure():
-                if failure.fatal:
-                    raise SamplingError(str(failure))
-                failures.append(failure)
-        return values, failures
+        """Every variable at each point, and why it has NaN where a block was rejected.
+
+        The points are those of one chain or, along a leading axis, of that and the next chains.
+        """
+        *_, draws, _ = shape = points.shape
+        count = math.prod(shape[:-1])
+        rows = np.empty(count * self.width + 1)[:-1].reshape(count, self.width)
+        job = {"draws": draws, "first_chain": chain, "first_draw": first_draw, "clears": 1}
+        flat = points.reshape(count, self.dimension)
+        failures = self._main.fill("outputs", flat, rows, seed, **job)
+        return rows.reshape(*shape[:-1], self.width), list(failures.values())
 
 
 def padded(array: Array) -> Array:

@@ -1,6 +1,7 @@
 """Generated quantities, each draw's on a random stream of its own."""
 
 import ctypes
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,37 +23,41 @@ class Stream(Record):
 
     random: Random
     state: Ints  # three words, a counter, and whether half a word is waiting
-    key: int
+    seed: int
 
-    def __init__(self, seed: int, chain: int) -> None:
+    def __init__(self, seed: int) -> None:
         generator = np.random.Generator(np.random.SFC64(0))
         words = (ctypes.c_int64 * 5).from_address(generator.bit_generator.ctypes.state_address)
-        super().__init__(
-            random=generator, state=np.ctypeslib.as_array(words), key=_mix(_mix(seed) ^ chain)
-        )
-        self.start(0)
+        super().__init__(random=generator, state=np.ctypeslib.as_array(words), seed=_mix(seed))
 
-    def start(self, draw: int) -> None:
-        word = _mix(self.key ^ _mix(draw))
+    def start(self, chain: int, draw: int) -> None:
+        word = _mix(_mix(self.seed ^ chain) ^ _mix(draw))
         for k in range(3):
             word = _mix(word)
             self.state[k] = word
         self.state[3], self.state[4] = 1, 0
 
 
-class Outputs(Record):
+class Job(Record):
+    """Calls of a function on each point and its row. The points are chain after chain."""
+
     function: Callable[[int, Floats, Floats, Random], float]
     table: int
-    first: int  # the number of the first draw in its chain
+    draws: int  # in each chain
+    first_chain: int
+    first_draw: int
+    clears: int  # whether a row starts as NaN
     done: int
 
 
-@routine("values")
-def write_draws(job: Outputs, stream: Stream, points: Floats2, values: Floats2) -> None:
-    """Go on until all draws are done, or one has failed."""
+@routine("rows")
+def fill_rows(job: Job, stream: Stream, points: Floats2, rows: Floats2) -> None:
+    """Go on until all are done, or one has failed."""
     while job.done < len(points):
-        draw = job.done
+        k = job.done
         job.done += 1
-        stream.start(job.first + draw)
-        if job.function(job.table, points[draw], values[draw], stream.random) != 0.0:
+        stream.start(job.first_chain + k // job.draws, job.first_draw + k % job.draws)
+        if job.clears:
+            rows[k, :] = math.nan
+        if job.function(job.table, points[k], rows[k], stream.random) != 0.0:
             break

@@ -1,12 +1,14 @@
 """LLVM text that makes buffers: on the stack if they are small, and else in the arena."""
 
+from instan.backend.operations import spread
 from instan.backend.scalar import Scalars
 from instan.backend.workspace import (
     ALIGNMENT,
     MAX_CELLS,
     Workspace,
 )
-from instan.ir.expr import BOOL, FALSE, INT, POINTER, ZERO, Expr
+from instan.ir.blocks import Blocks
+from instan.ir.expr import BOOL, FALSE, FLOAT, INT, POINTER, ZERO, Expr, Symbol
 from instan.ir.statements import (
     FATAL,
     Alloc,
@@ -18,7 +20,7 @@ from instan.ir.statements import (
 )
 
 # A buffer of at most this many cells lives on the stack.
-_STACK_CELLS = 64
+_STACK_CELLS, _CLEARED_BY_CELL = 64, 16
 _LINE = ALIGNMENT // 8
 _NO_MEMORY = f"there is not enough memory for an array of {{}} numbers (the limit is {MAX_CELLS})"
 
@@ -62,7 +64,7 @@ refuse:
 def _on_stack(s: Alloc) -> bool:
     size = s.buffer.size
     return (
-        not s.lasting
+        not (s.lasting or isinstance(s.buffer, Blocks))
         and size is not None
         and size.op == "const"
         and 0 <= size.value <= _STACK_CELLS
@@ -96,39 +98,58 @@ class Arena(Scalars):
             same = self.let(f"and i1 {above}, {under}")
             self.put("top", self.let(f"select i1 {same}, ptr {mark}, ptr {base}"), POINTER)
 
-    def allocate(self, at: Statement, size: Expr) -> str:
+    def reserve(self, s: Alloc, cells: str, lanes: int = 1) -> str:
+        """The start of a new array, or of one for each lane with their cells interleaved."""
+        size = s.buffer.size
+        assert size is not None
+        if not _on_stack(s):
+            return self.allocate(s, cells, lanes, s.zeroed)
+        start = self.slot(f"[{size.value + 1} x {spread(INT, lanes)}]")
+        if (s.zeroed or lanes > 1) and size.value <= _CLEARED_BY_CELL:
+            # LLVM keeps cells in memory if they are cleared with a call.
+            for cell in range(size.value):
+                address = self.step(start, str(cell * lanes))
+                self.line(f"store {spread(FLOAT, lanes)} zeroinitializer, ptr {address}")
+        elif s.zeroed:
+            self.clear(start, str(size.value * lanes))
+        return start
+
+    def allocate(self, at: Statement, cells: str, lanes: int, zeroed: bool) -> str:
         self.module.declarations["allocate"] = _ALLOCATE
-        cells, slot = self.value(size), self.slot(POINTER)
+        shown = Symbol("size", INT)
+        self.define(shown, cells)
+        if lanes > 1:
+            cells = self.intrinsic("umin.i64", INT, (INT, cells), (INT, str(MAX_CELLS)))
+            cells = self.let(f"mul i64 {cells}, {lanes}")
+        slot = self.slot(POINTER)
         with self.stretch() as slow:
             start = self.let(f"call ptr @allocate(ptr %workspace, i64 {cells})")
-            self.halt_if(self.let(f"icmp eq ptr {start}, null"), at, _NO_MEMORY, size)
+            self.halt_if(self.let(f"icmp eq ptr {start}, null"), at, _NO_MEMORY, shown)
+            if zeroed:
+                self.clear(start, cells)
             self.line(f"store ptr {start}, ptr {slot}")
         if not any(stretch.loops for stretch in self.stretches):
             self.line(*slow)
         else:
-            # In a loop, most arrays take just one line of the cache.
+            # In a loop, most arrays take just one line of the cache for each lane.
             top = self.get("top", POINTER)
-            short = self.let(f"icmp ult i64 {cells}, {_LINE}")
-            room = self.let(f"icmp ult ptr {top}, {self.get('limit', POINTER)}")
+            end = self.step(top, str(_LINE * lanes))
+            short = self.let(f"icmp ult i64 {cells}, {_LINE * lanes}")
+            room = self.let(f"icmp ule ptr {end}, {self.get('limit', POINTER)}")
             with self.stretch() as quick:
-                self.put("top", self.step(top, str(_LINE)), POINTER)
+                self.put("top", end, POINTER)
+                if zeroed:
+                    self.line(
+                        f"store <{_LINE * lanes} x double> zeroinitializer, ptr {top}, align 8"
+                    )
                 self.line(f"store ptr {top}, ptr {slot}")
             self.branch(self.let(f"and i1 {short}, {room}"), quick, slow)
         return self.let(f"load ptr, ptr {slot}")
 
-    def clear(self, start: str, size: Expr) -> None:
-        if size.op == "const" and size.value <= _STACK_CELLS // 4:
-            # LLVM keeps cells in memory if they are cleared with a call.
-            for cell in range(size.value):
-                self.line(f"store double 0.0, ptr {self.step(start, str(cell))}")
-            return
-        short = self.let(f"icmp ult {self.typed(size)}, {_LINE}")
-        length = self.let(f"shl {self.typed(size)}, 3")
-        with self.stretch() as call:
-            args = (POINTER, start), ("i8", "0"), (INT, length), (BOOL, "false")
-            self.intrinsic("memset.p0.i64", "void", *args)
-        self.branch(
-            short, [f"store <{_LINE} x double> zeroinitializer, ptr {start}, align 8"], call
+    def clear(self, start: str, cells: str) -> None:
+        length = INT, self.let(f"shl i64 {cells}, 3")
+        self.intrinsic(
+            "memset.p0.i64", "void", (POINTER, start), ("i8", "0"), length, (BOOL, "false")
         )
 
     def Alloc(self, s: Alloc) -> None:
@@ -137,11 +158,7 @@ class Arena(Scalars):
             start, self.movable[s.buffer] = self.slot(INT), (self.slot(POINTER), self.slot(INT))
             self.move(s.buffer, start, ZERO)
         else:
-            start = (
-                self.slot(f"[{size.value + 1} x i64]") if _on_stack(s) else self.allocate(s, size)
-            )
-            if s.zeroed:
-                self.clear(start, size)
+            start = self.reserve(s, self.value(size))
         self.define(s.buffer, start)
 
     def move(self, buffer: Expr, start: str, size: Expr) -> None:
@@ -154,7 +171,6 @@ class Arena(Scalars):
         held = self.let(f"load i64, ptr {self.movable[s.buffer][1]}")
         differs = self.let(f"icmp ne {self.typed(s.size)}, {held}")
         with self.stretch() as fresh:
-            start = self.allocate(s, s.size)
-            self.clear(start, s.size)
+            start = self.allocate(s, self.value(s.size), 1, zeroed=True)
             self.move(s.buffer, start, s.size)
         self.branch(differs, fresh, [])

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,18 @@ def folder() -> Path:
     return platformdirs.user_cache_path("instan")
 
 
+def _sources(package: str) -> Iterator[tuple[str, int, int]]:
+    for entry in os.scandir(package):
+        if entry.name.endswith(".py"):
+            yield entry.name, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry.path)
+
+
 @functools.cache
 def _build() -> str:
     """What all compiled code depends on: this processor, LLVM, and instan's own source."""
-    sources = [
-        (name, status.st_size, status.st_mtime_ns)
-        for parent, _, names in os.walk(Path(__file__).parents[1])
-        for name in names
-        if name.endswith(".py") and (status := os.stat(os.path.join(parent, name)))
-    ]
+    sources = _sources(os.path.dirname(os.path.dirname(__file__)))
     facts = host(), llvmlite.__version__, sys.version_info[:2], sorted(sources)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

@@ -40,9 +40,17 @@ class Code:
         return self.function(*words)
 
 
-def interruptibly(workspace: Workspace, code: Code, *args: Any) -> None:
+def interruptibly(workspace: Workspace, code: Callable[..., object], *args: Any) -> None:
     """Call on another thread, since this one hears Ctrl-C only while it runs Python."""
-    thread = threading.Thread(target=code, args=(workspace, *args))
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            code(workspace, *args)
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run)
     thread.start()
     try:
         while thread.is_alive():
@@ -50,6 +58,8 @@ def interruptibly(workspace: Workspace, code: Code, *args: Any) -> None:
     finally:
         workspace.stop = thread.is_alive()
         thread.join()
+    if errors:
+        raise errors.pop()
 
 
 def _c_types(kind: Kind) -> list[Any]:

@@ -6,15 +6,10 @@ A function that is not pure takes the workspace first. When a check fails, it re
 
 from collections.abc import Sequence
 
-from instan.backend.arena import Arena
 from instan.backend.lanes import Lanes, can_widen
+from instan.backend.loops import Loops
 from instan.backend.text import Module, constant
-from instan.backend.workspace import (
-    HALTED,
-    INTERRUPTED,
-    MAX_STACK,
-    REJECTED,
-)
+from instan.backend.workspace import HALTED, MAX_STACK, REJECTED
 from instan.ir import statements, subset
 from instan.ir.expr import BOOL, FLOAT, INT, POINTER, lift
 from instan.ir.statements import (
@@ -26,10 +21,8 @@ from instan.ir.statements import (
     Function,
     If,
     Read,
-    Resize,
-    Statement,
     Store,
-    nested,
+    has_loop,
 )
 
 # A ragged loop with fewer passes than this runs as scalar code.
@@ -53,10 +46,10 @@ def module_text(module: Module, functions: Sequence[Function], pure: bool = Fals
     )
 
 
-class _Writer(Arena):
+class _Writer(Loops):
     def __init__(self, module: Module, function: Function, pure: bool) -> None:
         super().__init__(module)
-        self.function, self.pure = function, pure
+        self.function, self.pure, self.polls = function, pure, function.polls
 
     def text(self) -> str:
         function = self.function
@@ -98,9 +91,6 @@ class _Writer(Arena):
         self.halt_if(self.let(f"icmp ugt i64 {used}, {MAX_STACK}"), first, message)
         self.poll(first)
 
-    def poll(self, at: Statement) -> None:
-        self.halt_if(self.let(f"icmp ne i64 {self.get('stop')}, 0"), at, INTERRUPTED)
-
     def block(self, block: Block) -> None:
         for statement in block:
             getattr(self, type(statement).__name__)(statement)
@@ -130,7 +120,11 @@ class _Writer(Arena):
     def For(self, s: For) -> None:
         if not (s.lanes and can_widen(s)):
             self.loop(s)
-        elif all(self.depths[symbol] == 0 for symbol in s.count.free) or not self.function.stack:
+        elif (
+            has_loop(s.body)
+            or all(self.depths[symbol] == 0 for symbol in s.count.free)
+            or not self.function.stack
+        ):
             Lanes(self, s).write()
         else:
             # Ragged loops are often so short that vectors only stall on the stores before them.
@@ -142,28 +136,8 @@ class _Writer(Arena):
             self.branch(short, scalar, wide)
 
     def loop(self, s: "statements.For") -> None:
-        count, counter = self.value(s.count), self.slot(INT)
-        head, start, end = self.label(), self.label(), self.label()
-        outlives = s.retains or any(
-            isinstance(r, Resize) and r.buffer in s.free for r in nested(s.body)
-        )
-        with self.stretch(loops=True) as body:
-            done = self.let(f"load i64, ptr {counter}")
-            more = self.let(f"icmp slt i64 {done}, {count}")
-            for flag in s.flags:
-                word = self.let(f"load i64, ptr {self.value(flag)}")
-                more = self.let(f"and i1 {more}, {self.let(f'icmp ne i64 {word}, 0')}")
-            self.line(f"br i1 {more}, label %{start}, label %{end}", f"{start}:")
-            following = self.let(f"add nsw i64 {done}, 1")
-            self.line(f"store i64 {following}, ptr {counter}")
-            self.define(s.index, self.let(f"sub i64 {count}, {following}") if s.backward else done)
-            if self.function.polls:
-                self.poll(s)
-            mark = None if outlives else self.mark(s.body)
+        with self.passes(s, self.value(s.count)):
             self.block(s.body)
-            self.release(mark)
-        self.line(f"store i64 0, ptr {counter}", f"br label %{head}", f"{head}:", *body)
-        self.line(f"br label %{head}", f"{end}:")
 
     def Check(self, s: Check) -> None:
         assert not self.pure, f"the primitive {self.function.name} has a check"

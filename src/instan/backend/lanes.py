@@ -3,17 +3,21 @@
 The loop is written once, under a mask that switches off the lanes past its end. LLVM's own
 vectoriser would add a scalar copy for the remainder, which is most of a short loop, and would
 refuse checks and scatters.
+
+The lanes go through an inner loop together, as often as the longest needs, and each has its own
+copy of an array that the body makes.
 """
 
-from instan.backend.operations import operate, splat, spread, suffix
+from instan.backend.loops import Loops
+from instan.backend.operations import operate, splat
 from instan.backend.primitives import inlines_in_lanes, suits_lanes
-from instan.backend.scalar import Scalars
 from instan.backend.text import constant
-from instan.ir.algebra import convert, sub
-from instan.ir.expr import BOOL, FLOAT, INT, POINTER, TINY, Expr, Symbol, walk
+from instan.backend.vectors import Vectors
+from instan.ir.algebra import below, convert, stride, sub, substitute
+from instan.ir.blocks import is_run_of_blocks
+from instan.ir.expr import BOOL, INT, TRUE, Buffer, Expr, Symbol, walk
 from instan.ir.reader import inlined
 from instan.ir.statements import (
-    PRINT,
     Alloc,
     Block,
     Check,
@@ -22,6 +26,8 @@ from instan.ir.statements import (
     Read,
     Store,
     defined_in,
+    fits_lanes,
+    has_loop,
     nested,
 )
 
@@ -29,86 +35,61 @@ from instan.ir.statements import (
 def can_widen(loop: For) -> bool:
     """Whether this module can write the loop, given that its passes are independent."""
     statements = list(nested(loop.body))
-    inside = defined_in(statements) | {loop.index}
-    read = {s.buffer for s in statements if isinstance(s, Read)}
+    inside = defined_in(statements) | {s.index for s in nested([loop]) if isinstance(s, For)}
+    read = {(s.buffer, s.index) for s in statements if isinstance(s, Read)}
     for s in statements:
-        if isinstance(s, Alloc):
-            size = s.buffer.size
-            fits = (
-                not s.lasting and size is not None and size.op == "const" and size.value <= TINY**2
-            )
-        elif isinstance(s, Read | Store) and s.buffer in inside:
-            fits = s.index.op == "const" and 0 <= s.index.value < s.buffer.size.value  # type: ignore[attr-defined]
-        elif isinstance(s, Read):
-            fits = s.result.type != POINTER and s.buffer.free.isdisjoint(inside)
-        elif isinstance(s, Store):
-            one_cell = s.index.free.isdisjoint(inside)
-            fits = s.buffer.free.isdisjoint(inside) and s.value.type != POINTER
-            fits &= not one_cell or (s.adds and not _is_read(s, statements, read))
-        else:
-            fits = isinstance(s, If) or (isinstance(s, Check) and s.effect != PRINT)
-        if not fits:
+        one_cell = isinstance(s, Store) and (s.buffer.free | s.index.free).isdisjoint(inside)
+        if isinstance(s, Store) and one_cell and (not s.adds or (s.buffer, s.index) in read):
             return False
-    for e in walk([e for s in statements for e in s.operands], lambda e: e.free & inside):
-        if e.op == "load" and e.args[0] in inside:
-            return False
-        if e.op == "call" and e.free & inside and not suits_lanes(e.value):
-            return False
-    return not loop.flags
+    parts = walk([e for s in statements for e in s.operands], lambda e: e.free & inside)
+    calls = {e.value for e in parts if e.op == "call" and e.free & inside}
+    return fits_lanes(loop) and all(map(suits_lanes, calls))
 
 
-def _is_read(store: Store, statements: list, read: set[Expr]) -> bool:
-    return store.buffer in read and any(
-        isinstance(s, Read) and (s.buffer, s.index) == (store.buffer, store.index)
-        for s in statements
-    )
-
-
-class Lanes:
-    def __init__(self, text: Scalars, loop: For) -> None:
-        self.text, self.loop, self.width = text, loop, text.module.width
+class Lanes(Vectors):
+    def __init__(self, text: Loops, loop: For) -> None:
+        super().__init__(text)
+        self.loop, self.first = loop, Symbol("first", INT)  # the index in the first lane
         self.varying: set[Symbol] = {loop.index}
-        self.private: dict[tuple[Expr, int], str] = {}  # each lane's own cells
+        self.stepping: set[Symbol] = set()  # the same in every lane, but not throughout the loop
+        self.rooms: dict[Expr, str] = {}  # how many cells each lane has of its own arrays
         self.sums: dict[tuple[Expr, Expr, str], str] = {}
-        self.test = self.type(BOOL)
-        self.everywhere = splat(BOOL, "true", self.width)
 
     def write(self) -> None:
-        text, count, ints = self.text, self.text.value(self.loop.count), self.type(INT)
+        text, loop, ints = self.text, self.loop, self.ints
+        count = text.value(loop.count)
         with text.stretch() as entered:
-            counter, head, end = text.slot(INT), text.label(), text.label()
-            numbers = text.slot(ints)
+            counter, numbers = text.slot(INT), text.slot(ints)
+            head, end, self.depth = text.label(), text.label(), len(text.stretches)
             text.line(f"store i64 0, ptr {counter}")
-            text.line(
-                f"store {ints} <{', '.join(f'i64 {k}' for k in range(self.width))}>, ptr {numbers}"
-            )
+            text.line(f"store {ints} {self.lane_numbers}, ptr {numbers}")
             with text.stretch(loops=True) as body:
-                self.first = text.let(f"load i64, ptr {counter}")
-                index = text.let(f"load {ints}, ptr {numbers}")
-                text.define(self.loop.index, index)
-                self.active = self.everywhere
-                if not _is_multiple(self.loop.count, self.width):
-                    self.active = text.let(
-                        f"icmp slt {ints} {index}, {self.value(self.loop.count)}"
-                    )
-                self.block(self.loop.body, self.active)
-                later = text.let(f"add {ints} {index}, {splat(INT, str(self.width), self.width)}")
-                following = text.let(f"add nsw i64 {self.first}, {self.width}")
-                text.line(
-                    f"store {ints} {later}, ptr {numbers}", f"store i64 {following}, ptr {counter}"
+                first, index = (
+                    text.let(f"load {type}, ptr {slot}")
+                    for type, slot in ((INT, counter), (ints, numbers))
                 )
+                text.define(self.first, first)
+                text.define(loop.index, index)
+                self.active = self.everywhere
+                if not _is_multiple(loop.count, self.width):
+                    self.active = self.compare("slt", index, self.value(loop.count))
+                if text.polls and has_loop(loop.body):
+                    text.poll(loop)
+                mark = text.mark(loop.body)
+                self.block(loop.body, self.active)
+                text.release(mark)
+                later = text.let(f"add {ints} {index}, {splat(INT, str(self.width), self.width)}")
+                following = text.let(f"add nsw i64 {first}, {self.width}")
+                text.line(f"store {ints} {later}, ptr {numbers}")
+                text.line(f"store i64 {following}, ptr {counter}")
                 more = text.let(f"icmp slt i64 {following}, {count}")
             for (_, _, type), slot in self.sums.items():
                 text.line(f"store {self.type(type)} zeroinitializer, ptr {slot}")
             text.line(f"br label %{head}", f"{head}:", *body)
             text.line(f"br i1 {more}, label %{head}, label %{end}", f"{end}:")
             for (buffer, cell, type), slot in self.sums.items():
-                total = self.reduce(type, text.let(f"load {self.type(type)}, ptr {slot}"))
-                self.add_to(text.address(buffer, cell), type, total)
+                self.add_lanes_to(text.address(buffer, cell), type, self.load_whole(slot, type))
         text.branch(text.let(f"icmp sgt i64 {count}, 0"), entered, [])
-
-    def type(self, type: str) -> str:
-        return spread(type, self.width)
 
     def varies(self, e: Expr) -> bool:
         return not e.free.isdisjoint(self.varying)
@@ -119,232 +100,166 @@ class Lanes:
         text = self.text
         if e.op == "const":
             return splat(e.type, constant(e), self.width)
-        if self.varies(e):
-            return text.values.get(e) or text.remember(e, self.compute(e))
-        if (e, "wide") not in text.values:
+        key = e if self.varies(e) else (e, "wide")
+        if key not in text.values:
             left = text.hoist(e)
-            text.remember((e, "wide"), self.broadcast(e.type, text.value(e)))
+            wide = self.compute(e) if self.varies(e) else self.broadcast(e.type, text.value(e))
+            text.remember(key, wide)
             text.stretches += left
-        return text.values[e, "wide"]
-
-    def broadcast(self, type: str, scalar: str) -> str:
-        wide, let = self.type(type), self.text.let
-        one = let(f"insertelement {wide} poison, {type} {scalar}, i32 0")
-        return let(f"shufflevector {wide} {one}, {wide} poison, {self.type('i32')} zeroinitializer")
+        return text.values[key]
 
     def compute(self, e: Expr) -> str:
         if e.op == "load":
             return self.load(e.args[0], e.args[1], e.type, self.active)
         if e.op == "call" and inlines_in_lanes(e.value):
             return self.value(convert(inlined(e.value.function, e.args), e.type))
-        args = [self.value(arg) for arg in e.args]
+        args = [(arg.type, self.value(arg)) for arg in e.args]
         if e.op != "call":
-            return operate(self.text, e, args, self.width)
-        result = "poison"
+            return operate(self.text, e, [vector for _, vector in args], self.width)
+        results = []
         for k in range(self.width):
-            scalars = [
-                f"{a.type} {self.lane(a.type, v, k)}" for a, v in zip(e.args, args, strict=True)
-            ]
-            one = self.text.let(self.text.call(e.value, e.type, scalars))
-            result = self.text.let(
-                f"insertelement {self.type(e.type)} {result}, {e.type} {one}, i32 {k}"
-            )
-        return result
+            scalars = [f"{type} {self.lane(type, vector, k)}" for type, vector in args]
+            results.append(self.text.let(self.text.call(e.value, e.type, scalars)))
+        return self.assemble(e.type, results)
 
-    def lane(self, type: str, vector: str, number: object) -> str:
-        return self.text.let(f"extractelement {self.type(type)} {vector}, i32 {number}")
-
-    def both(self, a: str, b: str) -> str:
-        return b if a == self.everywhere else self.text.let(f"and {self.test} {a}, {b}")
-
-    def blend(self, mask: str, type: str, on: str, off: str) -> str:
-        wide = self.type(type)
-        return self.text.let(f"select {self.test} {mask}, {wide} {on}, {wide} {off}")
-
-    def bits(self, mask: str) -> str:
-        return self.text.let(f"bitcast {self.test} {mask} to i{self.width}")
-
-    def all(self, mask: str) -> str:
-        return self.text.let(f"icmp eq i{self.width} {self.bits(mask)}, -1")
-
-    def plus(self, type: str, a: str, b: str, wide: bool = True) -> str:
-        op = "fadd" if type == FLOAT else "add"
-        return self.text.let(f"{op} {self.type(type) if wide else type} {a}, {b}")
-
-    def reduce(self, type: str, vector: str) -> str:
-        """The sum of the lanes, by halves: the order is fixed, so results repeat."""
-        wide, half = self.type(type), self.width
-        while half := half // 2:
-            order = ", ".join(f"i32 {k ^ half}" for k in range(self.width))
-            mask = f"{self.type('i32')} <{order}>"
-            other = self.text.let(f"shufflevector {wide} {vector}, {wide} poison, {mask}")
-            vector = self.plus(type, vector, other)
-        return self.lane(type, vector, 0)
+    def most(self, count: Expr, mask: str) -> str:
+        """The largest count of any lane that is switched on. The others may hold anything."""
+        if self.varies(count):
+            return self.largest(self.value(count), mask)
+        if mask == self.active or count.op == "const":
+            return self.text.value(count)
+        return self.text.let(f"select i1 {self.any(mask)}, {self.text.typed(count)}, i64 0")
 
     # Statements
 
     def block(self, block: Block, mask: str) -> None:
         for s in block:
-            match s:
-                case Alloc():
-                    self.varying.add(s.buffer)
-                case Read():
-                    self.read(s, mask)
-                case Store():
-                    self.store(s, mask)
-                case If():
-                    test = self.value(s.test)
-                    self.block(s.then, self.both(mask, test))
-                    self.block(s.otherwise, self.both(mask, self.flip(test)))
-                case Check():
-                    self.check(s, mask)
-            if isinstance(s, Alloc):
-                for cell in range(s.buffer.size.value):  # type: ignore[union-attr]
-                    slot = self.private[s.buffer, cell] = self.text.slot(self.type(INT))
-                    self.text.line(f"store {self.type(INT)} zeroinitializer, ptr {slot}")
+            getattr(self, type(s).__name__)(s, mask)
 
-    def flip(self, mask: str) -> str:
-        return self.text.let(f"xor {self.test} {mask}, {self.everywhere}")
+    def Alloc(self, s: Alloc, mask: str) -> None:
+        assert s.buffer.size is not None
+        room = self.rooms[s.buffer] = self.most(s.buffer.size, mask)
+        self.text.define(s.buffer, self.text.reserve(s, room, self.width))
+        self.varying.add(s.buffer)
 
-    def check(self, s: Check, mask: str) -> None:
+    def If(self, s: If, mask: str) -> None:
+        test = self.value(s.test)
+        self.block(s.then, self.both(mask, test))
+        self.block(s.otherwise, self.both(mask, self.flip(test)))
+
+    def For(self, s: For, mask: str) -> None:
+        self.stepping.add(s.index)
+        with self.text.passes(s, self.most(s.count, mask), polls=has_loop(s.body)):
+            if self.varies(s.count):
+                mask = self.both(
+                    mask, self.compare("slt", self.value(s.index), self.value(s.count))
+                )
+            self.block(s.body, mask)
+
+    def Check(self, s: Check, mask: str) -> None:
         text, word = self.text, f"i{self.width}"
-        failed = self.bits(self.both(mask, self.flip(self.value(s.ok))))
+        failed = self.both(mask, self.flip(self.value(s.ok)))
         with text.stretch() as failure:
-            first = text.intrinsic(f"cttz.{word}", word, (word, failed), (BOOL, "false"))
+            first = text.intrinsic(f"cttz.{word}", word, (word, self.bits(failed)), (BOOL, "false"))
             number = text.let(f"zext {word} {first} to i32")
             text.fail(s, [self.lane(e.type, self.value(e), number) for e in s.values])
-        text.branch(text.let(f"icmp ne {word} {failed}, 0"), failure, [], rare=True)
+        text.branch(self.any(failed), failure, [], rare=True)
 
-    def read(self, s: Read, mask: str) -> None:
+    def Read(self, s: Read, mask: str) -> None:
         text, type = self.text, s.result.type
-        if self.varies(s.buffer):
-            value = text.let(f"load {self.type(type)}, ptr {self.private[s.buffer, s.index.value]}")
-        elif not self.varies(s.index) and (mask == self.active or _is_field(s)):
-            # No pass writes what another reads, so this cell is read once, before the loop.
-            loop = text.stretches.pop()
-            text.define(s.result, text.let(f"load {type}, ptr {text.address(s.buffer, s.index)}"))
-            text.stretches.append(loop)
+        safe = mask == self.active or _is_safe_anywhere(s)
+        if self.varies(s.buffer) or self.varies(s.index) or not safe:
+            self.varying.add(s.result)
+            text.define(s.result, self.load(s.buffer, s.index, type, mask))
             return
+        # No pass writes what another reads, so a cell that never moves is read before the loop.
+        inside = []
+        if s.index.free.isdisjoint(self.stepping):
+            inside = text.leave(self.depth)
         else:
-            value = self.load(s.buffer, s.index, type, mask)
-        self.varying.add(s.result)
-        text.define(s.result, value)
+            self.stepping.add(s.result)
+        text.define(s.result, text.let(f"load {type}, ptr {text.address(s.buffer, s.index)}"))
+        text.stretches += inside
 
-    def store(self, s: Store, mask: str) -> None:
+    def Store(self, s: Store, mask: str) -> None:
         text, type, value = self.text, s.value.type, self.value(s.value)
-        wide = self.type(type)
-        if self.varies(s.buffer) or not self.varies(s.index):
-            if self.varies(s.buffer):
-                slot = self.private[s.buffer, s.index.value]
-            else:
+        if address := self.whole_vector(s.buffer, s.index):
+            self.update(address, type, value, mask, s.adds)
+        elif not (self.varies(s.buffer) or self.varies(s.index)) and s.adds:
+            if s.index.free.isdisjoint(self.stepping):
                 key = s.buffer, s.index, type
-                slot = self.sums[key] = self.sums.get(key) or text.slot(wide)
-            old = text.let(f"load {wide}, ptr {slot}")
-            new = self.plus(type, old, value) if s.adds else value
-            text.line(f"store {wide} {self.blend(mask, type, new, old)}, ptr {slot}")
-        elif not self.varies(sub(s.index, self.loop.index)):
+                self.sums[key] = self.sums.get(key) or text.slot(self.type(type))
+                self.update(self.sums[key], type, value, mask, adds=True)
+            else:
+                address = text.address(s.buffer, s.index)
+                self.add_lanes_to(address, type, self.blend(mask, type, value))
+        elif self.is_run(s.buffer, s.index):
             address, mask = self.run_of_cells(s.buffer, s.index, mask)
-            if s.adds:
-                value = self.plus(type, self.load_run(address, type, mask), value)
-            self.store_run(address, type, value, mask)
-        elif s.adds:
-            self.scatter_add(s, value, mask)
+            self.store_run(address, type, value, mask, s.adds)
         else:
-            addresses = self.addresses(s.buffer, s.index)
-            name = f"masked.scatter.{suffix(type, self.width)}.{suffix(POINTER, self.width)}"
-            target = self.type(POINTER), addresses
-            text.intrinsic(name, "void", (wide, value), target, ("i32", "8"), (self.test, mask))
+            add = self.add_to_picked if self.is_picked(s.buffer, s.index) else self.scatter_add
+            scatter = add if s.adds else self.scatter
+            scatter(*self.cells(s.buffer, s.index), type, value, mask)
 
     # Memory
 
     def load(self, buffer: Expr, index: Expr, type: str, mask: str) -> str:
-        if not self.varies(sub(index, self.loop.index)):
+        if address := self.whole_vector(buffer, index):
+            return self.load_whole(address, type)
+        if self.is_run(buffer, index):
             address, mask = self.run_of_cells(buffer, index, mask)
             return self.load_run(address, type, mask)
-        wide = self.type(type)
-        name = f"masked.gather.{suffix(type, self.width)}.{suffix(POINTER, self.width)}"
-        source = self.type(POINTER), self.addresses(buffer, index)
-        rest = ("i32", "8"), (self.test, mask), (wide, "zeroinitializer")
-        return self.text.intrinsic(name, wide, source, *rest)
+        gather = self.gather_picked if self.is_picked(buffer, index) else self.gather
+        return gather(*self.cells(buffer, index), type, mask)
+
+    def whole_vector(self, buffer: Expr, index: Expr) -> str | None:
+        """The address of adjacent cells that exist for every lane, switched on or not."""
+        text = self.text
+        if buffer in self.rooms and not self.varies(index):
+            cell = text.value(index)
+            if not (isinstance(buffer, Buffer) and _is_within(index, buffer)):
+                cell = text.intrinsic("umin.i64", INT, (INT, cell), (INT, self.rooms[buffer]))
+            return text.let(f"getelementptr {self.ints}, ptr {text.values[buffer]}, i64 {cell}")
+        if is_run_of_blocks(buffer, index, self.loop.index):
+            return text.address(buffer, substitute(index, {self.loop.index: self.first}))
+        return None
+
+    def is_run(self, buffer: Expr, index: Expr) -> bool:
+        return not (self.varies(buffer) or self.varies(sub(index, self.loop.index)))
+
+    def is_picked(self, buffer: Expr, index: Expr) -> bool:
+        return not self.varies(buffer) and stride(index, self.loop.index) is None
 
     def run_of_cells(self, buffer: Expr, index: Expr, mask: str) -> tuple[str, str]:
         """Where adjacent cells start, and which of them are in the buffer."""
         text = self.text
         if bound := text.bound(buffer, index):
-            limit = self.broadcast(INT, bound)
             mask = self.both(
-                mask, text.let(f"icmp ult {self.type(INT)} {self.value(index)}, {limit}")
+                mask, self.compare("ult", self.value(index), self.broadcast(INT, bound))
             )
         start = text.step(text.start(buffer), text.value(sub(index, self.loop.index)))
-        return text.step(start, self.first), mask
+        return text.step(start, text.value(self.first)), mask
 
-    def clamped(self, buffer: Expr, index: Expr) -> str:
-        ints, cells = self.type(INT), self.value(index)
-        if bound := self.text.bound(buffer, index):
-            name, limit = f"umin.{suffix(INT, self.width)}", self.broadcast(INT, bound)
-            return self.text.intrinsic(name, ints, (ints, cells), (ints, limit))
-        return cells
-
-    def addresses(self, buffer: Expr, index: Expr) -> str:
-        cells, start = self.clamped(buffer, index), self.text.start(buffer)
-        return self.text.let(f"getelementptr i64, ptr {start}, {self.type(INT)} {cells}")
-
-    def load_run(self, address: str, type: str, mask: str) -> str:
-        text, wide = self.text, self.type(type)
-        slot = text.slot(wide)
-        with text.stretch() as whole:
-            text.line(
-                f"store {wide} {text.let(f'load {wide}, ptr {address}, align 8')}, ptr {slot}"
-            )
-        with text.stretch() as partly:
-            args = (POINTER, address), ("i32", "8"), (self.test, mask), (wide, "zeroinitializer")
-            value = text.intrinsic(f"masked.load.{suffix(type, self.width)}.p0", wide, *args)
-            text.line(f"store {wide} {value}, ptr {slot}")
-        self.either(mask, whole, partly)
-        return text.let(f"load {wide}, ptr {slot}")
-
-    def store_run(self, address: str, type: str, value: str, mask: str) -> None:
-        text, wide = self.text, self.type(type)
-        with text.stretch() as partly:
-            args = (wide, value), (POINTER, address), ("i32", "8"), (self.test, mask)
-            text.intrinsic(f"masked.store.{suffix(type, self.width)}.p0", "void", *args)
-        self.either(mask, [f"store {wide} {value}, ptr {address}, align 8"], partly)
-
-    def either(self, mask: str, whole: list[str], partly: list[str]) -> None:
-        """Where masked access is slow, it is kept for the passes that need it."""
-        if mask == self.everywhere:
-            self.text.line(*whole)
-        elif self.text.module.masks:
-            self.text.line(*partly)
-        else:
-            self.text.branch(self.all(mask), whole, partly)
-
-    def add_to(self, address: str, type: str, value: str) -> None:
-        old = self.text.let(f"load {type}, ptr {address}")
-        self.text.line(f"store {type} {self.plus(type, old, value, wide=False)}, ptr {address}")
-
-    def scatter_add(self, s: Store, value: str, mask: str) -> None:
-        """Add lane by lane, as cells may repeat. Rows sorted by group mostly share one cell."""
-        text, type, ints = self.text, s.value.type, self.type(INT)
-        cells, start = self.clamped(s.buffer, s.index), text.start(s.buffer)
-        # Lanes that are switched off add zero to the first cell.
-        cells = self.blend(mask, INT, cells, "zeroinitializer")
-        value = self.blend(mask, type, value, "zeroinitializer")
-        first = self.lane(INT, cells, 0)
-        same = self.all(text.let(f"icmp eq {ints} {cells}, {self.broadcast(INT, first)}"))
-        with text.stretch() as once:
-            self.add_to(text.step(start, first), type, self.reduce(type, value))
-        with text.stretch() as apart:
-            for k in range(self.width):
-                self.add_to(
-                    text.step(start, self.lane(INT, cells, k)), type, self.lane(type, value, k)
-                )
-        text.branch(same, once, apart)
+    def cells(self, buffer: Expr, index: Expr) -> tuple[str, str]:
+        """The buffer's start, and each lane's cell in it."""
+        text, cells = self.text, self.value(index)
+        if buffer not in self.rooms:
+            return text.start(buffer), self.clamp(cells, text.bound(buffer, index))
+        cells, step = self.clamp(cells, self.rooms[buffer]), splat(INT, str(self.width), self.width)
+        cells = self.plus(INT, text.let(f"mul {self.ints} {cells}, {step}"), self.lane_numbers)
+        return text.values[buffer], cells
 
 
-def _is_field(s: Read) -> bool:
-    """Reading it is safe even where the program would not."""
+def _is_safe_anywhere(s: Read) -> bool:
+    """Whether the cell exists even where the program would not read it: clamped, or a field."""
+    if isinstance(s.buffer, Buffer) and s.buffer.size is not None:
+        return True
     return s.index.op == "const" and s.buffer.op != "offset"
+
+
+def _is_within(index: Expr, buffer: Buffer) -> bool:
+    size = buffer.size
+    return size is not None and size.op == "const" and below(index, size) is TRUE
 
 
 def _is_multiple(count: Expr, width: int) -> bool:

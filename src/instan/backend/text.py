@@ -100,10 +100,14 @@ class Text:
             depth = max([self.depths[symbol] for symbol in e.free], default=0)
             for level in range(depth + 1, len(self.stretches)):
                 if self.stretches[level].loops:
-                    left = self.stretches[level:]
-                    del self.stretches[level:]
-                    return left
+                    return self.leave(level)
         return []
+
+    def leave(self, level: int) -> list[Stretch]:
+        """Write outside the stretches from this level on, until they are put back."""
+        left = self.stretches[level:]
+        del self.stretches[level:]
+        return left
 
     def branch(self, test: str, then: list[str], otherwise: list[str], rare: bool = False) -> None:
         yes, no, end = self.label(), self.label(), self.label()

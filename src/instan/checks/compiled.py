@@ -7,12 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from instan.backend import Failure, Workspace, native
-from instan.backend.code import interruptibly
-from instan.bound import padded
-from instan.errors import InstanError, SamplingError
+from instan.backend import Failure
+from instan.errors import InstanError
 from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
-from instan.streams import Outputs, Stream, write_draws
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior
@@ -86,15 +83,8 @@ class Part:
     def fill(self, points: Array, rows: Array, seed: int = 0) -> dict[int, Failure]:
         """Call it on each point and its row. Rejected rows become NaN, and the result says why."""
         # No chain has this number, so the stream is apart from those of generated quantities.
-        points, stream, workspace = padded(points), Stream(seed, chain=-2), Workspace()
-        job = Outputs(function=self.prepared.library["part"], table=self.prepared.table.ctypes.data)
-        failures = {}
-        while job.done < len(points):
-            interruptibly(workspace, native(write_draws), job, stream, points, rows)
-            if failure := workspace.failure():
-                if failure.fatal:
-                    raise SamplingError(str(failure))
-                failures[job.done - 1], rows[job.done - 1] = failure, np.nan
+        failures = self.prepared.fill("part", points, rows, seed, first_chain=-2)
+        rows[list(failures)] = np.nan
         return failures
 
 

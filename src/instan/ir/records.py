@@ -16,11 +16,12 @@ class Kind:
     form: str  # scalar, array, record, function, address or none
     of: Any = None  # the element type, the record's class, or the function's result
     rank: int = 0
+    strides: int = 0  # how many leading axes of an array may have any stride
 
     @property
     def slots(self) -> int:
-        """An array is its address and then its extents."""
-        return 1 + self.rank
+        """An array is its address, its extents and then those strides."""
+        return 1 + self.rank + self.strides
 
 
 def kind_of(annotation: Any) -> Kind:

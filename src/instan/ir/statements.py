@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
-from instan.ir.expr import Buffer, Expr, Index, Symbol
+from instan.ir.expr import POINTER, Buffer, Expr, Index, Symbol
 from instan.ir.records import Kind, kinds_of
 from instan.ir.subset import Callee
 
@@ -236,6 +236,30 @@ def nested(block: Iterable[Statement]) -> Iterator[Statement]:
         yield statement
         for name in statement.block_names:
             yield from nested(getattr(statement, name))
+
+
+def has_loop(block: Block) -> bool:
+    return any(isinstance(s, For) for s in nested(block))
+
+
+def fits_lanes(loop: For) -> bool:
+    """Whether every statement of a loop has a form that runs for several passes at once."""
+    statements = list(nested([loop]))
+    inside = defined_in(statements) | {s.index for s in statements if isinstance(s, For)}
+
+    def fits(s: Statement) -> bool:
+        if isinstance(s, Read | Store):
+            value = s.result if isinstance(s, Read) else s.value
+            return value.type != POINTER and (
+                s.buffer in inside or s.buffer.free.isdisjoint(inside)
+            )
+        if isinstance(s, Alloc):
+            return not s.lasting and s.buffer.size is not None
+        if isinstance(s, For):
+            return not (s.flags or s.retains)
+        return isinstance(s, If) or is_guard(s)
+
+    return all(map(fits, statements))
 
 
 def is_guard(statement: Statement) -> bool:

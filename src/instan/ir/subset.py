@@ -24,7 +24,6 @@ import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -37,6 +36,9 @@ Floats: TypeAlias = Annotated[Array, float, 1]
 Floats2: TypeAlias = Annotated[Array, float, 2]
 Ints: TypeAlias = Annotated[Array, int, 1]
 Ints2: TypeAlias = Annotated[Array, int, 2]
+# One routine may hand another a part of a matrix: with its rows apart, or with any strides.
+Rows: TypeAlias = Annotated[Array, float, 2, 1]
+Strided: TypeAlias = Annotated[Array, float, 2, 2]
 # In plain Python a `numpy.random.Generator`; in machine code the address of its `bitgen_t`.
 Random: TypeAlias = Annotated[Any, "address"]
 Shape: TypeAlias = int | tuple[int, ...]
@@ -83,8 +85,9 @@ def zeros(shape: Shape, dtype: Any = float) -> Array:
 def lanes(*bounds: int) -> range:
     """A `range` whose passes may run side by side in SIMD registers.
 
-    It promises that no pass reads what another writes, sums made with `+=` aside. The body holds
-    no loop. Code that is inlined in a model needs no such promise: the compiler works it out.
+    It promises that no pass reads what another writes, sums made with `+=` aside. The body may
+    hold loops that run to their end. Code that is inlined in a model needs no such promise: the
+    compiler works it out.
     """
     return range(*bounds)
 
@@ -120,6 +123,8 @@ def fma(a: float, b: float, c: float) -> float:
     """`a * b + c`, rounded once where the processor can. No other arithmetic is reordered."""
     if not math.isfinite(a * b + c):
         return a * b + c
+    from fractions import Fraction  # slow to import, and compiled code never comes here
+
     return float(Fraction(a) * Fraction(b) + Fraction(c))
 
 

@@ -134,10 +134,6 @@ class View(Tensor):
         return self
 
     @property
-    def contiguous(self) -> bool:
-        return self.strides == row_major(self.shape)
-
-    @property
     def address(self) -> Expr:
         return offset(self.buffer, self.start)
 

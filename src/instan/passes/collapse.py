@@ -13,6 +13,7 @@ from instan.ir.algebra import (
     convert,
     div,
     eq,
+    linear,
     load,
     lt,
     make,
@@ -108,7 +109,7 @@ class _Columns:
 class _Rows:
     def __init__(self, loop: For, setup: Setup, static: set[Symbol]) -> None:
         self.loop, self.setup, self.static, self.row = loop, setup, static, loop.index
-        self.keys, self.linear = _Columns(loop), _Columns(loop)
+        self.keys, self.picks, self.linear = _Columns(loop), _Columns(loop), _Columns(loop)
         self.kept = Symbol("row", INT)  # stands for the shorter loop's index until that is made
         self.possible = True
 
@@ -147,9 +148,9 @@ class _Rows:
 
     def shorter(self, body: Block, weight: Symbol, pooled: bool) -> For:
         setup, size = self.setup, (self.keys.rows,)
-        keys, linear = self.keys.fill(setup), self.linear.fill(setup)
+        columns = [each.fill(setup) for each in (self.keys, self.picks, self.linear)]
         sources, weights = (new_array(setup, "rows", size, type) for type in (INT, FLOAT))
-        row = Index(call(setup, compress, keys, linear, 0 if pooled else -1, sources, weights))
+        row = Index(call(setup, compress, *columns, 0 if pooled else -1, sources, weights))
         known: dict[Expr, Expr] = {
             self.kept: row,
             self.row: load(sources.buffer, row, INT),
@@ -165,6 +166,8 @@ class _Rows:
             return self.row in x.free and not self.is_data(x, term) and x.op != "sum"
 
         for x in walk([e], inside):
+            if x.op == "load" and inside(x):
+                self.add_pick(x.args[1])
             if self.row not in x.free or inside(x):
                 continue
             if self.is_data(x, term):
@@ -177,6 +180,12 @@ class _Rows:
                 self.add_keys(x.args[0].value, term)  # a sum whose length the row gives
             else:
                 self.possible = False
+
+    def add_pick(self, index: Expr) -> None:
+        """Rows are sorted by the data that pick their parameters."""
+        for x in linear(index):
+            if self.row in x.free and self.is_data(x):
+                self.picks.position(convert(x, FLOAT), None, ZERO)
 
     def can_enter(self, e: Expr, term: Index | None) -> bool:
         return e.op == "sum" and term is None and e.args[0].value.free <= self.static

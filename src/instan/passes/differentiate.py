@@ -194,7 +194,7 @@ class _Sweep:
                 address, shape = s.args[at], s.args[at + 1 : at + kind.slots]
                 adjoint = self.program.adjoints.get(base_of(address))
                 if adjoint is None:
-                    args += [address, *[ZERO] * kind.rank]
+                    args += [address, *[ZERO] * (kind.slots - 1)]
                 else:
                     changed.append(adjoint)
                     args += [offset(adjoint, address.args[1] if address.args else ZERO), *shape]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from instan.ir import blocks
 from instan.ir.algebra import (
     add,
     both,
@@ -9,14 +10,13 @@ from instan.ir.algebra import (
     maximum,
     mul,
     negate,
-    product,
     rewriter,
     select,
     stride,
     substitute,
 )
 from instan.ir.builder import Builder
-from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, TRUE, ZERO, Expr, Index, Symbol, walk
+from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, TRUE, ZERO, Buffer, Expr, Index, Symbol, walk
 from instan.ir.statements import (
     Alloc,
     Block,
@@ -27,6 +27,7 @@ from instan.ir.statements import (
     Statement,
     defined_in,
     has_effect,
+    has_loop,
     nested,
 )
 
@@ -112,8 +113,9 @@ class _Tables:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.static = setup, setup.static
         self.taken = TRUE  # whether the data lead to the block at hand
+        self.rows: set[Index] = set()  # of vector loops with loops inside
         self.axes: dict[tuple[int, Expr], Index] = {}
-        self.entries: dict[tuple[Expr, tuple[Index, ...]], Expr] = {}
+        self.entries: dict[tuple[Expr, tuple[Index, ...], Index | None], Expr] = {}
 
     def block(self, block: Block, nest: tuple[Index, ...]) -> Block:
         known = self.static.union(nest)
@@ -128,7 +130,9 @@ class _Tables:
                 and s.count is s.index.count
                 and s.count.free <= self.static
             ):
+                self.rows |= {s.index} if s.lanes and has_loop(s.body) else set()
                 result.append(s.but(body=self.block(s.body, (*nest, s.index))))
+                self.rows.discard(s.index)
             elif isinstance(s, If) and s.test.free <= self.static:
                 outer, arms = self.taken, []
                 for test, arm in ((s.test, s.then), (negate(s.test), s.otherwise)):
@@ -145,26 +149,32 @@ class _Tables:
         # Loops with equal counts share their tables.
         counts = [select(self.taken, index.count, 0) for index in used]
         indices = tuple(self.axes.setdefault(axis, Index(axis[1])) for axis in enumerate(counts))
+        row = next(
+            (new for old, new in zip(used[:-1], indices, strict=False) if old in self.rows), None
+        )
         e = substitute(e, dict(zip(used, indices, strict=True)))
-        if (e, indices) not in self.entries:
-            if not _pays(e, indices):
+        if (e, indices, row) not in self.entries:
+            if not _pays(e, indices, row):
                 return None
-            extents = tuple(
-                maximum(index.count, 0) if len(indices) > 1 else index.count for index in indices
-            )
-            position = ZERO
-            for index, extent in zip(indices, extents, strict=True):
-                position = add(mul(position, extent), index)
-            if indices:
-                table = self.setup.alloc("table", maximum(product(extents), 0))
-            else:
-                table = self.setup.alloc("value", ONE)
-            self.entries[e, indices] = load(table, position, e.type)
-        return substitute(self.entries[e, indices], dict(zip(indices, used, strict=True)))
+            self.entries[e, indices, row] = load(*self.new_table(indices, row), e.type)
+        return substitute(self.entries[e, indices, row], dict(zip(indices, used, strict=True)))
+
+    def new_table(self, indices: tuple[Index, ...], row: Index | None) -> tuple[Buffer, Expr]:
+        """A table, and the place in it for these indices."""
+        position, size = ZERO, ONE
+        for index in indices:
+            step = blocks.block_of(index) if index is row else index
+            extent = blocks.blocks_for(index.count) if index is row else maximum(index.count, 0)
+            position, size = add(mul(position, extent), step), mul(size, extent)
+        if row is None:
+            return self.setup.alloc("table", size), position
+        table = blocks.Blocks("table", size)
+        self.setup.emit(Alloc(table, zeroed=True))
+        return table, blocks.cell(row, position)
 
     def fill(self) -> None:
         nests: dict[tuple[Index, ...], Block] = {}
-        for (e, indices), entry in self.entries.items():
+        for (e, indices, _), entry in self.entries.items():
             with self.setup.aside(nests.setdefault(indices, [])):
                 self.setup.store(entry.args[0], entry.args[1], e)
         for indices, block in nests.items():
@@ -173,13 +183,13 @@ class _Tables:
             self.setup.block += block
 
 
-def _pays(e: Expr, indices: tuple[Index, ...]) -> bool:
-    if e.type in (BOOL, POINTER) or len(indices) > 2:
+def _pays(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
+    if e.type in (BOOL, POINTER):
         return False
-    if e.op == "load" and (not indices or stride(e.args[1], indices[-1]) is ONE):
+    if e.op == "load" and row is None and (not indices or stride(e.args[1], indices[-1]) is ONE):
         return False
     parts = list(walk([e]))
-    if e.costly or any(part.op in ("div", "sqrt", "quot") for part in parts):
+    if len(indices) <= 2 and (e.costly or any(x.op in ("div", "sqrt", "quot") for x in parts)):
         return True
     # A table is no larger than something that would be read anyway.
     reads = any(part.op == "load" and part.free.issuperset(indices) for part in parts)

@@ -25,7 +25,7 @@ from instan.passes.hoist import Setup, lasting, precompute
 from instan.passes.prune import prune
 from instan.passes.simplify import Simplifier
 from instan.passes.sums import spread_sums, write_sums
-from instan.passes.vectorise import mark_lanes
+from instan.passes.vectorise import mark_lanes, mark_nests
 
 Watcher = Callable[[str, Block], None]
 
@@ -56,13 +56,14 @@ class Pipeline:
         body = setup.take(body if target is None else spread_sums(body, target), effects)
         if target is not None:
             body = collapse(body, target, setup)
-        body = setup.take(
-            write_sums(open_calls(body, self.rule, entry.adjoints or ()), setup.static), effects
-        )
+        body = open_calls(body, self.rule, entry.adjoints or ())
+        body = setup.take(write_sums(body, setup.static, entry.hot), effects)
         self.watch("expanded", body)
         if target is not None and entry.adjoints:
             body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
-        body = mark_lanes(precompute(body, setup) if entry.hot else body)
+        if entry.hot:
+            body = precompute(mark_nests(body, setup.static), setup)
+        body = mark_lanes(body)
         self.watch("final", body)
         self.entries.append(_framed(entry, body))
         return body

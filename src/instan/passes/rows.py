@@ -1,5 +1,7 @@
 """The part of `collapse` that works on the data. It is compiled once, like the sampler."""
 
+from math import inf
+
 from instan.ir.subset import (
     Floats,
     Floats2,
@@ -49,6 +51,47 @@ def _number_groups(keys: Floats2, groups: Ints, firsts: Ints) -> int:
     return count
 
 
+def _sort_groups(picks: Floats2, groups: Ints, firsts: Ints, count: int) -> None:
+    """Number the groups in the order of their `picks`, the narrowest of which counts most.
+
+    Adjacent rows then mostly pick the same parameter, or adjacent ones.
+    """
+    lows, spans = empty(len(picks), int), empty(len(picks), int)
+    for c in range(len(picks)):
+        low, high = inf, -inf
+        for group in range(count):
+            low, high = min(low, picks[c, firsts[group]]), max(high, picks[c, firsts[group]])
+        lows[c], spans[c] = int(low), int(high - low) + 1 if 0 < high - low < 4 * count else 0
+    order, next_order = empty(count, int), empty(count, int)
+    for group in range(count):
+        order[group] = firsts[group]
+    for _ in range(len(picks)):
+        widest = 0
+        for c in range(len(picks)):
+            widest = c if spans[c] > spans[widest] else widest
+        if spans[widest] > 0:
+            _sort_by(picks[widest], lows[widest], spans[widest], order, next_order)
+            spans[widest] = 0
+    for group in range(count):
+        firsts[group], next_order[groups[order[group]]] = order[group], group
+    for row in range(len(groups)):
+        groups[row] = next_order[groups[row]]
+
+
+def _sort_by(column: Floats, low: int, span: int, order: Ints, spare: Ints) -> None:
+    """A stable counting sort of the rows in `order`."""
+    starts = zeros(span + 1, int)
+    for k in range(len(order)):
+        spare[k] = order[k]
+        starts[int(column[order[k]]) - low + 1] += 1
+    for value in range(span):
+        starts[value + 1] = starts[value + 1] + starts[value]
+    for k in range(len(order)):
+        value = int(column[spare[k]]) - low
+        order[starts[value]] = spare[k]
+        starts[value] += 1
+
+
 @routine()
 def _dot(a: Floats, b: Floats) -> float:
     return total(len(a), lambda i: a[i] * b[i])
@@ -87,8 +130,10 @@ def _factor(block: Floats2, start: int, stop: int, last: int, out: Floats2, at: 
 
 
 @routine("linear", "sources", "weights")
-def compress(keys: Floats2, linear: Floats2, pooled: int, sources: Ints, weights: Floats) -> int:
-    """Merge the rows that agree in `keys`, and return how many are left.
+def compress(
+    keys: Floats2, picks: Floats2, linear: Floats2, pooled: int, sources: Ints, weights: Floats
+) -> int:
+    """Merge the rows that agree in `keys`, sort them by `picks`, and return how many are left.
 
     Each has its keys in the old row `sources[k]`, and its linear data in `linear[:, k]`. A group's
     weights add up to its size. What no parameter can explain of the linear column `pooled`, unless
@@ -97,6 +142,7 @@ def compress(keys: Floats2, linear: Floats2, pooled: int, sources: Ints, weights
     columns, rows = len(linear), len(sources) - 1
     groups, firsts = empty(rows, int), empty(rows, int)
     count = _number_groups(keys, groups, firsts)
+    _sort_groups(picks, groups, firsts, count)
     starts = zeros(count + 1, int)
     for row in range(rows):
         starts[groups[row] + 1] += 1

@@ -14,7 +14,8 @@ from instan.ir.algebra import (
 )
 from instan.ir.builder import Builder
 from instan.ir.expr import FLOAT_ZERO, ONE, ZERO, Expr, Index, Symbol, lift, walk
-from instan.ir.statements import Block, For, Statement, Store, is_guard
+from instan.ir.statements import Block, For, Statement, Store, has_loop, is_guard
+from instan.passes.vectorise import is_independent
 
 
 def spread_sums(block: Block, target: Expr) -> Block:
@@ -59,9 +60,12 @@ def _take_checks(block: Block, index: Expr) -> Block:
     return []
 
 
-def write_sums(block: Block, static: set[Symbol]) -> Block:
-    """Write sums as loops, and in loops multiply by a reciprocal that is computed outside."""
-    return _Sums(static).block(block, None)
+def write_sums(block: Block, static: set[Symbol], tables: bool = False) -> Block:
+    """Write sums as loops, and in loops multiply by a reciprocal that is computed outside.
+
+    With `tables`, the data will be laid out to suit the loops that read them.
+    """
+    return _Sums(static, tables).block(block, None)
 
 
 class _Level:
@@ -73,8 +77,8 @@ class _Level:
 
 
 class _Sums:
-    def __init__(self, static: set[Symbol]) -> None:
-        self.static = static
+    def __init__(self, static: set[Symbol], tables: bool) -> None:
+        self.static, self.tables = static, tables
         self.levels: list[_Level] = []
 
     def block(self, block: Block, loop: For | None) -> Block:
@@ -116,11 +120,16 @@ class _Sums:
             if e in level.sums:
                 return level.sums[e]
         inner = []
-        while self.levels[-1].loop and e.free.isdisjoint(self.levels[-1].defined):
+        while self.can_leave(e):
             inner.append(self.levels.pop())
         level = self.levels[-1]
         loop = level.loop
-        if loop and not loop.flags and e.free & level.defined == {loop.index}:
+        if (
+            loop
+            and not loop.flags
+            and e.free & level.defined == {loop.index}
+            and not self.suits_rows(e, loop)
+        ):
             inner.append(self.levels.pop())
             value = self.for_every_pass(e, loop.index)
         else:
@@ -128,6 +137,20 @@ class _Sums:
         level.sums[e] = value
         self.levels += inner[::-1]
         return value
+
+    def can_leave(self, e: Expr) -> bool:
+        """A sum leaves the loops that it does not depend on, and a sum of data also branches."""
+        level = self.levels[-1]
+        outward = level.loop is not None or (len(self.levels) > 1 and e.free <= self.static)
+        return outward and e.free.isdisjoint(level.defined)
+
+    def suits_rows(self, e: Expr, loop: For) -> bool:
+        """Whether the loop can be vectorised with the sum inside it, reading the data once."""
+        if not self.tables or has_loop(loop.body) or not is_independent(loop):
+            return False
+        return e.args[0].value.free <= self.static and all(
+            x.args[0] in self.static for x in _grid(e, loop.index)
+        )
 
     def write(self, loop: For) -> None:
         loop.line = self.levels[-1].builder.line
@@ -151,8 +174,14 @@ class _Sums:
         sums = level.builder.alloc("sums", maximum(row.count, 0), zeroed=True)
         level.defined.add(sums)
         # Data can be laid out to suit any order, but other matrices are best read along rows.
-        grid = [x for x in walk([term]) if x.op == "load" and {row, column} <= x.free]
+        grid = _grid(e, row)
         along = any(x.args[0] not in self.static and stride(x.args[1], column) is ONE for x in grid)
         outer, inner = (row, column) if along or row in column.count.free else (column, row)
         self.write(For(outer, [For(inner, [Store(sums, row, term, adds=True)])]))
         return load(sums, row, e.type)
+
+
+def _grid(e: Expr, row: Index) -> list[Expr]:
+    """The loads in a sum that differ with both the row and the term."""
+    column, term = e.args
+    return [x for x in walk([term]) if x.op == "load" and {row, column} <= x.free]

@@ -14,6 +14,7 @@ from instan.ir.reader.values import (
     FunctionPointer,
     Method,
     SubsetError,
+    has_address,
     symbolic,
     to_words,
 )
@@ -80,17 +81,15 @@ def _call_out(builder: Builder, callee: Callee, args: tuple[Any, ...], keywords:
                 raise SubsetError(f"{name} of {callee.name} has the wrong rank or element")
             if name in callee.writes:
                 changed.append(arg.buffer)
-            elif not _can_lend(arg, callee):
+            elif not (has_address(arg, kind.strides) and _can_lend(arg, callee)):
                 arg = arg.copied()
-        words += to_words(arg)
+        words += to_words(arg, kind.strides)
     if callee.pure:
         return node("call", tuple(words), TYPES[result.of], callee)
     return _emit(builder, callee, result, tuple(words), tuple(changed))
 
 
-def _can_lend(array: Tensor, callee: Callee) -> bool:
-    if not (isinstance(array, View) and array.contiguous):
-        return False
+def _can_lend(array: View, callee: Callee) -> bool:
     # A pullback runs later, and must find the inputs as they were.
     mutable = isinstance(array.buffer, Buffer) and not array.buffer.constant
     return callee.pullback is None or not mutable

@@ -8,7 +8,7 @@ from instan.ir.builder import Builder
 from instan.ir.expr import INT, POINTER, TYPES, Expr, lift
 from instan.ir.reader.syntax import Definition
 from instan.ir.records import Kind, kinds_of
-from instan.ir.tensors import Tensor, View
+from instan.ir.tensors import Tensor, View, row_major
 
 
 class SubsetError(Exception):
@@ -69,21 +69,28 @@ def symbolic(value: Any) -> Any:
 
 
 def word_types(kind: Kind) -> list[str]:
-    return [TYPES[kind.of]] if kind.form == "scalar" else [POINTER] + [INT] * kind.rank
+    return [TYPES[kind.of]] if kind.form == "scalar" else [POINTER] + [INT] * (kind.slots - 1)
 
 
 def from_words(builder: Builder, kind: Kind, words: Iterator[Expr]) -> Any:
     first = next(words)
     if kind.form == "array":
-        return View(builder, first, tuple(next(words) for _ in range(kind.rank)), TYPES[kind.of])
+        shape = tuple(next(words) for _ in range(kind.rank))
+        strides = (*(next(words) for _ in range(kind.strides)), *row_major(shape)[kind.strides :])
+        return View(builder, first, shape, TYPES[kind.of], strides=strides)
     if kind.form == "record":
         return RecordPointer(first, kind.of)
     return FunctionPointer(first, kind.of) if kind.form == "function" else first
 
 
-def to_words(value: Any) -> tuple[Expr, ...]:
-    if isinstance(value, View) and value.contiguous:
-        return (value.address, *value.shape)
+def has_address(array: Any, strides: int) -> bool:
+    """Whether it is in memory, and contiguous but for its first `strides` axes."""
+    return isinstance(array, View) and array.strides[strides:] == row_major(array.shape)[strides:]
+
+
+def to_words(value: Any, strides: int = 0) -> tuple[Expr, ...]:
+    if has_address(value, strides):
+        return (value.address, *value.shape, *value.strides[:strides])
     if isinstance(value, Tensor):
         raise SubsetError("only a contiguous array can be passed by address")
     return (value.address if isinstance(value, RecordPointer | FunctionPointer) else value,)
