@@ -394,3 +394,28 @@ model {
 }
 """
     )
+
+
+@pytest.mark.parametrize(
+    "lines, name, least",
+    [
+        ("vector[12]: a | h == 1 ~ dnorm(0, 1) & T[0,], a | h == 2 ~ dnorm(5, 1)", "a", 0),
+        ("ordered[3]: a ~ dnorm(0, 1) & T[-1,]", "a", -1),
+        ("matrix[3, 3]: a ~ dnorm(0, 1) & T[u,]", "a", u[:, None]),
+        ("holed ~ dnorm(0, 1) & T[zero,]", "holed_impute", 0),
+    ],
+)
+def test_a_truncation_holds_where_no_declaration_can_state_it(lines, name, least):
+    posterior = FormulaModel(lines, DATA | {"zero": 0}).bind()
+    for q in np.random.default_rng(0).normal(1, 1.5, (40, posterior.dimension)):
+        inside = (getattr(values_at(posterior, q), name) >= least).ravel()
+        inside = inside[h == 1] if "|" in lines else inside
+        assert np.isfinite(posterior.log_density_gradient(q)[0]) == inside.all()
+
+
+def test_a_bar_after_a_derived_name_means_or():
+    agrees(
+        "y ~ dnorm(a * (high | bit), 1), high <- x > 0, a ~ dnorm(0, 1)",
+        DATA,
+        lambda v: normal(y, v.a * ((x > 0) | (bit == 1))) + normal(v.a),
+    )

@@ -9,7 +9,7 @@ from instan.formula.expressions import WHOLE, Reading
 from instan.formula.families import limit_of
 from instan.formula.parser import expression, fill
 from instan.formula.plan import Plan
-from instan.formula.scope import Variable
+from instan.formula.scope import PLAIN, Variable
 from instan.formula.steps import is_element
 from instan.formula.tree import Node
 from instan.library.declare import Domain
@@ -33,7 +33,7 @@ def set_bounds(plan: Plan, constraints: Mapping[str, Node]) -> None:
     for variable in plan.parameters:
         place = variable.lines[0].left
         wish = constraints.get(variable.name)
-        if variable.kind not in ("real", "vector", "row_vector", "matrix", "ordered"):
+        if variable.kind not in (*PLAIN, "ordered"):
             if wish and wish.args:
                 raise place.fault(f"A {variable.kind} takes no other constraint.")
             continue
@@ -71,19 +71,19 @@ def _bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node
         if fixed and is_vector:
             by_element.setdefault(fixed[0], []).extend(found)
         elif (fixed or line.condition or line.gathers) and line in plan.steps:
-            parts.append(_tightest([node for node in found if node.constant is not None], side))
+            parts.append(tightest([node for node in found if _is_single(plan, node)], side))
         else:
             limits += [n for n in found if len(variable.shape) < 2 or _is_single(plan, n)]
     if parts and all(parts):  # what holds for each part of it holds for the whole
-        limits += filter(None, [_tightest(list(filter(None, parts)), 1 - side)])
+        limits += filter(None, [tightest(list(filter(None, parts)), 1 - side)])
     limits = [_plain(plan, node) for node in limits]
     if not any(by_element.values()):
-        return _tightest(limits, side)
+        return tightest(limits, side)
     cells = [
         [_plain(plan, node) for node in by_element.get(k + 1, [])]
         for k in range(variable.shape[0].value)
     ]
-    each = [_tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
+    each = [tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
     same = each[0].constant is not None and len({node.constant for node in each}) == 1
     return each[0] if same else place.make("call", "c", *each)
 
@@ -101,7 +101,10 @@ def _slots(plan: Plan, name: str) -> Iterator[tuple[Node, Domain]]:
 
 
 def _is_single(plan: Plan, node: Node) -> bool:
-    return not any(plan.lookup(each).shape for each in node.walk() if each.kind == "name")
+    return not any(
+        each.kind == "loop" or (each.kind == "name" and plan.lookup(each).shape)
+        for each in node.walk()
+    )
 
 
 def _plain(plan: Plan, node: Node) -> Node:
@@ -113,7 +116,7 @@ def _plain(plan: Plan, node: Node) -> Node:
     return inline(node, plan.lines).rewrite(whole)
 
 
-def _tightest(limits: list[Node], side: int) -> Node | None:
+def tightest(limits: list[Node], side: int) -> Node | None:
     limits = [node for node in limits if "positive_infinity" not in [n.value for n in node.walk()]]
     numbers = [node for node in limits if node.constant is not None]
     best = sorted(numbers, key=lambda node: node.constant or 0, reverse=not side)[:1]

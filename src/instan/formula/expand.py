@@ -72,6 +72,7 @@ class Expansion:
     ) -> None:
         self.columns = dict(columns)
         self.defined = {member.value for line in lines for member in line.members}
+        self._derived = {m.value for line in lines if line.arrow != "~" for m in line.members}
         mentions = [node for line in lines for node in line.walk() if node.kind == "name"]
         self.taken = {*columns, *(node.value for node in mentions)}
         known = self.defined | set(columns)
@@ -127,7 +128,8 @@ class Expansion:
         return line.arrow == "~" and line.members[0].value not in self.columns
 
     def _is_index(self, base: Node, index: Node) -> bool:
-        unknown = base.kind == "name" and base.value not in self.columns or base.calls("c")
+        known = base.value in self.columns or base.value in self._derived
+        unknown = (base.kind == "name" and not known) or base.calls("c")
         return unknown and index.kind == "name" and index.value in self.columns
 
     def _split(self, line: Line) -> Iterator[Line]:

@@ -18,6 +18,7 @@ from instan.formula.shapes import Shape, agreed, shape_of_call
 from instan.formula.tree import Node, bare, suggestion
 from instan.library import signatures
 from instan.library.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Type
+from instan.stan.checker.expressions import indexed
 
 SCALAR, ITEM, WHOLE = "scalar", "item", "whole"
 
@@ -111,7 +112,7 @@ class Reading:
     def row_of(self, value: Value, node: Node) -> Value:
         self.rows.append((value.shape[0] if value.shape else None, node))
         text = f"{value.within(_ATOM)}[{self.scope.counters[0]}]"
-        return Value(text, _subscripted(value.type, [False]), value.shape and value.shape[1:])
+        return Value(text, indexed(value.type, [False]), value.shape and value.shape[1:])
 
     def name(self, node: Node, mode: str, integer: bool) -> Value:
         variable = self.scope.lookup(node)
@@ -170,7 +171,7 @@ class Reading:
             texts.pop()
         text = f"{whole.within(_ATOM)}[{', '.join(texts)}]" if texts else whole.text
         known = tuple(size for size in shape if size) if all(shape) else None
-        return Value(text, _subscripted(whole.type, kept), known)
+        return Value(text, indexed(whole.type, kept), known)
 
     def subscript(
         self, node: Node, size: Size | None, mode: str, base: Node
@@ -331,7 +332,7 @@ class Reading:
             raise text.fault(f"{name.quoted} has no label {text.quoted}.{hint}", DataError)
         if alike := [x for x in column.labels if x != text.value and bare(x) == bare(text.value)]:
             message = f"{name.quoted} also has the label {alike[0]!r}, which does not match this."
-            if (warning := text.span.point(message, "Warning")) not in self.scope.warnings:
+            if (warning := text.span.point(message, "warning")) not in self.scope.warnings:
                 self.scope.warnings.append(warning)
         return self.single(name, mode, True), Value(str(column.labels.index(text.value) + 1), INT)
 
@@ -373,12 +374,3 @@ class Reading:
 
 
 _ROW = ("loop", "0")
-
-
-def _subscripted(type: Type, kept: list[bool]) -> Type:
-    """The type that is left when each of the first axes is kept or dropped."""
-    kept = kept + [True] * (type.rank - len(kept))
-    own, base = kept[type.dims :], type.base
-    if own and not all(own):
-        base = "real" if not any(own) else "vector" if own[0] else "row_vector"
-    return Type(base, sum(kept[: type.dims]))

@@ -93,7 +93,7 @@ def _check_unread(plan: Plan, variable: Variable, rows: Size | None) -> None:
         raise _absent(plan, variable, "If it is a parameter, give it a type.")
     if likely:
         message = f"`{variable.name}` is not in the data, so these are draws from the prior."
-        plan.warnings.append(line.left.span.point(message, "Warning"))
+        plan.warnings.append(line.left.span.point(message, "warning"))
 
 
 def _from_slots(plan: Plan, name: str) -> Shape | None:

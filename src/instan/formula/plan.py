@@ -249,7 +249,7 @@ class Plan(Scope):
                     f"`{column.title}` is in the data, so it is no parameter, and this line has no"
                     " effect on the fit."
                 )
-                self.warnings.append(line.subject.span.point(message, "Warning"))
+                self.warnings.append(line.subject.span.point(message, "warning"))
 
     def _check_blocks(self) -> None:
         """Each block of a Stan program sees only those before it."""

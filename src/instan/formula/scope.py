@@ -19,6 +19,7 @@ from instan.library.types import Type
 
 LARGEST_INT = 2**31 - 1
 MOST_GAPS = 10_000  # groups without rows in one index
+PLAIN = ("real", "vector", "row_vector", "matrix")  # the types that take bounds
 # The type that remains of each when its constraint is dropped.
 _BASES = dict.fromkeys(("ordered", "positive_ordered", "simplex", "sum_to_zero_vector"), "vector")
 SQUARE = ("corr_matrix", "cov_matrix", "cholesky_factor_corr")
@@ -126,9 +127,8 @@ def stan_names(names: Iterable[str], reserved: Container[str]) -> dict[str, str]
     def spelt(letter: str) -> str:
         words = unicodedata.name(letter, "").split()
         if words[:1] == ["GREEK"] and words[-1].isalpha():
-            return (words[-1].title() if letter.isupper() else words[-1].lower()).replace(
-                "amda", "ambda"
-            )
+            word = words[-1].replace("LAMDA", "LAMBDA")
+            return word.title() if letter.isupper() else word.lower()
         return unicodedata.normalize("NFKD", letter)[0]
 
     found = {name: name for name in names}
@@ -232,4 +232,4 @@ class Scope:
                 f"`{column.title}` has no rows in group {label}{more}, of {column.levels:,}. Such"
                 " a group keeps its prior. `coerce_index` numbers the groups without gaps."
             )
-            self.warnings.append(node.span.point(message, "Warning"))
+            self.warnings.append(node.span.point(message, "warning"))

@@ -12,10 +12,11 @@ import numpy as np
 
 from instan.errors import DataError, ProgramError
 from instan.formula import functions, truncated
+from instan.formula.bounds import tightest
 from instan.formula.expand import inline
 from instan.formula.parser import fill
 from instan.formula.plan import Plan
-from instan.formula.scope import MOST_GAPS, Column, Size, Variable, fresh
+from instan.formula.scope import MOST_GAPS, PLAIN, Column, Size, Variable, fresh
 from instan.formula.steps import Step
 from instan.formula.tree import Line, Node, renaming, suggestion
 
@@ -334,10 +335,8 @@ class Simulation:
             and not _is_part(step)
             and not any(self.fitted.lookup(n).shape for n in place.walk() if n.kind == "name")
         )
-        constrained = variable.kind not in ("real", "vector", "row_vector", "matrix")
-        bounds = variable.bounds if variable.role == "parameter" else density.cut
-        if variable.kind == "positive_ordered":
-            bounds = place.make("number", 0), None
+        constrained = variable.kind not in PLAIN
+        bounds = _bounds(variable, step)
         fits = alike if ordered else density.support.rank or not constrained
         drawable = all(name == "mixture" or functions.overloads(f"{name}_rng") for name in families)
         if not fits or not drawable or (any(bounds) and density.support.rank):
@@ -346,8 +345,7 @@ class Simulation:
         value = self._with_width(step, density.draw(width))
         if not any(bounds):
             return value
-        element = [s for s in step.target.args[1:] if s.kind == "number"]
-        ends = [b.at(*element) if b and b.calls("c") else b or place.make("empty") for b in bounds]
+        ends = [bound or place.make("empty") for bound in bounds]
         exact = density.name + truncated.SUFFIX
         if not functions.overloads(exact):
             return value.into(".within", *ends)
@@ -357,6 +355,18 @@ class Simulation:
             for end, sign in zip(ends, "-+", strict=True)
         )
         return place.make("call", exact, low, high, *value.args)
+
+
+def _bounds(variable: Variable, step: Step) -> list[Node | None]:
+    """What a value drawn by this step must lie between."""
+    element = [s for s in step.target.args[1:] if s.kind == "number"]
+    declared = [b.at(*element) if b and b.calls("c") else b for b in variable.bounds]
+    if variable.kind == "positive_ordered":
+        declared[0] = step.line.right.make("number", 0)
+    if step.cut_is_declared(variable):
+        return declared
+    pairs = zip(declared, step.density.cut, strict=True)
+    return [tightest(list(filter(None, pair)), side) for side, pair in enumerate(pairs)]
 
 
 def _is_part(step: Step) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from instan.errors import DataError
 from instan.formula.expressions import SCALAR, WHOLE, Reading, Value, described
 from instan.formula.families import Density, density_of
-from instan.formula.scope import Scope, Size, Variable, literal
+from instan.formula.scope import PLAIN, Scope, Size, Variable, literal
 from instan.formula.shapes import agreed
 from instan.formula.tree import Line, Node
 from instan.library.types import promotions
@@ -44,6 +44,18 @@ class Step:
     def nodes(self) -> list[Node]:
         return [self.target, self.right, *filter(None, [self.line.condition])]
 
+    def cut_is_declared(self, subject: Variable) -> bool:
+        """Whether the subject's bounds will keep it inside this line's truncation."""
+        line = self.line
+        if subject.role != "parameter" or subject.kind not in PLAIN:
+            return False
+        if line.condition or line.gathers:
+            return False
+        # The bounds of a matrix are the same for all its cells.
+        by_cell = any(is_element(line, each) for each in line.subscripts)
+        by_cell |= any(end.names for end in self.density.cut if end)
+        return len(subject.shape) < 2 or not by_cell
+
     def statement(self, scope: Scope) -> Statement:
         condition = self.line.condition
         reading = Reading(scope, self.width, guarded=bool(condition))
@@ -71,8 +83,8 @@ class Step:
             return Statement(self.loops, "", [f"target += {term.text};"], [])
         subject = scope.lookup(self.line.members[0])
         read = [name for node in (*density.arguments, *density.cut) if node for name in node.names]
-        # The bounds of a parameter say it all, unless the mass between them varies.
-        cut = any(density.cut) and (subject.role != "parameter" or bool({*read} - {*scope.columns}))
+        mass_varies = bool({*read} - {*scope.columns})
+        cut = any(density.cut) and (mass_varies or not self.cut_is_declared(subject))
         target, loops, mode = self.target, self.loops, SCALAR
         every = not self.line.gathers and len(loops) == len(subject.shape) == subject.type.rank
         if every and density.vectorised and not (reading.rows or self.line.condition or cut):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from instan.errors import InstanError, ProgramError
-
-_WIDTH = 100
+from instan.stan.diagnostics import Diagnostic, closest, shortened
 
 
 class Span(NamedTuple):
@@ -27,17 +25,12 @@ class Span(NamedTuple):
     def line(self) -> int:
         return self.source.count("\n", 0, self.start) + 1
 
-    def point(self, message: str, severity: str = "Error") -> str:
+    def point(self, message: str, severity: str = "error") -> str:
         """The message, below the line with these characters marked."""
-        column = self.start - self.source.rfind("\n", 0, self.start) - 1
-        cut = max(0, column - _WIDTH // 2) if column > _WIDTH - 20 else 0
-        shown = self.source[self.start - column :].split("\n")[0][cut : cut + _WIDTH]
-        shown = "".join(c if c.isprintable() else " " for c in shown)
-        carets = "^" * max(1, min(self.end - self.start, len(shown) - column + cut))
-        return (
-            f"{severity} at line {self.line}, column {column + 1}:\n{self.line:5} | {shown}\n"
-            f"{'':5} | {' ' * (column - cut)}{carets}\n  {message}"
-        )
+        column = self.start - self.source.rfind("\n", 0, self.start)
+        excerpt = self.source[self.start - column + 1 :].split("\n")[0].rstrip("\r")
+        ends = self.line, column, self.line, min(column + self.end - self.start, len(excerpt) + 1)
+        return str(Diagnostic(severity, "formula", message, "", None, *ends, excerpt))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +52,7 @@ class Node:
 
     @property
     def quoted(self) -> str:
-        text = self.span.text
-        return f"`{text if len(text) <= 60 else text[:57] + '...'}`"
+        return f"`{shortened(self.span.text)}`"
 
     def calls(self, *names: str) -> bool:
         return self.kind == "call" and self.value in names
@@ -157,9 +149,8 @@ class Line:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A question that names the nearest known word, if any is near."""
-    folded = {name.lower(): name for name in known if name != word}
-    near = difflib.get_close_matches(word.strip().lower()[:60], folded, 1, 0.75)
-    return f" Did you mean `{folded[near[0]]}`?" if near else ""
+    near = closest(word.strip(), (name for name in known if name != word), cutoff=0.75)
+    return f" Did you mean `{near}`?" if near else ""
 
 
 def bare(label: str) -> str:

@@ -151,7 +151,11 @@ def quoted(span: Span) -> str:
 
 
 def brief(span: Span) -> str:
-    text = " ".join(span.source.text[span.start : min(span.end, span.start + 200)].split())
+    return shortened(span.source.text[span.start : min(span.end, span.start + 200)])
+
+
+def shortened(text: str) -> str:
+    text = " ".join(text.split())
     return text if len(text) <= 60 else text[:57] + "..."
 
 
@@ -164,12 +168,11 @@ def listed(items: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(rest)} {last} {final}" if rest else final
 
 
-def closest(word: str, known: Iterable[str]) -> str | None:
+def closest(word: str, known: Iterable[str], cutoff: float | None = None) -> str | None:
     """The known word that this one is likely a misspelling of."""
     import difflib  # only a program with faults pays for it
 
     folded = {name.lower(): name for name in known}
-    near = difflib.get_close_matches(
-        word.lower()[:60], folded, n=1, cutoff=0.65 if len(word) < 3 else 0.72
-    )
+    cutoff = cutoff or (0.65 if len(word) < 3 else 0.72)
+    near = difflib.get_close_matches(word.lower()[:60], folded, 1, cutoff)
     return folded[near[0]] if near else None
