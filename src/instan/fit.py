@@ -18,7 +18,7 @@ from instan.errors import InstanError
 from instan.formats.files import PathLike
 from instan.formats.layout import Placed
 from instan.inference import COLUMNS, Adaptation, Run, Settings
-from instan.runs import memory, slices
+from instan.runs import hints, memory, slices
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior
@@ -211,6 +211,8 @@ class Fit(Draws):
                 return [*improper, *(finding for finding in found if finding.serious)]
             found += findings.modes(layout, self.values, self.estimates, columns["lp__"])
             if any(finding.kind in ("divergences", "energy") for finding in found):
+                links = hints.missing_links(self.posterior.model.program)
+                found += [Finding("link", text) for text in links]
                 found += findings.funnel(layout, self.values)
         if not any(finding.kind == "modes" for finding in found):
             found += findings.collinear(layout, self.values, self.estimates, failed)

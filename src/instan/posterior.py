@@ -68,7 +68,8 @@ class Posterior:
 
     def __init__(self, model: Model, data: Any = None, seed: int = 0) -> None:
         self.model, self.seed = model, seed
-        self.data, self.bound = intake.bind(model.program, read_values(data), seed)
+        self.bound = intake.bind(model.program, read_values(data), seed)
+        self.data = self.bound.data
         self.layout = Layout(self.bound.variables, model.axis_labels)
         self.on_demand: list[Placed] = []
         self._threads = threading.local()
@@ -159,11 +160,11 @@ class Posterior:
 
     def outputs(self, q: Array, seed: int, first_draw: int = 0) -> tuple[Array, list[Any]]:
         """The layout's variables at points of shape (chains, draws, dimension), and failures."""
+        if not self.on_demand:
+            return self.bound.outputs(q, seed, 0, first_draw)
         values, failures = np.empty((*q.shape[:2], self.layout.width)), []
-        columns: Any = slice(None)
-        if self.on_demand:
-            stored = (x for x in self.bound.variables if x not in self.on_demand)
-            columns = np.array([i for x in stored for i in columns_of(x)], int)
+        stored = (x for x in self.bound.variables if x not in self.on_demand)
+        columns = np.array([i for x in stored for i in columns_of(x)], int)
         for place, rows, failed in self._blocks(q, seed, first_draw):
             values[place] = rows[:, columns]
             failures += failed
@@ -252,9 +253,7 @@ class Posterior:
                 fit_class(self, settings), posterior, settings, min_ess, checkpoint, show_progress
             )
         except inference.InitializationError as error:
-            explained = no_start.explain(self, error)
-            explained.args = ("\n".join([str(explained), *intake.not_numbers(self.data)]),)
-            raise explained from None
+            raise no_start.explain(self, error) from None
 
     def optimize(self, **options: Any) -> Optimum:
         """Find the mode. The options are those of `algorithms.optimum.optimize`."""

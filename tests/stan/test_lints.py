@@ -48,6 +48,23 @@ def test_what_cannot_be_meant(parameters, model, code, words):
 
 
 @pytest.mark.parametrize(
+    "model, fix",
+    [
+        ("1 ~ bernoulli(m + s * y);", "inv_logit"),
+        ("vector[N] p; for (i in 1:N) p[i] = m * y[i] / 2; 1 ~ binomial(3, p);", "inv_logit"),
+        ("real rate = 2 - m; target += poisson_lpmf(N | rate);", "exp"),
+        ("1 ~ bernoulli(inv_logit(m + s * y));", None),
+        ("vector[N] p = m * y; p = inv_logit(p); 1 ~ bernoulli(p);", None),
+        ("N ~ poisson(s * N + m * m);", None),
+        ("N ~ poisson_log(m + s);", None),
+    ],
+)
+def test_a_linear_model_without_its_link(model, fix):
+    found = [(each.code, each.sure, f"`{fix}( )`" in each.fix) for each in warnings("", model)]
+    assert found == [("link", False, True)] * bool(fix)
+
+
+@pytest.mark.parametrize(
     "parameters, model, code",
     [
         ("", "target += y[N / 2];", "integer-division"),

@@ -11,6 +11,7 @@ import numpy as np
 Array = np.ndarray
 
 SHORTEST_TAIL = 5
+_BLOCK = 2**14  # numbers handled at a time, which stay in cache
 
 
 def reliable_below(draws: int) -> float:
@@ -67,14 +68,15 @@ def _fit_pareto(excess: Array) -> tuple[Array, Array]:
     steps = 1 - np.sqrt(points / np.arange(0.5, points))
     grid = 1 / excess[..., -1:] + steps / (3 * quartile[..., None])
 
-    def shape_at(theta: Array) -> Array:
-        return np.log1p(-theta[..., None] * excess).mean(axis=-1)
+    def shape_at(thetas: Array) -> Array:
+        return np.log1p(-thetas[..., None] * excess[..., None, :]).mean(axis=-1)
 
-    shapes = np.stack([shape_at(grid[..., j]) for j in range(points)], axis=-1)
+    step = _BLOCK // max(excess.size, 1) + 1
+    shapes = np.concatenate([shape_at(grid[..., j : j + step]) for j in range(0, points, step)], -1)
     profile = count * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=-1, keepdims=True))
     theta = (grid * weights).sum(axis=-1) / weights.sum(axis=-1)
-    shape = shape_at(theta)
+    shape = shape_at(theta[..., None])[..., 0]
     # A weak prior, worth ten draws at 0.5, steadies short tails.
     k = (count * shape + 5) / (count + 10)
     return np.where(np.isfinite(k) & (quartile > excess[..., 0]), k, np.inf), -shape / theta

@@ -17,12 +17,14 @@ def power_sensitivity(draws: Array, component: Array) -> Array:
     `component` is that part's log at each draw. The result is the cumulative Jensen-Shannon
     distance for each doubling of the power.
     """
-    weights = np.exp(smooth(np.outer(np.subtract(POWERS, 1), component))[0])
     found = np.zeros(draws.shape[1])
+    if not found.size:
+        return found
+    weights = np.exp(smooth(np.outer(np.subtract(POWERS, 1), component))[0])
     before = np.arange(1, len(draws)) / len(draws)
     for column, series in enumerate(draws.T):
         order = np.argsort(series)
-        gaps, after = np.diff(series[order]), np.cumsum(weights[:, order[:-1]], axis=1)
+        gaps, after = np.diff(series[order]), np.cumsum(weights.take(order[:-1], axis=1), axis=1)
         # The measure weighs one tail above the other, so both are tried.
         distances = np.maximum(
             _distance(before, after, gaps), _distance(1 - before, 1 - after, gaps)

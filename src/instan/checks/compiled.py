@@ -12,7 +12,9 @@ from instan.errors import InstanError
 from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
 
 if TYPE_CHECKING:
+    from instan.compiler import Program
     from instan.posterior import Posterior
+    from instan.stan.tree import Declaration
 
 Array = np.ndarray
 Of = str | Sequence[str] | None
@@ -72,6 +74,14 @@ def likelihood(posterior: Posterior, of: Of, advice: str) -> list[Term]:
     if doubts:
         raise refusal(posterior, doubts[0], doubts[0].doubt, advice)
     return terms
+
+
+def without_prior(program: Program) -> list[Declaration]:
+    """The parameters that no term but the likelihood's is about."""
+    priors = [term.reads for term in program.roles.terms if term.role != LIKELIHOOD]
+    variates = [x for each in priors for x in [d.variate for d in each.densities] or [each]]
+    held = {x for variate in variates for x in variate.parameters}
+    return [x for x in program.tree.variables("parameters") if x not in held]
 
 
 class Part:

@@ -16,24 +16,22 @@ from instan.checks.compiled import (
     points_of,
     posterior_of,
     refusal,
+    without_prior,
 )
 from instan.display import findings
 from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import InstanWarning
 from instan.inference.settings import check_whole
-from instan.lower.roles import LIKELIHOOD
 from instan.posterior import Posterior
 from instan.runs import memory
 from instan.runs.seeds import choose_seed
 from instan.stan import tree
+from instan.stan.syntax.words import COMPACT
 
 Array = np.ndarray
 
 _CHAINS, _THIN = 4, 4
-# Under these constraints, a flat density has a finite integral.
-_COMPACT = {"lower_upper", "simplex", "unit_vector", "corr_matrix", "cholesky_factor_corr"}
-_COMPACT |= {"column_stochastic_matrix", "row_stochastic_matrix"}
 
 
 class Replicates:
@@ -122,14 +120,11 @@ def prior_draws(posterior: Posterior, draws: int = 1000, seed: int | None = None
     check_whole("draws", draws, 1)
     program, seed = posterior.model.program, choose_seed(seed)
     likelihood(posterior, getattr(posterior.model, "outcome", None), "Remove it to see the prior.")
-    priors = [term.reads for term in program.roles.terms if term.role != LIKELIHOOD]
-    variates = [x for each in priors for x in [d.variate for d in each.densities] or [each]]
-    held = {x for variate in variates for x in variate.parameters}
     sizes = {x.name: x.size for x in posterior.layout.parameters}
     flat = [
         x.name
-        for x in program.tree.variables("parameters")
-        if x not in held and x.sized and x.sized.constraint not in _COMPACT and sizes.get(x.name, 1)
+        for x in without_prior(program)
+        if x.sized and x.sized.constraint not in COMPACT and sizes.get(x.name, 1)
     ]
     if flat:
         raise CheckError(f"There is no prior to draw from for {', '.join(flat)}. Add a proper one.")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from instan.checks.compiled import without_prior
 from instan.formula.families import Density, density_of
 from instan.formula.tree import Line, Node
 from instan.library.types import INT
-from instan.lower.roles import LIKELIHOOD
 from instan.reports import maths
 from instan.reports.maths import DOTS, SPACE, Math, row, sign
 from instan.stan import tree
@@ -133,18 +133,10 @@ def _formula_bounds(model: Any, line: Line, density: Density) -> Iterator[Math]:
 
 
 def _program(program: Any) -> Iterator[Statement]:
-    held = {
-        parameter
-        for term in program.roles.terms
-        if term.role != LIKELIHOOD
-        for reads in [each.variate for each in term.reads.densities] or [term.reads]
-        for parameter in reads.parameters
-    }
     for block in _BLOCKS:
         if block == "generated quantities":
-            for each in program.tree.variables("parameters"):
-                if each not in held:
-                    yield _flat(each.name, _constraint(each))
+            for each in without_prior(program):
+                yield _flat(each.name, _constraint(each))
         for statement in program.tree.blocks[block]:
             yield from _statement(statement, [])
 

@@ -18,6 +18,7 @@ from instan.errors import MISSING, DataError, InstanWarning
 from instan.formats.data import Unfit, convert, near_misses
 from instan.formats.labels import label
 from instan.formats.sources import Table, Values
+from instan.runs import hints
 from instan.stan import tree
 
 if TYPE_CHECKING:
@@ -54,8 +55,8 @@ class _Input(NamedTuple):
         return len(self.extents)
 
 
-def bind(program: Program, values: Values, seed: int) -> tuple[dict[str, Array], Bound]:
-    """An array for each input that is given or that the others settle, and the program on them."""
+def bind(program: Program, values: Values, seed: int) -> Bound:
+    """The program with these values, and with the sizes that they settle."""
     inputs = [
         each
         for node in program.tree.variables("data")
@@ -67,30 +68,19 @@ def bind(program: Program, values: Values, seed: int) -> tuple[dict[str, Array],
     refusal = ""
     if not unfit:
         try:
-            return arrays, program.bind(arrays, seed)
+            return program.bind(arrays, seed)
         except DataError as error:
             refusal = str(error)
     faults = []
     for each in inputs:
         faults += unfit.get(each.name) or _faults(each, arrays, sources, inputs, unfit)
     if not faults:
-        raise DataError("\n".join([refusal, *not_numbers(arrays)]))
-    hints = list(near_misses(values, [each for each in inputs if each.name not in sources]))
+        raise DataError("\n".join([refusal, *hints.not_finite(program.tree, arrays, refusal)]))
+    faults += near_misses(values, [each for each in inputs if each.name not in sources])
     if values.tables and any(fault.endswith(_MISSING) for fault in faults):
         names = [str(name) for table in values.tables for name in table]
-        hints.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
-    raise DataError("\n".join(faults + hints))
-
-
-def not_numbers(arrays: Mapping[str, Array]) -> Iterator[str]:
-    """Where the data hold NaN. That is legal, but often the reason why a density fails."""
-    for name, array in arrays.items():
-        if len(cells := np.argwhere(np.isnan(array))):
-            more = f", as are {len(cells) - 1:,} more of {name}" * (len(cells) > 1)
-            yield (
-                f"{label(name, cells[0])} is missing (NaN) in the data{more}. Give it a value, or"
-                " leave that observation out."
-            )
+        faults.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
+    raise DataError("\n".join(faults))
 
 
 def _inputs(name: str, line: int, sized: Any, outer: list[tree.Expression]) -> Iterator[_Input]:

@@ -12,6 +12,7 @@ from instan.compiler import Program
 from instan.errors import ProgramError
 from instan.formats.layout import columns_of
 from instan.inference import InitializationError
+from instan.runs import hints
 from instan.stan import tree
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def explain(posterior: Posterior, error: InitializationError) -> InitializationE
     if values := ", ".join(f"{layout.label(i)} = {row[i]:.4g}" for i in columns):
         lines.append(f"At the last try, {values}.")
     advice = [f"{w.message} {w.fix}" for w in model.warnings if w.severity == "warning"]
+    advice += hints.missing_links(model.program, failure.line) if failure else []
+    advice += hints.not_finite(model.program.tree, posterior.data, "\n".join(lines))
     lines += advice or ["Declare each parameter with the bounds that it needs, or pass inits."]
     return InitializationError("\n".join(lines), error.q, failure)
 

@@ -9,7 +9,7 @@ no tree is deeper than `limits.DEPTH`; recurse over one inside `limits.room_to_r
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import Field, field
 from typing import TYPE_CHECKING, TypeGuard, TypeVar, dataclass_transform
 
 from instan.library.declare import Derived, Distribution, Function
@@ -34,8 +34,12 @@ BLOCKS = (
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def node(cls: C) -> C:
-    """A dataclass with no method but `__init__`, since each one costs time at import."""
-    dataclass(eq=False, repr=False)(cls)
+    """Lets `Node.__init__` set a class's fields. `dataclass` would add 2 ms to every start."""
+    later = [name for name, default in vars(cls).items() if isinstance(default, Field)]
+    for name in later:
+        delattr(cls, name)
+    fields = tuple(name for name in cls.__annotations__ if name not in later)
+    setattr(cls, "__match_args__", fields)  # noqa: B010
     return cls
 
 
@@ -44,6 +48,11 @@ class Node:
     """`span.line`, `span.column` and `span.text` say where and how it was written."""
 
     span: Span = field(kw_only=True)
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, *values: object, **named: object) -> None:
+            vars(self).update(zip(self.__match_args__, values, strict=False), **named)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}{self.span}"
@@ -352,7 +361,7 @@ class Program(Node):
     functions: list[Definition]
     blocks: dict[str, list[Statement]]
     code: str = ""
-    diagnostics: list[Diagnostic] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(init=False)
 
     def variables(self, block: str) -> list[Declaration]:
         """The variables declared directly in a block."""

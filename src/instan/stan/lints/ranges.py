@@ -6,7 +6,7 @@ from typing import NamedTuple
 from instan.library.declare import Domain
 from instan.stan import tree
 from instan.stan.diagnostics import Report, brief, quoted
-from instan.stan.lints.survey import Survey, constant, family, owner
+from instan.stan.lints.survey import UNBOUNDED, Survey, constant, family, owner, scalar_arguments
 
 # The types that the variates of some families must have.
 _TYPES = {
@@ -17,7 +17,6 @@ _TYPES = {
     **dict.fromkeys(("wishart_cholesky", "inv_wishart_cholesky"), "cholesky_factor_cov"),
 }
 _RANGES = {"simplex": (0.0, 1.0), "positive_ordered": (0.0, inf)}
-_UNBOUNDED = ("", "offset_multiplier", "ordered", "sum_to_zero_vector")
 
 
 class Edge(NamedTuple):
@@ -42,14 +41,8 @@ def lint(survey: Survey, report: Report) -> None:
     for density, truncation in survey.stated():
         _support(density, truncation, report)
     for call in survey.all(tree.Call):
-        if distribution := family(call):
-            named = list(distribution.arguments.items())[1:]
-            arguments = call.arguments[call.method != "rng" :]
-            for (name, domain), argument in zip(named, arguments, strict=True):
-                if not domain.rank:
-                    _argument(
-                        argument, domain, f"`{name.rstrip('_')}` of `{distribution.name}`", report
-                    )
+        for argument, domain, role in scalar_arguments(call):
+            _argument(argument, domain, role, report)
 
 
 def _declared(declaration: tree.Declaration | None) -> Range | None:
@@ -61,7 +54,7 @@ def _declared(declaration: tree.Declaration | None) -> Range | None:
         ends = dict(zip(ends, _RANGES[sized.constraint], strict=True))
     elif sized.constraint in ("lower", "upper", "lower_upper"):
         ends.update(zip(sized.constraint.split("_"), sized.bounds, strict=True))
-    elif sized.constraint not in _UNBOUNDED:
+    elif sized.constraint not in UNBOUNDED:
         return None
     return Edge.at(ends["lower"]), Edge.at(ends["upper"])
 

@@ -1,12 +1,15 @@
 """One walk over a program, and the small questions that several lints ask."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from instan.library.declare import Distribution
+from instan.library.declare import Distribution, Domain
 from instan.stan import tree
 
 N = TypeVar("N", bound=tree.Node)
+
+UNBOUNDED = ("", "offset_multiplier", "ordered", "sum_to_zero_vector")
 
 
 class Survey:
@@ -38,6 +41,16 @@ class Survey:
 def family(call: tree.Call) -> Distribution | None:
     callee = getattr(call, "callee", None)
     return callee if isinstance(callee, Distribution) else None
+
+
+def scalar_arguments(call: tree.Call) -> Iterator[tuple[tree.Expression, Domain, str]]:
+    """Those of a library family, but its variate: each with its domain and words for its role."""
+    if distribution := family(call):
+        named = list(distribution.arguments.items())[1:]
+        arguments = call.arguments[call.method != "rng" :]
+        for (name, domain), argument in zip(named, arguments, strict=True):
+            if not domain.rank:
+                yield argument, domain, f"`{name.rstrip('_')}` of `{distribution.name}`"
 
 
 def plain(value: tree.Expression) -> tree.Expression:

@@ -5,12 +5,9 @@ from collections.abc import Iterable
 from instan.stan import tree
 from instan.stan.diagnostics import Report
 from instan.stan.lints.survey import Survey, constant, written
+from instan.stan.syntax.words import COMPACT
 
 _OUTPUT = ("transformed parameters", "generated quantities")
-_BOUNDED = {
-    *("lower_upper", "simplex", "unit_vector", "corr_matrix", "cholesky_factor_corr"),
-    *("row_stochastic_matrix", "column_stochastic_matrix"),
-}
 
 
 def lint(survey: Survey, report: Report) -> None:
@@ -48,7 +45,7 @@ def _unused(survey: Survey, report: Report) -> None:
     # A program for `generate_quantities` takes its parameters from another fit.
     borrows = survey.nodes["generated quantities"] and not survey.nodes["model"]
     for variable in idle("parameters", in_density):
-        proper = variable.sized is not None and variable.sized.constraint in _BOUNDED
+        proper = variable.sized is not None and variable.sized.constraint in COMPACT
         message = f"The parameter `{variable.name}` is not used by the model, so its posterior is "
         message += "flat." if proper else "improper, and its draws will drift without end."
         fix = "Give it a prior and use it, or remove it."

@@ -20,6 +20,11 @@ TYPES = {
     "row_stochastic_matrix": ("matrix", (2,)),
     "column_stochastic_matrix": ("matrix", (2,)),
 }
+# Under these constraints, a flat density has a finite integral.
+COMPACT = {
+    *("lower_upper", "simplex", "unit_vector", "corr_matrix", "cholesky_factor_corr"),
+    *("row_stochastic_matrix", "column_stochastic_matrix"),
+}
 COMPLEX_TYPES = {"complex", "complex_vector", "complex_row_vector", "complex_matrix"}
 TYPE_WORDS = {*TYPES, *COMPLEX_TYPES, "array", "tuple"}
 

@@ -1,0 +1,81 @@
+"""The likely causes of a density that cannot be computed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from instan.formats.labels import label
+from instan.stan import tree
+from instan.stan.diagnostics import listed, quoted
+from instan.stan.lints.survey import owner
+
+if TYPE_CHECKING:
+    from instan.compiler import Program
+
+Array = np.ndarray
+
+_LOGS = ("log", "log2", "log10")
+_MOST = 3  # calls that are named
+
+
+def missing_links(program: Program, line: int | None = None) -> list[str]:
+    """The linear models that may lack a link: all of them, or those that one line uses."""
+    origins = program.origin.lines
+    return [
+        f"{each.message} {each.fix}"
+        for each in program.warnings
+        if each.code == "link" and line in (None, origins[each.line - 1] if origins else each.line)
+    ]
+
+
+def not_finite(program: tree.Program, data: Mapping[str, Array], failure: str) -> Iterator[str]:
+    """Where a NaN or an infinity may come from. Both are legal, and so are looked for only now."""
+    holes = list(_holes(data))
+    yield from holes
+    if holes or not re.search(r"\b(is|becomes) (nan|-?inf)\b", failure):
+        return
+    blocks = (body for name, body in program.blocks.items() if name != "generated quantities")
+    roots = [*program.functions, *(statement for body in blocks for statement in body)]
+    certain, possible = {}, []
+    for call in tree.walk(*roots):
+        if not isinstance(call, tree.Call) or call.name not in (*_LOGS, "sqrt"):
+            continue
+        variable, place = owner(call.arguments[0]), f"{quoted(call.span)} on line {call.span.line}"
+        if variable and variable.block == "data":
+            if fault := _outside(call.name, variable.name, data, place):
+                certain[variable] = fault
+        elif tree.variables(call) and not (variable and variable.sized and variable.sized.bounds):
+            possible.append(place)
+    yield from list(certain.values())[:_MOST]
+    if possible and not certain and "nan" in failure:
+        suspects = listed(list(dict.fromkeys(possible))[:_MOST], "or")
+        yield f"A negative number in {suspects} would give that NaN."
+
+
+def _holes(data: Mapping[str, Array]) -> Iterator[str]:
+    for name, array in data.items():
+        if len(cells := np.argwhere(np.isnan(array))):
+            more = f", as are {len(cells) - 1:,} more of {name}" * (len(cells) > 1)
+            yield (
+                f"{label(name, cells[0])} is missing (NaN) in the data{more}. Give it a value, or"
+                " leave that observation out."
+            )
+
+
+def _outside(function: str, name: str, data: Mapping[str, Array], place: str) -> str:
+    """What is wrong with some data as the argument of a log or a root, if anything."""
+    array = data.get(name, np.empty(0))
+    if len(cells := np.argwhere(array < 0)):
+        fix = f"If {name} is centred or standardised, take the {function} before that."
+    elif function in _LOGS and len(cells := np.argwhere(array == 0)):
+        fix = "Leave such rows out, or use `log1p`, which adds 1 first."
+    else:
+        return ""
+    needs = "positive values" if function in _LOGS else "values of 0 or more"
+    more = f", and {len(cells) - 1:,} more are like it" * (len(cells) > 1)
+    cell = f"{label(name, cells[0])} is {array[tuple(cells[0])]:g}"
+    return f"{place} needs {needs}, but {cell}{more}. {fix}"
