@@ -1,6 +1,5 @@
 """Turn named values into the arrays that a program takes, cell by cell where need be."""
 
-import difflib
 import math
 import re
 import reprlib
@@ -88,6 +87,8 @@ def convert(
 
 def near_misses(values: Mapping[str, Any], inputs: Iterable[Input]) -> Iterator[str]:
     """Hints for inputs that are absent while an unused name looks much the same."""
+    import difflib
+
     wanted = dict.fromkeys(each.name.split(".")[0] for each in inputs)
     unused = {str(name).strip().lower(): name for name in values if name not in wanted}
     for name in wanted:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,16 +37,21 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         raise DataError(f"Cannot read {path} as {kind}: {error}") from None
 
 
-def read_text(path: PathLike, encoding: str = "utf-8-sig") -> str:
+def as_text(content: bytes | memoryview, path: PathLike, encoding: str = "utf-8-sig") -> str:
     with reading(path, "text"):
         try:
-            return Path(path).read_text(encoding)
+            return io.TextIOWrapper(io.BytesIO(content), encoding).read()
         except UnicodeDecodeError as error:
             line = error.object[: error.start].count(b"\n") + 1
             raise DataError(
                 f"{path} is not {error.encoding.upper()} text, as line {line} shows."
                 ' Save it again as UTF-8 (in Excel, "CSV UTF-8").'
             ) from None
+
+
+def read_text(path: PathLike) -> str:
+    with reading(path, "text"):
+        return as_text(Path(path).read_bytes(), path)
 
 
 @contextlib.contextmanager

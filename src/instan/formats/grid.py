@@ -6,7 +6,8 @@ import itertools
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,24 +35,25 @@ def split_text(text: str, where: str, separator: str | None) -> tuple[list[Row],
     if "\0" in text[:1000]:
         raise DataError(f"{where} is not UTF-8 text. Save it again as CSV in UTF-8.")
     separator = separator or find_separator(text)
-    reader = _reader(text, separator, strict=True)
+    rows = reader(io.StringIO(text), separator, strict=True)
     try:
-        return list(map(tuple, reader)), separator  # the collector soon leaves tuples alone
+        return list(map(tuple, rows)), separator  # the collector soon leaves tuples alone
     except csv.Error as error:
         raise DataError(
-            f"{where} cannot be read at line {reader.line_num}: {error}. Check the quotes."
+            f"{where} cannot be read at line {rows.line_num}: {error}. Check the quotes."
         ) from None
 
 
-def _reader(text: str, separator: str, strict: bool = False) -> "csv._reader":  # type: ignore[name-defined]
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def find_separator(text: str) -> str:
     """The mark that gives most lines the same number of cells, and above all the header."""
 
     def agreement(mark: str) -> int:
-        rows = [row for row in itertools.islice(_reader(text[:50_000], mark), 200) if row]
+        head = itertools.islice(reader(io.StringIO(text[:50_000]), mark), 200)
+        rows = [row for row in head if row]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         # Names and labels hold spaces too, so those must stand between numbers.
         if mark == " " and not any(sum(map(_is_number, row)) > 1 for row in rows):
@@ -122,6 +124,11 @@ def _is_names(row: Row) -> bool:
     return not any(map(_is_number, row))
 
 
+def is_plain_header(names: Row) -> bool:
+    """Whether a first line with these stripped cells is the header, whatever follows."""
+    return _is_names(names) and MISSING.isdisjoint(names)
+
+
 def _body(
     names: list[str], rows: list[Row], first: int, where: str, separator: str
 ) -> tuple[list[str], list[Row]]:
@@ -152,11 +159,16 @@ def _body(
         shown = ", ".join(map(str, blank[:5])) + ", ..." * (len(blank) > 5)
         message = f"Left out the empty rows of {where}, at line {shown}."
         warnings.warn(message, InstanWarning, stacklevel=2)
-    if kept and (total := next(filter(_TOTAL.fullmatch, map(str.strip, kept[-1])), None)):
+    if kept and (total := total_in(kept[-1])):
         place = [cell.strip() for cell in kept[-1]].index(total)
         if not any(row[place].strip() == total for row in kept[:-1]):
             raise DataError(f"The last row of {where} is marked {total!r}. Remove that row.")
     return names, kept
+
+
+def total_in(row: Row) -> str | None:
+    """The cell, if any, that marks a row as a sum of the others."""
+    return next(filter(_TOTAL.fullmatch, map(str.strip, row)), None)
 
 
 def _row_names(cells: Row) -> bool:

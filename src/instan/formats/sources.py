@@ -1,6 +1,5 @@
 """Named values from wherever users keep them: mappings, frames, files, or several of those."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from instan.errors import DataError
-from instan.formats.files import read_text, reading
+from instan.formats.files import read_text
 
-TEXT = (".csv", ".tsv", ".tab")
+DELIMITED = (".csv", ".tsv", ".tab")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rda", ".rdata", ".rds")
@@ -99,9 +98,12 @@ def _as_mapping(source: Any) -> Mapping[Any, Any]:
 
 
 def _add_file(values: Values, path: Path) -> None:
+    from instan.formats.json_data import parse_json
+    from instan.formats.scanner import Text
+
     suffix = path.suffix.lower()
     if suffix == ".json":
-        return values.add(read_json(path))
+        return values.add(parse_json(Text.read(path), path))
     from instan.formats import rdump, tables
 
     if suffix in SHEETS:
@@ -110,44 +112,16 @@ def _add_file(values: Values, path: Path) -> None:
         values.add(_as_mapping(tables.read_parquet(path)))
     elif suffix in R_FILES:
         objects = tables.read_r_file(path)
-        only = next(iter(objects.values())) if len(objects) == 1 else None
+        only: Any = next(iter(objects.values())) if len(objects) == 1 else None
         if isinstance(only, dict) or hasattr(only, "columns"):  # whose members are the data
-            objects = {name: only for name in objects if name not in only}  # type: ignore[operator]
+            objects = {name: only for name in objects if name not in only}
             values.add(_as_mapping(only), unranked=True)
         values.add(objects, unranked=True)
+    elif suffix in DELIMITED:
+        values.add(tables.parse_delimited(Text.read(path), str(path)))
+    elif (text := read_text(path)).lstrip().startswith("{"):
+        values.add(parse_json(Text(text.encode()), path))
+    elif suffix == ".r" or "<-" in text:
+        values.add(rdump.parse_dump(text, str(path)), unranked=True)
     else:
-        text = read_text(path)
-        if suffix not in TEXT and text.lstrip().startswith("{"):
-            values.add(read_json(path, text))
-        elif suffix == ".r" or (suffix not in TEXT and "<-" in text):
-            values.add(rdump.parse_dump(text, str(path)), unranked=True)
-        else:
-            values.add(tables.parse_delimited(text, str(path)))
-
-
-def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for name, count in Counter(name for name, _ in pairs).items():
-            if count > 1:
-                raise DataError(f"{path} gives {name} {count} times. Keep one.")
-        return dict(pairs)
-
-    form = 'It should hold one object, such as {"N": 2, "y": [1.5, 3]}.'
-    with reading(path, "JSON"):
-        content = text or path.read_bytes()
-    try:
-        values = json.loads(content, object_pairs_hook=without_repeats)
-    except UnicodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as JSON in UTF-8.") from None
-    except json.JSONDecodeError as error:
-        rest = error.doc[error.pos : error.pos + 30].split("\n")[0]
-        raise DataError(
-            f"{path} is not valid JSON at line {error.lineno}, column {error.colno}, where it"
-            f" {f'reads {rest!r}' if rest else 'ends'}: {error.msg}. {form} JSON has no comments,"
-            " and no comma after the last item."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not valid JSON: {error}. {form}") from None
-    if not isinstance(values, dict):
-        raise DataError(f"{path} does not name its values. {form}")
-    return values
+        values.add(tables.parse_delimited(Text(text.encode()), str(path)))

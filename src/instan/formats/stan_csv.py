@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from instan.errors import DataError, InstanWarning
-from instan.formats import bulk
 from instan.formats.files import reading, replacing
 from instan.formats.layout import Layout, side_by_side
 
@@ -168,7 +167,9 @@ def read_chain(path: Path) -> Chain:
 
 
 def _numbers(lines: list[str]) -> Array:
-    rows = bulk.matrix(lines) if bulk.pays(sum(map(len, lines)), lines[0].count(",")) else None
+    from instan.formats import bulk
+
+    rows = bulk.matrix(lines)
     return np.loadtxt(lines, delimiter=",", ndmin=2) if rows is None else rows
 
 

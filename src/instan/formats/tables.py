@@ -6,9 +6,12 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from instan.errors import DataError, InstanWarning
 from instan.formats import bulk, grid
-from instan.formats.files import PathLike, read_text, reading, require
+from instan.formats.files import PathLike, as_text, reading, require
+from instan.formats.scanner import Text
 from instan.formats.sources import PARQUET, R_FILES, SHEETS, Table
 
 if TYPE_CHECKING:
@@ -43,20 +46,30 @@ def read_table(
             return pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
     if suffix in SHEETS:
         return pd.DataFrame(read_sheet(path, part, header, decimal))
-    text = read_text(path, encoding)
-    return pd.DataFrame(parse_delimited(text, str(path), header, separator, decimal), copy=False)
+    text = Text.read(path)
+    if encoding != "utf-8-sig":
+        text = Text(as_text(text.content, path, encoding).encode())
+
+    def repeat(distinct: np.ndarray, codes: np.ndarray) -> Any:
+        """pandas takes long over each text that it is given, so it gets each only once."""
+        worth_it = distinct.dtype == object and len(codes) > 2000
+        return (pd.Index(distinct) if worth_it else distinct).take(codes)
+
+    table = parse_delimited(text, str(path), header, separator, decimal, repeat)
+    return pd.DataFrame(table, copy=False)
 
 
 def parse_delimited(
-    text: str,
+    text: Text,
     where: str,
     header: bool = True,
     separator: str | None = None,
     decimal: str | None = None,
+    repeat: bulk.Repeat = np.take,
 ) -> Table:
-    if header and bulk.pays(len(text)) and (found := bulk.columns(text, separator, decimal)):
+    if header and (found := bulk.columns(text, separator, decimal, repeat)):
         return Table(found, where)
-    rows, separator = grid.split_text(text, where, separator)
+    rows, separator = grid.split_text(as_text(text.content, where), where, separator)
     return Table(grid.find_columns(rows, where, header, decimal, separator), where)
 
 
@@ -66,7 +79,7 @@ def read_sheet(
     calamine = require("python_calamine", "files")
     with reading(path, "a workbook"), open(path, "rb") as file:
         book = calamine.load_workbook(file)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {x: book.get_sheet_by_name(x, load_merged_cells=False) for x in book.sheet_names}
         filled = [name for name, found in sheets.items() if found.height] or list(sheets)[:1]
         if sheet is None and len(filled) > 1:
             sheet = max(filled, key=lambda name: sheets[name].height * sheets[name].width)
@@ -78,11 +91,11 @@ def read_sheet(
                 stacklevel=2,
             )
         cells = sheets[_choose(filled, sheet, path, "sheets")].to_python(skip_empty_area=False)
-    rows: list[grid.Row] = [[_as_text(cell) for cell in row] for row in cells]
+    rows: list[grid.Row] = [[_cell_text(cell) for cell in row] for row in cells]
     return Table(grid.find_columns(rows, str(path), header, decimal), str(path))
 
 
-def _as_text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
