@@ -309,18 +309,17 @@ class Posterior:
 
         A mapping from each parameter's name to draws of shape (draws, ...) serves as one chain.
         """
-        chains = 1
-        given = previous_fit
+        chains, given, parameters = 1, previous_fit, self.layout.parameters
         if isinstance(given, str | os.PathLike | list | tuple):
             from instan.storage.saving import load
 
             given = load(given)
-        if isinstance(given, Draws):
-            chains = given.chains
-            given = {each.name: given[each.name] for each in given.layout.parameters}
-        elif not isinstance(given, Mapping):  # a mode
-            given = {each.name: [given[each.name]] for each in given.layout.parameters}
-        parameters = self.layout.parameters
+        if not isinstance(given, Mapping):
+            names = {x.name for x in given.layout.variables} & {x.name for x in parameters}
+            if isinstance(given, Draws):
+                chains, given = given.chains, {name: given[name] for name in names}
+            else:  # a mode
+                given = {name: [given[name]] for name in names}
         if absent := [each.name for each in parameters if each.name not in given]:
             raise DataError(f"The previous fit has no draws of {', '.join(absent)}.")
         inputs = [Wanted(each.name, float, 1 + len(each.shape)) for each in parameters]

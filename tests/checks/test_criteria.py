@@ -103,6 +103,12 @@ def test_coeftab_lines_up_the_parameters(divorce):
     assert list(coeftab(*divorce.values()).columns) == ["m1", "m2", "m3"]
 
 
+def test_a_fit_without_weight_makes_no_prediction(divorce):
+    A, M = divorce["A"], divorce["M"]
+    with_m, without = (ensemble(A, A, A, last, weights=[1, 1, 1, 0], seed=1) for last in (M, A))
+    np.testing.assert_array_equal(with_m["sim"], without["sim"])
+
+
 def test_an_ensemble_takes_each_fits_share(divorce):
     sim = ensemble(divorce["A"], divorce["M"], n=2000, weights=[3, 1], seed=1)["sim"]
     A, M = (divorce["A"].posterior.data[name] for name in "AM")

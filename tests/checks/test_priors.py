@@ -74,6 +74,13 @@ def test_priors_that_only_fill_in_for_weak_data_raise_no_warning(name):
     assert warnings_of(Model(code=case.code).sample(case.data, seed=1)) == []
 
 
+@pytest.mark.parametrize(("counts", "at_odds"), [([1] * 7, False), ([90, 1, 2, 3, 1, 2, 1], True)])
+def test_a_prior_that_ties_cells_together_is_named_only_if_the_data_disagree(counts, at_odds):
+    model = "p ~ dirichlet(rep_vector(10, 7)); k ~ multinomial(p);"
+    fit = Model(code=program("array[7] int k;", "simplex[7] p;", model)).sample({"k": counts})
+    assert bool(warnings_of(fit)) == at_odds
+
+
 def test_sensitivity_matches_arviz():
     from arviz_base import from_dict
     from arviz_stats import psense
@@ -125,6 +132,7 @@ def test_a_solved_prior_holds_its_probability(family, low, share, prob):
 def test_a_solved_prior_prints_as_stan():
     assert str(prior("normal", between=(-69, 69), prob=0.99)) == "normal(0, 26.79)"
     assert str(prior("normal", between=(1999, 2000))) == "normal(1999.5, 0.2551067)"
+    assert str(prior("uniform", between=(1999, 2000), prob=0.8)) == "uniform(1998.875, 2000.125)"
 
 
 @pytest.mark.parametrize(

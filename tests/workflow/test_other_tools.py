@@ -192,6 +192,22 @@ def test_the_cell_magic(capsys, tmp_path):
     assert "line 3" in capsys.readouterr().err and "line" not in shell.user_ns
 
 
+def test_arviz_gets_each_log_likelihood_at_the_place_of_its_observation():
+    code = """data { vector[3] y; } parameters { real m; }
+    model { for (i in 1:3) y[4 - i] ~ normal(m, 1); }"""
+    fit = instan.Model(code=code).sample({"y": [0, 1, 5]}, seed=1)
+    expected = stats.norm.logpdf([0, 1, 5], fit["m"][:, None])
+    assert_allclose(fit.to_arviz()["log_likelihood"]["y"].values.reshape(-1, 3), expected)
+
+
+def test_new_quantities_may_start_from_what_the_old_fit_derived():
+    old = """parameters { real z; } transformed parameters { real m = 2 * z; }
+    model { z ~ normal(0, 1); }"""
+    fit = instan.Model(code=old).sample(seed=1)
+    new = instan.Model(code="parameters { real m; } generated quantities { real half = m / 2; }")
+    assert_allclose(new.generate_quantities(None, fit)["half"], fit["z"])
+
+
 def test_arviz_gets_the_log_likelihood_of_a_program_that_has_none():
     code = CODE[: CODE.index("generated quantities")]
     fit = instan.Model(code=code).sample(DATA, seed=1)

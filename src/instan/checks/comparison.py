@@ -187,8 +187,7 @@ def ensemble(
     shares = np.asarray(weights, float)
     if shares.shape != (len(models),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
         raise ValueError(f"weights must be {len(models)} numbers, 0 or more, and not all 0.")
-    ends = np.minimum(np.cumsum(np.round(n * shares / shares.sum())), n)
-    counts = np.diff([0, *ends[:-1], n]).astype(int).tolist()
+    counts = np.diff(np.round(n * shares.cumsum() / shares.sum()), prepend=0).astype(int).tolist()
     parts = [
         _predict(fit, data, count, seed + number)
         for number, (fit, count) in enumerate(zip(models.values(), counts, strict=True))

@@ -29,6 +29,8 @@ class Prior(dict[str, float]):
     def __repr__(self) -> str:
         # Enough digits that a location stays apart from its neighbours on the scale of sigma.
         ratio = abs(self["mu"]) / self["sigma"] if "mu" in self else 0
+        if self.family == "uniform":
+            ratio = abs(self["alpha"]) / (self["beta"] - self["alpha"])
         digits = 4 + int(math.log10(max(ratio, 1)))
         return f"{self.family}({', '.join(f'{x:z.{digits}g}' for x in self.values())})"
 

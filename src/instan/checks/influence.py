@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -117,14 +117,24 @@ class _Influence:
         layout, every = self.draws.layout, len(self.points) // 1000 + 1
         own = self.posterior.bound.owners == layout.parameters.index(layout.owner(column))
         line = _Line(self.points[::every], self.draws.values[:, :, column].ravel()[::every], own)
+
+        def prior(points: Array) -> Array:
+            """For each set of the line's draws."""
+            found = self.priors.at(points.reshape(-1, points.shape[-1]))
+            levels = (found.top[:, number] + found.jacobian).reshape(len(points), -1).mean(axis=1)
+            # Taking less than this from the total would leave only rounding.
+            return np.where(levels < -1e10, np.nan, levels)
+
+        def without_prior(total: float, points: Array) -> float:
+            # The other cells keep their prior, which in a simplex, say, depends on this one.
+            moved, back = prior(np.array([points, line.put_back(points)]))
+            return total - moved + back
+
         by_prior = by_others = 0.0
         for lengths in (_LENGTHS, -_LENGTHS):
-            found = self.priors.at(line.alone(lengths))
-            prior = (found.top[:, number] + found.jacobian).reshape(len(lengths), -1).mean(axis=1)
-            prior[prior < -1e10] = np.nan  # taking it from the total would leave only rounding
-            by_prior = max(by_prior, _climb(prior))
-            total = line.profile(self.evaluate, lengths)
-            by_others = max(by_others, _climb(map(operator.sub, total, prior)))
+            by_prior = max(by_prior, _climb(prior(line.alone(lengths))))
+            profile = line.profile(self.evaluate, lengths)
+            by_others = max(by_others, _climb(itertools.starmap(without_prior, profile)))
         return by_prior + by_others
 
 
@@ -141,12 +151,17 @@ class _Line:
     def alone(self, lengths: Array) -> Array:
         points = np.tile(self.starts, (len(lengths), 1, 1))
         points[:, :, self.coordinate] += self.ridge[self.coordinate] * lengths[:, None]
-        return np.concatenate(points)
+        return points
+
+    def put_back(self, points: Array) -> Array:
+        points = points.copy()
+        points[:, self.coordinate] = self.starts[:, self.coordinate]
+        return points
 
     def profile(
         self, evaluate: Callable[[Array], tuple[Array, Array]], lengths: Array
-    ) -> Iterator[float]:
-        """The mean log density at each length, with the other coordinates following."""
+    ) -> Iterator[tuple[float, Array]]:
+        """The mean log density at each length, and the draws there, as other coordinates follow."""
         points, ridge, centred = self.starts, self.ridge, self.centred
         for length, stride in zip(lengths, np.diff(lengths, prepend=0), strict=True):
             # Far out, the way so far is a better guide than the draws.
@@ -158,7 +173,7 @@ class _Line:
             nearer = points + centred @ pull @ centred / len(centred) - ridge * (ridge @ pull)
             if (better := evaluate(nearer)[0]).mean() > levels.mean():
                 points, levels = nearer, better
-            yield levels.mean()
+            yield levels.mean(), points
 
 
 def _climb(levels: Iterable[float]) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import instan
+from instan.checks.observations import Derived, observations
 from instan.draws import Draws
 from instan.errors import DataError, InstanError, InstanWarning
 from instan.fit import Fit
@@ -143,12 +144,18 @@ def _pointwise(draws: Draws, data: Mapping[str, Array], observed: list[str]) -> 
     """Named and shaped as the observations, where it has one term for each cell of one variable."""
     if "log_lik" not in draws and not (observed and isinstance(draws, Fit)):
         return {}
+    by_chain = draws.chains, draws.num_draws_sampling
     try:
-        terms = draws["log_lik"] if "log_lik" in draws else draws.log_lik()
+        points = observations(draws)
+        terms = draws["log_lik"] if "log_lik" in draws else points.matrix()
     except InstanError as error:
         warnings.warn(f"The log likelihood is left out. {error}", InstanWarning, stacklevel=4)
         return {}
-    name, shape = "log_lik", terms.shape[1:]
-    if len(observed) == 1 and observed[0] in data and data[observed[0]].shape == shape:
+    name, cells = "log_lik", data.get(observed[0]) if len(observed) == 1 else None
+    if isinstance(points, Derived):
+        # The model may read the cells in any order.
+        if cells is not None and np.array_equal(np.sort(points.places), np.arange(cells.size)):
+            name, terms = observed[0], terms[:, np.argsort(points.places)].reshape(-1, *cells.shape)
+    elif cells is not None and cells.shape == terms.shape[1:]:
         name = observed[0]
-    return {name: terms.reshape(draws.chains, draws.num_draws_sampling, *shape)}
+    return {name: terms.reshape(*by_chain, *terms.shape[1:])}

@@ -54,7 +54,9 @@ def translate(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in given.items()
         if value is not None and name not in NO_EFFECT[method]
     }
-    if np.array_equal(options.get("chain_ids", 0), np.arange(options.get("chains", 4)) + 1):
+    if "chain_ids" in options and np.array_equal(
+        options["chain_ids"], np.arange(options.get("chains", 4)) + 1
+    ):
         del options["chain_ids"]
     for name, advice in REFUSED.items():
         if options.pop(name, False) is not False:
