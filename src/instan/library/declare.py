@@ -66,6 +66,8 @@ class Distribution:
       their domains cannot say. It is skipped where one of them is absent, as `y` is in an rng.
     - `shared(...)`, optional: work done once per call, on the arguments that it names, which are
       not `many`. Each method that has an argument `shared` is given the result.
+    - `joint(y, ...)`, optional: the sum of `lpdf` over the items of a variate that is data.
+      It takes the arguments whole, after they have been checked.
 
     The variate's domain is what Stan checks in `lpdf`, and its bounds are the support. A class
     attribute `cdf_variate` gives the domain that the cdfs check, where that is another.

@@ -1,10 +1,11 @@
-"""Matrix products, Cholesky factors and triangular solves, all built on one row operation."""
+"""Matrix products, Cholesky factors and triangular solves, with their pull-backs."""
 
 from math import nan
 
 from instan.ir.subset import (
     Array,
     Floats2,
+    empty,
     lanes,
     pullback,
     require,
@@ -16,25 +17,19 @@ from instan.ir.subset import (
     zeros,
 )
 from instan.library.containers import checks
+from instan.library.containers.kernels import (
+    PANEL,
+    add_product,
+    divide_by_lower,
+    divide_by_upper,
+    substitute,
+    substitute_back,
+    transposed,
+)
 
 
 def dot(a: Array, b: Array) -> float:
     return total(len(a), lambda k: a[k] * b[k])
-
-
-def add_rows(out: Array, scale: float, weights: Array, rows: Array) -> None:
-    """Add `scale * weights * rows` to `out`, four rows at a time to spare loads and stores."""
-    count = len(weights)
-    for k in range(0, count - 3, 4):
-        a, b = scale * weights[k], scale * weights[k + 1]
-        c, d = scale * weights[k + 2], scale * weights[k + 3]
-        for j in lanes(len(out)):
-            pair = a * rows[k, j] + b * rows[k + 1, j]
-            out[j] += pair + (c * rows[k + 2, j] + d * rows[k + 3, j])
-    for k in range(count - count % 4, count):
-        weight = scale * weights[k]
-        for j in lanes(len(out)):
-            out[j] += weight * rows[k, j]
 
 
 def rescale(out: Array, scale: float) -> None:
@@ -63,60 +58,96 @@ def lower_part(a: Array) -> Array:
 
 
 @routine("out")
-def add_product(a: Floats2, b: Floats2, out: Floats2) -> None:
-    for i in range(len(out)):
-        add_rows(out[i], 1.0, a[i], b)
+def _product(a: Floats2, b: Floats2, out: Floats2) -> None:
+    add_product(out, 1.0, a, b)
 
 
-@pullback(add_product)
+@pullback(_product)
 def _product_back(
     a: Floats2, b: Floats2, out: Floats2, a_bar: Floats2, b_bar: Floats2, out_bar: Floats2
 ) -> None:
     if a_bar.size > 0:
-        add_product(out_bar, b.T.copy(), a_bar)
+        add_product(a_bar, 1.0, out_bar, transposed(b))
     if b_bar.size > 0:
-        add_product(a.T.copy(), out_bar, b_bar)
+        add_product(b_bar, 1.0, a.T, out_bar)
 
 
 def product(a: Array, b: Array) -> Array:
     """The product of two matrices, as an array of its own."""
     rows, inner, cols = len(a), len(b), b.shape[1]
     checks.same_size(a.shape[1], inner, "the columns on the left and the rows on the right")
-    left, right = a.copy(), b.copy()
     if tiny(rows) or tiny(inner) or tiny(cols):
+        left, right = a.copy(), b.copy()
         return tabulate((rows, cols), lambda i, j: dot(left[i], right[:, j])).copy()
     out = zeros((rows, cols))
-    add_product(left, right, out)
+    _product(a, b, out)
     return out
 
 
-def _factorise(a: Array, upper: Array) -> None:
-    """Fill the transposed Cholesky factor, whose rows are contiguous. A bad pivot spreads NaN."""
+def _factorise(a: Array) -> None:
+    """Turn a small upper triangle into its transposed Cholesky factor. A bad pivot spreads NaN."""
     for k in range(len(a)):
-        upper[k, k:] = a[k:, k]
-        add_rows(upper[k, k:], -1.0, upper[:k, k], upper[:k, k:])
-        pivot = sqrt(upper[k, k]) if upper[k, k] > 0.0 else nan
-        upper[k, k] = pivot
-        rescale(upper[k, k + 1 :], 1.0 / pivot)
+        square = a[k, k] if a[k, k] > 0.0 else nan
+        for i in range(k + 1, len(a)):
+            share = a[k, i] / square
+            for j in range(i, len(a)):
+                a[i, j] -= share * a[k, j]
+        a[k, k] = pivot = sqrt(square)
+        for j in range(k + 1, len(a)):
+            a[k, j] *= 1.0 / pivot
 
 
-@routine("upper")
-def _cholesky(a: Floats2, upper: Floats2) -> None:
-    _factorise(a, upper)
+@routine("lower", "upper")
+def _cholesky(a: Floats2, lower: Floats2, upper: Floats2) -> None:
+    """The work is done along the rows of `upper`, the transposed factor."""
+    n = len(a)
+    for i in range(n):
+        for j in range(i + 1):
+            upper[j, i] = a[i, j]
+    for top in range(0, n, PANEL):
+        end = min(top + PANEL, n)
+        add_product(upper[top:end, top:], -1.0, upper[:top, top:end].T, upper[:top, top:])
+        _factorise(upper[top:end, top:end])
+        substitute(upper[top:end, top:end].T, upper[top:end, end:])
+    for i in range(n):
+        for j in range(i + 1):
+            lower[i, j] = upper[j, i]
+
+
+def _factorise_back(upper: Array, bar: Array) -> None:
+    for k in range(len(bar) - 1, -1, -1):
+        scale, diagonal = 1.0 / upper[k, k], bar[k, k]
+        for j in range(k + 1, len(bar)):
+            left = bar[k, j]
+            for i in range(len(bar) - 1, k, -1):
+                left -= upper[k, i] * bar[i, j]
+            bar[k, j] = bar[j, k] = scale * left
+            diagonal -= scale * left * upper[k, j]
+        bar[k, k] = scale * diagonal
 
 
 @pullback(_cholesky)
-def _cholesky_back(a: Floats2, upper: Floats2, a_bar: Floats2, upper_bar: Floats2) -> None:
-    # Rows below k become the adjoint of the matrix, mirrored and with its diagonal doubled.
-    for k in range(len(a) - 1, -1, -1):
-        row, bar = upper[k, k + 1 :], upper_bar[k, k + 1 :]
-        add_rows(bar, -1.0, row, upper_bar[k + 1 :, k + 1 :])
-        rescale(bar, 1.0 / upper[k, k])
-        upper_bar[k, k] = (upper_bar[k, k] - dot(bar, row)) / upper[k, k]
-        a_bar[k, k] += 0.5 * upper_bar[k, k]
-        for i in range(k + 1, len(a)):
-            upper_bar[i, k] = upper_bar[k, i]
-            a_bar[i, k] += upper_bar[k, i]
+def _cholesky_back(
+    a: Floats2, lower: Floats2, upper: Floats2, a_bar: Floats2, lower_bar: Floats2, bar: Floats2
+) -> None:
+    # From the last row up, `bar` becomes the adjoint of `a`, mirrored and doubled on its diagonal.
+    n = len(a)
+    for i in range(n):
+        for j in range(i + 1):
+            bar[j, i] = lower_bar[i, j]
+    for top in range((n - 1) // PANEL * PANEL, -1, -PANEL):
+        end = min(top + PANEL, n)
+        block, beside, strip = upper[top:end, top:end], upper[top:end, end:], bar[top:end, end:]
+        add_product(strip, -1.0, beside, bar[end:, end:])
+        substitute_back(block, strip)
+        for i in range(top, end):
+            for j in range(end, n):
+                bar[j, i] = bar[i, j]
+        add_product(bar[top:end, top:end], -1.0, beside, bar[end:, top:end])
+        _factorise_back(block, bar[top:end, top:end])
+    for i in range(n):
+        for j in lanes(i + 1):
+            a_bar[i, j] += bar[i, j] * (0.5 if j == i else 1.0)
 
 
 def cholesky(a: Array, subject: str = "the matrix ") -> Array:
@@ -124,58 +155,46 @@ def cholesky(a: Array, subject: str = "the matrix ") -> Array:
     stored = a.copy()
     checks.symmetric(stored, subject)
     n = len(a)
-    upper = zeros((n, n))
     if tiny(n):
-        _factorise(stored, upper)
+        upper = lower_part(stored).T.copy()
+        _factorise(upper)
+        lower = upper.T
     else:
-        _cholesky(stored, upper)
-    require(n == 0 or upper[n - 1, n - 1] > 0.0, subject + "must be positive definite, but is not")
-    return upper.T
-
-
-def _substitute(lower: Array, b: Array, x: Array) -> None:
-    for i in range(len(x)):
-        x[i, :] = b[i]
-        add_rows(x[i], -1.0, lower[i, :i], x[:i])
-        rescale(x[i], 1.0 / lower[i, i])
-
-
-def substitute_back(upper: Array, x: Array) -> None:
-    """Divide `x` in place by an upper triangular matrix."""
-    for i in range(len(x) - 1, -1, -1):
-        add_rows(x[i], -1.0, upper[i, i + 1 :], x[i + 1 :])
-        rescale(x[i], 1.0 / upper[i, i])
+        lower = zeros((n, n))
+        _cholesky(stored, lower, empty((n, n)))
+    require(n == 0 or lower[n - 1, n - 1] > 0.0, subject + "must be positive definite, but is not")
+    return lower
 
 
 @routine("x")
 def _solve_lower(lower: Floats2, b: Floats2, x: Floats2) -> None:
-    _substitute(lower, b, x)
+    x[:, :] = b
+    divide_by_lower(lower, x)
 
 
 @pullback(_solve_lower)
 def _solve_lower_back(
     lower: Floats2, b: Floats2, x: Floats2, lower_bar: Floats2, b_bar: Floats2, x_bar: Floats2
 ) -> None:
-    substitute_back(lower.T, x_bar)
+    divide_by_upper(lower.T, x_bar)
     add_matrix(b_bar, 1.0, x_bar)
     if lower_bar.size > 0:
-        columns = x.T.copy()
-        for i in range(len(x)):
-            add_rows(lower_bar[i, : i + 1], -1.0, x_bar[i], columns)
+        add_matrix(lower_bar, -1.0, lower_part(product(x_bar, transposed(x))))
 
 
 def solve_lower(lower: Array, b: Array) -> Array:
     """Divide a vector or matrix by the lower triangle of a matrix."""
     n = checks.side(lower)
     checks.same_size(n, len(b), "the sizes of the matrix and of what it divides")
-    x = zeros(b.shape)
+    x = empty(b.shape)
     if b.ndim == 1:
         for i in range(n):
             x[i] = (b[i] - dot(lower[i, :i], x[:i])) / lower[i, i]
     elif tiny(n):
-        _substitute(lower, b, x)
+        x[:, :] = b
+        substitute(lower, x)
     else:
-        _solve_lower(lower.copy(), b.copy(), x)
+        _solve_lower(lower, b, x)
     return x
 
 

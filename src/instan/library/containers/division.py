@@ -1,19 +1,23 @@
 """Linear systems, inverses and determinants."""
 
 from instan.ir.maths import log
-from instan.ir.subset import Array, Floats, Floats2, Ints, empty, pullback, routine, zeros
+from instan.ir.subset import Array, Floats, Floats2, Ints, empty, lanes, pullback, routine, zeros
 from instan.library.containers import checks
 from instan.library.containers.dense import (
     add_matrix,
-    add_rows,
     cholesky,
-    dot,
     identity,
     product,
     solve_factored,
     solve_lower,
     solve_upper,
-    substitute_back,
+)
+from instan.library.containers.kernels import (
+    PANEL,
+    add_product,
+    divide_by_lower,
+    divide_by_upper,
+    eliminate,
 )
 from instan.library.containers.products import crossprod
 from instan.library.containers.reductions import prod, sum_of
@@ -21,38 +25,49 @@ from instan.library.containers.shapes import as_column, diagonal, transpose
 from instan.library.declare import function
 
 
+def _pivot(a: Array, order: Array, k: int) -> float:
+    """Swap row k with the one below it that is largest in column k. Returns the swap's sign."""
+    best = k
+    for i in range(k + 1, len(a)):
+        if abs(a[i, k]) > abs(a[best, k]):
+            best = i
+    order[k], order[best] = order[best], order[k]
+    for j in lanes(len(a)):
+        a[k, j], a[best, j] = a[best, j], a[k, j]
+    return 1.0 if best == k else -1.0
+
+
 @routine("a", "order")
-def lu(a: Floats2, order: Ints) -> float:
+def _lu(a: Floats2, order: Ints) -> float:
     """Factor in place, with row `order[k]` as the k-th pivot. Returns the sign of that order."""
     n, sign = len(a), 1.0
     for k in range(n):
         order[k] = k
-    for k in range(n):
-        best = k
-        for i in range(k, n):
-            a[i, k] -= dot(a[i, :k], a[:k, k])
-            if abs(a[i, k]) > abs(a[best, k]):
-                best = i
-        if best != k:
-            sign = -sign
-            order[k], order[best] = order[best], order[k]
-            for j in range(n):
-                a[k, j], a[best, j] = a[best, j], a[k, j]
-        add_rows(a[k, k + 1 :], -1.0, a[k, :k], a[:k, k + 1 :])
-        if a[k, k] != 0.0:
+    for top in range(0, n, PANEL):
+        end = min(top + PANEL, n)
+        add_product(a[top:, top:end], -1.0, a[top:, :top], a[:top, top:end])
+        for k in range(top, end):
+            sign *= _pivot(a, order, k)
             for i in range(k + 1, n):
-                a[i, k] /= a[k, k]
+                a[i, k] = share = a[i, k] / a[k, k] if a[k, k] != 0.0 else 0.0
+                for j in lanes(k + 1, end):
+                    a[i, j] -= share * a[k, j]
+        add_product(a[top:end, end:], -1.0, a[top:end, :top], a[:top, end:])
+        for k in range(top + 1, end):
+            eliminate(a[k, end:], a[k, top:k], a[top:k, end:], 1.0)
     return sign
 
 
 @routine("x")
 def _solve(a: Floats2, b: Floats2, x: Floats2) -> None:
     factors, order = a.copy(), empty(len(a), int)
-    lu(factors, order)
+    _lu(factors, order)
+    lower = factors.copy()
     for i in range(len(a)):
         x[i, :] = b[order[i]]
-        add_rows(x[i], -1.0, factors[i, :i], x[:i])
-    substitute_back(factors, x)
+        lower[i, i] = 1.0
+    divide_by_lower(lower, x)
+    divide_by_upper(factors, x)
 
 
 def solve(a: Array, b: Array) -> Array:
@@ -61,7 +76,7 @@ def solve(a: Array, b: Array) -> Array:
         return solve(a, as_column(b))[:, 0]
     checks.same_size(checks.side(a), len(b), "the sizes of the matrix and of what it divides")
     x = empty(b.shape)
-    _solve(a.copy(), b.copy(), x)
+    _solve(a, b, x)
     return x
 
 
@@ -122,7 +137,7 @@ def inverse_spd(a: Array) -> Array:
 @routine("out")
 def _determinant(a: Floats2, logged: int, out: Floats) -> None:
     factors, order = a.copy(), empty(len(a), int)
-    sign = lu(factors, order)
+    sign = _lu(factors, order)
     pivots = diagonal(factors)
     out[0] = sum_of(pivots, lambda pivot: log(abs(pivot))) if logged != 0 else sign * prod(pivots)
 
@@ -138,7 +153,7 @@ def _determinant_back(
 def determinant(a: Array, logged: int = 0) -> float:
     checks.side(a)
     out = zeros(1)
-    _determinant(a.copy(), logged, out)
+    _determinant(a, logged, out)
     return out[0]
 
 

@@ -52,7 +52,7 @@ def _exponential(a: Floats2, out: Floats2) -> None:
 def matrix_exp(a: Array) -> Array:
     n = checks.side(a)
     out = empty((n, n))
-    _exponential(a.copy(), out)
+    _exponential(a, out)
     return out
 
 

@@ -49,18 +49,20 @@ def _r(columns: Array, height: int) -> Array:
     )
 
 
-def _declare(name: str, thin: bool) -> None:
-    def inner(a: Array) -> int:
-        return min(len(a), a.shape[1]) if thin else len(a)
-
-    @function("matrix -> tuple(matrix, matrix)", name=name)
-    def both(a: Array) -> tuple[Array, Array]:
-        columns, normals = _triangulate(a)
-        return _q(columns, normals, inner(a)), _r(columns, inner(a))
-
-    function("matrix -> matrix", name=f"{name}_Q")(lambda a: _q(*_triangulate(a), inner(a)))
-    function("matrix -> matrix", name=f"{name}_R")(lambda a: _r(_triangulate(a)[0], inner(a)))
+@function("matrix -> tuple(matrix, matrix)")
+def qr(a: Array, thin: bool = False) -> tuple[Array, Array]:
+    columns, normals = _triangulate(a)
+    inner = len(normals) if thin else len(a)
+    return _q(columns, normals, inner), _r(columns, inner)
 
 
-_declare("qr", False)
-_declare("qr_thin", True)
+@function("matrix -> matrix", name="qr_thin_R")
+def thin_r(a: Array) -> Array:
+    columns, normals = _triangulate(a)
+    return _r(columns, len(normals))
+
+
+function("matrix -> tuple(matrix, matrix)", name="qr_thin")(lambda a: qr(a, True))
+function("matrix -> matrix", name="qr_thin_Q")(lambda a: qr(a, True)[0])
+function("matrix -> matrix", name="qr_Q")(lambda a: qr(a)[0])
+function("matrix -> matrix", name="qr_R")(lambda a: _r(_triangulate(a)[0], len(a)))

@@ -4,9 +4,10 @@ from instan.ir.maths import log, log1p
 from instan.ir.subset import Array, Random, empty, named, sqrt, tabulate, total
 from instan.library import random as draw
 from instan.library.containers import checks
-from instan.library.containers.dense import cholesky, dot, solve_lower
+from instan.library.containers.dense import cholesky, dot, product, solve_lower
 from instan.library.containers.division import log_diagonal
-from instan.library.containers.reductions import dot_self, sum_of
+from instan.library.containers.qr import thin_r
+from instan.library.containers.reductions import dot_self, sum_, sum_of
 from instan.library.declare import Keep, distribution
 from instan.library.multivariate import domains
 from instan.library.multivariate.domains import covariance, factor, finite_vectors, vectors
@@ -28,7 +29,7 @@ def standardised(y: float, location: float, scale: float) -> float:
     return (y - location) / scale
 
 
-def standard_residuals(y: Array, mu: Array, lower: Array) -> Array:
+def _standard_residuals(y: Array, mu: Array, lower: Array) -> Array:
     """How far each element lies from its mean given those before it, in standard deviations."""
     z = empty(len(y))
     for i in range(len(y)):
@@ -43,7 +44,24 @@ def _match(y: Array, mu: Array, lower: Array) -> None:
 
 def _squares(y: Array, mu: Array, lower: Array) -> float:
     _match(y, mu, lower)
-    return dot_self(standard_residuals(y, mu, lower))
+    return dot_self(_standard_residuals(y, mu, lower))
+
+
+def _gaps(y: Array, mu: Array, n: int) -> Array:
+    """A column of y - mu for each item. If there is no item, nothing has checked its size `n`."""
+    return tabulate((n, len(y)), lambda k, i: y[i, k] - (mu[i, k] if mu.ndim == 2 else mu[k]))
+
+
+def _condensed_gaps(y: Array, mu: Array, n: int) -> Array:
+    """Columns with the cross-products of `_gaps`. Around one mean, `n + 1` of them are enough."""
+    if mu.ndim == 2:
+        return _gaps(y, mu, n)
+    centre = tabulate(n, lambda k: sum_(y[:, k]) / max(len(y), 1)).copy()
+    spread = thin_r(_gaps(y, centre, n).T).T.copy()
+    gaps = empty((n, spread.shape[1] + 1))
+    gaps[:, 1:] = spread
+    gaps[:, 0] = tabulate(n, lambda k: sqrt(float(len(y))) * (centre[k] - mu[k]))
+    return gaps
 
 
 def _normal(n: int, squares: float, log_scale: float, keep: Keep, matrix: str) -> float:
@@ -70,6 +88,11 @@ class MultiNormal:
     @staticmethod
     def lpdf(y: Array, mu: Array, Sigma: Array, shared: Factor, keep: Keep) -> float:
         return _normal(len(y), _squares(y, mu, shared[0]), shared[1], keep, "Sigma")
+
+    @staticmethod
+    def joint(y: Array, mu: Array, shared: Factor, keep: Keep) -> float:
+        squares = dot_self(solve_lower(shared[0], _condensed_gaps(y, mu, len(shared[0]))))
+        return _normal(y.size, squares, len(y) * shared[1], keep, "Sigma")
 
     @staticmethod
     def rng(random: Random, mu: Array, Sigma: Array, shared: Factor) -> Array:
@@ -101,6 +124,20 @@ class MultiNormalPrecision:
         squares = total(len(y), lambda j: dot(lower[j:, j], gap[j:]) ** 2)
         return _normal(len(y), squares, -log_determinant, keep, "Omega")
 
+    @staticmethod
+    def joint(y: Array, mu: Array, shared: Factor, keep: Keep) -> float:
+        lower, log_determinant = shared
+        squares = dot_self(product(lower.T, _condensed_gaps(y, mu, len(lower))))
+        return _normal(y.size, squares, -len(y) * log_determinant, keep, "Omega")
+
+
+def _student(n: int, squares: float, nu: float, log_scale: float, keep: Keep) -> float:
+    half = 0.5 * n
+    result = -(0.5 * nu + half) * log1p(squares / nu)
+    if keep("nu"):
+        result += log_gamma(0.5 * nu + half) - log_gamma(0.5 * nu) - half * log(nu)
+    return result - (log_scale if keep("Sigma") else 0.0) - (half * LOG_PI if keep() else 0.0)
+
 
 _STUDENT = {"y": vectors, "nu": domains.one_positive, "mu": finite_vectors}
 
@@ -115,11 +152,12 @@ class MultiStudent:
 
     @staticmethod
     def lpdf(y: Array, nu: float, mu: Array, Sigma: Array, shared: Factor, keep: Keep) -> float:
-        half = 0.5 * len(y)
-        result = -(0.5 * nu + half) * log1p(_squares(y, mu, shared[0]) / nu)
-        if keep("nu"):
-            result += log_gamma(0.5 * nu + half) - log_gamma(0.5 * nu) - half * log(nu)
-        return result - (shared[1] if keep("Sigma") else 0.0) - (half * LOG_PI if keep() else 0.0)
+        return _student(len(y), _squares(y, mu, shared[0]), nu, shared[1], keep)
+
+    @staticmethod
+    def joint(y: Array, nu: float, mu: Array, shared: Factor, keep: Keep) -> float:
+        z = solve_lower(shared[0], _gaps(y, mu, len(shared[0])))
+        return total(len(y), lambda n: _student(len(z), dot_self(z[:, n]), nu, shared[1], keep))
 
     @staticmethod
     def rng(random: Random, nu: float, mu: Array, Sigma: Array, shared: Factor) -> Array:
