@@ -4,13 +4,35 @@ import math
 import sys
 from math import inf, nan, pi
 
-from instan.ir.maths import LN2, exp, expm1, log, log1p
-from instan.ir.subset import copysign, fma, named, primitive, rint, sqrt
+from instan.ir.maths import LN2, exp, expm1, log, log1p, polynomial
+from instan.ir.subset import bits, copysign, fma, named, primitive, rint, sqrt
 from instan.library.declare import elementwise, function
 
 LN10 = math.log(10.0)
 LOG_PI = math.log(pi)
 SQRT2 = math.sqrt(2.0)
+
+# pi / 2 in three parts. The first two end in zeros, so their multiples are exact up to `_FAR`.
+_RIGHT_ANGLE = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+_FAR = 1e6
+_ROUNDER = 1.5 * 2.0**52
+# Taylor's series past the first term, in powers of x^2, for |x| <= pi / 4.
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(8, 0, -1))
+# A Chebyshev fit to (atan(x) - x) / x^3, in powers of x^2, for |x| <= tan(pi / 8).
+_ARC_TANGENT = (
+    -0.019162068915902577,
+    0.03921955253255129,
+    -0.05085030492810941,
+    0.058580687568615106,
+    -0.06664502215671447,
+    0.07692182535116648,
+    -0.09090904549884611,
+    0.11111111014561013,
+    -0.14285714284657894,
+    0.1999999999999548,
+    -0.3333333333333333,
+)
 
 unary = elementwise("real -> real")
 binary = elementwise("real, real -> real")
@@ -143,6 +165,28 @@ def fma_(a: float, b: float, c: float) -> float:
     return fma(a, b, c)
 
 
+def _turned_sine(x: float, right_angles: int) -> float:
+    """sin(x + right_angles pi / 2), for x up to `_FAR`. A sine and its cosine share the work."""
+    rounded = fma(x, 2.0 / pi, _ROUNDER)
+    r = x
+    for part in _RIGHT_ANGLE:
+        r = fma(rounded - _ROUNDER, -part, r)
+    r2, quadrant = r * r, bits(rounded) + right_angles
+    sine, cosine = fma(r * r2, polynomial(r2, _SINE), r), fma(r2, polynomial(r2, _COSINE), 1.0)
+    value = sine if quadrant & 1 == 0 else cosine
+    return value if quadrant & 2 == 0 else -value
+
+
+@primitive(lambda x, result: nan, c_name="sin")
+def _far_sine(x: float) -> float:
+    return math.sin(x)
+
+
+@primitive(lambda x, result: nan, c_name="cos")
+def _far_cosine(x: float) -> float:
+    return math.cos(x)
+
+
 def _sin_partial(x: float, result: float) -> float:
     return cos(x)
 
@@ -150,19 +194,19 @@ def _sin_partial(x: float, result: float) -> float:
 @unary
 @primitive(_sin_partial, c_name="sin")
 def sin(x: float) -> float:
-    return math.sin(x)
+    return _far_sine(x) if abs(x) > _FAR else _turned_sine(x, 0)
 
 
 @unary
 @primitive(lambda x, result: -sin(x), c_name="cos")
 def cos(x: float) -> float:
-    return math.cos(x)
+    return _far_cosine(x) if abs(x) > _FAR else _turned_sine(x, 1)
 
 
 @unary
 @primitive(lambda x, result: 1.0 + result * result, c_name="tan")
 def tan(x: float) -> float:
-    return math.tan(x)
+    return sin(x) / cos(x)
 
 
 @unary
@@ -180,7 +224,16 @@ def acos(x: float) -> float:
 @unary
 @primitive(lambda x, result: 1.0 / (1.0 + x * x), c_name="atan")
 def atan(x: float) -> float:
-    return math.atan(x)
+    # The angle from the nearest multiple of pi / 4.
+    size = abs(x)
+    if size > SQRT2 + 1.0:
+        base, above, below = 0.5 * pi, -1.0, size
+    elif size > SQRT2 - 1.0:
+        base, above, below = 0.25 * pi, size - 1.0, size + 1.0
+    else:
+        base, above, below = 0.0, size, 1.0
+    u = above / below
+    return copysign(base + fma(u * (u * u), polynomial(u * u, _ARC_TANGENT), u), x)
 
 
 @binary
@@ -196,13 +249,17 @@ def _sinh_partial(x: float, result: float) -> float:
 @unary
 @primitive(_sinh_partial, c_name="sinh")
 def sinh(x: float) -> float:
-    return math.sinh(x)
+    # By half angles, since exp(x) overflows before the result does.
+    excess = expm1(0.5 * abs(x))
+    half = excess / (excess + 1.0) * (0.5 * excess + 1.0) if excess < inf else excess
+    return x if abs(x) < 1e-9 else copysign(half * (excess + 1.0 + 1.0 / (excess + 1.0)), x)
 
 
 @unary
 @primitive(lambda x, result: sinh(x), c_name="cosh")
 def cosh(x: float) -> float:
-    return math.cosh(x)
+    root = exp(0.5 * abs(x))
+    return 0.5 * root * root + 0.5 / (root * root)
 
 
 def _tanh_partial(x: float, result: float) -> float:
@@ -218,9 +275,11 @@ def tanh(x: float) -> float:
 
 
 @unary
-@primitive(lambda x, result: 1.0 / hypot(1.0, x), c_name="asinh")
+@primitive(lambda x, result: 1.0 / (sqrt(1.0 + x * x) if abs(x) < 1e8 else abs(x)), c_name="asinh")
 def asinh(x: float) -> float:
-    return math.asinh(x)
+    size = abs(x)
+    excess = size + size * size / (1.0 + sqrt(1.0 + size * size)) if size < 1e8 else size - 1.0
+    return copysign(log1p(excess) + (0.0 if size < 1e8 else LN2), x)
 
 
 @unary
@@ -232,4 +291,4 @@ def acosh(x: float) -> float:
 @unary
 @primitive(lambda x, result: 1.0 / ((1.0 - x) * (1.0 + x)), c_name="atanh")
 def atanh(x: float) -> float:
-    return math.atanh(x)
+    return copysign(0.5 * log1p(2.0 * abs(x) / (1.0 - abs(x))), x)

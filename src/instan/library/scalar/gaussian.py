@@ -1,10 +1,10 @@
 """The standard normal distribution function, its inverse, and the error functions."""
 
 import math
-from math import pi
+from math import inf, pi
 
 from instan.ir.maths import LN2, exp, expm1, log, log1p_unit, polynomial
-from instan.ir.subset import named, primitive, require, sqrt
+from instan.ir.subset import copysign, named, primitive, require, sqrt
 from instan.library.declare import elementwise
 from instan.library.scalar.elementary import SQRT2, unary
 from instan.library.scalar.logistic import inv_logit, log1m_exp
@@ -43,6 +43,56 @@ _TAIL_BELOW = (
 )
 # Beyond this the fit is 1 / (t sqrt(2 pi)), and its powers would soon overflow.
 _FAR = 1e20
+# Rational fits to the quantile, within 7e-17 relative. Over q = p - 1/2, in powers of 0.16 - q^2:
+_CENTRE_ABOVE = (
+    678.2033946718673,
+    10205.167577283504,
+    23762.393592502776,
+    19182.920156668348,
+    6906.125495342476,
+    1211.1944646420936,
+    101.0460084667125,
+    3.203878913861501,
+)
+_CENTRE_BELOW = (
+    1480.6035735738842,
+    9224.813637079373,
+    14649.44547815282,
+    9366.648323405327,
+    2870.2299515176674,
+    446.72293586599426,
+    33.97142240312703,
+    1.0,
+)
+# To its size for any p below 0.1 that a float holds, in powers of (-log(p))^(1/4) - 1:
+_QUANTILE_ABOVE = (
+    -0.001834043471772959,
+    -0.005639075448377013,
+    0.12018437450091263,
+    1.0185131235339908,
+    4.053276443589364,
+    10.309118384122069,
+    18.41986470865356,
+    23.904332998961287,
+    22.174575115751914,
+    13.930068442425494,
+    4.919083311602869,
+    0.33747496376519226,
+)
+_QUANTILE_BELOW = (
+    -0.0012968626176898407,
+    -0.0013938176835056643,
+    0.08907139277458236,
+    0.5433398765584739,
+    1.686372577484552,
+    3.39483826031815,
+    4.778887113128326,
+    4.660700379690826,
+    3.005842332828318,
+    1.0,
+)
+# Taylor's series for erf(x) sqrt(pi) / (2 x), in powers of x^2, for |x| < 1/2.
+_ERF = tuple((-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(12, -1, -1))
 
 
 def _scaled_tail(t: float) -> float:
@@ -84,53 +134,45 @@ def Phi_approx(x: float) -> float:
 
 
 @unary
-@primitive(lambda x, result: exp(-x * x) * (2.0 / _SQRT_PI), c_name="erf")
-def erf(x: float) -> float:
-    return math.erf(x)
+@primitive(lambda x, result: exp(-x * x) * (-2.0 / _SQRT_PI), c_name="erfc")
+def erfc(x: float) -> float:
+    tail = 2.0 * _scaled_tail(SQRT2 * abs(x)) * exp(-x * x)
+    return tail if x > 0.0 else 2.0 - tail
 
 
 @unary
-@primitive(lambda x, result: exp(-x * x) * (-2.0 / _SQRT_PI), c_name="erfc")
-def erfc(x: float) -> float:
-    return math.erfc(x)
+@primitive(lambda x, result: exp(-x * x) * (2.0 / _SQRT_PI), c_name="erf")
+def erf(x: float) -> float:
+    if abs(x) < 0.5:
+        return 2.0 / _SQRT_PI * x * polynomial(x * x, _ERF)
+    return copysign(1.0 - erfc(abs(x)), x)
 
 
-def _lower_quantile(log_p: float) -> float:
-    """For p up to 1/2: Abramowitz and Stegun's 26.2.23, then Halley's method."""
-    t = SQRT2 * sqrt(-log_p)
-    if not t < 1e10:
-        return -t
-    above = polynomial(t, (0.010328, 0.802853, 2.515517))
-    x = above / polynomial(t, (0.001308, 0.189269, 1.432788, 1.0)) - t
-    for _ in range(3):
-        slope = _hazard(x)
-        move = (log_Phi(x) - log_p) / slope
-        x -= move / (1.0 + 0.5 * move * (x + slope))
-    return x
-
-
-def _central_quantile(excess: float) -> float:
-    """For p = 1/2 + excess, where the result is too small for log(p) to resolve."""
-    u = SQRT_2PI * excess
-    x = u * polynomial(u * u, (7.0 / 120.0, 1.0 / 6.0, 1.0))
-    move = (0.5 * erf(x / SQRT2) - excess) * SQRT_2PI / _bell(x)
-    return x - move / (1.0 + 0.5 * move * x)
+def _quantile(excess: float, log_tail: float) -> float:
+    """At p = 1/2 + excess, given also the log of the smaller of p and 1 - p."""
+    if abs(excess) < 0.4:
+        r = 0.16 - excess * excess
+        above, below = abs(excess) * polynomial(r, _CENTRE_ABOVE), polynomial(r, _CENTRE_BELOW)
+    else:
+        r = sqrt(sqrt(-log_tail)) - 1.0
+        above, below = polynomial(r, _QUANTILE_ABOVE), polynomial(r, _QUANTILE_BELOW)
+    return copysign(inf if log_tail == -inf else above / below, excess)
 
 
 @primitive(lambda p, result: SQRT_2PI * exp(0.5 * result * result))
 def inv_Phi(p: float) -> float:
-    if abs(p - 0.5) < 0.1:
-        return _central_quantile(p - 0.5)
-    x = _lower_quantile(log(min(p, 1.0 - p)))
-    return x if p < 0.5 else -x
+    return _quantile(p - 0.5, log(min(p, 1.0 - p)))
 
 
 @primitive(lambda log_p, result: 1.0 / _hazard(result))
 def _log_quantile(log_p: float) -> float:
-    if abs(log_p + LN2) < 0.15:
-        return _central_quantile(0.5 * expm1(log_p + LN2))
-    x = _lower_quantile(log_p if log_p < -LN2 else log1m_exp(log_p))
-    return x if log_p < -LN2 else -x
+    if not log_p < -700.0:
+        return _quantile(0.5 * expm1(log_p + LN2), min(log_p, log1m_exp(log_p)))
+    x = -SQRT2 * sqrt(-log_p)
+    if x > -1e10:
+        for _ in range(4):
+            x -= (log_Phi(x) - log_p) / _hazard(x)
+    return x
 
 
 def require_probability(p: float) -> None:

@@ -23,35 +23,39 @@ from instan.library.scalar.logistic import (
 
 # Enough for shapes up to about 1e12. What has not converged by then is NaN.
 _MAX_TERMS = 10_000_000
-_TOLERANCE = 5e-16
+_TOLERANCE = 1e-16
 
 
 def _fraction(
     first: float, d_first: float, term: Callable[[float], tuple[float, float, float, float]]
 ) -> tuple[float, float]:
-    """log(first + a1 / (b1 + a2 / (b2 + ...))) and its slope, by Lentz's method.
+    """log(first + a1 / (b1 + a2 / (b2 + ...))) and its slope, by Steed's method.
 
-    `term(k)` gives a_k, b_k and their slopes. Each `rate` is the slope of a logarithm.
+    `term(k)` gives a_k, b_k and their slopes. The fraction is summed as a series of `change`s.
     """
-    value, rate = first, d_first / first
-    upper, upper_rate = value, rate
-    lower, lower_rate = 0.0, 0.0
-    for k in range(1, _MAX_TERMS):
+    a, b, da, db = term(1.0)
+    ratio = 1.0 / b
+    rate = -db * ratio  # the slope of log(ratio)
+    change, d_change = a * ratio, (da + a * rate) * ratio
+    value, slope, scale = first + change, d_first + d_change, abs(d_first) + abs(d_change)
+    for k in range(2, _MAX_TERMS):
+        if not (abs(change) > _TOLERANCE * value or abs(d_change) > _TOLERANCE * scale):
+            return log(value), slope / value
         a, b, da, db = term(float(k))
-        new_upper, new_lower = b + a / upper, 1.0 / (b + a * lower)
-        upper_rate = (db + (da - a * upper_rate) / upper) / new_upper
-        lower_rate = -(db + (da + a * lower_rate) * lower) * new_lower
-        upper, lower = new_upper, new_lower
-        value *= upper * lower
-        rate += upper_rate + lower_rate
-        noise = _TOLERANCE * (abs(rate) + 10.0 * abs(upper_rate))
-        if not (abs(upper * lower - 1.0) > _TOLERANCE or abs(upper_rate + lower_rate) > noise):
-            return log(value), rate
+        part, d_part = a * ratio, (da + a * rate) * ratio
+        ratio = 1.0 / (b + part)
+        rate = -(db + d_part) * ratio
+        d_change = -ratio * (part * d_change + (d_part + part * rate) * change)
+        change *= -part * ratio
+        value += change
+        slope += d_change
+        scale += abs(d_change)
     return nan, nan
 
 
 def _below_middle(a: float, x: float) -> bool:
-    return x < a + 1.0
+    """Just past the middle the fraction is slow, and the series still has digits to spare."""
+    return x < a + (4.0 if a >= 0.5 else 1.0)
 
 
 def _gamma_divisor(a: float, x: float) -> tuple[float, float]:

@@ -39,7 +39,9 @@ class Poisson:
 
     @staticmethod
     def lccdf(n: int, lambda_: float) -> float:
-        return 0.0 if n < 0 else log_gamma_p(n + 1.0, lambda_)
+        if n <= 0:  # the usual truncation, which then needs no series
+            return 0.0 if n < 0 else log1m_exp(-lambda_)
+        return log_gamma_p(n + 1.0, lambda_)
 
     @staticmethod
     def rng(random: Random, lambda_: float) -> int:
@@ -80,7 +82,9 @@ class NegBinomial:
 
     @staticmethod
     def lccdf(n: int, alpha: float, beta: float) -> float:
-        return 0.0 if n < 0 else log_inc_beta(n + 1.0, alpha, -log(beta))
+        if n <= 0:
+            return 0.0 if n < 0 else log1m_exp(-alpha * log1p(1.0 / beta))
+        return log_inc_beta(n + 1.0, alpha, -log(beta))
 
     @staticmethod
     def rng(random: Random, alpha: float, beta: float) -> int:
