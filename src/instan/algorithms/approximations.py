@@ -22,7 +22,8 @@ from instan.inference.approximate.meanfield import mean_field, narrowness
 from instan.inference.approximate.mode import Mode
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
-from instan.posterior import Posterior, choose_seed
+from instan.posterior import Posterior
+from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
 

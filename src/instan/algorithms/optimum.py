@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.algorithms.outcomes import describe
-from instan.algorithms.running import as_point, run, run_from_inits
+from instan.algorithms.running import run, run_from_inits
 from instan.display.table import format_point
 from instan.display.verdict import Finding, Verdict
 from instan.draws import Draws
@@ -20,7 +20,8 @@ from instan.inference.approximate.mode import HISTORY, Mode, Outcome, best_mode
 from instan.inference.density import UNBOUNDED
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
-from instan.posterior import Posterior, choose_seed
+from instan.posterior import Posterior
+from instan.runs.seeds import choose_seed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +68,7 @@ def optimize(
 def hessian(posterior: Posterior, q: Any, *, jacobian: bool = True) -> Array:
     """The Hessian of the log density at `q`, in Stan's unconstrained order."""
     _check_size(posterior)
-    point = as_point(posterior, q)
+    point = posterior.point(q)
     return run(posterior, lambda team: second.hessian(team, point)[0], jacobian=jacobian)
 
 

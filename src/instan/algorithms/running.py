@@ -1,4 +1,4 @@
-"""Running an algorithm on a posterior, and naming coordinates in the program's own terms."""
+"""Running an algorithm on a posterior."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from instan.errors import DataError, SamplingError
+from instan.errors import SamplingError
 from instan.inference import InitializationError, Settings
 from instan.inference.approximate.mode import POINTS
 from instan.inference.blas import one_thread
@@ -65,9 +65,3 @@ def run_from_inits(
         return job(team, scatter(team, given, settings.init_radius))
 
     return run(posterior, start, chains, seed, jacobian)
-
-
-def as_point(posterior: Posterior, q: Any) -> Array:
-    if np.shape(q) != (posterior.dimension,):
-        raise DataError(f"q must hold {posterior.dimension} numbers, but has shape {np.shape(q)}.")
-    return np.array(q, float)

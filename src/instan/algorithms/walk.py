@@ -16,7 +16,7 @@ from instan.draws import Draws
 from instan.errors import SamplingError
 from instan.formats.layout import Layout
 from instan.inference.settings import check_whole
-from instan.posterior import choose_seed
+from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
 Proposal = Callable[[Any, np.random.Generator], Any]

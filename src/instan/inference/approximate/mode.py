@@ -6,15 +6,16 @@ Newton's method takes the last digits, which the rounded log density cannot tell
 
 import dataclasses
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from instan.backend import native
 from instan.inference.approximate.curvature import Curvature, affords_hessian, curvature
 from instan.inference.approximate.gaussian import Gaussian, log_densities
-from instan.inference.chain import Chain, Q, evaluate
+from instan.inference.chain import Chain, Q, Z, evaluate
 from instan.inference.density import UNBOUNDED
 from instan.inference.lbfgs import Memory, climb
 from instan.inference.team import Team
@@ -31,6 +32,7 @@ FAR, _EXTREME = 8.0, 25.0
 _VAST = 1e15  # the same for an unbounded one
 _MOST_PROBED, _SUSPECTS = 100, 10  # coordinates probed one by one
 _CLOSE = 1e-6  # twice the rise left at a point that counts as stationary
+_SETTLED = 1e-28  # and at one where the next step would be rounding error
 
 
 class Outcome(enum.Enum):
@@ -71,6 +73,30 @@ def _ascend(chain: Chain, memory: Memory, limit: int, tolerance: float) -> int:
             break
         calm = calm + 1 if memory.promise < tolerance else 0
     return count
+
+
+class _Climb(NamedTuple):
+    start: Array
+    q: Array
+    value: float
+    steps: int
+    scale: Array  # of each coordinate, as L-BFGS has learned it
+    promise: float
+
+
+def _climb(team: Team, z: Array, limit: int, history: int, tolerance: float) -> _Climb:
+    """Take the first chain up from `z`, in the team's coordinates."""
+    chain, d = team.chains[0], team.dimension
+    memory = Memory.empty(len(team.space.centre), history)
+    if affords_hessian(team):
+        limit = min(limit, 100 + 10 * d)
+    else:
+        tolerance *= 0.01
+    chain.points[chain.here, Z, :d] = z
+    steps = native(_ascend)(team.workspaces[0], chain, memory, limit, tolerance)
+    team.check()
+    q = chain.points[chain.here, Q, :d].copy()
+    return _Climb(z, q, chain.value, steps, np.sqrt(memory.diagonal[:d]), memory.promise)
 
 
 class _Search:
@@ -114,21 +140,17 @@ class _Search:
 
     def ascend(self, limit: int) -> float:
         """Climb in the coordinates of `shape`. Returns twice the rise left."""
-        team, chain, d = self.team, self.team.chains[0], self.team.dimension
-        memory = Memory.empty(len(team.space.centre), self.history)
-        if second_order := affords_hessian(team):
-            limit = min(limit, 100 + 10 * d)
-        team.install(None, dataclasses.replace(self.shape, centre=self.q))
-        team.place(np.zeros((len(team.chains), d)))
-        tolerance = self.tolerance * (1.0 if second_order else 0.01)
-        self.iterations += native(_ascend)(team.workspaces[0], chain, memory, limit, tolerance)
-        team.check()
-        team.install(None, self.unit)
-        if np.isfinite(reached := team.positions(Q)[0]).all():
-            self.move(reached)
+        self.team.install(None, dataclasses.replace(self.shape, centre=self.q))
+        made = _climb(self.team, np.zeros(len(self.q)), limit, self.history, self.tolerance)
+        self.team.install(None, self.unit)
+        self.follow(made)
+        return made.promise
+
+    def follow(self, made: _Climb) -> None:
+        self.iterations += made.steps
+        self.move(made.q if np.isfinite(made.q).all() else self.q)
         if not self.shape.rank:
-            self.shape = Gaussian.diagonal(self.q, self.shape.scale * np.sqrt(memory.diagonal[:d]))
-        return memory.promise
+            self.shape = Gaussian.diagonal(self.q, self.shape.scale * made.scale)
 
     def polish(self) -> float:
         """Take Newton steps while they shrink the gradient. Returns twice the rise left."""
@@ -140,6 +162,8 @@ class _Search:
             if not (left < promise and self.value >= kept[1] - noise):
                 break
             promise, kept = left, (self.q, self.value, self.gradient)
+            if left < _SETTLED:
+                break
             self.move(self.q + step)
         self.q, self.value, self.gradient = kept
         return promise
@@ -210,9 +234,8 @@ class _Search:
             flat[-len(self.q) :][: found.ridges] |= ~found.peaked[: found.ridges]
         if flat.any():
             return Outcome.RIDGE, directions[flat]
-        return Outcome.PEAK if found is None or found.peaked.all() else Outcome.SHARP, directions[
-            :0
-        ]
+        smooth = found is None or found.peaked.all()
+        return Outcome.PEAK if smooth else Outcome.SHARP, directions[:0]
 
 
 def find_mode(
@@ -225,16 +248,22 @@ def find_mode(
     return _Search(team, q, history, tolerance).run(limit)
 
 
+def _searches(team: Team, starts: list[Array], limit: int, history: int) -> Iterator[_Search]:
+    """A search from each start. Where that is cheap, a short climb tells which to try first."""
+    if len(starts) == 1 or team.density.gradient_cost >= _CHEAP:
+        yield from (_Search(team, q, history, _TOLERANCE) for q in starts)
+        return
+    climbs = [_climb(team, q, min(limit // 2, _FIRST_CLIMB), history, _TOLERANCE) for q in starts]
+    for made in sorted(climbs, key=lambda made: -made.value):
+        search = _Search(team, made.start, history, _TOLERANCE)
+        search.follow(made)
+        yield search
+
+
 def best_mode(team: Team, starts: Array, limit: int, history: int = HISTORY) -> Mode:
     """The best end of a few searches, since one may find a lesser peak, a plateau or a funnel."""
-    distinct = {q.tobytes(): q for q in starts}
-    searches = [_Search(team, q, history, _TOLERANCE) for q in distinct.values()]
-    if len(searches) > 1 and team.density.gradient_cost < _CHEAP:
-        for search in searches:
-            search.ascend(min(limit // 2, _FIRST_CLIMB))
-        searches.sort(key=lambda search: -search.value)
     ends = []
-    for search in searches:
+    for search in _searches(team, list({q.tobytes(): q for q in starts}.values()), limit, history):
         ends.append(search.run(limit))
         if ends[-1].outcome is Outcome.PLATEAU and len(search.far):
             # While a scale is near 0, what it multiplies is not learned, and so it stays there.
