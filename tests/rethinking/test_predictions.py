@@ -286,3 +286,14 @@ def test_truncated_draws_reach_far_into_a_tail(line, rows, low, high, family):
         first, last, *inner = np.exp(tail([low, high, *points]) - tail([low, high]).max())
         found = (column[:, None] <= points).mean(0)
         np.testing.assert_allclose(found, (np.array(inner) - first) / (last - first), atol=0.05)
+
+
+def test_a_call_is_not_swayed_by_those_before_it(fit):
+    first, drawn = link(fit), sim(fit, seed=1)
+    first[:] = 0
+    np.testing.assert_array_equal(link(fit, replace={"mu": 1}), 1)
+    assert (sim(fit, ll=True) < 1).all()
+    post = extract_samples(fit, 1000)
+    np.testing.assert_allclose(link(fit), post.a[:, g - 1] + np.outer(post.b, x - x.mean() + 0.5))
+    np.testing.assert_array_equal(sim(fit, seed=1), drawn)
+    assert sim(fit, replace={"mu": 100}).min() > 90

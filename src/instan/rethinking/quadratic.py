@@ -13,13 +13,13 @@ from instan.algorithms.optimum import ITERATIONS, Optimum, optimize
 from instan.display.verdict import Verdict
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
-from instan.formats.layout import columns_of
 from instan.formula.simulation import Simulation
-from instan.posterior import choose_seed
 from instan.rethinking.editing import updated
 from instan.rethinking.model import FormulaModel, quoting
-from instan.rethinking.predictions import DRAWS, Predicting, model_of, run
+from instan.rethinking.predictions import Predicting
 from instan.rethinking.sampled import as_model
+from instan.rethinking.simulating import DRAWS, Simulator, by_name, model_of
+from instan.runs.seeds import choose_seed
 from instan.stan.limits import room_to_recurse
 
 if TYPE_CHECKING:
@@ -90,6 +90,7 @@ class Quap(Predicting, Draws):
     def __init__(self, optimum: Optimum, seed: int) -> None:
         self.optimum, self.seed, self.mode_point = optimum, seed, optimum.q
         self.posterior, self.layout, self.failures = optimum.posterior, optimum.layout, []
+        self._statistics = {}
 
     @property
     def mode(self) -> Array:
@@ -129,10 +130,6 @@ class Quap(Predicting, Draws):
         noise = np.random.default_rng(self.seed).standard_normal((n, len(sd)))
         return self.mode + noise * np.sqrt(variances.clip(0)) @ axes.T * sd
 
-    def _by_name(self, rows: Array) -> dict[str, Array]:
-        shaped = ((each, rows[:, columns_of(each)]) for each in self.layout.parameters)
-        return {each.name: cells.reshape(len(rows), *each.shape) for each, cells in shaped}
-
     def _unconstrain(self, rows: Array, fate: str, tolerated: float) -> Array:
         """Unconstrained points, with NaN for the draws that break a bound."""
         points, failures = self.posterior.bound.unconstrain_rows(rows)
@@ -149,13 +146,14 @@ class Quap(Predicting, Draws):
         rows = self._normal(n)
         self._unconstrain(rows, "", 0)
         if self.layout.width > self.layout.parameter_width:
-            model, stored = model_of(self), self.layout.variables[len(self.layout.parameters) :]
-            simulation = Simulation(model.plan)
+            model = model_of(self)
+            stored = [each.name for each in self.layout.variables[len(self.layout.parameters) :]]
+            simulation, post = Simulation(model.plan), by_name(self.layout.parameters, rows)
             with room_to_recurse():
-                for each in stored:
-                    simulation.want(each.name)
-                derived = run(model, simulation, self._by_name(rows), n, self.seed)
-            rows = np.hstack([rows, *(derived[each.name].reshape(n, -1) for each in stored)])
+                for name in stored:
+                    simulation.want(name)
+                derived, _ = Simulator(model, simulation).run(stored, post, n, self.seed)
+            rows = np.hstack([rows, *(derived[name].reshape(n, -1) for name in stored)])
         return Draws(self.layout, rows[None])
 
     def _inside(self, n: int) -> tuple[Array, Array]:
@@ -169,7 +167,7 @@ class Quap(Predicting, Draws):
 
     def inside(self, n: int) -> dict[str, Array]:
         """Draws of the parameters, without those that break their bounds."""
-        return self._by_name(self._inside(n)[0])
+        return by_name(self.layout.parameters, self._inside(n)[0])
 
     @functools.cached_property
     def points(self) -> Array:

@@ -13,7 +13,8 @@ from instan.inference.settings import Settings, check_whole
 from instan.model import Model, PathLike
 from instan.rethinking.editing import updated
 from instan.rethinking.model import FormulaModel, quoting
-from instan.rethinking.predictions import Names, Predicting, chosen, model_of
+from instan.rethinking.predictions import Predicting, chosen
+from instan.rethinking.simulating import Names, model_of
 
 # R's arguments for its compiler and its messages, and for what is always done or done on demand.
 _IGNORED = {"log_lik", "messages", "coerce_int", "pre_scan_data", "declare_all_data", "threads"}

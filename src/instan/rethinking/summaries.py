@@ -14,8 +14,9 @@ from instan.errors import DataError
 from instan.formats.layout import Layout, columns_of, side_by_side
 from instan.formats.sources import read_values
 from instan.rethinking.columns import read_columns
-from instan.rethinking.predictions import Names, chosen
+from instan.rethinking.predictions import chosen
 from instan.rethinking.quadratic import Quap
+from instan.rethinking.simulating import Names
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,0 +1,215 @@
+"""Running a simulation of a model on its draws, and on the fitted data or new data."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from instan.backend import Failure
+from instan.compiler import Program
+from instan.draws import Draws
+from instan.errors import DataError, InstanWarning
+from instan.formats.layout import Variable, span_of
+from instan.formats.sources import read_values
+from instan.formula.scope import Column
+from instan.formula.simulation import Simulation
+from instan.formula.tree import suggestion
+from instan.formula.writer import Translation, write
+from instan.inference.settings import check_whole
+from instan.rethinking.columns import numbers, read_new_columns
+from instan.rethinking.model import FormulaModel, compile_plan, quote, quoting
+from instan.runs import memory
+from instan.runs.seeds import choose_seed
+
+Array = np.ndarray
+Names = str | Sequence[str] | None
+
+DRAWS = 1000
+
+
+def model_of(fit: Any) -> FormulaModel:
+    model = (
+        fit
+        if isinstance(fit, FormulaModel)
+        else getattr(getattr(fit, "posterior", None), "model", None)
+    )
+    if not isinstance(model, FormulaModel):
+        raise TypeError(f"This needs a fit made from formulas, and got {type(fit).__name__}.")
+    return model
+
+
+def spread(count: int, n: int) -> Array:
+    """n of the draws, evenly spaced, so that every chain has its share."""
+    return np.arange(n) * count // n
+
+
+@functools.lru_cache(maxsize=32)
+def _program(code: str, origins: tuple[int, ...], text: str) -> Program:
+    return compile_plan(Translation(code, origins, {}), text)
+
+
+class Simulator:
+    """A simulation, compiled and bound to its columns."""
+
+    def __init__(self, model: FormulaModel, simulation: Simulation) -> None:
+        self.formula, plan = model.formula, simulation.plan()
+        translation = write(plan)
+        with quoting(self.formula):
+            self.bound = _program(*translation[:2], self.formula).bind(translation.data)
+        self.supplied = {simulation.supplied[each.name]: each for each in plan.parameters}
+
+    def run(
+        self, names: Sequence[str], post: Mapping[str, Array], count: int, seed: int | None
+    ) -> tuple[dict[str, Array], list[Failure]]:
+        """Some variables at `count` draws of what it has to be supplied with, and the failures."""
+        size = 16 * count * self.bound.width
+        memory.require(size, f"{count:,} draws", "Lower n, or pass fewer rows.")
+        parts = [np.zeros((count, 0))]
+        for name, variable in self.supplied.items():
+            shape = (count, *(size.value for size in variable.shape))
+            if name not in post:
+                raise DataError(f"post has no draws of {name}.")
+            if (values := post[name]).shape != shape:
+                raise DataError(f"The draws of {name} have shape {values.shape}, not {shape}.")
+            # Stan's unconstrained order takes a matrix by columns.
+            values = values.swapaxes(-1, -2) if variable.base == "matrix" else values
+            parts.append(values.reshape(count, -1))
+        with quoting(self.formula):
+            rows, failures = self.bound.outputs(np.hstack(parts), choose_seed(seed), 0)
+        found = by_name([each for each in self.bound.variables if each.name in names], rows)
+        if 2 * sum(x.size for x in found.values()) < rows.size:  # a view would keep the rest alive
+            found = {name: x.copy() for name, x in found.items()}
+        return found, failures
+
+
+_simulators: WeakKeyDictionary[FormulaModel, dict[Hashable, Simulator]] = WeakKeyDictionary()
+
+
+def by_name(variables: Iterable[Variable], rows: Array) -> dict[str, Array]:
+    """Each variable's part of some rows, as a view."""
+    return {x.name: rows[:, span_of(x)].reshape(len(rows), *x.shape) for x in variables}
+
+
+def _new_values(model: FormulaModel, values: Mapping[str, Any]) -> dict[str, Column]:
+    """What the new data hold of the columns, and of the parameters with a value for each row."""
+    plan = model.plan
+    if "i" in values and "i" in model.names and "i" not in plan.variables:
+        raise DataError(
+            "`i` counts the rows from 1, and new data cannot set it. For a trend, fit a column."
+        )
+    given = {k: values[c.title] for k, c in model.columns.items() if c.title in values}
+    new = read_new_columns(given, model.columns)
+    for title, name in model.names.items():
+        each = plan.variables.get(name)
+        if title not in values or not each or each.role != "parameter":
+            continue
+        if not plan.rows or [size.value for size in each.shape] != [plan.rows.value]:
+            raise DataError(f"{title} is a parameter, and does not go by row. Set it in replace=.")
+        new[name] = Column(title, numbers(title, values[title]))
+    return new
+
+
+class Request:
+    """What `link` and `sim` share: the new columns, and the draws to run on."""
+
+    def __init__(
+        self, fit: Any, data: Any, n: int | None, post: Any, replace: Any, repeat: bool
+    ) -> None:
+        check_whole("n", n, 1, optional=True)
+        self.model = model = model_of(fit)
+        self.new: dict[str, Column] | None = None
+        self.offered: list[str] = []
+        if data is not None:
+            values = read_values(data)
+            self.new, self.offered = _new_values(model, values), [str(name) for name in values]
+        self.own_post, repeat = post is not None, repeat and n is not None
+        if post is None:
+            if fit is model:
+                raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")
+            n = n or DRAWS
+            post = fit.inside(n) if hasattr(fit, "inside") else fit
+        known = [each.name for each in model.plan.order]
+        if isinstance(post, Draws):
+            parameters = post.layout.variables if self.own_post else post.layout.parameters
+            self.post = {each.name: post[each.name] for each in parameters}
+        else:
+            values = read_values(post)
+            self.post = {model.names.get(k, k): values[k] for k in values}
+        self.post = {k: np.atleast_1d(numbers(k, x)) for k, x in self.post.items() if k in known}
+        counts = {len(x) for x in self.post.values()}
+        if len(counts) > 1 or 0 in counts:
+            raise DataError("The arrays in post must have one number of draws, and not 0.")
+        self.count = counts.pop() if counts else n or DRAWS
+        if n and (n < self.count or repeat):
+            self.post = {name: x[spread(self.count, n)] for name, x in self.post.items()}
+            self.count = n
+        self.replaced = self._replace(dict(replace or {}), known)
+
+    def _replace(self, values: dict[str, Any], known: list[str]) -> set[str]:
+        names = {self.model.names.get(name, name): name for name in values}
+        for name, written in names.items():
+            if name not in known:
+                raise DataError(f"The model has no {name} to replace.{suggestion(name, known)}")
+            shape = (self.count, *(size.value for size in self.model.plan.variables[name].shape))
+            value = numbers(name, values[written])
+            if value.shape not in ((), shape[1:], shape):
+                raise DataError(f"replace gives {name} the shape {value.shape}, not {shape}.")
+            self.post[name] = np.broadcast_to(value, shape)
+        return set(names)
+
+    def simulation(self, drawn: Sequence[str] = ()) -> Simulation:
+        """Stored derived values in the user's own draws stand, unless their sources change."""
+        plan, given = self.model.plan, set(self.replaced)
+        changed = {*(self.new or ()), *drawn, *self.replaced}
+        for each in plan.derived if self.own_post else ():
+            sources = plan.sources([each.lines[0].left]) | {size.column for size in each.shape}
+            if each.name in self.post and not sources & changed:
+                given.add(each.name)
+        return Simulation(plan, self.new, drawn, given)
+
+    def run(
+        self,
+        simulation: Simulation,
+        names: Sequence[str],
+        purpose: Hashable,
+        seed: int | None,
+        counts_rows: bool = False,
+    ) -> tuple[dict[str, Array], bool]:
+        """Some of a simulation's variables, and whether any draw has failed.
+
+        `purpose` tells apart simulations that give the same names. `counts_rows` says that the new
+        data's length alone is of use.
+        """
+        if self.offered and not (simulation.uses_new or (counts_rows and self.new)):
+            read = [each.title for each in simulation.columns.values()]
+            read = [title for title in self.model.names if title in read]
+            raise DataError(
+                f"Nothing in the new data ({', '.join(self.offered[:8])}) is used. This reads"
+                f" {', '.join([*read, *simulation.supplied.values()])}. New data give columns,"
+                " or parameters that go by row."
+            )
+        # Planning takes longer than a small run, so that for the fitted data is kept.
+        kept = _simulators.setdefault(self.model, {}) if self.new is None else {}
+        if (key := (purpose, *names, frozenset(simulation.given))) not in kept:
+            kept[key] = Simulator(self.model, simulation)
+        draws, failures = kept[key].run(names, self.post, self.count, seed)
+        if failures:
+            cause = quote(str(failures[0]), self.model.formula)
+            if len(failures) == self.count:
+                raise DataError(f"Every draw fails. {cause}")
+            message = f"{len(failures):,} of {self.count:,} draws fail, and are NaN. {cause}"
+            warnings.warn(message, InstanWarning, stacklevel=3)
+        return draws, bool(failures)
+
+    def names(self, wanted: Names, allowed: Sequence[str], kind: str) -> list[str]:
+        wanted = [wanted] if isinstance(wanted, str) else list(wanted or ())
+        wanted = [self.model.names.get(name, name) for name in wanted]
+        for name in wanted:
+            if name not in allowed:
+                raise DataError(f"{name} is not among the model's {kind}: {', '.join(allowed)}.")
+        return wanted
