@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 Array = np.ndarray
 Of = str | Sequence[str] | None
 
+# Attributes by which kinds of draws are told apart, so that no variable may pass for one.
+_OF_SOME_DRAWS = {"posterior", "points", "run", "settings", "mode_point"}
+
 
 class Draws:
     """`values` has shape (chains, draws, columns), and `layout` names the columns.
@@ -74,12 +77,15 @@ class Draws:
             return self._method_columns()[var].flatten()
         if (column := self.layout.column(str(var))) is not None:
             return rows[:, column].copy()
+        raise self._lacks(var)
+
+    def _lacks(self, var: object) -> KeyError:
         import difflib
 
         labels, cell = self.layout.labels(), str(var).replace(" ", "")
         close = difflib.get_close_matches(cell, self._names() + labels[:1000], 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(self._names())}."
-        raise KeyError(f"The fit has no {var}. {hint}")
+        return KeyError(f"The fit has no {var}. {hint}")
 
     def __getitem__(self, var: str) -> Any:
         """A variable, a cell or an expression."""
@@ -94,7 +100,8 @@ class Draws:
 
         def __getattr__(self, name: str) -> Any:
             """`fit.mu` is `fit["mu"]`, unless the name has another use."""
-            if not name.startswith("_") and "layout" in vars(self) and name in self:
+            is_free = not name.startswith("_") and name not in _OF_SOME_DRAWS
+            if is_free and "layout" in vars(self) and name in self:
                 return self.stan_variable(name)
             return object.__getattribute__(self, name)
 
@@ -141,11 +148,17 @@ class Draws:
         frame = pd.concat([pd.DataFrame(places), frame], axis=1)
         if vars is None:
             return frame
-        by_variable: dict[str, list[str]] = {}
+        by_variable: dict[str, list[str]] = {name: [] for name in self}
         for column in frame.columns:
             by_variable.setdefault(column.split("[")[0].split(".")[0], []).append(column)
         wanted = [vars] if isinstance(vars, str) else vars
-        return frame[[column for name in wanted for column in by_variable.get(name, [name])]]
+        # The columns are numbered, as CmdStanPy's are, but a cell may be asked for by its label.
+        cells = zip(self.layout.labels(), self.layout.labels(numbered=True), strict=True)
+        by_variable = {x: [x] for x in frame.columns} | {x: [y] for x, y in cells} | by_variable
+        for name in wanted:
+            if name not in by_variable:
+                raise self._lacks(name)
+        return frame[[column for name in wanted for column in by_variable[name]]]
 
     def save_csvfiles(
         self, dir: PathLike | None = None, *, sig_figs: int | None = None

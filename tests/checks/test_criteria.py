@@ -214,3 +214,23 @@ def test_a_count_is_not_compared_with_its_trials():
     assert [lppd(count).sum(), lppd(trials).sum()] == pytest.approx([-1.3212, -6.1086], abs=1e-4)
     with pytest.raises(CheckError, match="count has 1 observation and trials has 10"):
         compare({"count": count, "trials": trials})
+
+
+@pytest.mark.parametrize(
+    ("value", "differs"), [("y[i] | m, 2", 0), ("y[i] | m, 4", 1), ("y | m, 2", 1)]
+)
+def test_a_log_lik_that_is_not_the_models_is_pointed_out(value, differs):
+    code = f"""data {{ vector[3] y; }} parameters {{ real m; }} model {{ y ~ normal(m, 2); }}
+    generated quantities {{
+      vector[3] log_lik; for (i in 1:3) log_lik[i] = normal_lpdf({value});
+    }}"""
+    fit = Model(code=code).sample({"y": [0, 1, 3]}, seed=1)
+    assert str(WAIC(fit)).count("log_lik differs") == differs
+    assert str(compare(mine=fit)).count("mine: log_lik differs") == differs
+
+
+def test_a_variable_does_not_pass_for_a_part_of_the_fit():
+    code = """data { vector[3] y; } parameters { real run; }
+    model { run ~ normal(0, 1); y ~ normal(run, 2); }"""
+    draws = Model(code=code).laplace_sample({"y": [0, 1, 3]}, seed=1)
+    assert list(draws.sensitivity().index) == ["run"]

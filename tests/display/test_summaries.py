@@ -30,6 +30,7 @@ a, mu, m = DRAWS["a"], DRAWS["mu"], DRAWS["m"]
     [
         ("mu[2] - mu[1]", mu[:, 1] - mu[:, 0]),
         ("mu[New York] + mu[c]", mu[:, 0] + mu[:, 2]),
+        ("mu['New York'] + mu[ \"c\" ]", mu[:, 0] + mu[:, 2]),
         ("log(lambda) + 1 / 2", a + 0.5),
         ("-a^2 * 3", -(a**2) * 3),
         ("inv_logit(a + mu)", special.expit(a[:, None] + mu)),
@@ -41,6 +42,12 @@ a, mu, m = DRAWS["a"], DRAWS["mu"], DRAWS["m"]
 )
 def test_expressions_are_worked_out_for_each_draw(text, expected):
     np.testing.assert_allclose(DRAWS[text], expected, atol=1e-12)
+
+
+def test_a_frame_takes_cells_by_label_and_names_a_slip():
+    np.testing.assert_array_equal(DRAWS.draws_pd(["mu[c]", "mu[1]"]), mu[:, [2, 0]])
+    with pytest.raises(KeyError, match="Did you mean lambda"):
+        DRAWS.draws_pd("lamda")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ FAULTS = [
     ("a ~ dnrom(0, 1)", "dnrom(0, 1)", "Did you mean `dnorm`?", ProgramError),
     ("a ~ dnorm(0, sigma=1)", "dnorm(0, sigma=1)", "It is `dnorm(mean=0, sd=1)`", ProgramError),
     ("a ~ 1 + x", "1 + x", "Define a value with `<-`", ProgramError),
-    ("a ~ dnorm(0, 1) b ~ dexp(1)", "b", "Expected a comma", ProgramError),
+    ("a ~ dnorm(0, 1) b ~ dexp(1)", "b", "or a comma before", ProgramError),
+    ("a ~ b + c * x", "b + c * x", "a regression reads", ProgramError),
+    ("a <- y(2 + x)", "y(2 + x)", "A product needs its `*`", ProgramError),
     ("log(y) ~ dnorm(0, 1)", "log(y)", "Put the transformed column in `data`", ProgramError),
     ("sqrt(a) <- x", "sqrt(a)", "is not a link", ProgramError),
     ("vectr[2]: a ~ dnorm(0, 1)", "vectr", "Did you mean `vector`?", ProgramError),
@@ -88,6 +90,16 @@ def test_a_parameter_that_the_data_shadow_is_pointed_out():
 def test_all_unknown_names_are_reported_together():
     with pytest.raises(DataError, match="(?s)`m` is not.*`s` is not"):
         FormulaModel("y ~ dnorm(m, s)", DATA)
+
+
+def test_swapped_arguments_are_blamed_where_they_stand():
+    with pytest.raises(ProgramError, match="(?s)at line 1.*whole number belongs here, and `p`"):
+        FormulaModel("zero ~ dbinom(p, g), logit(p) <- a, a ~ dnorm(0, 1)", DATA)
+
+
+def test_a_second_prior_brings_a_warning():
+    with pytest.warns(InstanWarning, match="`a` has a prior on line 2 already"):
+        FormulaModel("y ~ dnorm(a, 1), a ~ dnorm(0, 1), a ~ dexp(1)", DATA)
 
 
 def test_constraints_name_parameters():

@@ -54,6 +54,8 @@ def compare(
     `weights` may be "stacking". Other options are those of `func`. `attrs["dSE"]` of the result
     has the standard error of the difference for every pair.
     """
+    if not fits:
+        fits = ({x: options.pop(x) for x in list(options) if hasattr(options[x], "estimates")},)
     kind = str(getattr(func, "__name__", func)).lower()
     if kind not in _SCORES:
         raise ValueError(f'func must be "WAIC", "PSIS", "DIC" or "kfold", not {func!r}.')
@@ -73,7 +75,7 @@ def compare(
     scores = {name: _SCORES[kind](each, **options) for name, each in points.items()}
     scores = dict(sorted(scores.items(), key=lambda item: -item[1].elpd.sum()))
     for name, score in scores.items():
-        notes += [f"{name}: {note}" for note in (*score.points.notes, *score.notes)]
+        notes += [f"{name}: {note}" for note in (*score.points.notes(), *score.notes)]
 
     first = next(iter(points))
     elpd = np.array([score.elpd[(orders or {}).get(name, ...)] for name, score in scores.items()])

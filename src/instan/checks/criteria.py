@@ -70,7 +70,8 @@ class Score:
             frame["std_err"] = self.std_err
         count = f"{len(lppd):,} observation{'s' * (len(lppd) > 1)}"
         count += f" ({self.points.source})" if self.points.source else ""
-        notes = [f"From {count} and {self.points.length:,} draws.", *self.points.notes, *self.notes]
+        heading = f"From {count} and {self.points.length:,} draws."
+        notes = [heading, *self.points.notes(), *self.notes]
         return Table.of(frame, 2 if pointwise else 1, notes)
 
 

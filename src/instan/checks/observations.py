@@ -23,11 +23,8 @@ _ADVICE = "Compute a vector log_lik in generated quantities, with a cell for eac
 
 
 class Observations:
-    """`notes` say what a reader of any score must know."""
-
     count: int
     source = ""  # what they are of
-    notes: tuple[str, ...] = ()
 
     def __init__(self, draws: Any) -> None:
         self.draws, self.length = draws, draws.chains * draws.num_draws_sampling
@@ -42,6 +39,10 @@ class Observations:
     def derived(self) -> Derived | None:
         """The same observations as terms of the model, if they are such."""
         return None
+
+    def notes(self) -> list[str]:
+        """What a reader of any score must know."""
+        return []
 
     def labels(self) -> list[str]:
         return [str(number + 1) for number in range(self.count)]
@@ -77,23 +78,23 @@ class Derived(Observations):
     def __init__(self, draws: Any, of: Of) -> None:
         super().__init__(draws)
         self.posterior = posterior = posterior_of(draws)
-        terms, roles = likelihood(posterior, of, _ADVICE), posterior.model.program.roles
+        self.terms = terms = likelihood(posterior, of, _ADVICE)
         if terms:
             self.listing = Listing(posterior, "points", points_of(draws))
             self.pick(self.listing.among(posterior, terms))
         if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
         self.source = ", ".join(filter(None, dict.fromkeys(term.variate for term in terms)))
-        if lines := [
-            term.line for term in terms if not (term.reads.densities or term.site.control)
-        ]:
-            self.notes = (f"Line {lines[0]} is written by hand: any constant it omits is missing.",)
-        self.notes += tuple(
-            f"Line {term.line} reads no observation, and is taken as part of the prior."
-            for term in roles.of(REST)
-            if term.reads.parameters and not term.reads.densities
-        )
         self._refuse_repeats()
+
+    def notes(self) -> list[str]:
+        lines = [x.line for x in self.terms if not (x.reads.densities or x.site.control)]
+        notes = [f"Line {n} is written by hand: any constant it omits is missing." for n in lines]
+        return notes[:1] + [
+            f"Line {term.line} reads no observation, and is taken as part of the prior."
+            for term in self.posterior.model.program.roles.of(REST)
+            if term.reads.parameters and not term.reads.densities
+        ]
 
     def pick(self, numbers: Array) -> None:
         listing, terms = self.listing, self.posterior.model.program.roles.terms
@@ -162,13 +163,23 @@ class Own(Observations):
         blocks = posterior_of(draws).blocks_of(self.variable.name, q, seed)
         return np.concatenate([block[:, first:stop].copy() for block in blocks])
 
+    def notes(self) -> list[str]:
+        if self._terms is None or self.derived:
+            return []
+        variate = self._terms.source.split(", ")[0]
+        way_out = f' If that is a slip, of="{variate}" scores the model itself.' * bool(variate)
+        return [f"{self.source} differs from the terms of the model's likelihood.{way_out}"]
+
     @functools.cached_property
-    def derived(self) -> Derived | None:
+    def _terms(self) -> Derived | None:
         try:
-            terms = Derived(self.draws, getattr(posterior_of(self.draws).model, "outcome", None))
+            return Derived(self.draws, getattr(posterior_of(self.draws).model, "outcome", None))
         except CheckError:
             return None
-        if terms.count != self.count:
+
+    @functools.cached_property
+    def derived(self) -> Derived | None:
+        if (terms := self._terms) is None or terms.count != self.count:
             return None
         points = points_of(self.draws)[:: max(self.length // 4, 1)]
         ours, theirs = (each.columns(0, self.count, points) for each in (self, terms))

@@ -251,6 +251,9 @@ class Expansion:
 
     def require_known(self, others: Sequence[str]) -> None:
         """Refuse names that have no line and no column. `others` are the data's other names."""
+        for line in self.lines:
+            if line.arrow == "~":
+                density_of(line.right)  # `y ~ a + b * x` needs another fix than priors
         known = {*self.columns, *(m.value for line in self.lines for m in line.members)}
         mentions = (n for line in self.lines for n in line.walk() if n.kind == "name")
         unknown: dict[str, str] = {}

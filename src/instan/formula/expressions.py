@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from instan.errors import DataError
+from instan.errors import DataError, InstanError, ProgramError
 from instan.formula import functions
 from instan.formula.parser import DENSITY_SUFFIXES, fill
 from instan.formula.scope import LARGEST_INT, Scope, Size, Variable, literal
@@ -61,6 +61,10 @@ def described(type: Type) -> str:
     return "a single number" if type.scalar else f"an {type}" if type.dims else f"a {type}"
 
 
+def _not_whole(node: Node) -> InstanError:
+    return node.fault(f"A whole number belongs here, and {node.quoted} need not be one.")
+
+
 class Reading:
     """Translates the expressions of one line, and gathers what its loop has to provide."""
 
@@ -82,7 +86,7 @@ class Reading:
         if mode == SCALAR and value.type.rank == 1 and len(self.rows) == before:
             value = self.row_of(value, node)
         if integer and not value.type.discrete:
-            raise node.fault(f"A whole number belongs here, and {node.quoted} need not be one.")
+            raise _not_whole(node)
         return value
 
     def unsplit(self, node: Node, mode: str, integer: bool = False) -> Value:
@@ -129,7 +133,11 @@ class Reading:
             if column:
                 column.require_whole(node)
             for line in variable.lines if variable.role == "derived" else ():
-                Reading(self.scope).read(line.right, WHOLE if line.arrow == "<<-" else ITEM, True)
+                how = WHOLE if line.arrow == "<<-" else ITEM
+                try:
+                    Reading(self.scope).read(line.right, how, True)
+                except ProgramError:
+                    raise _not_whole(node) from None
         value, rank = Value(variable.name, variable.type, variable.shape), len(variable.shape)
         if (mode, rank) == (SCALAR, 1) or (mode != WHOLE and variable.by_row and rank > 1):
             value = self.row_of(value, node)
@@ -229,6 +237,8 @@ class Reading:
         if not overloads and name not in functions.MACROS:
             known = [*signatures.names(), *functions.MACROS, *functions.DEFINITIONS]
             hint = suggestion(name, known) or " Compute it in Python, and put the result in `data`."
+            if name in self.scope.taken:
+                hint = f" A product needs its `*`, as in `{name} * (...)`, and an index its `[ ]`."
             raise node.fault(f"`{name}` is not a function of Stan or of formulas.{hint}")
         lists = [o.signature.parameters for o in overloads]
         lists = [parameters for parameters in lists if len(parameters) == len(node.args)]

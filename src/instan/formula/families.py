@@ -175,7 +175,8 @@ def density_of(node: Node) -> Density:
         return _truncated(density_of(node.args[0]), node.args[1])
     if node.kind != "call" or not node.value[0].isalpha():
         raise node.fault(
-            "A distribution, such as `dnorm(0, 1)`, belongs after `~`. Define a value with `<-`."
+            "A distribution, such as `dnorm(0, 1)`, belongs after `~`. Define a value with `<-`:"
+            " a regression reads `y ~ dnorm(mu, sigma), mu <- a + b * x`."
         )
     if node.value in _AMBIGUOUS:
         raise node.fault(

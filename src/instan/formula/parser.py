@@ -128,7 +128,7 @@ class _Parser:
         while self.peek() not in (closing, ""):
             lines.append(self.line())
             if not (self.accept(",") or self.peek() in (closing, "") or self.on_new_line()):
-                self.unexpected("a comma before the next formula")
+                self.unexpected("an operator such as `*`, or a comma before the next formula")
         if closing:
             self.expect(")", "the `)` that closes `alist(`")
             self.accept(",")

@@ -52,6 +52,7 @@ class Plan(Scope):
             step.statement(self)
         self._check_blocks()
         self._note_idle_lines()
+        self._note_second_priors()
 
     @property
     def parameters(self) -> list[Variable]:
@@ -248,6 +249,17 @@ class Plan(Scope):
                 message = (
                     f"`{column.title}` is in the data, so it is no parameter, and this line has no"
                     " effect on the fit."
+                )
+                self.warnings.append(line.subject.span.point(message, "warning"))
+
+    def _note_second_priors(self) -> None:
+        for variable in self.parameters:
+            steps = self.steps_of(variable.name)
+            whole = [step.line for step in steps if not (step.line.condition or step.is_part)]
+            for line in whole[1:2]:
+                message = (
+                    f"`{variable.name}` has a prior on line {whole[0].number} already, and the two"
+                    " densities multiply."
                 )
                 self.warnings.append(line.subject.span.point(message, "warning"))
 

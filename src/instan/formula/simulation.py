@@ -287,7 +287,7 @@ class Simulation:
         resize = self._rows if variable.role == "data" else self._groups
         shape = [resize(size) for size in variable.shape]
         name, type = place.make("name", variable.name), self._type(variable.base, shape, place)
-        whole = [s for s in steps if not s.line.condition and not _is_part(s)]
+        whole = [s for s in steps if not s.line.condition and not s.is_part]
         if not steps or (whole and len(steps) > 1):
             count = "more than one distribution" if steps else "no prior"
             raise place.fault(f"{name.value} has {count}, so it cannot be drawn.", Undrawable)
@@ -332,7 +332,7 @@ class Simulation:
         # Sorting gives the prior of an ordered vector only if its elements share one.
         alike = (
             not density.support.rank
-            and not _is_part(step)
+            and not step.is_part
             and not any(self.fitted.lookup(n).shape for n in place.walk() if n.kind == "name")
         )
         constrained = variable.kind not in PLAIN
@@ -367,10 +367,6 @@ def _bounds(variable: Variable, step: Step) -> list[Node | None]:
         return declared
     pairs = zip(declared, step.density.cut, strict=True)
     return [tightest(list(filter(None, pair)), side) for side, pair in enumerate(pairs)]
-
-
-def _is_part(step: Step) -> bool:
-    return step.line.gathers or any(s.kind == "number" for s in step.target.args[1:])
 
 
 def _by_element(target: Node) -> Node:

@@ -44,6 +44,11 @@ class Step:
     def nodes(self) -> list[Node]:
         return [self.target, self.right, *filter(None, [self.line.condition])]
 
+    @property
+    def is_part(self) -> bool:
+        """Whether it is about some elements of its subject, by their numbers or by the data."""
+        return self.line.gathers or any(s.kind == "number" for s in self.target.args[1:])
+
     def cut_is_declared(self, subject: Variable) -> bool:
         """Whether the subject's bounds will keep it inside this line's truncation."""
         line = self.line
@@ -52,8 +57,7 @@ class Step:
         if line.condition or line.gathers:
             return False
         # The bounds of a matrix are the same for all its cells.
-        by_cell = any(is_element(line, each) for each in line.subscripts)
-        by_cell |= any(end.names for end in self.density.cut if end)
+        by_cell = self.is_part or any(end.names for end in self.density.cut if end)
         return len(subject.shape) < 2 or not by_cell
 
     def statement(self, scope: Scope) -> Statement:

@@ -54,6 +54,7 @@ _REDUCTIONS: dict[str, Any] = {
     "variance": functools.partial(np.var, ddof=1),
 }
 _CELL = re.compile(r"([A-Za-z][\w.]*\[[^\[\]]*\])")
+_AROUND_LABELS = re.compile(r"""['"]?\s*([\[,\]])\s*['"]?""")
 
 
 def evaluate(draws: Draws, text: str) -> Array:
@@ -63,20 +64,21 @@ def evaluate(draws: Draws, text: str) -> Array:
     numbered = dict(zip(labels, draws.layout.labels(numbered=True) if labels else (), strict=True))
     plain, settled = "", set()
     for piece in _CELL.split(text):
-        plain += numbered.get(piece, piece.replace("lp__", "target()"))
-        if piece in numbered:
+        cell = numbered.get(piece) or numbered.get(_AROUND_LABELS.sub(r"\1", piece))
+        plain += cell or re.sub(r"\blp__\b", "target()", piece)
+        if cell:
             settled.add(len(plain))
     with limits.room_to_recurse(), np.errstate(all="ignore"):
-        value = _Evaluation(draws, settled).value(_parse(plain))
+        value = _Evaluation(draws, settled).value(_parse(plain, text))
     count = draws.chains * draws.num_draws_sampling
     return np.broadcast_to(value, (count, *value.shape[1:])).copy()
 
 
-def _parse(text: str) -> tree.Expression:
+def _parse(text: str, written: str) -> tree.Expression:
     report = Report()
     try:
         if "#" in text:  # the lexer would follow an #include
-            raise ExpressionError(f"Cannot read `{text}`: it holds a `#`.")
+            raise ExpressionError(f"Cannot read `{written}`: it holds a `#`.")
         parser = ExpressionParser(Lexer(Source(text), [], report).tokens, report)
         node = parser.expression()
         if parser.token.kind != "end":
@@ -87,7 +89,7 @@ def _parse(text: str) -> tree.Expression:
         if not report.errors:
             return node
     faults = [f"{fault.message} {fault.fix}" for fault in report.diagnostics[:1]]
-    raise ExpressionError(" ".join([f"Cannot read `{text[:200]}`.", *faults]).strip())
+    raise ExpressionError(" ".join([f"Cannot read `{written[:200]}`.", *faults]).strip())
 
 
 class _Evaluation:

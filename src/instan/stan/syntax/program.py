@@ -71,6 +71,8 @@ class Parser(StatementParser):
             fix = f"The `}}` on line {self.suspect.line} seems to have no `{{`."
         elif first.kind == "int" and not last:
             fix = "If the lines are numbered, as in a listing, remove the numbers."
+        elif {token.word for token in self.tokens} & {"{", "~"} == {"~"}:
+            fix += " Formulas, which have no blocks, go to `ulam` or `quap`."
         if first.kind != "stray":
             self.complain(first, f"{quoted(first)} stands outside every block.", fix)
         if first.kind == "int" and not last:
