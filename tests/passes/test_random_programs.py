@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from support.interpreter import Interpreter
 from support.peer_process import Peer
-from support.random_programs import Writer, random_data
+from support.random_programs import PanelWriter, Writer, panel_data, random_data
 
 import instan
 
@@ -67,9 +67,26 @@ def test_gradients_are_stanlis():
     assert np.mean(answered) > 0.3
 
 
+def panel(seed):
+    source = random.Random(seed)
+    code, data = PanelWriter(source).program(), panel_data(source)
+    posterior = instan.Model(code=code).bind(data)
+    q = np.random.default_rng(seed).normal(size=posterior.dimension) * 0.7
+    lp, gradient = posterior.log_density_gradient(q)
+    assert close(lp, interpreted(code, data, q), 1e-10), code
+    assert close(gradient, differences(posterior, q), 1e-5), code
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(SEEDS)
+def test_rows_that_are_fused_merged_and_vectorised_keep_their_density(seed):
+    panel(seed)
+
+
 def survive(seed):
     source = random.Random(seed)
-    code, data = Writer(source, wild=True).program(), random_data(source)
+    writer, make_data = source.choice([(Writer, random_data), (PanelWriter, panel_data)])
+    code, data = writer(source, wild=True).program(), make_data(source)
     with suppress(instan.DataError, instan.SamplingError):
         posterior = instan.Model(code=code).bind(data)
         for scale in (0.001, 1.0, 1e200, np.nan):

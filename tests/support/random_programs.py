@@ -192,3 +192,102 @@ class Writer:
         self.loops -= 1
         loop = f"while ({name} < 2 || ({name} < 5 && {test})) {{ {name} += 1; {body} }}"
         return f"{{ int {name} = 0; {loop} }}"
+
+
+def panel_data(random):
+    """Enough rows for several vector passes, many of which are the same."""
+    rng = np.random.default_rng(random.randrange(2**32))
+    n, k = random.choice([19, 32, 43]), random.choice([3, 6, 11])
+    kinds = rng.integers(0, random.choice([4, n]), n)
+
+    def column(values):
+        return values[kinds if random.random() < 0.8 else rng.permutation(kinds)]
+
+    return {
+        "N": n,
+        "K": k,
+        "x": column(rng.normal(size=n)),
+        "X": column(rng.normal(size=(n, k)).round(random.choice([0, 3])) + 0.05),
+        "g": column(rng.integers(1, k + 1, n)),
+        "y": column(rng.integers(0, 2, n)),
+        "pick": column(rng.integers(1, n + 1, n)),
+    }
+
+
+class PanelWriter(Writer):
+    """Loops over rows that fill matrices and read them, and that seldom stray from their row."""
+
+    def program(self):
+        self.locals, self.counters = [], []
+        loops = [self.over_rows(terms=False) for _ in range(self.random.randint(0, 2))]
+        loops += [self.over_rows(terms=True) for _ in range(self.random.randint(1, 2))]
+        return f"{_HEAD}matrix[K, N] W = X';\n" + "\n".join(loops) + "\n}"
+
+    def over_rows(self, terms):
+        self.terms = terms
+        if self.random.random() < 0.15:
+            self.counters = ["j"]
+            body, self.counters = self.statement(0), []
+            return f"for (j in 1:K) for (i in 1:N) {body}"
+        return f"for (i in 1:N) {self.block(2)}"
+
+    def row(self):
+        return self.index("pick[i]", "1", "N + 1 - i") if self.random.random() < 0.02 else "i"
+
+    def column(self):
+        moving = [f for j in self.counters for f in (j, j, j, f"K + 1 - {j}")]
+        return self.index("1", "K", "g[i]", *moving * 2)
+
+    def cell(self):
+        own = [f"{name}[{{column}}]" for name in self.locals] * 2
+        return self.one_of("M[{row}, {column}]", "M[{row}][{column}]", "W[{column}, {row}]", *own)
+
+    def real(self, depth):
+        if depth == 0 or self.random.random() < 0.2:
+            return self.one_of(
+                *("a", "s", "{scalar}", "x[{row}]", "w[{row}]", "X[{row}, {column}]"),
+                *("b[{column}]", "c[{column}]", "X[{row}, {column}]"),
+                *("{cell}",) * self.random.choice([0, 4]),
+                *("v[{row}]",) * (self.random.random() < 0.2),
+            )
+        e, t = (f"{{{hole}{depth - 1}}}" for hole in ("real", "test"))
+        return self.one_of(
+            *(f"({e} + {e})", f"({e} * {e})", f"({e} - {e})", f"tanh({e})", f"({t} ? {e} : {e})"),
+            *("(X[{row}] * b)", "sum(b[1:g[i]])", "log_sum_exp(M[{row}])", f"inv_logit({e})"),
+            f"softmax(cumulative_sum(c[1:g[i]] * {e}))[g[i]]",
+        )
+
+    def statement(self, depth):
+        if depth and self.random.random() < 0.6:
+            return self.random.choice([self.loop, self.loop, self.branch])(depth - 1)
+        if self.terms and self.random.random() < 0.85:
+            return self.term()
+        rare = ["{scalar} += tanh({real1});"] * (self.random.random() < 0.3)
+        return self.one_of(
+            *("{cell} = tanh({real2});",) * 3, "{cell} += {real0};", "w[{row}] = {real1};", *rare
+        )
+
+    def term(self):
+        family, given = self.random.choice(
+            [("normal", "X[{row}, {column}] | {real2}, s"), ("student_t", "x[i] | 4, {real1}, s")]
+        )
+        return self.one_of(f"target += {family}_lpdf({given});", "target += tanh({real2});")
+
+    def block(self, depth):
+        if self.random.random() < 0.6:
+            count = self.random.randint(1, 3)
+            return f"{{ {' '.join(self.statement(depth) for _ in range(count))} }}"
+        name = self.fresh("z")
+        first = f"vector[K] {name} = c * {self.real(0)};"
+        self.locals.append(name)
+        rest = super().block(depth)
+        self.locals.pop()
+        return f"{{ {first} {rest} }}"
+
+    def loop(self, depth):
+        name = self.fresh("j")
+        ends = self.one_of("1:K", "1:K", "2:K", "1:g[i]", "g[i]:K", "(1 + y[i]):(g[i] - 1)")
+        self.counters.append(name)
+        body = self.block(depth)
+        self.counters.pop()
+        return f"for ({name} in {ends}) {body}"

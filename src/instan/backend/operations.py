@@ -42,7 +42,7 @@ def operate(text: Text, e: Expr, args: list[str], width: int) -> str:
         return text.intrinsic(name, result, *[(source, arg) for arg in args])
     if op in ("quot", "rem"):
         return _divide(text, op, args, width)
-    if op == "detach":
+    if op in ("detach", "within"):
         return args[0]
     if op == "neg":
         return text.let(f"fneg {source} {args[0]}")

@@ -143,6 +143,11 @@ def offset(buffer: Expr, index: Expr) -> Expr:
     return buffer if index is ZERO else node("offset", (buffer, index), POINTER)
 
 
+def within(index: Expr, extent: Expr) -> Expr:
+    plain = index.op == extent.op == "const" or below(index, extent) is TRUE
+    return index if plain else node("within", (index, extent), INT)
+
+
 def summed(index: Index, body: Expr) -> Expr:
     if is_tiny(index.count):
         terms = [substitute(body, {index: lift(k)}) for k in range(index.count.value)]
@@ -160,6 +165,8 @@ def rebuild(e: Expr, args: tuple[Expr, ...]) -> Expr:
         return make(e.op, *args)
     if e.op == "select":
         return select(*args)
+    if e.op == "within":
+        return within(*args)
     if e.op == "sum":
         assert isinstance(args[0], Index)
         return summed(args[0], args[1])
@@ -241,13 +248,37 @@ def stride(e: Expr, index: Expr) -> Expr | None:
     if e is index:
         return ONE
     if e.op not in ("add", "mul"):
-        return None
+        return stride(e.args[0], index) if e.op == "within" else None
     (a, b), (da, db) = e.args, (stride(arg, index) for arg in e.args)
     if da is None or db is None:
         return None
     if e.op == "add":
         return add(da, db)
     return mul(a, db) if da is ZERO else mul(da, b) if db is ZERO else None
+
+
+def in_row(index: Expr, row: Expr, length: Expr) -> Expr | None:
+    """The place of a cell in a matrix's row, if it is sure to be in that row."""
+    place = sub(index, mul(row, length))
+    return place if _is_in_range(place, length, ("within",)) else None
+
+
+def quotient_by(e: Expr, divisor: Expr) -> Expr | None:
+    """The exact quotient, if each term of an integer sum is plainly a multiple of the divisor."""
+    total = ZERO
+    for term, times in linear(e).items():
+        if times == 0:
+            continue
+        if divisor.op == "const" and divisor.value and times % divisor.value == 0:
+            part = mul(term, times // divisor.value)
+        elif term is divisor:
+            part = lift(times)
+        elif term.op == "mul" and divisor in term.args:
+            part = mul(term.args[term.args[0] is divisor], times)
+        else:
+            return None
+        total = add(total, part)
+    return total
 
 
 def _compare(op: str, a: Expr, b: Expr) -> Expr | None:
@@ -260,15 +291,19 @@ def _compare(op: str, a: Expr, b: Expr) -> Expr | None:
     return make(op, gap, 0) if gap.op == "const" else None
 
 
-def _in_range(index: Expr, size: Expr) -> Expr | None:
+def _is_in_range(index: Expr, size: Expr, trusted: tuple[str, ...] = ()) -> bool:
+    """Only loops' indices prove an access safe: a `within` may be computed ahead of its check."""
     if size.op == "select" and size is maximum(size.args[2], 0):
         size = size.args[2]
     terms = linear(index)
-    constant = terms.pop(ONE, 0)
-    if constant < 0 or not all(isinstance(e, Index) and k > 0 for e, k in terms.items()):
-        return None
-    highest = reduce(add, [mul(sub(e.value, 1), k) for e, k in terms.items()], lift(constant))
-    return TRUE if lt(highest, size) is TRUE else None
+    highest = lift(terms.pop(ONE, 0))
+    if highest.value < 0:
+        return False
+    for e, times in terms.items():
+        if times <= 0 or not (isinstance(e, Index) or e.op in trusted):
+            return False
+        highest = add(highest, mul(sub(e.count if isinstance(e, Index) else e.args[1], 1), times))
+    return lt(highest, size) is TRUE
 
 
 def _float_product(a: Expr, b: Expr) -> Expr | None:
@@ -318,7 +353,7 @@ _RULES: dict[str, dict[str, Callable[..., Expr | None]]] = {
         "mul": lambda a, b: _from_linear(linear(a, b.value)) if b.op == "const" else None,
         "quot": lambda a, b: a if b is ONE else None,
         "rem": lambda a, b: ZERO if b is ONE else None,
-        "below": _in_range,
+        "below": lambda a, b: TRUE if _is_in_range(a, b) else None,
         **{op: partial(_compare, op) for op in ("lt", "le", "eq", "ne")},
     },
     FLOAT: {

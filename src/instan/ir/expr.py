@@ -9,6 +9,7 @@ expression may be computed wherever its symbols are defined. Checks are statemen
     quot rem shl shr lshr and or xor                                  integers; the last three bools
     lt le eq ne below not select                                      `below` is unsigned `lt`
     to_float to_int bits from_bits                                    conversions
+    within(index, extent)     the index, which a check has shown to be in range wherever it counts
     load(buffer, index)       of memory that nothing writes any more
     offset(buffer, index)     an address to hand to a call
     call(...)                 a pure function: `value` is its Callee

@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from instan.ir.algebra import add, below, both, convert, either, le, lt, maximum, negate, sub
+from instan.ir.algebra import (
+    add,
+    below,
+    both,
+    convert,
+    either,
+    le,
+    lt,
+    maximum,
+    negate,
+    sub,
+    within,
+)
 from instan.ir.builder import Builder
 from instan.ir.expr import BOOL, FALSE, FLOAT, INT, ONE, TRUE, ZERO, Buffer, Expr, lift
 from instan.ir.merge import choose
@@ -114,9 +126,13 @@ class Expressions:
     def picks(self, node: tree.Index, array: Tensor) -> tuple[Pick, ...]:
         """The checked indices, from 0."""
         name = quoted(node.value.span.text)
-        return tuple(
-            [self.pick(i, size, name) for i, size in zip(node.indices, array.shape, strict=False)]
-        )
+        picks: list[Pick] = []
+        for index, size in zip(node.indices, array.shape, strict=False):
+            pick = self.pick(index, size, name)
+            # The passes then know that the cell is in the row that earlier indices picked.
+            inner = picks or (isinstance(array, View) and array.start.op != "const")
+            picks.append(within(pick, size) if inner and isinstance(pick, Expr) else pick)
+        return tuple(picks)
 
     def pick(self, node: tree.Expression, size: Expr, name: str) -> Pick:
         if isinstance(node, tree.Range):

@@ -6,6 +6,7 @@ The loop keeps its form, so it is never longer than before, and no choice depend
 """
 
 from collections import Counter
+from functools import reduce
 
 from instan.ir.algebra import (
     add,
@@ -13,6 +14,7 @@ from instan.ir.algebra import (
     convert,
     div,
     eq,
+    in_row,
     linear,
     load,
     lt,
@@ -24,7 +26,6 @@ from instan.ir.algebra import (
     select,
     stride,
     sub,
-    substitute,
     summed,
 )
 from instan.ir.expr import (
@@ -38,16 +39,15 @@ from instan.ir.expr import (
     Expr,
     Index,
     Symbol,
-    walk,
 )
 from instan.ir.reader import call
-from instan.ir.statements import Alloc, Block, Check, For, If, Store, is_guard
+from instan.ir.statements import Alloc, Block, Check, For, If, Store, has_effect, is_guard, nested
 from instan.ir.tensors import View, new_array
+from instan.passes.flatten import flatten
+from instan.passes.fuse import SHORT
 from instan.passes.hoist import Setup
+from instan.passes.rewriting import expressions, substituted
 from instan.passes.rows import compress
-
-# A loop of at most this many rows, known beforehand, is left as it is.
-_SHORT = 16
 
 
 def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Block:
@@ -60,17 +60,29 @@ def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Bl
             otherwise = collapse(s.otherwise, target, setup, both(taken, negate(s.test)))
             s = s.but(then=then, otherwise=otherwise)
         elif isinstance(s, For) and _is_likelihood(s, target, static):
-            s = _Rows(s.but(count=select(taken, s.count, 0)), setup, static).collapsed() or s
+            guarded = s.but(count=select(taken, s.count, 0))
+            for loop in flatten(guarded, target, setup) or [guarded]:
+                merged = None if _is_short(loop) else _Rows(loop, target, setup).collapsed()
+                result.append(
+                    merged or (loop.but(count=s.count) if loop.index is s.index else loop)
+                )
+            continue
         result.append(s)
     return result
 
 
 def _is_likelihood(loop: For, target: Expr, static: set[Symbol]) -> bool:
-    terms = [s for s in loop.body if isinstance(s, Store) and s.buffer is target]
-    checks = list(filter(is_guard, loop.body))
-    short = loop.count.op == "const" and loop.count.value <= _SHORT
-    whole = len(terms) + len(checks) == len(loop.body)
-    return bool(terms) and whole and loop.count.free <= static and not (loop.flags or short)
+    """Whether its passes only add to the target, and there are as many as the data say."""
+    plain = loop.writes & loop.free == {target} and not any(map(has_effect, nested(loop.body)))
+    return plain and loop.count.free <= static and not loop.flags
+
+
+def _is_short(loop: For) -> bool:
+    return loop.index.count.op == "const" and loop.index.count.value <= SHORT
+
+
+def _is_gaussian(e: Expr) -> bool:
+    return e.op == "density" and e.value.family == "normal"
 
 
 def _is_finite(e: Expr) -> Expr:
@@ -107,47 +119,56 @@ class _Columns:
 
 
 class _Rows:
-    def __init__(self, loop: For, setup: Setup, static: set[Symbol]) -> None:
-        self.loop, self.setup, self.static, self.row = loop, setup, static, loop.index
+    def __init__(self, loop: For, target: Expr, setup: Setup) -> None:
+        self.loop, self.target, self.setup = loop, target, setup
+        self.static, self.row = setup.static, loop.index
         self.keys, self.picks, self.linear = _Columns(loop), _Columns(loop), _Columns(loop)
         self.kept = Symbol("row", INT)  # stands for the shorter loop's index until that is made
+        self.columns: dict[Expr, Index] = {}
+        self.seen: set[Expr] = set()
         self.possible = True
 
     def is_data(self, e: Expr, term: Index | None = None) -> bool:
         return all(x in self.static or x is self.row or x is term for x in e.free)
 
     def collapsed(self) -> For | None:
+        body, weight = self.loop.body, Symbol("weight", FLOAT)
+        terms = [s for s in body if not is_guard(s)]
+        if len(terms) == 1 and isinstance(terms[0], Store) and _is_gaussian(terms[0].value):
+            return self.gaussian(terms[0], weight)
+        self.add_keys(body)
+        return self.shorter(self.weighted(body, weight), weight, False) if self.possible else None
+
+    def weighted(self, block: Block, weight: Symbol) -> Block:
+        return [
+            s.but(value=mul(s.value, weight))
+            if isinstance(s, Store) and s.buffer is self.target
+            else s.within(lambda inner: self.weighted(inner, weight))
+            for s in block
+        ]
+
+    def gaussian(self, term: Store, weight: Symbol) -> For | None:
+        y, mean, scale = term.value.args
+        residual = sub(*[self.linear_form(x, FLOAT_ONE, None) for x in (y, mean)])
         checks = [s for s in self.loop.body if isinstance(s, Check)]
-        terms = [s for s in self.loop.body if isinstance(s, Store)]
-        weight, first = Symbol("weight", FLOAT), terms[0].value
-        implied: list[Check] = []
-        pooled = False
-        if len(terms) == 1 and first.op == "density" and first.value.family == "normal":
-            y, mean, scale = first.args
-            residual = sub(*[self.linear_form(x, FLOAT_ONE, None) for x in (y, mean)])
-            # A mean that is not finite makes the term NaN or -inf, which rejects the point too.
-            implied = [s for s in checks if s.ok in (eq(y, y), _is_finite(mean))]
-            checks = [s for s in checks if s not in implied]
-            self.add_keys(scale, None)
-            # The variate is then the first column, and no parameter multiplies it.
-            pooled = self.row not in scale.free and self.is_data(y) and self.row in y.free
-            pooled &= self.linear.uses[y, None] == 1
-            z, peak = div(residual, scale), rebuild(first, (FLOAT_ZERO, FLOAT_ZERO, scale))
-            terms = [terms[0].but(value=sub(mul(weight, peak), mul(mul(z, z), 0.5)))]
-        else:
-            for s in terms:
-                self.add_keys(s.value, None)
-            terms = [s.but(value=mul(s.value, weight)) for s in terms]
-        for check in checks:
-            self.add_keys(check.ok, None)
+        # A mean that is not finite makes the term NaN or -inf, which rejects the point too.
+        implied = [s for s in checks if s.ok in (eq(y, y), _is_finite(mean))]
+        others: Block = [s for s in checks if s not in implied]
+        self.add_key(scale)
+        self.add_keys(others)
         if not self.possible:
             return None
-        self.setup.line = self.loop.line
+        # The variate is then the first column, and no parameter multiplies it.
+        pooled = self.row not in scale.free and self.is_data(y) and self.row in y.free
+        pooled &= self.linear.uses[y, None] == 1
+        z, peak = div(residual, scale), rebuild(term.value, (FLOAT_ZERO, FLOAT_ZERO, scale))
         self.check_linear_data(implied)
-        return self.shorter([*checks, *terms], weight, pooled)
+        term = term.but(value=sub(mul(weight, peak), mul(mul(z, z), 0.5)))
+        return self.shorter([*others, term], weight, pooled)
 
     def shorter(self, body: Block, weight: Symbol, pooled: bool) -> For:
         setup, size = self.setup, (self.keys.rows,)
+        setup.line = self.loop.line
         columns = [each.fill(setup) for each in (self.keys, self.picks, self.linear)]
         sources, weights = (new_array(setup, "rows", size, type) for type in (INT, FLOAT))
         row = Index(call(setup, compress, *columns, 0 if pooled else -1, sources, weights))
@@ -156,30 +177,48 @@ class _Rows:
             self.row: load(sources.buffer, row, INT),
             weight: load(weights.buffer, row, FLOAT),
         }
-        body = [s.mapped(lambda e: substitute(e, known)) for s in body]
-        return For(row, body).but(line=self.loop.line)
+        return For(row, substituted(body, known)).but(line=self.loop.line)
 
-    def add_keys(self, e: Expr, term: Index | None) -> None:
+    def add_keys(self, block: Block) -> None:
+        for s in nested(block):
+            for e in [s.ok] if isinstance(s, Check) else expressions(s):
+                self.add_key(e)
+            if isinstance(s, For):
+                self.add_pick(s.count)  # lanes go round a loop together
+
+    def add_key(self, e: Expr) -> None:
         """Rows may merge only if they agree in all the data that `e` reads."""
+        if self.row not in e.free or e in self.seen:
+            return
+        self.seen.add(e)
+        others = list(e.free - self.static - {self.row})
+        term = others[0] if others and isinstance(others[0], Index) else None
+        if not others or (len(others) == 1 and term is not None and term.count.free <= self.static):
+            # A parameter for each row makes every row different.
+            self.possible &= stride(e, self.row) is None
+            self.keys.position(convert(e, FLOAT), term, ZERO)
+        elif e.op == "load" and (place := self.add_whole_row(e)) is not None:
+            self.add_key(place)
+        else:
+            if e.op == "load":
+                self.add_pick(e.args[1])
+            for x in (e.args[0].value, e.args[1]) if e.op == "sum" else e.args:
+                self.add_key(x)
 
-        def inside(x: Expr) -> bool:
-            return self.row in x.free and not self.is_data(x, term) and x.op != "sum"
-
-        for x in walk([e], inside):
-            if x.op == "load" and inside(x):
-                self.add_pick(x.args[1])
-            if self.row not in x.free or inside(x):
-                continue
-            if self.is_data(x, term):
-                # A parameter for each row makes every row different.
-                self.possible &= stride(x, self.row) is None
-                self.keys.position(convert(x, FLOAT), term, ZERO)
-            elif self.can_enter(x, term):
-                self.add_keys(x.args[1], x.args[0])  # type: ignore[arg-type]
-            elif self.row not in x.args[1].free:
-                self.add_keys(x.args[0].value, term)  # a sum whose length the row gives
-            else:
-                self.possible = False
+    def add_whole_row(self, e: Expr) -> Expr | None:
+        """For a load from somewhere in the row's own data, take them all, and give the place."""
+        buffer, index = e.args
+        plain = [mul(x, times) for x, times in linear(index).items() if self.is_data(x)]
+        length = stride(reduce(add, plain, ZERO), self.row)
+        if buffer not in self.static or length is None or length is ZERO:
+            return None
+        place, column = (
+            in_row(index, self.row, length),
+            self.columns.setdefault(length, Index(length)),
+        )
+        if place is not None:
+            self.add_key(load(buffer, add(mul(self.row, length), column), e.type))
+        return place
 
     def add_pick(self, index: Expr) -> None:
         """Rows are sorted by the data that pick their parameters."""
@@ -212,7 +251,7 @@ class _Rows:
             for x, factor in orders:
                 if self.is_data(factor, term):
                     return self.linear_form(x, make(e.op, data, factor), term)
-            self.add_keys(e, term)
+            self.add_key(e)
         return mul(column(data), e)
 
     def check_linear_data(self, implied: list[Check]) -> None:

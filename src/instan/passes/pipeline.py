@@ -21,8 +21,10 @@ from instan.ir.verify import verify
 from instan.passes.collapse import collapse
 from instan.passes.differentiate import differentiate
 from instan.passes.expand import Rule, open_calls
+from instan.passes.fuse import fuse
 from instan.passes.hoist import Setup, lasting, precompute
 from instan.passes.prune import prune
+from instan.passes.rewriting import forget_ranges
 from instan.passes.simplify import Simplifier
 from instan.passes.sums import spread_sums, write_sums
 from instan.passes.vectorise import mark_lanes, mark_nests
@@ -55,8 +57,8 @@ class Pipeline:
         self.watch("simplified", body)
         body = setup.take(body if target is None else spread_sums(body, target), effects)
         if target is not None:
-            body = collapse(body, target, setup)
-        body = open_calls(body, self.rule, entry.adjoints or ())
+            body = collapse(fuse(body, target, setup.static), target, setup)
+        body = open_calls(forget_ranges(body), self.rule, entry.adjoints or ())
         body = setup.take(write_sums(body, setup.static, entry.hot), effects)
         self.watch("expanded", body)
         if target is not None and entry.adjoints:
@@ -71,7 +73,7 @@ class Pipeline:
     def add_subroutine(self, subroutine: Subroutine) -> None:
         entry = subroutine.code
         body = prune(Simplifier().run(entry.body))
-        body = write_sums(open_calls(body, self.rule, entry.adjoints or ()), set())
+        body = write_sums(open_calls(forget_ranges(body), self.rule, entry.adjoints or ()), set())
         if entry.target is not None and entry.adjoints:
             body = prune(differentiate(body, entry.target, entry.adjoints, set()))
         function = _framed(entry, mark_lanes(body))

@@ -58,6 +58,7 @@ from instan.passes.derivatives import Activity
 from instan.passes.expand import Rule, open_calls
 from instan.passes.memory import Memory
 from instan.passes.prune import prune
+from instan.passes.rewriting import forget_ranges
 
 # Where each family has its location and scale. `standardised` marks a multivariate normal's steps.
 _PLACES = dict.fromkeys(("normal", "cauchy", "logistic", "double_exponential"), (1, 2))
@@ -82,7 +83,7 @@ def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Ru
         Buffer("q_bar", q.size),
     )
     finder = _Finder(density, q, out, vectors, memory)
-    body = finder.block(density.body, ()) + list(finder.whole_vectors())
+    body = finder.block(forget_ranges(density.body), ()) + list(finder.whole_vectors())
     if not finder.is_hierarchical:
         return []
     sliced = _keeping_nans(open_calls(prune(body), rule, [q]), q)

@@ -3,7 +3,18 @@
 from collections import defaultdict
 
 from instan.ir import blocks
-from instan.ir.algebra import add, below, linear, lt, make, maximum, mul, stride, sub, substitute
+from instan.ir.algebra import (
+    add,
+    below,
+    lt,
+    make,
+    maximum,
+    mul,
+    quotient_by,
+    stride,
+    sub,
+    substitute,
+)
 from instan.ir.builder import Builder
 from instan.ir.expr import TRUE, ZERO, Expr, Index, Symbol, is_tiny
 from instan.ir.statements import (
@@ -110,15 +121,7 @@ def _never_meet(accesses: list[Read | Store], loop: For, inside: set[Symbol]) ->
 
 
 def _in_own_column(indices: list[Expr], loop: For) -> bool:
-    """Whether each index is the loop's plus a multiple of its count."""
-    count = loop.index.count
-
-    def is_multiple(term: Expr, times: int) -> bool:
-        if count.op == "const" and times % count.value == 0:
-            return True
-        return times == 0 or term is count or (term.op == "mul" and count in term.args)
-
-    return all(is_multiple(*x) for e in indices for x in linear(sub(e, loop.index)).items())
+    return all(quotient_by(sub(e, loop.index), loop.index.count) is not None for e in indices)
 
 
 def _in_own_row(indices: list[Expr], loop: For, inside: set[Symbol]) -> bool:
