@@ -1,7 +1,18 @@
 """Linear systems, inverses and determinants."""
 
 from instan.ir.maths import log
-from instan.ir.subset import Array, Floats, Floats2, Ints, empty, lanes, pullback, routine, zeros
+from instan.ir.subset import (
+    Array,
+    Floats,
+    Floats2,
+    Ints,
+    empty,
+    lanes,
+    pullback,
+    routine,
+    tiny,
+    zeros,
+)
 from instan.library.containers import checks
 from instan.library.containers.dense import (
     add_matrix,
@@ -18,6 +29,7 @@ from instan.library.containers.kernels import (
     divide_by_lower,
     divide_by_upper,
     eliminate,
+    substitute_back,
 )
 from instan.library.containers.products import crossprod
 from instan.library.containers.reductions import prod, sum_of
@@ -70,13 +82,39 @@ def _solve(a: Floats2, b: Floats2, x: Floats2) -> None:
     divide_by_upper(factors, x)
 
 
+def _triangulate(a: Array, b: Array) -> float:
+    """Make a tiny matrix upper triangular, doing the same to `b`. Returns the sign of the swaps.
+
+    No index depends on a value, so that it all unrolls into arithmetic.
+    """
+    n, sign = len(a), 1.0
+    for k in range(n):
+        for i in range(k + 1, n):
+            swaps = abs(a[i, k]) > abs(a[k, k])
+            sign = -sign if swaps else sign
+            for x in (a, b):
+                for j in range(x.shape[1]):
+                    x[k, j], x[i, j] = (x[i, j], x[k, j]) if swaps else (x[k, j], x[i, j])
+        for i in range(k + 1, n):
+            share = a[i, k] * (1.0 / a[k, k]) if a[k, k] != 0.0 else 0.0
+            for x in (a, b):
+                for j in range(x.shape[1]):
+                    x[i, j] -= share * x[k, j]
+    return sign
+
+
 def solve(a: Array, b: Array) -> Array:
     """Divide a vector or matrix by a square matrix. A singular one gives infinities or NaN."""
     if b.ndim == 1:
         return solve(a, as_column(b))[:, 0]
     checks.same_size(checks.side(a), len(b), "the sizes of the matrix and of what it divides")
-    x = empty(b.shape)
-    _solve(a, b, x)
+    if tiny(len(a)):
+        upper, x = a.copy(), b.copy()
+        _triangulate(upper, x)
+        substitute_back(upper, x)
+    else:
+        x = empty(b.shape)
+        _solve(a, b, x)
     return x
 
 
@@ -134,12 +172,14 @@ def inverse_spd(a: Array) -> Array:
     return chol2inv(cholesky(a))
 
 
+def _of_pivots(sign: float, pivots: Array, logged: int) -> float:
+    return sum_of(pivots, lambda pivot: log(abs(pivot))) if logged != 0 else sign * prod(pivots)
+
+
 @routine("out")
 def _determinant(a: Floats2, logged: int, out: Floats) -> None:
     factors, order = a.copy(), empty(len(a), int)
-    sign = _lu(factors, order)
-    pivots = diagonal(factors)
-    out[0] = sum_of(pivots, lambda pivot: log(abs(pivot))) if logged != 0 else sign * prod(pivots)
+    out[0] = _of_pivots(_lu(factors, order), diagonal(factors), logged)
 
 
 @pullback(_determinant)
@@ -151,7 +191,9 @@ def _determinant_back(
 
 @function("matrix -> real")
 def determinant(a: Array, logged: int = 0) -> float:
-    checks.side(a)
+    if tiny(checks.side(a)):
+        upper = a.copy()
+        return _of_pivots(_triangulate(upper, empty((len(a), 0))), diagonal(upper), logged)
     out = zeros(1)
     _determinant(a, logged, out)
     return out[0]

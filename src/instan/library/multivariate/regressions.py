@@ -3,11 +3,10 @@
 from typing import Any
 
 from instan.ir.subset import Array, Random, empty, tabulate
-from instan.library import random as draw
 from instan.library.containers import checks
 from instan.library.containers.products import dot_product, multiply
 from instan.library.declare import derived, function
-from instan.library.scalar.logistic import inv_logit
+from instan.library.univariate.trials import BernoulliLogit
 
 
 def _predictor(x: Array, alpha: Any, beta: Array) -> Any:
@@ -74,5 +73,5 @@ def bernoulli_logit_glm_rng(random: Random, x: Array, alpha: Array, beta: Array)
     checks.finite(eta, "the linear predictor ")
     y = empty(len(eta), int)
     for n in range(len(eta)):
-        y[n] = 1 if draw.uniform(random) < inv_logit(eta[n]) else 0
+        y[n] = BernoulliLogit.rng(random, eta[n])
     return y

@@ -82,7 +82,7 @@ def stepper(
         new, _, error = stages(trial_rate, detach(t), detach(h), old, detached(slope))
         size = in_tolerances(error, old, new, _MARGIN * relative, _MARGIN * absolute)
         if size <= 1.0:
-            point, last, _ = stages(rate, t, h, y, slope)
+            point, last, _ = stages(rate, t, h, y.copy(), slope.copy())
             y[:] = point
             slope[:] = last
         return size

@@ -4,8 +4,19 @@ import math
 from math import inf
 
 from instan.ir.maths import exp, log
-from instan.ir.subset import Array, detach, empty, tabulate, total, zeros
-from instan.library.containers.dense import added, dot
+from instan.ir.subset import (
+    Array,
+    Floats2,
+    detach,
+    empty,
+    lanes,
+    routine,
+    tabulate,
+    tiny,
+    total,
+    zeros,
+)
+from instan.library.containers.dense import added, dot, identity
 from instan.library.containers.division import inverse, solve
 from instan.library.containers.products import multiply
 from instan.library.containers.shapes import listed
@@ -20,9 +31,23 @@ _WEIGHTS = (
     *((16 - _R) / 36, (16 + _R) / 36, 1 / 9),
 )
 _ERROR = (-(13 + 7 * _R) / 3, (-13 + 7 * _R) / 3, -1 / 3)
-# The real eigenvalue of the weights.
+# The eigenvalues of the weights: one is real, and two are `_ALPHA` +- i `_BETA`.
 _GAMMA = 1 / (3 + 3 ** (2 / 3) - 3 ** (1 / 3))
+_ALPHA = (12 - 81 ** (1 / 3) + 9 ** (1 / 3)) / 60
+_BETA = (81 ** (1 / 3) + 9 ** (1 / 3)) * math.sqrt(3) / 60
 _MAX_CORRECTIONS = 12
+
+
+def _projection(s: int, r: int) -> tuple[float, float, float]:
+    """An entry of the projection on the real eigenvector, and twice that on a complex one."""
+    one, weight = float(s == r), _WEIGHTS[3 * s + r]
+    square = sum(_WEIGHTS[3 * s + k] * _WEIGHTS[3 * k + r] for k in range(3))
+    real = square - 2 * _ALPHA * weight + (_ALPHA**2 + _BETA**2) * one
+    real /= (_GAMMA - _ALPHA) ** 2 + _BETA**2
+    return real, one - real, (_ALPHA * (one - real) + _GAMMA * real - weight) / _BETA
+
+
+_PROJECTIONS = tuple(x for s in range(3) for r in range(3) for x in _projection(s, r))
 
 
 def _correction(rate: Rate, t: float, h: float, y: Array, moves: Array, newton: Array) -> Array:
@@ -39,20 +64,40 @@ def _correction(rate: Rate, t: float, h: float, y: Array, moves: Array, newton: 
     return multiply(newton, misses).copy()
 
 
-def _newton_matrix(h: float, jacobian: Array) -> Array:
-    n, weights = len(jacobian), listed(_WEIGHTS, float)
+def _invert(h: float, jacobian: Array, newton: Array, damped: Array) -> None:
+    """Fill in the inverses of I - h weights (x) J, and of I - h gamma J.
 
-    def entry(k: int, m: int) -> float:
-        return float(k == m) - h * weights[k // n * 3 + m // n] * jacobian[k % n, m % n]
+    The first is a sum over the eigenvalues, whose smaller systems take a third of the work.
+    """
+    n, projections = len(jacobian), listed(_PROJECTIONS, float)
+    damped[:, :] = inverse(added(identity(n), -h * _GAMMA, jacobian))
+    system = empty((2 * n, 2 * n))
+    for i in range(n):
+        for j in range(n):
+            slope = h * jacobian[i, j]
+            system[i, j] = system[n + i, n + j] = float(i == j) - _ALPHA * slope
+            system[i, n + j], system[n + i, j] = _BETA * slope, -_BETA * slope
+    # The real part of the complex inverse, above the imaginary.
+    parts = solve(system, identity(2 * n)[:, :n])
+    for s in range(3):
+        for r in range(3):
+            share = projections[9 * s + 3 * r :]
+            for i in range(n):
+                for j in lanes(n):
+                    turning = share[1] * parts[i, j] - share[2] * parts[n + i, j]
+                    newton[s * n + i, r * n + j] = share[0] * damped[i, j] + turning
 
-    return inverse(tabulate((3 * n, 3 * n), entry))
+
+@routine("newton", "damped")
+def _invert_apart(h: float, jacobian: Floats2, newton: Floats2, damped: Floats2) -> None:
+    _invert(h, jacobian, newton, damped)
 
 
-def _error(h: float, slope: Array, jacobian: Array, moves: Array) -> Array:
+def _error(h: float, slope: Array, damped: Array, moves: Array) -> Array:
     """The gap to a formula of order 3, with its stiff parts damped."""
     n, weights = len(slope), listed(_ERROR, float)
     gap = tabulate(n, lambda i: h * slope[i] + total(3, lambda s: weights[s] * moves[s * n + i]))
-    return solve(tabulate((n, n), lambda i, j: float(i == j) / _GAMMA - h * jacobian[i, j]), gap)
+    return multiply(damped, tabulate(n, lambda i: _GAMMA * gap[i]))
 
 
 def stepper(
@@ -84,11 +129,12 @@ def stepper(
     def attempt(time: float, step: float) -> float:
         t, h, old = detach(time), detach(step), detached(y)
         slope, jacobian = linearise(lambda x: trial_rate(t, x), old, least)
-        newton, moves = _newton_matrix(h, jacobian), zeros(3 * n)
+        newton, damped, moves = empty((3 * n, 3 * n)), empty((n, n)), zeros(3 * n)
+        (_invert if tiny(3 * n) else _invert_apart)(h, jacobian, newton, damped)
         count = settle(t, h, old, moves, newton)
         if count == 0:
             return inf
-        error, new = _error(h, slope, jacobian, moves), added(old, 1.0, moves[2 * n :])
+        error, new = _error(h, slope, damped, moves), added(old, 1.0, moves[2 * n :])
         size = in_tolerances(error, old, new, slack * relative, slack * absolute)
         if size <= 1.0:
             # The derivatives of the moves converge as the moves did, in as many corrections.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import inf
 
-from instan.ir.maths import log
+from instan.ir.maths import exp, log
 from instan.ir.subset import Random, require
 from instan.library import random as draw
 from instan.library.declare import distribution
@@ -65,7 +65,7 @@ class BernoulliLogit:
 
     @staticmethod
     def rng(random: Random, alpha: float) -> int:
-        return Bernoulli.rng(random, inv_logit(alpha))
+        return int(draw.uniform(random) * (1.0 + exp(-alpha)) < 1.0)  # has no branch to mispredict
 
 
 @distribution("binomial", n=count, N=count, theta=probability)
