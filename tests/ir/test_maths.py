@@ -6,15 +6,15 @@ import mpmath as mp
 import numpy as np
 import pytest
 from scipy import special
-from support.scalar_oracles import log_ncdf
+from support.scalar_oracles import log_ncdf, log_quantile
 
 from instan.backend import Workspace, native
 from instan.backend.primitives import inlines_in_lanes
 from instan.ir.maths import exp, expm1, log, log1p, log1p_unit
 from instan.ir.subset import Floats, lanes, routine
-from instan.library.scalar.elementary import tanh
+from instan.library.scalar.elementary import asinh, atan, atanh, cos, cosh, sin, sinh, tan, tanh
 from instan.library.scalar.gamma import digamma, lgamma, log_gamma, psi
-from instan.library.scalar.gaussian import Phi, log_Phi
+from instan.library.scalar.gaussian import Phi, erf, erfc, inv_Phi, log_Phi
 
 EDGES = np.array(
     [0.0, 5e-324, 1e-310, 2.0**-1022, 1.0, 2.0, 709.78, 709.79, 745.1, 745.2, 1.79e308, math.inf]
@@ -52,6 +52,17 @@ def sample(low, high, signs=(1,)):
         (log1p, mp.log1p, sample(-0.999999, 1.7e308, (1, -1)), 2),
         (log1p_unit, mp.log1p, sample(-0.5, 1, (1, -1)), 2),
         (tanh, mp.tanh, sample(-30, 400, (1, -1)), 4),
+        (sinh, mp.sinh, sample(-30, 710, (1, -1)), 6),
+        (cosh, mp.cosh, sample(-30, 710, (1, -1)), 4),
+        (asinh, mp.asinh, sample(-1e9, 1.7e308, (1, -1)), 4),
+        (atanh, mp.atanh, sample(-0.999999, 0.999999, (1, -1)), 4),
+        (sin, mp.sin, np.r_[sample(-2e6, 1e300, (1, -1)), np.arange(9999) * 50 * math.pi], 2),
+        (cos, mp.cos, np.r_[sample(-2e6, 1e300, (1, -1)), np.arange(999) * 0.5 * math.pi], 2),
+        (tan, mp.tan, sample(-2e6, 1e300, (1, -1)), 4),
+        (atan, mp.atan, sample(-99, 1e300, (1, -1)), 3),
+        (erf, mp.erf, sample(-9, 9, (1, -1)), 10),
+        (erfc, mp.erfc, sample(-9, 3, (1, -1)), 20),
+        (inv_Phi, lambda p: log_quantile(mp.log(p)), sample(1e-320, 1)[::9].copy(), 10),
         (log_gamma, mp.loggamma, sample(0, 1e300), 10),
         (psi, mp.digamma, sample(1e-300, 1e300), 10),
         (log_Phi, log_ncdf, sample(-700, 1, (1, -1)), 10),
@@ -72,6 +83,13 @@ def test_errors_are_a_few_ulp(f, exact, x, ulps):
         (log, np.log),
         (log1p, np.log1p),
         (tanh, np.tanh),
+        *((f, getattr(np, f.__name__)) for f in (sin, cos, tan, sinh, cosh)),
+        (atan, np.arctan),
+        (asinh, np.arcsinh),
+        (atanh, np.arctanh),
+        (erf, special.erf),
+        (erfc, special.erfc),
+        (inv_Phi, special.ndtri),
         (Phi, special.ndtr),
         (log_Phi, special.log_ndtr),
     ],

@@ -41,7 +41,10 @@ class Code:
 
 
 def interruptibly(workspace: Workspace, code: Callable[..., object], *args: Any) -> None:
-    """Call on another thread, since this one hears Ctrl-C only while it runs Python."""
+    """Call on another thread, since the main one hears Ctrl-C only while it runs Python."""
+    if threading.current_thread() is not threading.main_thread():
+        code(workspace, *args)
+        return
     errors: list[Exception] = []
 
     def run() -> None:

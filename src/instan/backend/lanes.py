@@ -113,6 +113,8 @@ class Lanes(Vectors):
             return self.load(e.args[0], e.args[1], e.type, self.active)
         if e.op == "call" and inlines_in_lanes(e.value):
             return self.value(convert(inlined(e.value.function, e.args), e.type))
+        if e.op == "select" and e.args[1].op == "call" and not inlines_in_lanes(e.args[1].value):
+            return self.seldom(*e.args)
         args = [(arg.type, self.value(arg)) for arg in e.args]
         if e.op != "call":
             return operate(self.text, e, [vector for _, vector in args], self.width)
@@ -121,6 +123,16 @@ class Lanes(Vectors):
             scalars = [f"{type} {self.lane(type, vector, k)}" for type, vector in args]
             results.append(self.text.let(self.text.call(e.value, e.type, scalars)))
         return self.assemble(e.type, results)
+
+    def seldom(self, test: Expr, call: Expr, usual: Expr) -> str:
+        """A choice whose call, which goes lane by lane, is made only if some lane needs it."""
+        text, type, slot = self.text, call.type, self.text.slot(self.type(call.type))
+        needed, other = self.value(test), self.value(usual)
+        text.line(f"store {self.type(type)} {other}, ptr {slot}")
+        with text.stretch() as calls:
+            self.update(slot, type, self.value(call), needed, adds=False)
+        text.branch(self.any(needed), calls, [], rare=True)
+        return self.load_whole(slot, type)
 
     def most(self, count: Expr, mask: str) -> str:
         """The largest count of any lane that is switched on. The others may hold anything."""

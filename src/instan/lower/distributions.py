@@ -139,8 +139,7 @@ class Items:
                 self.check_possible(inlined(function, scalars), scalars[0], index)
             term = Term(self.family.name, function, flags if self.drops else None)
             return node("density", scalars, FLOAT, term)
-        varying = {name for name, argument in self.arguments.items() if argument.varies}
-        extras = self.extras | {"keep": _Keep(varying if self.drops else None)}
+        extras = self.extras | {"keep": self.keep()}
         count = function.__code__.co_argcount
         given = {
             name: extras[name] for name in function.__code__.co_varnames[:count] if name in extras
@@ -172,7 +171,29 @@ class Items:
 
     def add_to(self, cell: Expr) -> None:
         self.to_target = cell is self.lower.target
-        self.each(lambda term: self.builder.store(cell, ZERO, convert(term, FLOAT), adds=True))
+
+        def add(term: Expr) -> None:
+            self.builder.store(cell, ZERO, convert(term, FLOAT), adds=True)
+
+        if not self.is_joint():
+            self.each(add)
+            return
+        self.each(lambda term: None)  # leaves the checks
+        values = {name: argument.value for name, argument in self.arguments.items()}
+        add(self.run("joint", values | self.extras | {"keep": self.keep()}))
+
+    def is_joint(self) -> bool:
+        """Whether the variate is data, with many items that are too long to unroll."""
+        if self.method != "lpdf" or not hasattr(self.family.methods, "joint"):
+            return False
+        y = self.arguments["y"]
+        known = y.many and y.source is not None and not y.source.varies
+        counts = any(argument.varies for argument in self.arguments.values())
+        return known and counts and y.value.shape[1].op != "const"
+
+    def keep(self) -> _Keep:
+        varying = {name for name, argument in self.arguments.items() if argument.varies}
+        return _Keep(varying if self.drops else None)
 
     def total(self) -> Expr:
         if self.count is None:

@@ -16,7 +16,20 @@ from instan.ir.algebra import (
     substitute,
 )
 from instan.ir.builder import Builder
-from instan.ir.expr import BOOL, FLOAT, ONE, POINTER, TRUE, ZERO, Buffer, Expr, Index, Symbol, walk
+from instan.ir.expr import (
+    BOOL,
+    FLOAT,
+    INT,
+    ONE,
+    POINTER,
+    TRUE,
+    ZERO,
+    Buffer,
+    Expr,
+    Index,
+    Symbol,
+    walk,
+)
 from instan.ir.statements import (
     Alloc,
     Block,
@@ -188,6 +201,8 @@ def _pays(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
         return False
     if e.op == "load" and row is None and (not indices or stride(e.args[1], indices[-1]) is ONE):
         return False
+    if e.type == INT and indices and stride(e, indices[-1]) is not None:
+        return False  # a table of positions would hide that they are evenly spaced
     parts = list(walk([e]))
     if len(indices) <= 2 and (e.costly or any(x.op in ("div", "sqrt", "quot") for x in parts)):
         return True

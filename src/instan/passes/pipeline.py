@@ -18,6 +18,7 @@ from instan.ir.statements import (
     free_in,
 )
 from instan.ir.verify import verify
+from instan.passes.aliases import drop_copies
 from instan.passes.collapse import collapse
 from instan.passes.differentiate import differentiate
 from instan.passes.expand import Rule, open_calls
@@ -47,7 +48,7 @@ class Pipeline:
                 with self.simplifier.builder.aside(self.setup.block):
                     buffer.size = self.simplifier.extent(buffer.size)
         with scope(self.simplifier.checked), scope(self.simplifier.extents):
-            return entry._replace(body=prune(self.simplifier.run(entry.body)))
+            return entry._replace(body=drop_copies(prune(self.simplifier.run(entry.body))))
 
     def add(self, entry: Entry) -> Block:
         """Take a simplified entry through the other passes, and return its final body."""

@@ -53,7 +53,7 @@ def mark_nests(block: Block, static: set[Symbol]) -> Block:
 
 def _nest(s: Statement, static: set[Symbol]) -> Statement:
     inner = s.within(lambda body: mark_nests(body, static))
-    if not (isinstance(s, For) and has_loop(s.body) and is_independent(s)):
+    if not (isinstance(s, For) and has_loop(s.body) and s.writes and is_independent(s)):
         return inner
     outer = _with_lane_sums(s.but(lanes=True))
 
