@@ -1,4 +1,5 @@
 import io
+import itertools
 import subprocess
 import sys
 
@@ -296,3 +297,17 @@ def test_the_libraries_load_only_when_used():
     code = "import sys, instan; instan.Model; instan.ulam; instan.compare; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"matplotlib", "jinja2", "typst"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "scales", [[1e5], [1, 1e-9, 1e5], [1, 1e5, 1e-3, 1e9, 1, 1e-9, 1], [1] * 20]
+)
+def test_a_trace_plot_keeps_its_parts_apart_and_on_the_page(scales):
+    values = np.random.default_rng(1).normal(size=(6, 1000, len(scales))) * scales
+    figure = instan.traceplot(recorded(values))
+    figure.draw_without_rendering()
+    notes = [text for text in figure.texts if text.get_text()]
+    boxes = [each.get_tightbbox() for each in (*figure.axes, *figure.legends, *notes)]
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+    assert all((ax.bbox.size / figure.dpi > (1.5, 0.7)).all() for ax in figure.axes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import itertools
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ MAIN, SECOND, ALARM, INK, GREY, PALE = *COLOURS[:2], "#D55E00", "#222222", "#777
 MARKERS = "os^Dv<>"
 WIDTH = 7.5  # inches
 SMALL, NORMAL = 8, 9.5
+_DIGIT, _LINE = 0.072, 0.155  # inches: the width of a small digit, and the height of a line
 
 _detached = contextvars.ContextVar("detached", default=False)
 
@@ -45,17 +47,18 @@ def plain(label: object, longest: int = 36) -> str:
     return text.replace("$", r"\$")
 
 
-def figure(width: float, height: float) -> Figure:
+def figure(width: float, height: float, layout: str = "constrained") -> Figure:
     if _detached.get():
-        return Figure((width, height), layout="constrained")
+        return Figure((width, height), layout=layout)
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+    return pyplot.figure(figsize=(width, height), layout=layout)
 
 
 def styled(ax: Any) -> Any:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.spines[:].set_in_layout(False)  # they take no room, and are slow to measure
     ax.tick_params(labelsize=SMALL, color=GREY, length=3)
     for axis in (ax.xaxis, ax.yaxis):
         axis.label.set_size(NORMAL)
@@ -69,15 +72,17 @@ def panel(ax: Any = None, height: float = 3.6, width: float = 6.0) -> Any:
     return styled(figure(width, height).subplots()) if ax is None else ax
 
 
-def panels(count: int, columns: int = 3, height: float = 1.6, ax: Any = None) -> list[Any]:
+def panels(
+    count: int, columns: int = 3, height: float = 1.6, ax: Any = None, layout: str = "constrained"
+) -> list[Any]:
     """Axes row by row. `height` is that of a row among several."""
     if count == 1:
-        return [panel(ax, max(height, 3.0))]
+        return [styled(figure(6, max(height, 3.0), layout).subplots()) if ax is None else ax]
     if ax is not None:
         raise ValueError(f"This plot has {count} panels, so it cannot be drawn in one `ax`.")
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
-    made = figure(max(WIDTH, 1.8 * columns), max(rows * height, 2.0) + 0.4)
+    made = figure(max(WIDTH, 1.8 * columns), max(rows * height, 2.0) + 0.4, layout)
     grid = made.add_gridspec(rows, columns, wspace=0.08, hspace=0.04)
     return [styled(made.add_subplot(grid[k])) for k in range(count)]
 
@@ -87,15 +92,22 @@ def whole(ax: Any) -> Figure:
 
 
 def titles(axes: Sequence[Any], labels: Iterable[object], asides: Sequence[str] = ()) -> None:
-    """A label over each panel, and an aside at its right: a line lower, if any two would meet."""
+    """A label over each drawn panel, and an aside at its right: a line lower, if two would meet."""
     spec = axes[0].get_subplotspec()
     room = 78 // (spec.get_gridspec().ncols if spec else 1)  # letters
     texts = [plain(label, max(room, 22)) for label in labels]
     crowded = bool(asides) and max(map(len, texts)) + 0.85 * max(map(len, asides)) > room - 1
-    for ax, text in zip(axes, texts, strict=True):
-        ax.set_title(text + "\n" * crowded, loc="left", fontsize=NORMAL, pad=3)
-    for ax, aside in zip(axes, asides, strict=False):
-        ax.set_title(aside, loc="right", fontsize=SMALL, color=GREY, pad=3)
+    # Finding a title's height is slow, and needed only above an offset such as 1e6.
+    style = [{"pad": 3, "y": None if _has_offset(ax.yaxis) else 1} for ax in axes]
+    for ax, text, placed in zip(axes, texts, style, strict=True):
+        ax.set_title(text + "\n" * crowded, loc="left", fontsize=NORMAL, **placed)
+    for ax, aside, placed in zip(axes, asides, style, strict=False):
+        ax.set_title(aside, loc="right", fontsize=SMALL, color=GREY, **placed)
+
+
+def _has_offset(axis: Any) -> bool:
+    (formatter := axis.get_major_formatter()).set_locs(axis.get_majorticklocs())
+    return bool(formatter.get_offset())
 
 
 def bare(ax: Any) -> None:
@@ -127,3 +139,43 @@ def finish(
     if note := " ".join(filter(None, notes)):
         made.supxlabel(textwrap.fill(note, letters), fontsize=SMALL, color=GREY)
     return made
+
+
+def arrange(axes: Sequence[Any]) -> Figure:
+    """Lay out finished `panels` that have titles and one horizontal scale.
+
+    Matplotlib's layout, which must be "none", would add half to the time. Lengths are in inches.
+    """
+    made, columns = whole(axes[0]), axes[0].get_gridspec().ncols
+    width, height = made.get_size_inches()
+    for ax in axes[:-columns]:
+        ax.tick_params(labelbottom=False)
+
+    rows = [axes[start : start + columns] for start in range(0, len(axes), columns)]
+    lines = axes[0].get_title("left").count("\n") + 1
+    above = [0.18 + _LINE * (lines + any(_has_offset(ax.yaxis) for ax in row)) for row in rows]
+    above[0] += sum(each.get_window_extent().height / made.dpi for each in made.legends) - 0.04
+    below = 0.28 + _LINE * len(made.get_supxlabel().splitlines())
+    tops, tall = _parts(height, above, below)
+    for top, row in zip(tops, rows, strict=True):
+        for ax in row:
+            ax.set_position((0, 1 - top - tall, 1, tall))
+
+    # The height of a panel decides its ticks, and those the room beside it.
+    ticks = [ax.yaxis.get_major_formatter().format_ticks(ax.get_yticks()) for ax in axes]
+    digits = [max(map(len, itertools.chain(*ticks[k::columns]))) for k in range(columns)]
+    overhang = 0.06 + _DIGIT * len(f"{axes[0].get_xlim()[1]:.0f}") / 2
+    before = [0.17 + _DIGIT * count + overhang * bool(k) for k, count in enumerate(digits)]
+    lefts, wide = _parts(width, before, overhang)
+    for top, row in zip(tops, rows, strict=True):
+        for left, ax in zip(lefts, row, strict=False):
+            ax.set_position((left, 1 - top - tall, wide, tall))
+            ax.set_in_layout(True)  # again, so that bbox_inches="tight" keeps it
+    return made
+
+
+def _parts(length: float, before: list[float], after: float) -> tuple[list[float], float]:
+    """Where equal parts start, each after its gap, and their size, as shares of the length."""
+    size = max(length - sum(before) - after, 0.1 * length) / len(before)
+    starts = [(gaps + k * size) / length for k, gaps in enumerate(itertools.accumulate(before))]
+    return starts, size / length

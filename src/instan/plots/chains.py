@@ -54,8 +54,7 @@ def traceplot(
     # The vertical scale follows the kept draws: a far start would flatten them.
     scaled = inside & (steps > lead) if stop > lead else inside
     flags, keys = divergent(fit), {}
-    axes = canvas.panels(len(found), n_cols if len(found) > 4 else 1, 1.45)
-    canvas.titles(axes, found, _diagnostics(found))
+    axes = canvas.panels(len(found), n_cols if len(found) > 4 else 1, 1.45, layout="none")
     for ax, (label, kept) in zip(axes, found.items(), strict=True):
         values = np.hstack([early[label], kept]) if lead else kept
         for number in numbers:
@@ -69,7 +68,9 @@ def traceplot(
             keys["divergence"] = ax.plot(places, 0 * places + 0.03, "|", **rug)[0]
         ax.set_ylim(density.padded(density.extent(values[np.subtract(numbers, 1)][:, scaled]), 0.1))
         ax.set_xlim(start - 1, min(stop, len(steps)))
-    return canvas.finish(axes[0], _chain_keys(numbers) | keys, note)
+    canvas.titles(axes, found, _diagnostics(found))
+    canvas.finish(axes[0], _chain_keys(numbers) | keys, note)
+    return canvas.arrange(axes)
 
 
 def _warmup(fit: Any, wanted: bool | None) -> Draws | None:
@@ -117,7 +118,6 @@ def trankplot(
         raise ValueError("A trank plot compares chains, so it needs two or more.")
     axes = canvas.panels(len(found), n_cols, 1.3)
     shuffle = np.random.default_rng(0).permutation(count * length)  # breaks ties evenly
-    canvas.titles(axes, found, _diagnostics(found))
     for ax, values in zip(axes, found.values(), strict=True):
         ranks = np.lexsort((shuffle, values.ravel())).argsort().reshape(count, length)
         for chain, own in enumerate(ranks):
@@ -126,6 +126,7 @@ def trankplot(
         ax.axhline(length / bins, color=canvas.GREY, lw=0.6, ls=":", zorder=0)
         ax.set(xticks=[], xlim=(0, ranks.size), ylim=(0, max(ax.get_ylim()[1], 2 * length / bins)))
         canvas.bare(ax)
+    canvas.titles(axes, found, _diagnostics(found))
     return canvas.finish(axes[0], _chain_keys(range(1, count + 1)), note)
 
 

@@ -192,7 +192,7 @@ def across(
     fits: Mapping[str, Draws], pars: Names, most: int | None
 ) -> tuple[dict[str, Series], str]:
     """For each cell, its draws in every fit that has it."""
-    table: dict[str, Any] = {}
+    table: dict[str, Series] = {}
     for wanted in [pars] if pars is None or isinstance(pars, str) else pars:
         lacking = []
         for name, fit in fits.items():
@@ -203,7 +203,7 @@ def across(
                 lacking.append(error)
         if len(lacking) == len(fits):
             raise lacking[0]
-    return first(table, most)  # type: ignore[return-value]
+    return first(table, most)
 
 
 def priorplot(

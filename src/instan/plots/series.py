@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from instan.quantities.summaries import cells_of
 Array = np.ndarray
 Names = str | Sequence[str] | None
 Series = dict[str, Array]  # each of shape (chains, draws)
+T = TypeVar("T")
 
 MOST = 15  # panels
 
@@ -60,7 +61,7 @@ def one(source: Any, name: str) -> Array:
     return found.popitem()[1]
 
 
-def first(found: Series, most: int | None) -> tuple[Series, str]:
+def first(found: dict[str, T], most: int | None) -> tuple[dict[str, T], str]:
     """Some cells of every variable, and a note if any are left out."""
     counts: dict[str, int] = {}
     places = []
@@ -83,7 +84,9 @@ def least_ess(summary: Summary) -> Array:
     return np.fmin(summary.ess_bulk, summary.ess_tail)
 
 
-def _least(found: Series, scores: Any, most: int | None, which: str) -> tuple[Series, str]:
+def _least(
+    found: dict[str, T], scores: Any, most: int | None, which: str
+) -> tuple[dict[str, T], str]:
     if most is None or len(found) <= most:
         return found, ""
     labels = list(found)
