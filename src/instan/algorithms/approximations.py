@@ -43,16 +43,13 @@ class Approximation(Draws):
         self._weights = Weights(sample)
         self.pareto_k = self._weights.k
         kept = self._weights.resample(count, seed) if self.is_resampled else np.arange(count)
-        self._sample = Sample(*(part[kept] for part in sample))
-        self.points = self._sample.q[None]
-        super().__init__(posterior.layout, *posterior.outputs(self.points, seed))
-
-    def _method_columns(self) -> dict[str, Array]:
-        return {name: part[None] for name, part in zip(self.columns, self._sample[1:], strict=True)}
+        self.points, *densities = (part[None, kept] for part in sample)
+        statistics = dict(zip(self.columns, densities, strict=True))
+        super().__init__(posterior.layout, *posterior.outputs(self.points, seed), statistics)
 
     def method_variables(self) -> dict[str, Array]:
         """The log densities of the posterior and of its stand-in, each of shape (draws,)."""
-        return {name: column[0].copy() for name, column in self._method_columns().items()}
+        return {name: column[0].copy() for name, column in self._statistics.items()}
 
     def draws(self, *, concat_chains: bool = True) -> Array:
         """Everything, of shape (draws, columns), in the order of `column_names`."""

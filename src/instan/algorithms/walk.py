@@ -6,7 +6,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from instan.analysis.convergence import FEWEST_DRAWS
 from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import SamplingError
-from instan.formats.layout import Layout
+from instan.formats.layout import Layout, side_by_side
 from instan.inference.settings import check_whole
 from instan.runs.seeds import choose_seed
 
@@ -149,14 +149,6 @@ class _RandomWalk:
             self.refit += self.refit // 2
 
 
-class _Variable(NamedTuple):
-    name: str
-    block: str
-    shape: tuple[int, ...]
-    offset: int
-    size: int
-
-
 def _numbers(values: Any) -> Array | None:
     """`values` as an array of floats, if they are numbers of one shape."""
     try:
@@ -198,22 +190,17 @@ class Walk(Draws):
     def __init__(self, records: list[list[tuple[Any, float, float]]], seed: int) -> None:
         self.seed = seed
         self.states = [state for chain in records for state, _, _ in chain]
-        self._stats = np.array([[step[1:] for step in chain] for chain in records])
-        self.acceptance_rate = float(self._stats[:, :, 1].mean())
-        variables, columns, width = [], [], 0
-        for name, array in _variables(self.states).items():
-            variables.append(_Variable(name, "parameters", array.shape[1:], width, array[0].size))
-            columns.append(array.reshape(*self._stats.shape[:2], -1))
-            width += array[0].size
-        super().__init__(Layout(variables), np.concatenate(columns, axis=2))
+        heights, rates = np.array([[x[1:] for x in chain] for chain in records]).transpose(2, 0, 1)
+        self.acceptance_rate = float(rates.mean())
+        arrays = _variables(self.states)
+        placed = side_by_side((k, "parameters", x.shape[1:], float) for k, x in arrays.items())
+        values = np.dstack([x.reshape(*rates.shape, -1) for x in arrays.values()])
+        super().__init__(Layout(placed), values, (), {"lp__": heights, "accept_stat__": rates})
 
     def frequencies(self) -> dict[Any, float]:
         """The share of the draws in each state, commonest first. A list or array is a tuple."""
         counts = Counter(map(_key, self.states))
         return {state: count / len(self.states) for state, count in counts.most_common()}
-
-    def _method_columns(self) -> dict[str, Array]:
-        return {"lp__": self._stats[:, :, 0], "accept_stat__": self._stats[:, :, 1]}
 
     def _heading(self) -> str:
         accepted = f"{self.acceptance_rate:.0%} accepted"
