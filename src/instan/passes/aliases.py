@@ -43,7 +43,7 @@ def _filling(s: Statement) -> Store | None:
         s = s.body[0]
     if not (counts and isinstance(s, Store) and not s.adds and s.index is position):
         return None
-    return s if getattr(s.buffer, "size", None) is product(counts) else None
+    return s if getattr(s.buffer, "size", None) is product(tuple(counts)) else None
 
 
 def _is_copy(s: Store) -> bool:

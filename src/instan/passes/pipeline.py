@@ -19,6 +19,7 @@ from instan.ir.statements import (
 )
 from instan.ir.verify import verify
 from instan.passes.aliases import drop_copies
+from instan.passes.carry import carry
 from instan.passes.collapse import collapse
 from instan.passes.differentiate import differentiate
 from instan.passes.expand import Rule, open_calls
@@ -66,7 +67,7 @@ class Pipeline:
             body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
         if entry.hot:
             body = precompute(mark_nests(body, setup.static), setup)
-        body = mark_lanes(body)
+        body = carry(mark_lanes(body)) if entry.hot else mark_lanes(body)
         self.watch("final", body)
         self.entries.append(_framed(entry, body))
         return body
