@@ -10,7 +10,7 @@ from instan.formula.families import limit_of
 from instan.formula.parser import expression, fill
 from instan.formula.plan import Plan
 from instan.formula.scope import PLAIN, Variable
-from instan.formula.steps import is_element
+from instan.formula.steps import Step, is_element
 from instan.formula.tree import Node
 from instan.library.declare import Domain
 
@@ -71,19 +71,19 @@ def _bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node
         if fixed and is_vector:
             by_element.setdefault(fixed[0], []).extend(found)
         elif (fixed or line.condition or line.gathers) and line in plan.steps:
-            parts.append(tightest([node for node in found if _is_single(plan, node)], side))
+            parts.append(_tightest([node for node in found if _is_single(plan, node)], side))
         else:
             limits += [n for n in found if len(variable.shape) < 2 or _is_single(plan, n)]
     if parts and all(parts):  # what holds for each part of it holds for the whole
-        limits += filter(None, [tightest(list(filter(None, parts)), 1 - side)])
+        limits += filter(None, [_tightest(list(filter(None, parts)), 1 - side)])
     limits = [_plain(plan, node) for node in limits]
     if not any(by_element.values()):
-        return tightest(limits, side)
+        return _tightest(limits, side)
     cells = [
         [_plain(plan, node) for node in by_element.get(k + 1, [])]
         for k in range(variable.shape[0].value)
     ]
-    each = [tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
+    each = [_tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
     same = each[0].constant is not None and len({node.constant for node in each}) == 1
     return each[0] if same else place.make("call", "c", *each)
 
@@ -116,9 +116,29 @@ def _plain(plan: Plan, node: Node) -> Node:
     return inline(node, plan.lines).rewrite(whole)
 
 
-def tightest(limits: list[Node], side: int) -> Node | None:
+def _tightest(limits: list[Node], side: int) -> Node | None:
     limits = [node for node in limits if "positive_infinity" not in [n.value for n in node.walk()]]
     numbers = [node for node in limits if node.constant is not None]
     best = sorted(numbers, key=lambda node: node.constant or 0, reverse=not side)[:1]
     found = best + [node for node in limits if node.constant is None]
     return reduce(lambda a, b: a.into(("fmax", "fmin")[side], b), found) if found else None
+
+
+def drawn_bounds(variable: Variable, step: Step) -> list[Node | None]:
+    """What a value drawn by this step must lie between."""
+    element = [s for s in step.target.args[1:] if s.kind == "number"]
+    declared = [b.at(*element) if b and b.calls("c") else b for b in variable.bounds]
+    if variable.kind == "positive_ordered":
+        declared[0] = step.line.right.make("number", 0)
+    if step.cut_is_declared(variable):
+        return declared
+    pairs = zip(declared, step.density.cut, strict=True)
+    return [_tightest(list(filter(None, pair)), side) for side, pair in enumerate(pairs)]
+
+
+def has_other_bounds(variable: Variable, step: Step) -> bool:
+    """Whether a bound comes from elsewhere than this step's support and truncation."""
+    return any(
+        bound and bound.constant not in [own.constant for own in step.density.limits(side)]
+        for side, bound in enumerate(variable.bounds)
+    )

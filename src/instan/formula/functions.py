@@ -21,6 +21,7 @@ _MACROS = {
     "max(x, y)": "fmax(x, y)",
     "pmin(x, y)": "fmin(x, y)",
     "pmax(x, y)": "fmax(x, y)",
+    "median(x)": "quantile(x, 0.5)",
     "var(x)": "variance(x)",
     "standardize(x)": "(x - mean(x)) / sd(x)",
     "length(x)": "num_elements(x)",

@@ -38,6 +38,8 @@ class Plan(Scope):
         for line in lines:
             for member in line.members:
                 self._own.setdefault(member.value, []).append(line)
+        for own in self._own.values():
+            own.sort(key=_overrides)
         outcomes = [m for line in lines for m in line.members if m.value in columns]
         shapes = [self.lookup(member).shape for member in outcomes]
         self.rows = next((shape[0] for shape in shapes if shape), None)
@@ -153,13 +155,13 @@ class Plan(Scope):
         if len(plain) > 1 and plain[1].arrow != "+=":
             again = plain[1].left
             raise again.fault(f"{again.quoted} is defined on line {plain[0].number} already.")
-        forms = []
+        forms, is_declared = [], shape is not None
         for line in variable.lines:
             whole = line.arrow == "<<-" or (kind in ("matrix", *SQUARE) and not line.subscripts)
             value, rows, own = self._right_side(line, whole, variable.integer)
             forms.append((line, value.type.rank, whole))
             found = None if value.shape is None else (*filter(None, [rows]), *value.shape)
-            if shape is None:
+            if shape is None or (rows and not shape and not is_declared):
                 if found is None:
                     example = f"{value.type.base}[{'n, m' if value.type.rank > 1 else 'n'}]"
                     raise line.left.fault(
@@ -278,3 +280,9 @@ class Plan(Scope):
                     raise line.left.fault(
                         f"`transdata>` is for data alone, but this needs `{name}`."
                     )
+
+
+def _overrides(line: Line) -> bool:
+    """Whether a line defines only some elements, and so comes after one that defines them all."""
+    some = line.condition or line.gathers or any(is_element(line, x) for x in line.subscripts)
+    return line.arrow != "~" and bool(some)

@@ -114,7 +114,10 @@ class Variable:
     def local(self) -> bool:
         """Whether it exists only inside loops, one row at a time."""
         plain = len(self.lines) == 1 and not (self.block or self.lines[0].condition)
-        return self.by_row and plain and not self.read_whole
+        if not (self.by_row and plain) or self.read_whole:
+            return False
+        # Each loop computes a local anew, and would draw another value.
+        return not any(node.value.endswith("_rng") for node in self.lines[0].right.walk())
 
     def shaped(self, shape: Iterable[Size], kind: str = "") -> None:
         self.shape = tuple(shape)

@@ -10,10 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from instan.errors import DataError, ProgramError
+from instan.errors import DataError, InstanError, ProgramError
 from instan.formula import functions, truncated
-from instan.formula.bounds import tightest
+from instan.formula.bounds import drawn_bounds, has_other_bounds
 from instan.formula.expand import inline
+from instan.formula.expressions import ITEM, SCALAR, Reading
 from instan.formula.parser import fill
 from instan.formula.plan import Plan
 from instan.formula.scope import MOST_GAPS, PLAIN, Column, Size, Variable, fresh
@@ -21,6 +22,7 @@ from instan.formula.steps import Step
 from instan.formula.tree import Line, Node, renaming, suggestion
 
 _PRODUCTS = ("*", "%*%", "compose_noncentered", "diag_pre_multiply", "diag_post_multiply")
+_SIZES = ("nrow", "ncol", "rows", "cols")
 
 
 class Undrawable(ProgramError):
@@ -51,6 +53,10 @@ class Simulation:
         self._made: dict[object, Node] = {}
         # The columns that mark missing values, where none are missing any longer.
         self._complete = {k.value for x, _, k in fitted.merges if self._changes(x.value)}
+        rows = (fitted.rows.value,) if fitted.rows else None
+        self._by_row = {
+            k for k, x in fitted.columns.items() if k in self.new and x.values.shape[:1] == rows
+        }
         self.lengths = self._new_lengths()
         if new is not None and not new and fitted.rows:
             self.lengths[fitted.rows.value] = 1
@@ -126,16 +132,32 @@ class Simulation:
             return node.make("number", 0)
         if node.calls("standardize") and (macro := functions.expand_macro(node)):
             return macro.rewrite(self._adapt)
-        if (
-            node.kind == "call"
-            and set(node.names) <= self.fitted.taken
-            and self.fitted.is_summary(node)
-        ):
+        if node.kind != "call" or not set(node.names) <= self.fitted.taken:
+            return None
+        if self.fitted.is_summary(node):
             whole = inline(node, self.fitted.lines)
-            changed = [name for name in whole.names if self._changes(name)]
-            names = {name: self._fitted_copy(name, node).value for name in changed}
-            return whole.rewrite(renaming(names)) if names else None
-        return None
+            changed = [x for x in whole.names if self._changes(x) or x in self._complete]
+        elif self._by_row & self.fitted.sources([node]):
+            whole = inline(node, self.fitted.lines)
+            changed = sorted(self._by_row & {*whole.names}) if self._is_constant(whole) else []
+        else:
+            return None
+        names = {name: self._fitted_copy(name, node).value for name in changed}
+        return whole.rewrite(renaming(names)) if names else None
+
+    def _is_constant(self, node: Node) -> bool:
+        """Whether a call makes one number of many predictors, as `mean(X[,1])` does."""
+        fitted = self.fitted
+        if not all(name in fitted.columns and not fitted.steps_of(name) for name in node.names):
+            return False
+        if any(x.calls(*_SIZES) or x.value.endswith("_rng") for x in node.walk()):
+            return False
+        reading = Reading(fitted, guarded=True)
+        try:
+            is_one = reading.unsplit(node, SCALAR).type.scalar and not reading.rows
+            return is_one and any(reading.unsplit(each, ITEM).type.rank for each in node.args)
+        except InstanError:  # it is a part of something, such as a range
+            return False
 
     def _fitted_copy(self, name: str, place: Node) -> Node:
         if name not in self._made:
@@ -336,10 +358,13 @@ class Simulation:
             and not any(self.fitted.lookup(n).shape for n in place.walk() if n.kind == "name")
         )
         constrained = variable.kind not in PLAIN
-        bounds = _bounds(variable, step)
+        bounds = drawn_bounds(variable, step)
         fits = alike if ordered else density.support.rank or not constrained
         drawable = all(name == "mixture" or functions.overloads(f"{name}_rng") for name in families)
-        if not fits or not drawable or (any(bounds) and density.support.rank):
+        # A bound that the density knows nothing of also weighs on the density's own parameters.
+        varies = self.fitted.sources([place]) & {each.name for each in self.fitted.parameters}
+        tilts = varies and variable.name in self.drawn and has_other_bounds(variable, step)
+        if tilts or not fits or not drawable or (any(bounds) and density.support.rank):
             raise place.fault("There is no way to draw from this distribution.", Undrawable)
         width = self._count(self._rows(step.width), place) if step.width else place
         value = self._with_width(step, density.draw(width))
@@ -355,18 +380,6 @@ class Simulation:
             for end, sign in zip(ends, "-+", strict=True)
         )
         return place.make("call", exact, low, high, *value.args)
-
-
-def _bounds(variable: Variable, step: Step) -> list[Node | None]:
-    """What a value drawn by this step must lie between."""
-    element = [s for s in step.target.args[1:] if s.kind == "number"]
-    declared = [b.at(*element) if b and b.calls("c") else b for b in variable.bounds]
-    if variable.kind == "positive_ordered":
-        declared[0] = step.line.right.make("number", 0)
-    if step.cut_is_declared(variable):
-        return declared
-    pairs = zip(declared, step.density.cut, strict=True)
-    return [tightest(list(filter(None, pair)), side) for side, pair in enumerate(pairs)]
 
 
 def _by_element(target: Node) -> Node:
