@@ -3,17 +3,19 @@
 import numpy as np
 import pytest
 
-from instan import extract_prior, link, ulam
+from instan import ProgramError, extract_prior, link, sim, ulam
 
 random = np.random.default_rng(1)
 x, y = random.normal(size=(2, 12))
 X = np.c_[x, y + 1]
 DATA = {"x": x, "y": y, "X": X, "h": np.arange(12) % 2 + 1, "holed": np.r_[np.nan, x[1:]]}
+DATA["bit"] = np.r_[np.nan, x[1:] > 0]
 NEW = np.array([10.0, 20.0])
 
 
-def fitted(lines):
-    return ulam(f"y ~ dnorm(mu, 1), {lines}, b ~ dnorm(0, 1)", DATA, seed=1, iter_sampling=5)
+def fitted(lines, **options):
+    formula = f"y ~ dnorm(mu, 1), {lines}, b ~ dnorm(0, 1)"
+    return ulam(formula, DATA, seed=1, iter_sampling=5, **options)
 
 
 @pytest.mark.parametrize(
@@ -52,3 +54,20 @@ def test_a_bound_from_elsewhere_weighs_on_the_hyperprior():
     model = ulam("y ~ dnorm(0, s), s ~ dnorm(t, 1), t ~ dnorm(0, 1)", DATA, sample=False)
     # Given s > 0, t is skew normal with mean 1 / sqrt(pi).
     assert extract_prior(model, 4000).t.mean() == pytest.approx(np.pi**-0.5, abs=0.12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_value_that_is_summed_over_never_counts_as_zero():
+    fit = fitted("mu <- b + 100 * bit, bit ~ dbern(0.5)", do_discrete_imputation=True)
+    np.testing.assert_allclose(link(fit, n=20), fit["b"][:, None] + 100 * DATA["bit"])
+    shifts = sim(fit, {"bit": [0, 1]}, n=20) - fit["b"][:, None]
+    np.testing.assert_allclose(shifts.mean(axis=0), [0, 100], atol=2)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    ["mu | h == 1 <- b * bit, mu | h == 2 <- b", "mu <- b, x | bit == 1 ~ dnorm(b, 1)"],
+)
+def test_a_use_that_cannot_be_summed_over_is_refused(lines):
+    with pytest.raises(ProgramError, match="cannot be summed over"):
+        fitted(f"{lines}, bit ~ dbern(0.5)", do_discrete_imputation=True)

@@ -172,7 +172,8 @@ class Expansion:
         """A new column, which numbers the missing values and is 0 elsewhere."""
         missing = self.columns[column.value].missing
         places = self.fresh(f"{column.value}_missing", column)
-        self.columns[places.value] = Column(places.value, np.cumsum(missing) * 1.0 * missing)
+        numbers = np.cumsum(missing) * 1.0 * missing
+        self.columns[places.value] = Column(places.value, numbers, gaps_of=column.value)
         return places
 
     def _declare(self, column: Node, imputed: Node) -> Line:
@@ -246,8 +247,27 @@ class Expansion:
                 ]
                 mixture = line.right.make("call", "mixture", weight, *cases)
                 self.lines[self.lines.index(line)] = replace(line, right=mixture)
-            own = next(line for line in self.lines if line.left is place)
-            self.lines[self.lines.index(own)] = only(own, places, "== 0")
+            self._only_where_known(place, places)
+
+    def _only_where_known(self, column: Node, places: Node) -> None:
+        """The zeros that stand for a summed column's missing values must reach no result."""
+        name, tainted = column.value, set[str]()
+        for _ in self.lines:
+            reading = (x for x in self.lines if x.arrow != "~" and _reads(x) & {name, *tainted})
+            tainted = {line.subject.value for line in reading}
+        for k, line in enumerate(self.lines):
+            if line.arrow == "~":
+                tested = line.condition.names if line.condition else []
+                hidden = bool(_reads(line) & tainted) or name in tested
+            else:
+                hidden = name in _reads(line) and (line.arrow == "<<-" or bool(line.subscripts))
+            if hidden:
+                raise line.left.fault(
+                    f"This reads {column.quoted} in a way that cannot be summed over. Use it only"
+                    " in lines that go by row and have no condition, with `ifelse` if need be."
+                )
+            if line.left is column or (line.arrow != "~" and name in _reads(line)):
+                self.lines[k] = only(line, places, "== 0")
 
     def require_known(self, others: Sequence[str]) -> None:
         """Refuse names that have no line and no column. `others` are the data's other names."""
@@ -290,6 +310,10 @@ class Expansion:
                     name, arguments = "bernoulli", arguments[1:]
                 fused = line.right.make("call", f"{name}_{suffix}", *arguments)
                 self.lines[self.lines.index(line)] = replace(line, right=fused)
+
+
+def _reads(line: Line) -> set[str]:
+    return {name for part in line.inputs for name in part.names}
 
 
 def _declaration(name: Node, type: Node | None = None) -> Line:

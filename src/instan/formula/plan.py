@@ -245,9 +245,10 @@ class Plan(Scope):
     def _note_idle_lines(self) -> None:
         """A frame may happen to have a column with a parameter's name."""
         unknowns = {each.name for each in self.parameters}
+        holed = {column.gaps_of for column in self.columns.values()}
         for line, step in self.steps.items():
-            column = self.columns.get(line.subject.value)
-            if column and not column.missing.any() and not self.sources(step.nodes) & unknowns:
+            column = None if line.subject.value in holed else self.columns.get(line.subject.value)
+            if column and not self.sources(step.nodes) & unknowns:
                 message = (
                     f"`{column.title}` is in the data, so it is no parameter, and this line has no"
                     " effect on the fit."

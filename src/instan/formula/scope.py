@@ -36,6 +36,7 @@ class Column:
     values: np.ndarray
     labels: tuple[str, ...] | None = None
     ranked: bool = False  # whether the labels' order is the user's
+    gaps_of: str = ""  # the column whose missing values this one numbers
 
     @functools.cached_property
     def missing(self) -> np.ndarray:

@@ -52,7 +52,7 @@ class Simulation:
         self._seen: set[str] = set()
         self._made: dict[object, Node] = {}
         # The columns that mark missing values, where none are missing any longer.
-        self._complete = {k.value for x, _, k in fitted.merges if self._changes(x.value)}
+        self._complete = {k for k, x in fitted.columns.items() if self._changes(x.gaps_of)}
         rows = (fitted.rows.value,) if fitted.rows else None
         self._by_row = {
             k for k, x in fitted.columns.items() if k in self.new and x.values.shape[:1] == rows
