@@ -1,7 +1,5 @@
 """The model and data of `instan demo`."""
 
-from pathlib import Path
-
 INTRODUCTION = """\
 Quality of six machines in a factory, five measurements each (Bayesian Data Analysis, Table 11.4).
 The machines' means come from one population, and `next_machine` is a seventh.
@@ -31,4 +29,15 @@ generated quantities {
 }
 """
 
-DATA = Path(__file__).with_suffix(".json")
+DATA = {
+    "machines": 6,
+    "repeats": 5,
+    "quality": [
+        [83, 92, 92, 46, 67],
+        [117, 109, 114, 104, 87],
+        [101, 93, 92, 86, 67],
+        [105, 119, 116, 102, 116],
+        [79, 97, 103, 79, 92],
+        [57, 92, 104, 77, 100],
+    ],
+}

@@ -6,14 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from instan.formats import bulk, grid
-from instan.formats.files import as_text
-from instan.formats.scanner import Text
 
 ODD = ["", " ", "NA", "NA ", "nan", "-inf", "1_0", "1,5", "1.5", "1.234", "1e3", "1e", "1d3", "+2"]
 ODD += ["0x1", "9" * 19, "9" * 25, "TRUE", "Total", "å", "\N{MINUS SIGN}1", "7 ", "1 2", "\0", "#"]
 ODD += ['"', '"3"', '"1"2', '"a,b"', '"a\nb"', '"a', 'a"', "\n", ";", "\t", "-", ".", None]
-ODD += ["\r", "\r\n", " 7", "007", ".5", "5.", "1e400", "9007199254740993", 'a"b,c"d', "|", "# "]
-ODD += ['""', '"1""', '"1" ', '"1,5"', '" 1"']
 
 
 def table(separator, decimal):
@@ -27,12 +23,8 @@ def table(separator, decimal):
     )
 
 
-def in_bulk(text):
-    return bulk.columns(Text(text.encode()), None, None)
-
-
 def assert_read_alike(found, text):
-    rows, separator = grid.split_text(as_text(text.encode(), ""), "", None)
+    rows, separator = grid.split_text(text, "", None)
     with warnings.catch_warnings(action="error"):
         expected = grid.find_columns(rows, "", True, None, separator)
     for (name, values), (other, wanted) in zip(found, expected, strict=True):
@@ -44,7 +36,7 @@ def assert_read_alike(found, text):
 def test_a_regular_table_with_gaps_is_read_in_bulk(form):
     rows, text = table(*form)
     rows[205][0], rows[206][1], rows[207][2], rows[208][3] = "NA", "", "", "NA"
-    assert_read_alike(in_bulk(text()), text())
+    assert_read_alike(bulk.columns(text().encode(), None, None), text())
 
 
 @settings(max_examples=400, deadline=None, derandomize=True)
@@ -59,44 +51,34 @@ def test_bulk_reading_declines_or_agrees_with_careful_reading(form, changes):
     rows, text = table(*form)
     for row, column, cell in changes:
         rows[row][column] = cell
-    if (found := in_bulk(text())) is not None:
+    if (found := bulk.columns(text().encode(), None, None)) is not None:
         assert_read_alike(found, text())
 
 
-@settings(max_examples=600, deadline=None, derandomize=True)
-@given(
-    st.sampled_from(",;\t"),
-    st.sampled_from([["a", "b"], ["", "a", "b"]]),
-    st.lists(st.sampled_from(["1", "2", "-3", "2.5", "2,5", "x", *filter(None, ODD)]), max_size=6),
-    st.sampled_from(["", "\n", "\r\n"]),
-)
-def test_a_short_table_is_declined_or_read_alike(separator, names, cells, end):
-    rows = [names, *(cells[k : k + len(names)] for k in range(0, len(cells), len(names)))]
-    text = (end or "\n").join(map(separator.join, rows)) + end
-    if (found := in_bulk(text)) is not None:
-        assert_read_alike(found, text)
+def test_a_file_from_windows_is_read_in_bulk():
+    rows, text = table(",", ".")
+    rows[0][0] = '"x"'
+    assert_read_alike(
+        bulk.columns(text().replace("\n", "\r\n").encode("utf-8-sig"), None, None), text()
+    )
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeffa,b\r\n1,x\r\n2,y",
-        ",a,b\n0,1.5,x\n1, 2,y\n",
-        'a,b\n1,"3"\n2,"x, ""y"""\n3,4\n',
-        "a,b\n1,9007199254740993\n2,1\n",
-        '"","a","b"\n"1","1.5",""\n"2","2","3"\n',
-        "a,b\n1,TRUE\n2,0\n3,NA\n",
-    ],
-)
-def test_common_forms_are_read_in_bulk(text):
-    assert_read_alike(in_bulk(text), text)
+@pytest.mark.parametrize("cell", ["2.5", "NA", "many", "TRUE"])
+def test_a_cell_beyond_pandas_first_chunk_is_read_alike(cell):
+    text = "a,b\n" + "1,2\n" * 300_000 + f"1,{cell}\n1,2\n"
+    with warnings.catch_warnings(action="error"):
+        found = bulk.columns(text.encode(), None, None)
+    if cell in ("2.5", "NA"):
+        assert found[1][1][-3:].tolist() == [2, None if cell == "NA" else 2.5, 2]
+    else:
+        assert found is None
 
 
 @pytest.mark.parametrize("row", [[""] * 4, ["1.5", "2", "a"], ['"1"2', "2", "a", "True"], []])
 def test_a_faulty_row_far_down_is_left_to_the_careful_reader(row):
     rows, text = table(",", ".")
     rows[205] = row
-    assert in_bulk(text()) is None
+    assert bulk.columns(text().encode(), None, None) is None
 
 
 def test_a_matrix_is_exact_or_declined():

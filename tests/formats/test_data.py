@@ -127,7 +127,7 @@ def test_json_is_read_as_editors_save_it(tmp_path, encoding):
     ("content", "message"),
     [
         (b'{"y": 1,\n "z": [1 2]}', "line 2, column 10, where it reads '2"),
-        (b'{"y": 1, "y": 2}', "gives y 2 times"),
+        (b'{"y": 1, "y": 2}', "gives y twice"),
         (b"[1, 2]", "does not name its values"),
         (b"", "not valid JSON"),
         (b'{"\xe5": 1}', "not UTF-8"),
@@ -141,6 +141,16 @@ def test_a_broken_file_is_explained(tmp_path, content, message):
         path.write_bytes(content)
     with pytest.raises(DataError, match=message):
         read_values(path)
+
+
+def test_json_numbers_are_exact_and_only_even_rows_become_a_matrix(tmp_path):
+    cells = np.random.default_rng(1).normal(size=(500, 4)) ** 41
+    cells[0] = np.nan, np.inf, -np.inf, 1
+    others = {"ragged": [[1], [2, 3]], "words": [["Inf"]], "gap": [[None]], "deep": [[[1]]]}
+    (path := tmp_path / "data.json").write_text(json.dumps({"m": cells.tolist(), **others}))
+    values = read_values(path)
+    np.testing.assert_array_equal(values.pop("m"), cells, strict=True)
+    assert values == others
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)

@@ -10,7 +10,6 @@ from support.shared import shared
 
 import instan
 from instan import DataError, InstanWarning, read_table
-from instan.formats.scanner import Text
 from instan.formats.tables import parse_delimited
 
 EXPECTED = {"x": [1.5, -2.25, 1234.0], "n": [3, 4, 5]}
@@ -83,7 +82,7 @@ def test_rows_of_empty_cells_are_not_left_out_in_silence(read):
 
 
 def test_in_one_column_a_blank_line_is_a_missing_value():
-    assert parse_delimited(Text(b"y\n1\n\n3\n\n"), "")["y"].tolist() == [1, None, 3]
+    assert parse_delimited(b"y\n1\n\n3\n\n", "")["y"].tolist() == [1, None, 3]
 
 
 def test_options_settle_what_a_file_leaves_open(tmp_path):
@@ -149,7 +148,7 @@ def test_r_files_of_a_matrix_and_of_several_frames():
 def test_numbers_come_back_exactly_or_stay_text(rows, separator, decimal, digits):
     frame = pd.DataFrame(rows, columns=["a", "b"])
     text = frame.to_csv(sep=separator, decimal=decimal, index=False, float_format=digits)
-    for name, column in parse_delimited(Text(text.encode()), "").items():
+    for name, column in parse_delimited(text.encode(), "").items():
         if column.dtype != object:
             np.testing.assert_array_equal(
                 column, [float((digits or "%r") % x) for x in frame[name]]
@@ -161,7 +160,7 @@ def test_numbers_come_back_exactly_or_stay_text(rows, separator, decimal, digits
 @given(st.text('ab12,;. \t"#\n-²', max_size=25))
 def test_any_text_is_a_table_or_is_explained(text):
     try:
-        table = parse_delimited(Text(text.encode()), "here")
+        table = parse_delimited(text.encode(), "here")
     except DataError as error:
         assert "here" in str(error)
     else:

@@ -37,7 +37,12 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
         raise DataError(f"Cannot read {path} as {kind}: {error}") from None
 
 
-def as_text(content: bytes | memoryview, path: PathLike, encoding: str = "utf-8-sig") -> str:
+def read_bytes(path: PathLike) -> bytes:
+    with reading(path, "text"), open(path, "rb") as file:
+        return file.read()
+
+
+def as_text(content: bytes, path: PathLike, encoding: str = "utf-8-sig") -> str:
     with reading(path, "text"):
         try:
             return io.TextIOWrapper(io.BytesIO(content), encoding).read()
@@ -50,8 +55,7 @@ def as_text(content: bytes | memoryview, path: PathLike, encoding: str = "utf-8-
 
 
 def read_text(path: PathLike) -> str:
-    with reading(path, "text"):
-        return as_text(Path(path).read_bytes(), path)
+    return as_text(read_bytes(path), path)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,33 +35,32 @@ def split_text(text: str, where: str, separator: str | None) -> tuple[list[Row],
     if "\0" in text[:1000]:
         raise DataError(f"{where} is not UTF-8 text. Save it again as CSV in UTF-8.")
     separator = separator or find_separator(text)
-    rows = reader(io.StringIO(text), separator, strict=True)
+    reader = _reader(text, separator, strict=True)
     try:
-        return list(map(tuple, rows)), separator  # the collector soon leaves tuples alone
+        return list(map(tuple, reader)), separator  # the collector soon leaves tuples alone
     except csv.Error as error:
         raise DataError(
-            f"{where} cannot be read at line {rows.line_num}: {error}. Check the quotes."
+            f"{where} cannot be read at line {reader.line_num}: {error}. Check the quotes."
         ) from None
 
 
-def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _reader(text: str, separator: str, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def find_separator(text: str) -> str:
     """The mark that gives most lines the same number of cells, and above all the header."""
 
-    def agreement(mark: str) -> int:
-        head = itertools.islice(reader(io.StringIO(text[:50_000]), mark), 200)
-        rows = [row for row in head if row]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+    head, best, highest = text[:50_000], ",", 0
+    for mark in filter(head.__contains__, SEPARATORS):
+        rows = list(filter(None, itertools.islice(_reader(head, mark), 200)))
+        most = max((n for width, n in Counter(map(len, rows)).items() if width > 1), default=0)
+        if most <= highest or 2 * most < len(rows):
+            continue
         # Names and labels hold spaces too, so those must stand between numbers.
-        if mark == " " and not any(sum(map(_is_number, row)) > 1 for row in rows):
-            return 0
-        most = max(widths.values(), default=0)
-        return most if 2 * most >= len(rows) else 0
-
-    return max(SEPARATORS, key=lambda mark: (agreement(mark), mark == "," and not agreement(mark)))
+        if mark != " " or any(sum(map(_is_number, row)) > 1 for row in rows):
+            best, highest = mark, most
+    return best
 
 
 def _is_number(cell: str) -> bool:
@@ -69,7 +68,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def find_columns(
@@ -108,6 +107,8 @@ def find_columns(
 
 def _first_row(rows: list[Row]) -> int:
     """The header is the fullest line before the first with a number; titles have fewer cells."""
+    if _filled(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith("# "):
+        return 0
     filled = (i for i, row in enumerate(rows) if _filled(row) and not row[0].startswith("# "))
     head = list(itertools.islice(filled, 50)) or [0]
     widest = max(_filled(rows[i]) for i in head)
@@ -122,11 +123,6 @@ def _first_row(rows: list[Row]) -> int:
 
 def _is_names(row: Row) -> bool:
     return not any(map(_is_number, row))
-
-
-def is_plain_header(names: Row) -> bool:
-    """Whether a first line with these stripped cells is the header, whatever follows."""
-    return _is_names(names) and MISSING.isdisjoint(names)
 
 
 def _body(
@@ -159,16 +155,11 @@ def _body(
         shown = ", ".join(map(str, blank[:5])) + ", ..." * (len(blank) > 5)
         message = f"Left out the empty rows of {where}, at line {shown}."
         warnings.warn(message, InstanWarning, stacklevel=2)
-    if kept and (total := total_in(kept[-1])):
+    if kept and (total := next(filter(_TOTAL.fullmatch, map(str.strip, kept[-1])), None)):
         place = [cell.strip() for cell in kept[-1]].index(total)
         if not any(row[place].strip() == total for row in kept[:-1]):
             raise DataError(f"The last row of {where} is marked {total!r}. Remove that row.")
     return names, kept
-
-
-def total_in(row: Row) -> str | None:
-    """The cell, if any, that marks a row as a sum of the others."""
-    return next(filter(_TOTAL.fullmatch, map(str.strip, row)), None)
 
 
 def _row_names(cells: Row) -> bool:
@@ -191,6 +182,9 @@ def column(cells: Row, decimal: str) -> Array:
     """Numbers, masked where they are missing, or else text with None there."""
     if (numbers := _numbers(cells, decimal)) is not None:
         return numbers
+    if len(distinct := dict.fromkeys(cells)) < len(cells) / 2:  # as labels are: read each once
+        places = {cell: k for k, cell in enumerate(distinct)}
+        return column(list(places), decimal)[np.fromiter(map(places.get, cells), int, len(cells))]
     cells = [cell.strip() for cell in cells]
     absent = np.array([cell in MISSING for cell in cells], bool)
     given = [cell for cell in cells if cell not in MISSING]

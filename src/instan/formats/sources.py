@@ -1,17 +1,23 @@
 """Named values from wherever users keep them: mappings, frames, files, or several of those."""
 
+import contextlib
+import itertools
+import json
 import os
+import re
+import struct
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jiter
 import numpy as np
 
 from instan.errors import DataError
-from instan.formats.files import read_text
+from instan.formats.files import read_bytes, read_text, reading
 
-DELIMITED = (".csv", ".tsv", ".tab")
+TEXT = (".csv", ".tsv", ".tab")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rda", ".rdata", ".rds")
@@ -98,12 +104,9 @@ def _as_mapping(source: Any) -> Mapping[Any, Any]:
 
 
 def _add_file(values: Values, path: Path) -> None:
-    from instan.formats.json_data import parse_json
-    from instan.formats.scanner import Text
-
     suffix = path.suffix.lower()
     if suffix == ".json":
-        return values.add(parse_json(Text.read(path), path))
+        return values.add(parse_json(read_bytes(path), path))
     from instan.formats import rdump, tables
 
     if suffix in SHEETS:
@@ -117,11 +120,53 @@ def _add_file(values: Values, path: Path) -> None:
             objects = {name: only for name in objects if name not in only}
             values.add(_as_mapping(only), unranked=True)
         values.add(objects, unranked=True)
-    elif suffix in DELIMITED:
-        values.add(tables.parse_delimited(Text.read(path), str(path)))
+    elif suffix in TEXT:
+        values.add(tables.parse_delimited(read_bytes(path), str(path)))
     elif (text := read_text(path)).lstrip().startswith("{"):
-        values.add(parse_json(Text(text.encode()), path))
+        values.add(parse_json(text.encode(), path))
     elif suffix == ".r" or "<-" in text:
         values.add(rdump.parse_dump(text, str(path)), unranked=True)
     else:
-        values.add(tables.parse_delimited(Text(text.encode()), str(path)))
+        values.add(tables.parse_delimited(text.encode(), str(path)))
+
+
+def parse_json(content: bytes, path: Path) -> dict[str, Any]:
+    form = 'It should hold one object, such as {"N": 2, "y": [1.5, 3]}.'
+    with reading(path, "JSON"):
+        if (encoding := json.detect_encoding(content)) != "utf-8":
+            content = content.decode(encoding).encode()
+    try:
+        values = jiter.from_json(content, allow_inf_nan=True, catch_duplicate_keys=True)
+    except ValueError as error:
+        raise DataError(_json_fault(path, content, str(error), form)) from None
+    if not isinstance(values, dict):
+        raise DataError(f"{path} does not name its values. {form}")
+    return {name: _packed(value) for name, value in values.items()}
+
+
+def _packed(value: Any) -> Any:
+    """Rows of numbers as a matrix, in a third of the time that NumPy takes. Anything else stays."""
+    match value:
+        case [[_, *_] as first, *_]:
+            with contextlib.suppress(struct.error, TypeError):
+                rows = itertools.starmap(struct.Struct(f"{len(first)}d").pack, value)
+                return np.frombuffer(b"".join(rows)).reshape(len(value), len(first))
+    return value
+
+
+def _json_fault(path: Path, content: bytes, message: str, form: str) -> str:
+    if twice := re.match(r'Detected duplicate key "(.*)"', message):
+        return f"{path} gives {twice[1]} twice. Keep one."
+    if "unicode" in message:
+        return f"{path} is not UTF-8 text. Save it as JSON in UTF-8."
+    cause, *place = re.split(r" at line (\d+) column (\d+)$", message)
+    where = ""
+    if place:
+        line, column = content.split(b"\n")[int(place[0]) - 1], max(int(place[1]), 1)
+        rest = line[column - 1 :][:30].decode(errors="replace").rstrip()
+        there = "ends" if "EOF" in cause else f"reads {rest!r}"
+        where = f" at line {place[0]}, column {column}, where it {there}"
+    return (
+        f"{path} is not valid JSON{where}: {cause}. {form} JSON has no comments, and no comma after"
+        " the last item."
+    )

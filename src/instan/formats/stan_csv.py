@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from instan.errors import DataError, InstanWarning
+from instan.formats import bulk
 from instan.formats.files import reading, replacing
 from instan.formats.layout import Layout, side_by_side
 
@@ -167,9 +168,7 @@ def read_chain(path: Path) -> Chain:
 
 
 def _numbers(lines: list[str]) -> Array:
-    from instan.formats import bulk
-
-    rows = bulk.matrix(lines)
+    rows = bulk.matrix(lines) if bulk.pays(sum(map(len, lines)), lines[0].count(",")) else None
     return np.loadtxt(lines, delimiter=",", ndmin=2) if rows is None else rows
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from instan.errors import DataError, InstanWarning
 from instan.formats import bulk, grid
-from instan.formats.files import PathLike, as_text, reading, require
-from instan.formats.scanner import Text
+from instan.formats.files import PathLike, as_text, read_bytes, reading, require
 from instan.formats.sources import PARQUET, R_FILES, SHEETS, Table
 
 if TYPE_CHECKING:
@@ -46,30 +45,30 @@ def read_table(
             return pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
     if suffix in SHEETS:
         return pd.DataFrame(read_sheet(path, part, header, decimal))
-    text = Text.read(path)
+    content = read_bytes(path)
     if encoding != "utf-8-sig":
-        text = Text(as_text(text.content, path, encoding).encode())
+        content = as_text(content, path, encoding).encode()
 
     def repeat(distinct: np.ndarray, codes: np.ndarray) -> Any:
         """pandas takes long over each text that it is given, so it gets each only once."""
-        worth_it = distinct.dtype == object and len(codes) > 2000
-        return (pd.Index(distinct) if worth_it else distinct).take(codes)
+        return (pd.Index(distinct) if distinct.dtype == object else distinct).take(codes)
 
-    table = parse_delimited(text, str(path), header, separator, decimal, repeat)
+    table = parse_delimited(content, str(path), header, separator, decimal, repeat)
     return pd.DataFrame(table, copy=False)
 
 
 def parse_delimited(
-    text: Text,
+    content: bytes,
     where: str,
     header: bool = True,
     separator: str | None = None,
     decimal: str | None = None,
     repeat: bulk.Repeat = np.take,
 ) -> Table:
-    if header and (found := bulk.columns(text, separator, decimal, repeat)):
+    is_long = header and bulk.pays(len(content))
+    if is_long and (found := bulk.columns(content, separator, decimal, repeat)):
         return Table(found, where)
-    rows, separator = grid.split_text(as_text(text.content, where), where, separator)
+    rows, separator = grid.split_text(as_text(content, where), where, separator)
     return Table(grid.find_columns(rows, where, header, decimal, separator), where)
 
 
