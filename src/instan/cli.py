@@ -1,8 +1,10 @@
 """The `instan` command."""
 
 import argparse
+import atexit
 import contextlib
 import functools
+import gc
 import json
 import os
 import sys
@@ -16,6 +18,8 @@ FAILED, INTERRUPTED = 1, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        _tune_process()
     options = vars(_parser().parse_args(arguments))
     try:
         with warnings.catch_warnings():
@@ -37,6 +41,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
     return FAILED
+
+
+def _tune_process() -> None:
+    """Spare a process of our own some work that takes longer than a small fit."""
+    # The chains have the cores, and BLAS's threads would spin from the moment that it is loaded.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports leave no garbage to look for, and the end of the process frees everything.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _protect_inputs(options: dict[str, Any]) -> None:

@@ -47,7 +47,7 @@ def plain(label: object, longest: int = 36) -> str:
     return text.replace("$", r"\$")
 
 
-def figure(width: float, height: float, layout: str = "constrained") -> Figure:
+def figure(width: float, height: float, layout: Any = "constrained") -> Figure:
     if _detached.get():
         return Figure((width, height), layout=layout)
     from matplotlib import pyplot
