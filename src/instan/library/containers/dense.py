@@ -32,11 +32,6 @@ def dot(a: Array, b: Array) -> float:
     return total(len(a), lambda k: a[k] * b[k])
 
 
-def rescale(out: Array, scale: float) -> None:
-    for j in lanes(len(out)):
-        out[j] *= scale
-
-
 def add_matrix(out: Array, scale: float, a: Array) -> None:
     for i in range(len(out)):
         for j in lanes(out.shape[1]):

@@ -2,11 +2,22 @@
 
 from math import inf, nan
 
-from instan.ir.subset import Array, Floats2, empty, pullback, require, routine, tabulate, zeros
+from instan.ir.subset import (
+    Array,
+    Floats2,
+    detach,
+    empty,
+    pullback,
+    require,
+    routine,
+    tabulate,
+    tiny,
+    zeros,
+)
 from instan.library.containers import checks
 from instan.library.containers.dense import add_matrix, added, identity, product
 from instan.library.containers.division import solve
-from instan.library.containers.reductions import norm1
+from instan.library.containers.reductions import max_, norm1
 from instan.library.declare import function
 
 # The Padé approximant of degree 7 is exact to rounding up to this norm (Higham 2005).
@@ -27,16 +38,12 @@ def _cubic(weights: tuple[float, ...], x: Array, square: Array, cube: Array) -> 
     return tabulate(x.shape, entry)
 
 
-@routine("out")
-def _exponential(a: Floats2, out: Floats2) -> None:
-    if not norm1(a) < inf:
-        out[:, :] = nan
-        return
-    scale, squarings = 1.0, 0
-    for i in range(len(a)):
-        while scale * norm1(a[i]) > _MAX_NORM:
-            scale *= 0.5
-            squarings += 1
+def _exponentiate(a: Array, out: Array) -> None:
+    widest = detach(max_(tabulate(len(a), lambda i: norm1(a[i]))))
+    scale, squarings = 1.0 if widest < inf else nan, 0
+    while scale * widest > _MAX_NORM:
+        scale *= 0.5
+        squarings += 1
     small = _scaled(scale, a).copy()
     second = product(small, small)
     fourth = product(second, second)
@@ -48,11 +55,17 @@ def _exponential(a: Floats2, out: Floats2) -> None:
         out[:, :] = product(out, out)
 
 
+@routine("out")
+def _exponential(a: Floats2, out: Floats2) -> None:
+    _exponentiate(a, out)
+
+
 @function("matrix -> matrix")
 def matrix_exp(a: Array) -> Array:
     n = checks.side(a)
     out = empty((n, n))
-    _exponential(a, out)
+    # Inlined at 4 by 4, it takes long to compile and gains little.
+    (_exponentiate if tiny(n + 1) else _exponential)(a, out)
     return out
 
 

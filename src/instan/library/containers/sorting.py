@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from instan.ir.subset import Array, Floats, Ints, detach, empty, require, routine, tabulate, total
+from instan.ir.subset import Array, Floats, Ints, detach, empty, routine, tabulate, total
 from instan.library.containers import checks
 from instan.library.containers.shapes import segment
 from instan.library.declare import function
+from instan.library.scalar.gaussian import require_probability
 
 _SORTABLE = "vector|row_vector|real[]|int[]"
 
@@ -66,7 +67,7 @@ def rank(x: Array, place: int) -> int:
 
 
 def _interpolate(ascending: Array, p: float) -> float:
-    require(p >= 0.0 and p <= 1.0, "a probability is {}, but must be between 0 and 1", p)
+    require_probability(p)
     place = (len(ascending) - 1) * p
     below = int(place)
     share = place - below

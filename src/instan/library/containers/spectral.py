@@ -5,7 +5,7 @@ A vector's sign is arbitrary; here an eigenvector or a column of V starts with n
 
 from instan.ir.subset import Array, Floats2, empty, pullback, routine, tabulate, zeros
 from instan.library.containers import checks, lapack
-from instan.library.containers.dense import add_matrix, product, rescale
+from instan.library.containers.dense import add_matrix, product
 from instan.library.declare import function
 
 
@@ -17,7 +17,8 @@ def _ratio(a: float, b: float) -> float:
 def _orient(packed: Array) -> None:
     for k in range(len(packed)):
         if packed[k, 1] < 0.0:
-            rescale(packed[k, 1:], -1.0)
+            for j in range(1, packed.shape[1]):
+                packed[k, j] = -packed[k, j]
 
 
 @routine("packed")

@@ -1,7 +1,7 @@
 """The incomplete gamma and beta functions on the log scale, differentiable in every argument.
 
-The smaller tail is a kernel over a series or a continued fraction, and the larger tail is its
-complement. Only the series and fractions carry rules: they sum their own slopes in the shape.
+One tail, mostly the smaller, is a kernel over a series or a continued fraction, and the other is
+its complement. Only the series and fractions carry rules: they sum their own slopes in the shape.
 """
 
 from collections.abc import Callable
@@ -59,7 +59,7 @@ def _below_middle(a: float, x: float) -> bool:
 
 
 def _gamma_divisor(a: float, x: float) -> tuple[float, float]:
-    """log(kernel / smaller tail), and its slope in a."""
+    """log(kernel / tail), and its slope in a."""
     if not (a > 0.0 and x > 0.0):
         return nan, nan
     if not _below_middle(a, x):

@@ -1,4 +1,4 @@
-"""Linear algebra at sizes that take several panels and blocks, and many rows of long vectors."""
+"""Linear algebra at each change of method: unrolled, in one panel, in several, and in blocks."""
 
 import numpy as np
 import pytest
@@ -48,6 +48,23 @@ def test_a_product_changes_only_its_part_of_a_matrix(shape):
     wanted = out - np.pad(a.T @ b, 1)
     native(subtract_inside)(Workspace(), out, a, b)
     np.testing.assert_allclose(out, wanted, atol=1e-11)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 19])
+def test_rows_are_swapped_past_zeros(n):
+    declared = "data { int N; matrix[N, N] W; } parameters { matrix[N, N] A; }"
+    random = np.random.default_rng(n)
+    weights = random.normal(size=(n, n))
+    code = declared + "model { target += sum(W .* inverse(A)) + determinant(A); }"
+    posterior = compiled(code, {"N": n, "W": weights})
+    for _ in range(30):
+        sparse = np.triu(random.integers(-1, 2, (n, n)), 1) + np.diag(random.choice([-2, 1], n))
+        a = random.permutation(sparse)
+        inverse, determinant = np.linalg.inv(a), np.linalg.det(a)
+        slopes = determinant * inverse.T - inverse.T @ weights @ inverse.T
+        value, gradient = posterior.log_density_gradient(a.T.ravel())
+        assert value == pytest.approx(np.sum(weights * inverse) + determinant, rel=1e-9)
+        np.testing.assert_allclose(gradient, slopes.T.ravel(), atol=1e-9 * abs(slopes).max())
 
 
 @pytest.mark.parametrize("n", [3, 7, 20])
