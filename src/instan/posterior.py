@@ -315,6 +315,11 @@ class Posterior:
 
             given = load(given)
         if not isinstance(given, Mapping):
+            if not isinstance(getattr(given, "layout", None), Layout):
+                raise TypeError(
+                    "previous_fit is a fit, a mode, their files, or a mapping from names to draws,"
+                    f" not {type(given).__name__}."
+                )
             names = {x.name for x in given.layout.variables} & {x.name for x in parameters}
             if isinstance(given, Draws):
                 chains, given = given.chains, {name: given[name] for name in names}

@@ -130,6 +130,7 @@ def test_a_solved_prior_holds_its_probability(family, low, share, prob):
 
 
 def test_a_solved_prior_prints_as_stan():
+    assert prior("normal", np.array([1, 2])) == prior("normal", (1, 2))
     assert str(prior("normal", between=(-69, 69), prob=0.99)) == "normal(0, 26.79)"
     assert str(prior("normal", between=(1999, 2000))) == "normal(1999.5, 0.2551067)"
     assert str(prior("uniform", between=(1999, 2000), prob=0.8)) == "uniform(1998.875, 2000.125)"

@@ -10,11 +10,12 @@ import pandas as pd
 
 from instan.analysis.criteria import stacking_weights
 from instan.checks import criteria
-from instan.checks.compiled import CheckError, Of
+from instan.checks.compiled import CheckError
 from instan.checks.criteria import Score
 from instan.checks.observations import Observations, observations
 from instan.display.digits import significant
 from instan.display.frames import Table
+from instan.draws import Of
 from instan.formats.layout import columns_of
 from instan.inference.settings import check_whole
 from instan.runs.seeds import choose_seed

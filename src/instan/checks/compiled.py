@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from instan.backend import Failure
+from instan.draws import Of
 from instan.errors import InstanError
 from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from instan.stan.tree import Declaration
 
 Array = np.ndarray
-Of = str | Sequence[str] | None
 
 
 class CheckError(InstanError):

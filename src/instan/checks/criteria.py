@@ -14,9 +14,10 @@ import numpy as np
 from instan.analysis.convergence import effective_size, split
 from instan.analysis.criteria import leave_one_out, log_mean_exp
 from instan.analysis.psis import reliable_below
-from instan.checks.compiled import CheckError, Of, points_of, posterior_of
+from instan.checks.compiled import CheckError, points_of, posterior_of
 from instan.checks.observations import Observations, observations
 from instan.checks.refits import refit_each, seconds_each
+from instan.draws import Of
 from instan.errors import DataError
 from instan.inference.settings import check_whole
 from instan.runs.seeds import choose_seed

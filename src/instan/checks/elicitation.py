@@ -56,7 +56,7 @@ def prior(
         raise ValueError(f"nu must be positive, not {nu}.")
     if (between is None) == (below is None):
         raise ValueError("Give either between=(low, high) or below=high.")
-    low, high = between or (0, below)
+    low, high = (0, below) if between is None else between
     if high is None or not -math.inf < low < high < math.inf:
         raise ValueError(f"The ends must be finite and in order, not {low} and {high}.")
     name, tail = family.removeprefix("half_"), (1 - prob) / 2

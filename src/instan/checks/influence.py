@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.analysis.sensitivity import power_sensitivity
-from instan.checks.compiled import CheckError, Of, Priors, points_of, posterior_of, quoted
+from instan.checks.compiled import CheckError, Priors, points_of, posterior_of, quoted
 from instan.display.findings import named
 from instan.display.verdict import Finding
+from instan.draws import Of
 from instan.formats.layout import columns_of
 from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import CheckError, Listing, Of, likelihood, points_of, posterior_of
+from instan.checks.compiled import CheckError, Listing, likelihood, points_of, posterior_of
+from instan.draws import Of
 from instan.formats.labels import label
 from instan.formats.layout import span_of
 from instan.lower.roles import REST

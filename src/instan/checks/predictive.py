@@ -11,7 +11,6 @@ from instan import inference
 from instan.checks.compiled import (
     CheckError,
     Listing,
-    Of,
     likelihood,
     points_of,
     posterior_of,
@@ -20,7 +19,7 @@ from instan.checks.compiled import (
 )
 from instan.display import findings
 from instan.display.verdict import Finding
-from instan.draws import Draws
+from instan.draws import Draws, Of
 from instan.errors import InstanWarning
 from instan.inference.settings import check_whole
 from instan.posterior import Posterior

@@ -75,7 +75,9 @@ class Node:
 
     def rewrite(self, rule: Callable[[Node], Node | None]) -> Node:
         """Apply a rule from the top down. What it returns is not looked into."""
-        return rule(self) or replace(self, args=tuple([a.rewrite(rule) for a in self.args]))
+        if found := rule(self):
+            return found
+        return Node(self.kind, self.value, tuple([a.rewrite(rule) for a in self.args]), self.span)
 
     @property
     def names(self) -> list[str]:

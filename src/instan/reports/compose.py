@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ Blocks = Iterator[b.Block]
 _LONGEST, _SHOWN_OF_LONG = 20, 8  # cells of one variable in a table
 _MOST_ROWS = 500  # of a user's table
 # Each plot of a fit: how it is drawn, and its caption.
-_PLOTS = {
+_PLOTS: dict[str, tuple[Callable[..., Any], str]] = {
     "forest": (plots.forestplot, "Posterior means and intervals."),
     "hist": (plots.histplot, "Posterior draws."),
     "trace": (plots.traceplot, "The chains, draw by draw."),
@@ -218,7 +218,7 @@ def _fit(fit: Any, options: _Options) -> Blocks:
         given: dict[str, Any] = {} if name in ("ppc", "pareto", "energy") else {"pars": pars}
         given |= {"prob": options.prob} if name in ("forest", "hist", "ppc") else {}
         try:
-            yield b.Picture.of(draw(fit, **given), caption)  # type: ignore[operator]
+            yield b.Picture.of(draw(fit, **given), caption)
         except (InstanError, ValueError) as error:
             if asked:
                 yield b.Paragraph(f"There is no {name} plot. {error}")
