@@ -1,29 +1,35 @@
 """Everyday tasks on a small and a large input, each beside a peer that does the same job.
 
-Times are CPU seconds, child processes included: the least of up to five calls. The first call is
-left out, so both sides have their imports and compiled code. The model is a logistic regression
-on 100 or 20,000 rows. What each side includes:
+Times are CPU seconds, child processes included: the least of up to five calls, or of up to fifty
+quick ones. The first call is left out, so both sides have their imports and compiled code. The
+model is a logistic regression on 100 or 20,000 rows. What each side includes:
 
 formula     Text and data to 4 x 1,000 draws; the peer gets the Stan program, with its glm. Only
             2,000 rows for the large input.
-quap        Text and data to the mode and its covariance. R's rethinking is not run: no peer.
-link, sim   1,000 draws by all rows (5,000 if large). NumPy has the formula written out by hand.
+quap        Formulas and data to the mode and its covariance. R's rethinking times itself, in a
+            process that has it loaded.
+link, sim   1,000 draws by all rows (5,000 if large). Against rethinking, both start from a quap
+            and draw its parameters. Against NumPy, which has the formula written out by hand, both
+            start from the draws of a fit.
 generated quantities, optimize, pathfinder
             A compiled model and data in memory to results in memory. CmdStan's side includes
-            CmdStanPy's files. stanli must read the program again for new data, and does.
+            CmdStanPy's files. stanli is given the program as it has translated it before.
 PSIS        instan computes the log likelihood (1,000 draws); ArviZ is given it.
-read        A file to named arrays or a frame. instan also finds the separator and checks the rows.
+read JSON   A file to a model that is ready to run, for a program that only declares the data.
+read CSV    A file to a frame. instan also finds the separator and checks the rows.
 save, load  4,000 draws of 10 or 500 variables. instan's file also holds the program and sampler,
             and is flushed to disk. ArviZ's tree is ready, and goes uncompressed to Zarr.
 Stan CSV    The same draws with all their digits. pandas writes only the numbers.
 plots       Draws to a PNG at 100 dpi, of 3 or 10 variables, each in its package's own layout.
-CLI         Processes from a JSON file to a printed summary, with the model compiled before:
-            `instan sample`, or four chains and `stansummary`. Rows as for formula.
+CLI         Processes from a JSON file to a printed summary and verdict, with the model compiled
+            before: `instan sample`, or four chains, `stansummary` and `diagnose`. Rows as for
+            formula. Python may keep its byte code, as it does for an installed package.
 cold        The same with compilation, once, in wall seconds, for each folder given by --cases.
             instan's cache holds only what `instan demo` left there.
 """
 
 import argparse
+import collections
 import json
 import logging
 import os
@@ -55,8 +61,20 @@ generated quantities { array[M] int again = bernoulli_logit_rng(a + X[:M] * b); 
 """
 FORMULA = "y ~ dbern(p), logit(p) <- a + b * u + c * v, a ~ dnorm(0, 2), c(b, c) ~ dnorm(0, 1)"
 NORMALS = "data { int K; } parameters { vector[K] x; } model { x ~ std_normal(); }"
+DECLARED = CODE.splitlines()[0] + " parameters { real a; } model { a ~ std_normal(); }"
+# R's clock counts milliseconds, so quick calls are timed in batches.
+IN_R = """
+suppressMessages(library(rethinking))
+d <- read.csv("frame.csv")
+f <- alist({formula})
+m <- quap(f, d)
+cpu <- function(count) sum(system.time(for (i in 1:count) {job})[1:2]) / count
+first <- cpu(1)
+cat(if (first > 1) first else min(replicate(3, cpu(ceiling(0.05 / max(first, 0.001))))))
+"""
 INSTAN = [sys.executable, "-m", "instan"]
 rng = np.random.default_rng(1)
+Peers = collections.namedtuple("Peers", ["stan", "rscript"])
 
 
 def cpu():
@@ -74,19 +92,20 @@ def seconds(job):
     if (first := once(job)) > 3:  # where imports hardly count
         return first
     times = [once(job)]
-    while len(times) < 5 and sum(times) < 0.3:
+    while len(times) < 5 and sum(times) < 1.5 or len(times) < 50 and sum(times) < 0.1:
         times.append(once(job))
     return min(times)
 
 
 def row(task, size, ours, peer=None, theirs=None, timer=seconds):
-    a, b = timer(ours), peer and timer(theirs)
+    """`theirs` is the peer's job, or the seconds that it took."""
+    a, b = timer(ours), peer and (timer(theirs) if callable(theirs) else theirs)
     rest = f"{peer} | {b:.3g} | {b / a:.2f}" if peer else "none | |"
     print(f"| {task} | {size} | {a:.3g} | {rest} |", flush=True)
 
 
 def run(*command, **options):
-    subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)
 
 
 def regression(rows):
@@ -96,7 +115,27 @@ def regression(rows):
     return {"N": rows, "K": 2, "M": 0, "X": x, "y": y}, {"u": x[:, 0], "v": x[:, 1], "y": y}
 
 
-def formulas(large, stan):
+def in_r(rscript, job, frame):
+    """The peer's name and its seconds, if there is an R to run."""
+    if not rscript:
+        return ()
+    pd.DataFrame(frame).to_csv("frame.csv", index=False)
+    Path("job.R").write_text(IN_R.format(formula=FORMULA, job=job))
+    return "rethinking", float(run(rscript, "job.R").stdout.split()[-1])
+
+
+def in_stanli(code):
+    """A function from data to a model, which need not read the program again."""
+    translated = stanli.stan_to_mir(code, fast_math=True)
+    return lambda data: stanli.Model(mir=translated, data=data, fast_math=True)
+
+
+def write_json(data):
+    (path := Path("data.json")).write_text(json.dumps(data, default=np.ndarray.tolist))
+    return path
+
+
+def formulas(large, peers):
     data, frame = regression(n := 2000 if large else 100)
     row(
         "formula",
@@ -106,8 +145,12 @@ def formulas(large, stan):
         lambda: stanli.Model(stan_code=CODE, data=data, fast_math=True).sample(refresh=0),
     )
     _, many = regression(n := 20_000 if large else 100)
-    row("quap", f"{n:,} rows", lambda: instan.quap(FORMULA, many, seed=1).vcov)
+    theirs = in_r(peers.rscript, "vcov(quap(f, d))", many)
+    row("quap", f"{n:,} rows", lambda: instan.quap(FORMULA, many, seed=1).vcov, *theirs)
     _, frame = regression(n := 5000 if large else 100)
+    mode = instan.quap(FORMULA, frame, seed=1)
+    for task in ("link", "sim") if peers.rscript else ():
+        row(task, f"{n:,} rows", getattr(mode, task), *in_r(peers.rscript, f"{task}(m)", frame))
     fit = instan.ulam(FORMULA, frame, chains=2, iter=1000, seed=1)
     a, b, c = (fit[name][:1000, None] for name in "abc")
 
@@ -123,15 +166,15 @@ def formulas(large, stan):
     row("PSIS", f"{n:,} rows", lambda: instan.PSIS(fit), "ArviZ", lambda: arviz_stats.loo(tree))
 
 
-def algorithms(large, stan):
+def algorithms(large, peers):
     data, _ = regression(n := 20_000 if large else 100)
-    model, size = instan.Model(code=CODE), f"{n:,} rows"
+    model, size, stan, bind = instan.Model(code=CODE), f"{n:,} rows", peers.stan, in_stanli(CODE)
     row(
         "optimize",
         size,
         lambda: model.optimize(data, jacobian=True, seed=1),
         "stanli",
-        lambda: stanli.Model(stan_code=CODE, data=data, fast_math=True).optimize(),
+        lambda: bind(data).optimize(),
     )
     peer = stan and "CmdStan"
     for task in ("optimize", "pathfinder")[not stan :]:
@@ -150,7 +193,11 @@ def algorithms(large, stan):
     row("generated quantities", f"4,000 x {n:,}", ours, peer, theirs)
 
 
-def files(large, stan):
+def files(large, peers):
+    path = write_json(regression(n := 100_000 if large else 100)[0])
+    model, bind = instan.Model(code=DECLARED), in_stanli(DECLARED)
+    row("read JSON", f"{n:,} rows", lambda: model.bind(path), "stanli", lambda: bind(path))
+
     n = 500_000 if large else 100
     frame = pd.DataFrame(regression(n)[1]).assign(group=rng.choice(["north", "south"], n))
     frame.to_csv("table.csv", index=False)
@@ -175,7 +222,7 @@ def files(large, stan):
     row("read Stan CSV", size, ours, "CmdStanPy", theirs)
 
 
-def plots(large, stan):
+def plots(large, peers):
     fit = instan.Model(code=NORMALS).sample({"K": (k := 10 if large else 3)}, seed=1)
     tree = fit.to_arviz(log_likelihood=False)
 
@@ -204,21 +251,22 @@ def cmdstan_summary(executable, data):
         )
         for i, path in enumerate(paths, 1)
     ]
-    if any([chain.wait() for chain in chains]):  # noqa: C419
+    if {chain.wait() for chain in chains} != {0}:
         raise RuntimeError(f"{executable} failed.")
-    run(Path(cmdstanpy.cmdstan_path(), "bin", "stansummary"), *paths)
+    for tool in ("stansummary", "diagnose"):
+        run(Path(cmdstanpy.cmdstan_path(), "bin", tool), *paths)
 
 
-def cli(large, stan):
-    data, _ = regression(n := 2000 if large else 100)
-    Path("data.json").write_text(json.dumps(data, default=np.ndarray.tolist))
+def cli(large, peers):
+    path = write_json(regression(n := 2000 if large else 100)[0])
     Path("model.stan").write_text(CODE)
+    run(*INSTAN, "demo")  # for the byte code
     row(
         "CLI",
         f"{n:,} rows",
-        lambda: run(*INSTAN, "sample", "model.stan", "--data", "data.json"),
-        stan and "CmdStan",
-        lambda: cmdstan_summary(stan.exe_file, "data.json"),
+        lambda: run(*INSTAN, "sample", "model.stan", "--data", path),
+        peers.stan and "CmdStan",
+        lambda: cmdstan_summary(peers.stan.exe_file, path),
     )
 
 
@@ -245,6 +293,7 @@ def main():
     add("--only", nargs="*", choices=groups, default=groups, help="groups of tasks")
     add("--cmdstan", type=path, help="CmdStan's folder; without it, its rows have no peer")
     add("--build", type=path, help="a folder that keeps CmdStan's executable between runs")
+    add("--rscript", type=path, help="an Rscript that has the package rethinking")
     add("--cases", type=path, nargs="+", default=[], help="folders with model.stan and data.json")
     options, stan = parser.parse_args(), None
     if options.cases and not options.cmdstan:
@@ -254,6 +303,8 @@ def main():
     plt.switch_backend("agg")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path("bytecode").resolve())
         if options.cmdstan:
             cmdstanpy.set_cmdstan_path(str(options.cmdstan))
             program = Path(options.build or scratch, "logistic.stan")
@@ -265,7 +316,7 @@ def main():
         print("|---|---|--:|---|--:|--:|")
         for name in options.only:
             for large in (False, True):
-                groups[name](large, stan)
+                groups[name](large, Peers(stan, options.rscript))
         for case in options.cases:
             cold(case)
 
