@@ -147,12 +147,10 @@ class Bound:
         self.owners = np.zeros(self.dimension, np.int64)
         for owner, ((start,), extents, strides) in enumerate(frees):
             if math.prod(extents):
-                np.ndarray(extents, np.int64, self.owners, 8 * start, [8 * s for s in strides])[
-                    ...
-                ] = owner
-        self.bounds = np.array([_BOUNDS.get(f["constraint"], JOINT) for f in facts], np.int64)[
-            self.owners
-        ]
+                steps = [8 * stride for stride in strides]
+                np.ndarray(extents, np.int64, self.owners, 8 * start, steps).fill(owner)
+        kinds = [_BOUNDS.get(f["constraint"], JOINT) for f in facts]
+        self.bounds = np.array(kinds, np.int64)[self.owners]
 
     @functools.cached_property
     def gradient_without_jacobian(self) -> Entry:

@@ -68,6 +68,15 @@ def test_variables_start_afresh_on_each_pass():
     assert got == {"unset": 9, "least": -(2**31)}
 
 
+def test_a_loop_over_a_slice_sees_it_as_it_was_and_one_over_a_variable_as_it_is():
+    got = generated("""generated quantities {
+      real sliced = 0; real whole = 0;
+      { vector[3] v = [1, 2, 3]'; for (x in v[2:3]) { v[3] = 10; sliced += x; } }
+      { vector[3] v = [1, 2, 3]'; for (x in v) { v[3] = 10; whole += x; } }
+    }""")
+    assert got == {"sliced": 5, "whole": 13}
+
+
 def test_tuples_in_data_and_outputs():
     code = """data { array[2] tuple(real, array[2] int) t; }
     generated quantities {

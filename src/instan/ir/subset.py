@@ -207,13 +207,14 @@ def primitive(partials: Callable[..., Any], c_name: str | None = None) -> Callab
     return _marks(pure=True, partials=partials, c_name=c_name)
 
 
-def routine(*writes: str) -> Callable[[F], F]:
+def routine(*writes: str, polls: bool = False) -> Callable[[F], F]:
     """A function that is compiled on its own, once per machine, and may call itself.
 
     It takes annotated scalars, arrays and records, and returns a scalar or `None`. `writes` names
     the array arguments that it changes. It is not differentiated unless it has a `pullback`.
+    Ctrl-C may cut short one that `polls`.
     """
-    return _marks(writes=writes)
+    return _marks(writes=writes, polls=polls)
 
 
 def pullback(of: Callable[..., None]) -> Callable[[F], F]:

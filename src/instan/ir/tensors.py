@@ -22,6 +22,8 @@ class Span(NamedTuple):
 class Tensor:
     """An array without storage, whose entries are computed where they are read."""
 
+    is_cheap = False  # whether it is picked from a matrix in memory, and so needs no copy
+
     def __init__(
         self, builder: Builder, shape: Shape, entry: Callable[..., Expr], element: str | None = None
     ) -> None:
@@ -120,7 +122,9 @@ class View(Tensor):
     def part(self, *picks: "Pick") -> Tensor:
         firsts = [p.start if isinstance(p, Span) else p for p in picks if not isinstance(p, Tensor)]
         if len(firsts) < len(picks):
-            return super().part(*picks)
+            picked = super().part(*picks)
+            picked.is_cheap = len(self.shape) > 1 or self.start.op != "const"
+            return picked
         dropped = {axis for axis, pick in enumerate(picks) if isinstance(pick, Expr)}
         strides = tuple(step for axis, step in enumerate(self.strides) if axis not in dropped)
         start = self.position(tuple(firsts))

@@ -124,15 +124,21 @@ class Expressions:
         return leafwise(lambda array: array.get(*picks), value)
 
     def picks(self, node: tree.Index, array: Tensor) -> tuple[Pick, ...]:
-        """The checked indices, from 0."""
+        """The checked indices, from 0. `within` tells the passes that a cell stays in its row."""
         name = quoted(node.value.span.text)
         picks: list[Pick] = []
         for index, size in zip(node.indices, array.shape, strict=False):
             pick = self.pick(index, size, name)
-            # The passes then know that the cell is in the row that earlier indices picked.
-            inner = picks or (isinstance(array, View) and array.start.op != "const")
-            picks.append(within(pick, size) if inner and isinstance(pick, Expr) else pick)
+            in_row = bool(picks) or (isinstance(array, View) and array.start.op != "const")
+            if in_row and isinstance(pick, Expr):
+                pick = within(pick, size)
+            elif in_row and isinstance(pick, Span) and len(array.part_shape((*picks, pick))) == 1:
+                pick = pick if pick.length is size else self.positions(pick, size)
+            picks.append(pick)
         return tuple(picks)
+
+    def positions(self, span: Span, size: Expr) -> Tensor:
+        return Tensor(self.builder, (span.length,), lambda k: within(add(span.start, k), size), INT)
 
     def pick(self, node: tree.Expression, size: Expr, name: str) -> Pick:
         if isinstance(node, tree.Range):

@@ -36,7 +36,13 @@ class Reads(NamedTuple):
         """A value that is one or the other."""
         names = {self.name, other.name} - {None}
         name = "" if len(names) > 1 else next(iter(names), None)
-        return Reads(*map(frozenset.union, self[:4], other[:4]), name)  # type: ignore[arg-type,call-arg]
+        return Reads(
+            self.data | other.data,
+            self.carried | other.carried,
+            self.parameters | other.parameters,
+            self.densities | other.densities,
+            name,
+        )
 
 
 def combined(parts: Iterable[Reads]) -> Reads:

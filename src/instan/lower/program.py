@@ -31,7 +31,8 @@ class Lowering:
         self.program, self.constants, self.builder = program, constants, Builder()
         self.inputs, self.inputs_read = Symbol("inputs", POINTER), 0
         self.list, self.listed = Symbol("list", POINTER), 0
-        self.lower = Recursion(self.builder, {}, Symbol("random", POINTER))
+        random = Symbol("random", POINTER)
+        self.lower = Recursion(self.builder, {}, random)
         self.lower.source = program.span.source
         self.facts: list[dict[str, Any]] = []
         self.frees: dict[tree.Declaration, Any] = {}
@@ -54,8 +55,8 @@ class Lowering:
         for block in OUTPUT_BLOCKS[1:]:
             for node in self.variables(block):
                 self.lower.for_leaves(node.name, node.sized, partial(self.describe, node))
-        parameters = Symbol("table", POINTER), self.inputs, self.list, self.lower.random
-        self.setup = Function("setup", parameters, self.builder.block)  # type: ignore[arg-type]
+        parameters = Symbol("table", POINTER), self.inputs, self.list, random
+        self.setup = Function("setup", parameters, self.builder.block)
 
     def variables(self, block: str) -> Iterator[tree.Declaration]:
         for node in self.program.variables(block):

@@ -59,13 +59,14 @@ class Recursion(Statements):
         floats = _pack(builder, [leaf for leaf in given if _element(leaf) == FLOAT])
         ints = _pack(builder, extents + [leaf for leaf in given if _element(leaf) == INT])
         types = _result_type(function)
-        answer = builder.alloc("answer", sum(1 + t.rank for t in _leaf_list(types)))
+        length = sum(1 + t.rank for t in _leaf_list(types))
+        answer = builder.alloc("answer", length)
         random = self.random if self.random.type == POINTER else answer
         builder.emit(
             Call(None, callees.evaluate, (*floats, *ints, answer, ZERO, random), (answer,))
         )
 
-        words = iter(range(answer.size.value))  # type: ignore[union-attr]
+        words = iter(range(length))
 
         def fetch(leaf: list[Type]) -> Value:
             rank, element = leaf[0].rank, element_of(leaf[0])

@@ -60,4 +60,4 @@ def _power(x: Expr, exponent: float) -> Expr | None:
     square = mul(x, x)
     if exponent == 0.5:
         return _call(root, x)
-    return {1: x, 2: square, 3: mul(square, x), 4: mul(square, square)}.get(exponent)  # type: ignore[call-overload]
+    return {1.0: x, 2.0: square, 3.0: mul(square, x), 4.0: mul(square, square)}.get(exponent)

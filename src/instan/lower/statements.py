@@ -141,7 +141,8 @@ class Statements(Calls):
 
     def assign(self, target: tree.Expression, value: Value) -> None:
         if isinstance(target, tree.Collection):
-            for part, item in zip(target.items, value, strict=True):  # type: ignore[arg-type]
+            assert isinstance(value, tuple)
+            for part, item in zip(target.items, value, strict=True):
                 self.assign(part, item)
             return
         arrays, picks = self.place(target)
@@ -210,10 +211,16 @@ class Statements(Calls):
         )
 
     def ForEach(self, node: tree.ForEach) -> None:
-        items: Any = stored(self.value(node.container))
+        # Stan reads a plain variable as it changes, but evaluates any other container once.
+        changes = not _declarations(node.container).isdisjoint(_assigned(node.body))
+        keep = copied if changes and not isinstance(node.container, tree.Variable) else stored
+        items: Any = keep(self.value(node.container))
         if node.container.type.dims == 0 and len(items.shape) == 2:
             matrix, (rows, columns) = items, items.shape
-            by_columns = lambda k: matrix.at(make("rem", k, rows), make("quot", k, rows))  # noqa: E731
+
+            def by_columns(k: Expr) -> Expr:
+                return matrix.at(make("rem", k, rows), make("quot", k, rows))
+
             items = Tensor(self.builder, (mul(rows, columns),), by_columns)
 
         def start(index: Expr) -> None:
@@ -249,6 +256,7 @@ def _added_to(target: tree.Expression, source: tree.Expression) -> tree.Expressi
 
 def _is_elementwise(node: tree.Expression, variable: tree.Declaration) -> bool:
     if isinstance(node, tree.Call) and getattr(node.callee, "broadcast", False):
+        # A list, since a generator would use up the C stack on a deep expression.
         return False not in [_is_elementwise(argument, variable) for argument in node.arguments]
     return (
         isinstance(node, tree.Variable) or node.type.scalar or variable not in _declarations(node)

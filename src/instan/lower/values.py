@@ -47,7 +47,7 @@ def leaf_types(type: Type) -> Any:
 
 
 def stored(value: Value) -> Value:
-    return leafwise(lambda x: x.stored() if isinstance(x, Tensor) else x, value)
+    return leafwise(lambda x: x.stored() if isinstance(x, Tensor) and not x.is_cheap else x, value)
 
 
 def copied(value: Value) -> Value:

@@ -1,10 +1,9 @@
-"""Doing without the copy of a matrix that never changes again, and nor does its copy."""
+"""Doing without a matrix that only repeats another: as its copy, or from an equal call."""
 
-from functools import partial
-
-from instan.ir.algebra import add, mul, product, substitute
+from instan.ir.algebra import add, mul, product
 from instan.ir.expr import ZERO, Expr
-from instan.ir.statements import Alloc, Block, For, Statement, Store
+from instan.ir.statements import Alloc, Block, Call, For, Statement, Store
+from instan.passes.rewriting import substituted
 
 
 def drop_copies(block: Block) -> Block:
@@ -13,7 +12,21 @@ def drop_copies(block: Block) -> Block:
     last_write = {buffer: s for s in block for buffer in s.writes}
     originals: dict[Expr, Expr] = {}
     dropped: set[Statement] = set()
+    results: dict[tuple[object, ...], tuple[Expr, ...]] = {}
     for s in block:
+        if s.writes:
+            results = {key: x for key, x in results.items() if s.writes.isdisjoint(key)}
+        # A routine with a pull-back fills fresh arrays, from nothing but its arguments.
+        if (
+            isinstance(s, Call)
+            and (s.callee and s.callee.pullback)
+            and all(x.op != "offset" for x in s.args)
+            and all(users.get(x) == [] and last_write[x] is s for x in s.changed)
+        ):
+            key = s.callee, *(originals.get(x, x) for x in s.args if x not in s.changed)
+            if results.setdefault(key, s.changed) is not s.changed:
+                originals.update(zip(s.changed, results[key], strict=True))
+                dropped.add(s)
         for buffer in users.keys() & s.free:
             users[buffer].append(s)
         if (store := _filling(s)) is None or store.buffer not in users:
@@ -26,12 +39,8 @@ def drop_copies(block: Block) -> Block:
                 source = store.value.args[0]
                 originals[store.buffer] = originals.get(source, source)
                 dropped.add(s)
-    rename = partial(substitute, known=originals)
-    return [
-        (s if s.free.isdisjoint(originals) else s.mapped(rename)).within(drop_copies)
-        for s in block
-        if s not in dropped and s.defines not in originals
-    ]
+    block = [s for s in block if s not in dropped and s.defines not in originals]
+    return [s.within(drop_copies) for s in (substituted(block, originals) if originals else block)]
 
 
 def _filling(s: Statement) -> Store | None:

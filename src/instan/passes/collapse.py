@@ -39,13 +39,14 @@ from instan.ir.expr import (
     Expr,
     Index,
     Symbol,
+    walk,
 )
 from instan.ir.reader import call
-from instan.ir.statements import Alloc, Block, Check, For, If, Store, has_effect, is_guard, nested
+from instan.ir.statements import Alloc, Block, Check, For, If, Store, has_effect, nested
 from instan.ir.tensors import View, new_array
 from instan.passes.flatten import flatten
-from instan.passes.fuse import SHORT
-from instan.passes.hoist import Setup
+from instan.passes.fuse import is_short
+from instan.passes.hoist import Setup, has_cell_for_each
 from instan.passes.rewriting import expressions, substituted
 from instan.passes.rows import compress
 
@@ -54,31 +55,62 @@ def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Bl
     """`taken` is whether the data lead to this block at all."""
     result: Block = []
     for s in block:
-        static = setup.static
-        if isinstance(s, If) and s.test.free <= static:
+        if isinstance(s, If) and s.test.free <= setup.static:
             then = collapse(s.then, target, setup, both(taken, s.test))
             otherwise = collapse(s.otherwise, target, setup, both(taken, negate(s.test)))
-            s = s.but(then=then, otherwise=otherwise)
-        elif isinstance(s, For) and _is_likelihood(s, target, static):
+            result.append(s.but(then=then, otherwise=otherwise))
+        elif isinstance(s, For) and _is_likelihood(s, target, setup.static):
             guarded = s.but(count=select(taken, s.count, 0))
             for loop in flatten(guarded, target, setup) or [guarded]:
-                merged = None if _is_short(loop) else _Rows(loop, target, setup).collapsed()
-                result.append(
-                    merged or (loop.but(count=s.count) if loop.index is s.index else loop)
-                )
-            continue
-        result.append(s)
+                result += _merged(loop, target, setup)
+        else:
+            result.append(s)
     return result
+
+
+def _merged(loop: For, target: Expr, setup: Setup) -> Block:
+    """Each Gaussian term that can be factored gets a loop of its own, and the rest share one."""
+    loops: Block = []
+    if not is_short(loop):
+        for term in _gaussian_terms(loop, target, setup.static):
+            checks = [s for s in loop.body if isinstance(s, Check) and _is_implied(s, term.value)]
+            alone = loop.but(body=[*checks, term])
+            if factored := _Rows(alone, target, setup).factored(term, checks):
+                loops.append(factored)
+                loop = loop.but(body=[s for s in loop.body if s not in alone.body])
+        if loop.body and (merged := _Rows(loop, target, setup).merged()):
+            return [merged, *loops]
+    return [loop.but(count=loop.index.count), *loops] if loop.body else loops
+
+
+def _gaussian_terms(loop: For, target: Expr, static: set[Symbol]) -> list[Store]:
+    """Those that need nothing else in the body, and that repeat none of its costly work."""
+    terms = [s for s in loop.body if isinstance(s, Store) and s.buffer is target]
+    own = {x for s in loop.body for x in (s.defines, *s.writes)} - {target}
+
+    def is_cheap(e: Expr) -> bool:
+        calls = (x for x in walk([e], lambda x: x.costly) if x.op == "call")
+        return not any(loop.index in x.free and not x.free <= {*static, loop.index} for x in calls)
+
+    return [
+        s
+        for s in terms
+        if _is_gaussian(s.value)
+        and own.isdisjoint(s.free)
+        and (len(terms) == 1 or is_cheap(s.value))
+    ]
+
+
+def _is_implied(s: Check, density: Expr) -> bool:
+    """A mean that is not finite makes the term NaN or -inf, which rejects the point too."""
+    y, mean, _ = density.args
+    return s.ok in (eq(y, y), _is_finite(mean))
 
 
 def _is_likelihood(loop: For, target: Expr, static: set[Symbol]) -> bool:
     """Whether its passes only add to the target, and there are as many as the data say."""
     plain = loop.writes & loop.free == {target} and not any(map(has_effect, nested(loop.body)))
     return plain and loop.count.free <= static and not loop.flags
-
-
-def _is_short(loop: For) -> bool:
-    return loop.index.count.op == "const" and loop.index.count.value <= SHORT
 
 
 def _is_gaussian(e: Expr) -> bool:
@@ -124,6 +156,7 @@ class _Rows:
         self.static, self.row = setup.static, loop.index
         self.keys, self.picks, self.linear = _Columns(loop), _Columns(loop), _Columns(loop)
         self.kept = Symbol("row", INT)  # stands for the shorter loop's index until that is made
+        self.weight = Symbol("weight", FLOAT)
         self.columns: dict[Expr, Index] = {}
         self.seen: set[Expr] = set()
         self.possible = True
@@ -131,31 +164,22 @@ class _Rows:
     def is_data(self, e: Expr, term: Index | None = None) -> bool:
         return all(x in self.static or x is self.row or x is term for x in e.free)
 
-    def collapsed(self) -> For | None:
-        body, weight = self.loop.body, Symbol("weight", FLOAT)
-        terms = [s for s in body if not is_guard(s)]
-        if len(terms) == 1 and isinstance(terms[0], Store) and _is_gaussian(terms[0].value):
-            return self.gaussian(terms[0], weight)
-        self.add_keys(body)
-        return self.shorter(self.weighted(body, weight), weight, False) if self.possible else None
+    def merged(self) -> For | None:
+        self.add_keys(self.loop.body)
+        return self.shorter(self.weighted(self.loop.body), False) if self.possible else None
 
-    def weighted(self, block: Block, weight: Symbol) -> Block:
+    def weighted(self, block: Block) -> Block:
         return [
-            s.but(value=mul(s.value, weight))
+            s.but(value=mul(s.value, self.weight))
             if isinstance(s, Store) and s.buffer is self.target
-            else s.within(lambda inner: self.weighted(inner, weight))
+            else s.within(self.weighted)
             for s in block
         ]
 
-    def gaussian(self, term: Store, weight: Symbol) -> For | None:
+    def factored(self, term: Store, implied: list[Check]) -> For | None:
         y, mean, scale = term.value.args
         residual = sub(*[self.linear_form(x, FLOAT_ONE, None) for x in (y, mean)])
-        checks = [s for s in self.loop.body if isinstance(s, Check)]
-        # A mean that is not finite makes the term NaN or -inf, which rejects the point too.
-        implied = [s for s in checks if s.ok in (eq(y, y), _is_finite(mean))]
-        others: Block = [s for s in checks if s not in implied]
         self.add_key(scale)
-        self.add_keys(others)
         if not self.possible:
             return None
         # The variate is then the first column, and no parameter multiplies it.
@@ -163,10 +187,10 @@ class _Rows:
         pooled &= self.linear.uses[y, None] == 1
         z, peak = div(residual, scale), rebuild(term.value, (FLOAT_ZERO, FLOAT_ZERO, scale))
         self.check_linear_data(implied)
-        term = term.but(value=sub(mul(weight, peak), mul(mul(z, z), 0.5)))
-        return self.shorter([*others, term], weight, pooled)
+        term = term.but(value=sub(mul(self.weight, peak), mul(mul(z, z), 0.5)))
+        return self.shorter([term], pooled)
 
-    def shorter(self, body: Block, weight: Symbol, pooled: bool) -> For:
+    def shorter(self, body: Block, pooled: bool) -> For:
         setup, size = self.setup, (self.keys.rows,)
         setup.line = self.loop.line
         columns = [each.fill(setup) for each in (self.keys, self.picks, self.linear)]
@@ -175,7 +199,7 @@ class _Rows:
         known: dict[Expr, Expr] = {
             self.kept: row,
             self.row: load(sources.buffer, row, INT),
-            weight: load(weights.buffer, row, FLOAT),
+            self.weight: load(weights.buffer, row, FLOAT),
         }
         return For(row, substituted(body, known)).but(line=self.loop.line)
 
@@ -191,11 +215,11 @@ class _Rows:
         if self.row not in e.free or e in self.seen:
             return
         self.seen.add(e)
-        others = list(e.free - self.static - {self.row})
-        term = others[0] if others and isinstance(others[0], Index) else None
-        if not others or (len(others) == 1 and term is not None and term.count.free <= self.static):
+        if self.is_data(e):
             # A parameter for each row makes every row different.
             self.possible &= stride(e, self.row) is None
+            self.keys.position(convert(e, FLOAT), None, ZERO)
+        elif (term := self.column_of(e)) is not None:
             self.keys.position(convert(e, FLOAT), term, ZERO)
         elif e.op == "load" and (place := self.add_whole_row(e)) is not None:
             self.add_key(place)
@@ -204,6 +228,14 @@ class _Rows:
                 self.add_pick(e.args[1])
             for x in (e.args[0].value, e.args[1]) if e.op == "sum" else e.args:
                 self.add_key(x)
+
+    def column_of(self, e: Expr) -> Index | None:
+        """If `e` is a cell of a data matrix, the index that goes along its row."""
+        term, *others = e.free - self.static - {self.row}
+        if others or not (isinstance(term, Index) and term.count.free <= self.static):
+            return None
+        cell = has_cell_for_each(e, (self.row, term)) and stride(e.args[1], self.row) is not None
+        return term if cell else None
 
     def add_whole_row(self, e: Expr) -> Expr | None:
         """For a load from somewhere in the row's own data, take them all, and give the place."""

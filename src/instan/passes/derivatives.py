@@ -55,6 +55,7 @@ class Activity:
             if e.op in ("symbol", "load"):
                 return (e.args[0] if e.args else e) in self.active
             smooth = e.op in _RULES or e.op in ("call", "select", "sum", "density")
+            # A list, since a generator would use up the C stack on a deep expression.
             self.answers[e] = smooth and True in [self.of(arg) for arg in e.args]
         return self.answers[e]
 

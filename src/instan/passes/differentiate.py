@@ -11,6 +11,7 @@ reversed in place, each pass right after its forward sweep, and saves nothing.
 import heapq
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from instan.ir.algebra import add, both, either, mul, ne, negate, offset, select
@@ -62,6 +63,10 @@ class _Adjoint(NamedTuple):
         return _Adjoint(either(self.guard, other.guard), add(self.amount, other.amount))
 
 
+def _depends_on(symbols: set[Expr], e: Expr) -> bool:
+    return not e.free.isdisjoint(symbols)
+
+
 def differentiate(
     block: Block, target: Expr, adjoints: dict[Expr, Expr], static: set[Symbol]
 ) -> Block:
@@ -107,11 +112,10 @@ class _Sweep:
         adjoints, forward = self.program.adjoints, []
         for s in self.block:
             if self.taped and isinstance(s, Alloc) and s.buffer in adjoints:
-                self.reverse.emit(Alloc(adjoints[s.buffer], zeroed=True))  # type: ignore[arg-type]
+                self.reverse.emit(s.but(buffer=adjoints[s.buffer], zeroed=True, lasting=False))
         for s in reversed(self.block):
             self.reverse.line = s.line
-            made = s.writes if s.defines is None else {s.defines, *s.writes}
-            self.settle(lambda e, made=made: not e.free.isdisjoint(made))  # type: ignore[misc]
+            self.settle(partial(_depends_on, s.writes | defined_in([s])))
             forward.append(getattr(self, type(s).__name__, lambda s: [s])(s))
         self.settle(lambda e: True)
         return [s for part in reversed(forward) for s in part], self.reverse.block

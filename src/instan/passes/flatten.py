@@ -9,7 +9,7 @@ from typing import NamedTuple
 from instan.ir.algebra import add, load
 from instan.ir.expr import INT, ONE, ZERO, Expr, Index, Symbol, walk
 from instan.ir.statements import Block, For, If, Statement, Store, has_loop, is_guard
-from instan.passes.hoist import Setup
+from instan.passes.hoist import Setup, has_cell_for_each
 from instan.passes.rewriting import parts, substituted
 
 
@@ -63,7 +63,7 @@ def _may_merge(leaf: _Leaf, static: set[Symbol]) -> bool:
     loads = [e for e in parts(leaf.body, lambda e: True) if e.op == "load"]
     picks = [e.args[1] for e in loads if e.args[0] not in static]
     direct = set(walk(picks, lambda e: e.op != "load"))
-    sized = any(e.args[0] in static and e.free.issuperset(leaf.indices) for e in loads)
+    sized = any(e.args[0] in static and has_cell_for_each(e, leaf.indices) for e in loads)
     return sized and not direct.issuperset(leaf.indices)
 
 

@@ -25,8 +25,7 @@ from instan.ir.statements import (
 from instan.passes.rewriting import Rewrite, parts, rewritten, substituted
 from instan.passes.vectorise import is_independent
 
-# A loop of at most this many rows, known beforehand, is left as it is.
-SHORT = 16
+_SHORT = 16
 
 
 class _Slice(NamedTuple):
@@ -104,8 +103,13 @@ def _fused(block: Block, target: Expr, static: set[Symbol]) -> Block:
     return block
 
 
+def is_short(loop: For) -> bool:
+    """Whether it is known beforehand to have too few rows to be worth rearranging."""
+    return loop.index.count.op == "const" and loop.index.count.value <= _SHORT
+
+
 def _can_move(s: Statement, static: set[Symbol]) -> bool:
-    if not isinstance(s, For) or (s.count.op == "const" and s.count.value <= SHORT):
+    if not isinstance(s, For) or is_short(s):
         return False
     return s.count.free <= static and fits_lanes(s) and _can_only_reject(s)
 

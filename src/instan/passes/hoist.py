@@ -1,6 +1,6 @@
 """Moving work out of loops, and from each evaluation into the set-up that runs once."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from instan.ir import blocks
 from instan.ir.algebra import (
@@ -28,6 +28,7 @@ from instan.ir.expr import (
     Expr,
     Index,
     Symbol,
+    lift,
     walk,
 )
 from instan.ir.statements import (
@@ -39,13 +40,14 @@ from instan.ir.statements import (
     Read,
     Statement,
     defined_in,
+    free_in,
     has_effect,
     has_loop,
     nested,
 )
 
 
-def independent_part(block: Block, changing: Iterable[Symbol]) -> tuple[Block, Block]:
+def independent_part(block: Block, changing: Iterable[Expr]) -> tuple[Block, Block]:
     """What in a block does not depend on some symbols, and so may run first; and the rest."""
     tainted: set[Expr] = set(changing)
     rest: set[Statement] = set()
@@ -81,8 +83,8 @@ class Setup(Builder):
             for s in body
             if any(isinstance(c, Check) and c.effect not in effects for c in nested([s]))
         ]
-        changing = set().union(*[s.free for s in body]) - self.static - defined_in(body)
-        changing |= defined_in(stays).union(*[s.writes for s in stays])  # type: ignore[arg-type]
+        changing: set[Expr] = {*free_in(body) - self.static}
+        changing = changing.union(defined_in(stays), *[s.writes for s in stays])
         moved, _ = independent_part(body, changing)
         moved = [s for s in moved if s not in stays]
         self.block += moved
@@ -207,8 +209,16 @@ def _pays(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
     if len(indices) <= 2 and (e.costly or any(x.op in ("div", "sqrt", "quot") for x in parts)):
         return True
     # A table is no larger than something that would be read anyway.
-    reads = any(part.op == "load" and part.free.issuperset(indices) for part in parts)
-    return reads or (e.type == FLOAT and not indices)
+    return any(has_cell_for_each(part, indices) for part in parts) or (
+        e.type == FLOAT and not indices
+    )
+
+
+def has_cell_for_each(e: Expr, indices: Sequence[Index]) -> bool:
+    """Whether it is a load that all the indices move, and not just a window that slides."""
+    if e.op != "load" or not e.free.issuperset(indices):
+        return False
+    return sum(stride(e.args[1], index) in (ONE, lift(-1)) for index in indices) <= 1
 
 
 def lasting(block: Block) -> Block:

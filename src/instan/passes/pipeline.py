@@ -28,7 +28,8 @@ from instan.passes.hoist import Setup, lasting, precompute
 from instan.passes.prune import prune
 from instan.passes.rewriting import forget_ranges
 from instan.passes.simplify import Simplifier
-from instan.passes.sums import spread_sums, write_sums
+from instan.passes.sums import write_sums
+from instan.passes.totals import spread_totals
 from instan.passes.vectorise import mark_lanes, mark_nests
 
 Watcher = Callable[[str, Block], None]
@@ -57,7 +58,7 @@ class Pipeline:
         effects = (FATAL, REJECT) if entry.hot else (FATAL,)
         body = entry.body
         self.watch("simplified", body)
-        body = setup.take(body if target is None else spread_sums(body, target), effects)
+        body = setup.take(body if target is None else spread_totals(body, target), effects)
         if target is not None:
             body = collapse(fuse(body, target, setup.static), target, setup)
         body = open_calls(forget_ranges(body), self.rule, entry.adjoints or ())
@@ -66,8 +67,9 @@ class Pipeline:
         if target is not None and entry.adjoints:
             body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
         if entry.hot:
-            body = precompute(mark_nests(body, setup.static), setup)
-        body = carry(mark_lanes(body)) if entry.hot else mark_lanes(body)
+            body = carry(mark_lanes(precompute(mark_nests(body, setup.static), setup)))
+        else:
+            body = mark_lanes(body)
         self.watch("final", body)
         self.entries.append(_framed(entry, body))
         return body

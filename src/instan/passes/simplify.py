@@ -265,7 +265,7 @@ class Simplifier:
 
         loop = For(index, body).but(flags=tuple(map(self.new, s.flags)))
         outer = {buffer for buffer in loop.writes if predates(buffer, mark)}
-        invariant, loop.body = independent_part(body, {index, *outer})  # type: ignore[arg-type]
+        invariant, loop.body = independent_part(body, {index, *outer})
         loop = loop.but()
         if not all(isinstance(x, Check) for x in nested(invariant) if not x.blocks):
             # These may fail or take long, which they must not do if the loop never runs.

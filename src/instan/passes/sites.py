@@ -149,7 +149,8 @@ class _Finder:
                 yield from self.multiplier(list(_factors(e)), nest)
 
     def write(self, part: int, position: Expr, value: Expr) -> Iterator[Statement]:
-        index = add(mul(self.q.size, part), position)  # type: ignore[arg-type]
+        assert self.q.size is not None
+        index = add(mul(self.q.size, part), position)
         if index not in self.written:
             self.written.add(index)
             self.is_hierarchical |= part > 0 and self.activity.touches(value)

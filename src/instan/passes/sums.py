@@ -3,8 +3,6 @@
 from collections.abc import Callable
 
 from instan.ir.algebra import (
-    add,
-    addends,
     div,
     load,
     maximum,
@@ -13,45 +11,12 @@ from instan.ir.algebra import (
     stride,
 )
 from instan.ir.builder import Builder
-from instan.ir.expr import FLOAT_ZERO, ONE, ZERO, Expr, Index, Symbol, lift, walk
+from instan.ir.expr import ONE, ZERO, Expr, Index, Symbol, walk
 from instan.ir.statements import Block, For, Statement, Store, has_loop, is_guard
 from instan.passes.vectorise import is_independent
 
 
-def spread_sums(block: Block, target: Expr) -> Block:
-    """Add a sum's terms to the target one by one, since a loop that does so needs no tape."""
-    result: Block = []
-    for s in block:
-        if not (
-            isinstance(s, Store) and s.buffer is target and _scaled_sums(s.value, lift(1.0))[1]
-        ):
-            result.append(s.within(lambda inner: spread_sums(inner, target)))
-            continue
-        rest, sums = _scaled_sums(s.value, lift(1.0))
-        result += [] if rest is FLOAT_ZERO else [s.but(value=rest)]
-        for index, term in sums:
-            body = _take_checks(result, index) + spread_sums([s.but(value=term)], target)
-            result.append(For(index, body).but(line=s.line))
-    return result
-
-
-def _scaled_sums(e: Expr, scale: Expr) -> tuple[Expr, list[tuple[Index, Expr]]]:
-    """`scale * e` as something plus sums."""
-    rest = FLOAT_ZERO
-    sums: list[tuple[Index, Expr]] = []
-    for sign, term in addends(e):
-        factor = mul(scale, sign)
-        if term.op == "sum" and isinstance(index := term.args[0], Index):
-            sums.append((index, mul(term.args[1], factor)))
-        elif term.op == "mul" and term.args[1].op == "const" and term.costly:
-            part, more = _scaled_sums(term.args[0], mul(factor, term.args[1]))
-            rest, sums = add(rest, part), sums + more
-        else:
-            rest = add(rest, mul(term, factor))
-    return rest, sums
-
-
-def _take_checks(block: Block, index: Expr) -> Block:
+def take_checks(block: Block, index: Expr) -> Block:
     """The checks that were in one loop with a sum go back there, to share its work."""
     for s in block:
         if isinstance(s, For) and s.index is index and all(map(is_guard, s.body)):
@@ -161,7 +126,7 @@ class _Sums:
         assert isinstance(index, Index)
         cell = level.builder.alloc("sum", ONE, zeroed=True)
         self.write(
-            For(index, [*_take_checks(level.builder.block, index), Store(cell, ZERO, term, True)])
+            For(index, [*take_checks(level.builder.block, index), Store(cell, ZERO, term, True)])
         )
         value = level.builder.read(cell, ZERO, e.type)
         level.defined |= value.free
