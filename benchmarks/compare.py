@@ -5,8 +5,9 @@ A case is a folder that holds model.stan and data.json. The measures:
 gradient  CPU time of one log density and gradient.
 ess       The least bulk or tail ESS of any parameter, per CPU second: 4 chains of 1,000 draws at
           default settings, the median over seeds. Reading and binding the data and warm-up count;
-          compiling does not. A peer that passes the time limit is scored as if it had ended there
-          with 4,000 effective draws.
+          compiling does not. A run of instan that is not clean scores 0. A peer whose chains
+          would together pass the time limit is scored on one chain; if that passes it too, as if
+          it had ended there with 1,000 effective draws. instan has the limit for each chain.
 cold      Wall time from a fresh process, with no cached model, to a printed summary.
 """
 
@@ -33,7 +34,8 @@ import instan
 from instan.analysis.convergence import summarize
 
 MEASURES = ("gradient", "ess", "cold")
-FULL_ESS = 4000
+CHAINS, DRAWS = 4, 1000
+WORST_R_HAT = 1.015
 # A peer setting this far behind the best after one seed gets no more.
 HOPELESS = 3
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -41,28 +43,26 @@ PROCESSES = multiprocessing.get_context("forkserver")
 FIRST_FIT = "from instan.cli import main; main(['demo'])"
 
 
-def work(connection, case, name, seed, limit):
-    """In a process of its own, time a run of the sampler, or with no seed a gradient."""
+def work(connection, case, name, task):
+    """In a process of its own, time a run of the sampler, or with no task a gradient."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     warnings.simplefilter("ignore")
     try:
         kind, *setting = ENGINES[name]
         engine = kind(case, *setting)
-        result = (
-            {"seconds": engine.gradient_seconds()} if seed is None else run(engine, seed, limit)
-        )
+        result = run(engine, *task) if task else {"seconds": engine.gradient_seconds()}
     except Exception as error:
         result = {"error": f"{type(error).__name__}: {error}"}
     connection.send(result)
 
 
-def run(engine, seed, limit):
+def run(engine, seed, chains, limit):
     # This timer counts CPU time, and its signal ends the process even inside native code.
     signal.setitimer(signal.ITIMER_PROF, limit + 5)
     engine.warm(seed)
     signal.setitimer(signal.ITIMER_PROF, limit)
     start = time.process_time()
-    read = engine.sample(seed)
+    read = engine.sample(seed, chains)
     seconds = time.process_time() - start
     signal.setitimer(signal.ITIMER_PROF, 0)
     result = read()
@@ -70,38 +70,60 @@ def run(engine, seed, limit):
     moving = ~found.constant
     ess = float(np.nan_to_num(found.ess[moving]).min())
     r_hat = float(np.nan_to_num(found.r_hat[moving], nan=np.inf).max())
-    return {"rate": ess / seconds, "seconds": seconds, "ess": ess, "r_hat": r_hat, **result}
+    unclean = bool(result["divergent"] or r_hat > WORST_R_HAT)
+    figures = {"seconds": seconds, "chains": chains, "ess": ess, "r_hat": r_hat, "unclean": unclean}
+    return {"rate": ess / seconds, **figures, **result}
 
 
-def measure(case, name, seed, limit):
+def measure(case, name, *task):
+    """The task is a seed, a number of chains and a limit."""
     ours, theirs = PROCESSES.Pipe(duplex=False)
-    process = PROCESSES.Process(target=work, args=(theirs, case, name, seed, limit), daemon=True)
+    process = PROCESSES.Process(target=work, args=(theirs, case, name, task), daemon=True)
     process.start()
     theirs.close()
     try:
-        result = ours.recv() if ours.poll(10 * limit + 60) else {"error": "no answer"}
+        patience = 60 + 10 * (task[-1] if task else 0)
+        result = ours.recv() if ours.poll(patience) else {"error": "no answer"}
     except EOFError:
         process.join()
         result = {"error": f"ended with code {process.exitcode}"}
         if process.exitcode == -signal.SIGPROF:
-            result = {"rate": 0 if name == "instan" else FULL_ESS / limit, "past_limit": True}
+            result = {"rate": DRAWS * task[1] / task[2], "past_limit": True}
     process.kill()
     return result
 
 
 def gradients(case, names, options):
-    return {name: measure(case, name, None, options.limit) for name in names if "-" not in name}
+    return {name: measure(case, name) for name in names if "-" not in name}
+
+
+def own_run(case, seed, limit):
+    found = measure(case, "instan", seed, CHAINS, CHAINS * limit)
+    return found | {"rate": 0} if found.get("past_limit") or found.get("unclean") else found
+
+
+def peer_run(case, name, seed, limit):
+    one = measure(case, name, seed, 1, limit)
+    if CHAINS * one.get("seconds", limit) > limit:
+        return one
+    whole = measure(case, name, seed, CHAINS, 2 * limit)
+    return whole if "seconds" in whole else one
 
 
 def sampling(case, names, options):
-    runs = {name: [measure(case, name, 1, options.limit)] for name in names}
+    def once(name, seed):
+        if name == "instan":
+            return own_run(case, seed, options.limit)
+        return peer_run(case, name, seed, options.limit)
+
+    runs = {name: [once(name, 1)] for name in names}
     best = max((runs[name][0].get("rate", 0) for name in names if name != "instan"), default=0)
     for name, done in runs.items():
         hopeless = name != "instan" and done[0].get("rate", 0) * HOPELESS < best
         for seed in range(2, options.seeds + 1):
-            if hopeless or "seconds" not in done[-1]:
+            if hopeless or done[-1].get("chains") != CHAINS:
                 break
-            done.append(measure(case, name, seed, options.limit))
+            done.append(once(name, seed))
     return {name: over_seeds(done) for name, done in runs.items()}
 
 
@@ -109,12 +131,8 @@ def over_seeds(runs):
     rates = [each["rate"] for each in runs if "rate" in each]
     if not rates:
         return runs[0]
-    return {
-        "rate": statistics.median(rates),
-        "past_limit": any(each.get("past_limit") for each in runs),
-        "unclean": any(each.get("divergent") or each.get("r_hat", 1) > 1.015 for each in runs),
-        "runs": runs,
-    }
+    marks = {mark: any(each.get(mark) for each in runs) for mark in ("past_limit", "unclean")}
+    return {"rate": statistics.median(rates), **marks, "runs": runs}
 
 
 def cold_starts(case, names, options):
@@ -201,6 +219,8 @@ def print_table(measure_name, cases, options):
             ]
             last = details(row) if detailed else [figure(ratio) if ratio else "-"]
             print_row(case.name, [*cells, *last])
+    if missed := [case for case, row in rows.items() if not row.get("instan", {key: 1}).get(key)]:
+        print(f"\ninstan has no figure that counts for: {', '.join(missed)}.")
     if gains:
         mean = figure(statistics.geometric_mean(gains))
         print(f"\nGain on the best peer over {len(gains)} of {len(cases)} cases:", end=" ")
@@ -251,7 +271,7 @@ def main():
             results[name] = print_table(name, cases, options)
             if options.json:
                 options.json.write_text(json.dumps(results, indent=1))
-    print("\n* passed the time limit\n! divergences, or R-hat above 1.015")
+    print(f"\n* passed the time limit\n! divergences, or R-hat above {WORST_R_HAT}")
 
 
 if __name__ == "__main__":

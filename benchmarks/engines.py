@@ -1,6 +1,6 @@
 """instan and its peers behind one interface, for compare.py.
 
-Making an engine compiles the case. `sample` then binds the data and runs 4 chains of 1,000 draws
+Making an engine compiles the case. `sample` then binds the data and runs chains of 1,000 draws
 on one thread, and returns a function that reads the draws, which is not timed.
 """
 
@@ -88,11 +88,11 @@ class Instan:
     def warm(self, seed):
         self.model.sample(self.data, seed=seed, iter_sampling=10, parallel_chains=1)
 
-    def sample(self, seed):
+    def sample(self, seed, chains):
         start = time.process_time()
         posterior = self.model.bind(self.data, seed=seed)
         binding = time.process_time() - start
-        fit = posterior.sample(seed=seed, parallel_chains=1, show_progress=False)
+        fit = posterior.sample(seed=seed, chains=chains, parallel_chains=1, show_progress=False)
         return lambda: {
             "draws": fit.values[:, :, : fit.layout.parameter_width],
             "divergent": int(fit.divergences.sum()),
@@ -132,11 +132,12 @@ class Stanli(Peer):
     def warm(self, seed):
         self.sample(seed, chains=1, warmup=5, samples=5, max_depth=3)
 
-    def sample(self, seed, **options):
+    def sample(self, seed, chains, **options):
         import stanli
 
         model = stanli.Model(mir=self.mir, data=self.data, seed=seed, fast_math=True)
-        fit = model.sample(seed=seed, metric=self.setting, parallel_chains=1, refresh=0, **options)
+        options |= {"metric": self.setting, "parallel_chains": 1, "refresh": 0}
+        fit = model.sample(seed=seed, chains=chains, **options)
         return lambda: {
             "draws": side_by_side(fit.draws(name) for name in self.parameters),
             "divergent": int(fit.divergences.sum()),
@@ -172,7 +173,7 @@ class Nutpie(Peer):
     def warm(self, seed):
         self.sample(seed, chains=1, tune=5, draws=5, maxdepth=3)
 
-    def sample(self, seed, chains=4, **options):
+    def sample(self, seed, chains, **options):
         import nutpie
 
         options |= {"adaptation": self.setting, "progress_bar": False, "blocking": False}
