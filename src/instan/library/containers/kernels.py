@@ -28,7 +28,7 @@ def _add_panel(out: Array, scale: float, a: Array, b: Array) -> None:
             out[min(i, last), j] = sums[i]
 
 
-@routine("out")
+@routine("out", polls=True)
 def add_product(out: Rows, scale: float, a: Strided, b: Rows) -> None:
     """Add `scale * a * b` to `out`."""
     rows, cols = out.shape
