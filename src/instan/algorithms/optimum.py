@@ -167,7 +167,8 @@ class Optimum(Point):
         axes = self.gaussian.axes
         bent = np.abs(axes[:, self.posterior.bound.bounds != UNBOUNDED])
         sizes = 1e-5 / bent.max(axis=1, initial=1e-2, keepdims=True)
-        above, below = (self.posterior.parameters_at(self.q + s * axes) for s in (sizes, -sizes))
+        ends = self.q + np.vstack([sizes * axes, -sizes * axes])
+        above, below = np.split(self.posterior.parameters_at(ends), 2)
         carried = (above - below) / (2 * sizes)
         return carried.T @ carried
 

@@ -133,10 +133,10 @@ def _read(name: str, value: Any) -> np.ndarray | _Labelled:
         cells = [None if math.isnan(k) else value.labels[int(k) - 1] for k in value.values.flat]
         return _Labelled(cells, value.values.shape, value.labels, value.ranked)
     # A pandas Categorical and a polars Enum have an order of their own.
-    dtype = getattr(value, "dtype", None)
+    dtype: Any = getattr(value, "dtype", None)
     if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
         cells = [None if _is_missing(cell) else _label(cell) for cell in list(value)]
-        return _Labelled(cells, (len(cells),), tuple(map(_label, dtype.categories)), True)  # type: ignore[union-attr]
+        return _Labelled(cells, (len(cells),), tuple(map(_label, dtype.categories)), True)
     try:
         array = np.asarray(value)
     except ValueError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ from instan.formula.parser import as_type, expression, parse
 from instan.formula.plan import Plan
 from instan.formula.scope import Column, stan_names
 from instan.formula.tree import Line, renaming, suggestion
-from instan.formula.writer import Translation, write
+from instan.formula.writer import write
 from instan.model import Model
 from instan.rethinking.columns import numbers, read_columns
 from instan.rethinking.numbering import as_positions
@@ -47,13 +48,14 @@ def read_lines(formula: Any) -> list[Line]:
         return parse(formula)
 
 
-def compile_plan(translation: Translation, text: str) -> Program:
+@functools.lru_cache(maxsize=64)
+def compile_plan(code: str, origins: tuple[int, ...], text: str) -> Program:
     """The program, whose messages name the lines of `text`."""
     try:
-        return Program(translation.code, origin=Origin(text, translation.origins))
+        return Program(code, origin=Origin(text, origins))
     except Faults as faults:
         errors = [each for each in faults.diagnostics if each.severity == "error"]
-        found = [f"Line {translation.origins[each.line - 1]}: {each.message}" for each in errors]
+        found = [f"Line {origins[each.line - 1]}: {each.message}" for each in errors]
         raise ProgramError(quote("\n".join(found), text)) from None
 
 
@@ -111,9 +113,9 @@ class FormulaModel(Model):
         }
         with room_to_recurse():
             self.plan = self._plan(read_values(data))
-            translation = write(self.plan, prior_only)
-        self._adopt(compile_plan(translation, self.formula), translation.code, None)
-        self.stan_file, self.data, self.warnings = None, translation.data, []
+            code, origins, self.data = write(self.plan, prior_only)
+        self._adopt(compile_plan(code, origins, self.formula), code, None)
+        self.stan_file, self.warnings = None, []
         self.axis_labels = self._axis_labels()
         for warning in self.plan.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)

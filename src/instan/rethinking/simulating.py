@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -11,7 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from instan.backend import Failure
-from instan.compiler import Program
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning
 from instan.formats.layout import Variable, span_of
@@ -19,7 +17,7 @@ from instan.formats.sources import read_values
 from instan.formula.scope import Column
 from instan.formula.simulation import Simulation
 from instan.formula.tree import suggestion
-from instan.formula.writer import Translation, write
+from instan.formula.writer import write
 from instan.inference.settings import check_whole
 from instan.rethinking.columns import numbers, read_new_columns
 from instan.rethinking.model import FormulaModel, compile_plan, quote, quoting
@@ -48,19 +46,14 @@ def spread(count: int, n: int) -> Array:
     return np.arange(n) * count // n
 
 
-@functools.lru_cache(maxsize=32)
-def _program(code: str, origins: tuple[int, ...], text: str) -> Program:
-    return compile_plan(Translation(code, origins, {}), text)
-
-
 class Simulator:
     """A simulation, compiled and bound to its columns."""
 
     def __init__(self, model: FormulaModel, simulation: Simulation) -> None:
         self.formula, plan = model.formula, simulation.plan()
-        translation = write(plan)
+        code, origins, data = write(plan)
         with quoting(self.formula):
-            self.bound = _program(*translation[:2], self.formula).bind(translation.data)
+            self.bound = compile_plan(code, origins, self.formula).bind(data)
         self.supplied = {simulation.supplied[each.name]: each for each in plan.parameters}
 
     def run(
