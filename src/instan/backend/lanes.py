@@ -196,6 +196,8 @@ class Lanes(Vectors):
     def Store(self, s: Store, mask: str) -> None:
         text, type, value = self.text, s.value.type, self.value(s.value)
         if address := self.whole_vector(s.buffer, s.index):
+            if s.buffer in self.rooms and mask == self.active:
+                mask = self.everywhere  # nothing reads what a lane past the end holds
             self.update(address, type, value, mask, s.adds)
         elif not (self.varies(s.buffer) or self.varies(s.index)) and s.adds:
             if s.index.free.isdisjoint(self.stepping):
