@@ -79,7 +79,7 @@ class Draws:
             return rows[:, column].copy()
         raise self._lacks(var)
 
-    def _lacks(self, var: object) -> KeyError:
+    def _lacks(self, var: str) -> KeyError:
         import difflib
 
         labels, cell = self.layout.labels(), str(var).replace(" ", "")

@@ -32,6 +32,18 @@ def test_a_summary_keeps_its_fitted_value(summary, value):
     np.testing.assert_allclose(found, np.outer(fit["b"], NEW - value))
 
 
+def test_a_summary_of_a_name_with_several_lines_keeps_its_fitted_value():
+    fit = fitted("mu <- b * (z - mean(z) + length(y)), z | h == 1 <- x, z | h == 2 <- 2 * x")
+    found = link(fit, {"x": NEW, "h": 1}, n=20, vars="mu")
+    np.testing.assert_allclose(found, np.outer(fit["b"], NEW - (x * DATA["h"]).mean() + 12))
+
+
+def test_a_new_group_leaves_the_mean_of_the_fitted_ones_alone():
+    fit = fitted("mu <- v[h] - mean(v), v[h] ~ dnorm(b, 1)")
+    found = link(fit, {"h": [1, 3]}, n=20)[:, 0]
+    np.testing.assert_allclose(found, fit["v[1] - mean(v)"])
+
+
 def test_the_mean_of_an_imputed_column_keeps_its_imputed_values():
     fit = fitted("mu <- b * (holed - mean(holed)), holed ~ dnorm(0, 1)")
     mean = (fit["holed_impute"] + x[1:].sum()) / 12

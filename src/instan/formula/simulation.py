@@ -5,24 +5,22 @@ that the caller supplies are unconstrained parameters, so a row of them is a poi
 """
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from instan.errors import DataError, InstanError, ProgramError
+from instan.errors import DataError, ProgramError
 from instan.formula import functions, truncated
 from instan.formula.bounds import drawn_bounds, has_other_bounds
 from instan.formula.expand import inline
-from instan.formula.expressions import ITEM, SCALAR, Reading
 from instan.formula.parser import fill
 from instan.formula.plan import Plan
 from instan.formula.scope import MOST_GAPS, PLAIN, Column, Size, Variable, fresh
-from instan.formula.steps import Step
+from instan.formula.steps import Step, is_reduction
 from instan.formula.tree import Line, Node, renaming, suggestion
 
 _PRODUCTS = ("*", "%*%", "compose_noncentered", "diag_pre_multiply", "diag_post_multiply")
-_SIZES = ("nrow", "ncol", "rows", "cols")
 
 
 class Undrawable(ProgramError):
@@ -53,10 +51,6 @@ class Simulation:
         self._made: dict[object, Node] = {}
         # The columns that mark missing values, where none are missing any longer.
         self._complete = {k for k, x in fitted.columns.items() if self._changes(x.gaps_of)}
-        rows = (fitted.rows.value,) if fitted.rows else None
-        self._by_row = {
-            k for k, x in fitted.columns.items() if k in self.new and x.values.shape[:1] == rows
-        }
         self.lengths = self._new_lengths()
         if new is not None and not new and fitted.rows:
             self.lengths[fitted.rows.value] = 1
@@ -134,38 +128,52 @@ class Simulation:
             return macro.rewrite(self._adapt)
         if node.kind != "call" or not set(node.names) <= self.fitted.taken:
             return None
-        if self.fitted.is_summary(node):
-            whole = inline(node, self.fitted.lines)
-            changed = [x for x in whole.names if self._changes(x) or x in self._complete]
-        elif self._by_row & self.fitted.sources([node]):
-            whole = inline(node, self.fitted.lines)
-            changed = sorted(self._by_row & {*whole.names}) if self._is_constant(whole) else []
-        else:
+        if not (self.fitted.is_summary(node) or self._reduces_rows(node)):
             return None
-        names = {name: self._fitted_copy(name, node).value for name in changed}
+        whole = inline(node, self.fitted.lines)
+        names = self._fitted_names(whole.names, node)
         return whole.rewrite(renaming(names)) if names else None
 
-    def _is_constant(self, node: Node) -> bool:
-        """Whether a call makes one number of many predictors, as `mean(X[,1])` does."""
+    def _differs(self, name: str) -> bool:
+        """Whether a name that is not derived stands for other values here than in the fit."""
+        if self._changes(name) or name in self._complete:
+            return True
+        if column := self.fitted.columns.get(name):
+            return any(length in self.lengths for length in column.values.shape[:1])
+        variable = self.fitted.variables[name]
+        return variable.role == "parameter" and name not in self.drawn and self._grows(variable)
+
+    def _grows(self, variable: Variable) -> bool:
+        return any(self._groups(size) != size for size in variable.shape)
+
+    def _reduces_rows(self, call: Node) -> bool:
+        """Whether a call makes one number of rows or groups that differ here."""
         fitted = self.fitted
-        if not all(name in fitted.columns and not fitted.steps_of(name) for name in node.names):
-            return False
-        if any(x.calls(*_SIZES) or x.value.endswith("_rng") for x in node.walk()):
-            return False
-        reading = Reading(fitted, guarded=True)
-        try:
-            is_one = reading.unsplit(node, SCALAR).type.scalar and not reading.rows
-            return is_one and any(reading.unsplit(each, ITEM).type.rank for each in node.args)
-        except InstanError:  # it is a part of something, such as a range
-            return False
+        sources = [fitted.lookup(call.make("name", name)) for name in fitted.sources([call])]
+        many = [x for x in sources if x.role != "data" or x.shape[:1] == (fitted.rows,)]
+        return any(self._differs(x.name) for x in many) and is_reduction(call, fitted)
+
+    def _fitted_names(self, names: Iterable[str], place: Node) -> dict[str, str]:
+        """For those of these names that differ here, others that keep the fitted values."""
+        return {
+            name: self._fitted_copy(name, place).value
+            for name in names
+            if any(map(self._differs, self.fitted.sources([place.make("name", name)])))
+        }
 
     def _fitted_copy(self, name: str, place: Node) -> Node:
         if name not in self._made:
-            self._made[name] = self._fresh(f"{name}_fitted", place)
-            if name in self.fitted.columns:
-                self.columns[self._made[name].value] = self.fitted.columns[name]
+            copy = self._made[name] = self._fresh(f"{name}_fitted", place)
+            variable = self.fitted.lookup(place.make("name", name))
+            if variable.role == "data":
+                self.columns[copy.value] = self.fitted.columns[name]
+            elif variable.role == "parameter":
+                self._supply(variable, copy)
             else:
-                self._supply(self.fitted.variables[name], self._made[name])
+                for line in self._definitions(variable, variable.shape):
+                    names = [x.value for x in line.walk() if x.kind == "name"]
+                    known = [x for x in names if x in self.fitted.taken]
+                    self._add(line.rewrite(renaming(self._fitted_names(known, place))))
         return self._made[name]
 
     def _visit(self, node: Node) -> None:
@@ -178,8 +186,9 @@ class Simulation:
         elif variable.role == "data" or name in self.new:
             self._column(node)
         elif variable.role == "derived" and name not in self.given:
-            self._derive(variable)
-        elif any(self._groups(size) != size for size in variable.shape):
+            for line in self._definitions(variable, [self._rows(x) for x in variable.shape]):
+                self._add(line)
+        elif self._grows(variable):
             self._grow(variable)
         else:
             self._supply(variable, node)
@@ -232,14 +241,14 @@ class Simulation:
         type = self._type(variable.base, variable.shape, place)
         self.lines.append(Line(name, "~", place.make("empty"), type=type))
 
-    def _derive(self, variable: Variable) -> None:
+    def _definitions(self, variable: Variable, shape: Sequence[Size]) -> Iterator[Line]:
         for step in self.fitted.steps_of(variable.name):
             line = replace(step.line, block="", arrow="<<-" if step.whole else "<-")
             if variable.name in self.fitted.inferable:
-                self._add(replace(line, type=None))
+                yield replace(line, type=None)
             else:
-                type = self._type(variable.base, [self._rows(s) for s in variable.shape], line.left)
-                self._add(replace(line, left=_by_element(step.target), right=step.right, type=type))
+                type = self._type(variable.base, shape, line.left)
+                yield replace(line, left=_by_element(step.target), right=step.right, type=type)
 
     def _grow(self, variable: Variable) -> None:
         """Draw every group afresh, then put back those that were fitted."""
@@ -263,7 +272,7 @@ class Simulation:
                 DataError,
             )
         self._draw(variable)
-        self._supply(variable, kept := self._fresh(f"{variable.name}_fitted", place))
+        kept = self._fitted_copy(variable.name, place)
         one = place.make("number", 1)
         corner = [one.into(":", self._count(size, place)) for size in variable.shape]
         left = place.make("name", variable.name).at(*corner)

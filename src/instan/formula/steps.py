@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from instan.errors import DataError
-from instan.formula.expressions import SCALAR, WHOLE, Reading, Value, described
+from instan.errors import DataError, InstanError
+from instan.formula.expressions import ITEM, SCALAR, WHOLE, Reading, Value, described
 from instan.formula.families import Density, density_of
+from instan.formula.parser import DENSITY_SUFFIXES
 from instan.formula.scope import PLAIN, Scope, Size, Variable, literal
 from instan.formula.shapes import agreed
 from instan.formula.tree import Line, Node
 from instan.library.types import promotions
 
 ATTEMPTS = 10_000
+_SIZES = ("nrow", "ncol", "rows", "cols")
+_RANDOM = ("_rng", *DENSITY_SUFFIXES)
 
 
 class Statement(NamedTuple):
@@ -144,6 +147,18 @@ def is_element(line: Line, subscript: Node) -> bool:
     """Whether a subscript on the left picks an element, rather than stands for an axis."""
     counts = line.type is not None and line.left.value == "["
     return subscript.kind == "number" and not counts
+
+
+def is_reduction(call: Node, scope: Scope) -> bool:
+    """Whether a call makes one number of a whole vector or matrix, as `mean(X[,1])` does."""
+    if any(x.calls(*_SIZES) or x.value.endswith(_RANDOM) for x in call.walk()):
+        return False
+    reading = Reading(scope, guarded=True)
+    try:
+        is_one = reading.unsplit(call, SCALAR).type.scalar and not reading.rows
+        return is_one and any(reading.unsplit(each, ITEM).type.rank for each in call.args)
+    except InstanError:  # it is a part of something, such as a range
+        return False
 
 
 def step_of(
