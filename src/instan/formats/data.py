@@ -54,13 +54,13 @@ def to_arrays(values: Mapping[str, Any], inputs: Iterable[Input]) -> dict[str, A
     arrays, faults = convert(values, inputs)
     if faults:
         raise DataError("\n".join(fault for each in faults.values() for fault in each))
-    return arrays
+    return {name: array.copy() for name, array in arrays.items()}
 
 
 def convert(
     values: Mapping[str, Any], inputs: Iterable[Input]
 ) -> tuple[dict[str, Array], dict[str, list[str]]]:
-    """The arrays of the inputs that fit, and the faults of the others."""
+    """The arrays of the inputs that fit, which may be the caller's own, and the others' faults."""
     arrays, faults = {}, {}
     for wanted in inputs:
         # A tuple's part may also come under a name of its own, as it is returned.
@@ -77,7 +77,7 @@ def convert(
             array = _numbers(value, wanted.name, wanted.rank)
             if wanted.dtype is int:
                 _check_whole(array, wanted.name)
-            arrays[wanted.name] = np.array(array, np.dtype(wanted.dtype), order="C")
+            arrays[wanted.name] = np.asarray(array, np.dtype(wanted.dtype), order="C")
         except Unfit as unfit:
             faults[wanted.name] = unfit.faults
         except DataError as error:

@@ -1,6 +1,7 @@
 """Named values from wherever users keep them: mappings, frames, files, or several of those."""
 
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -149,8 +150,9 @@ def _packed(value: Any) -> Any:
     match value:
         case [[_, *_] as first, *_]:
             with contextlib.suppress(struct.error, TypeError):
-                rows = itertools.starmap(struct.Struct(f"{len(first)}d").pack, value)
-                return np.frombuffer(b"".join(rows)).reshape(len(value), len(first))
+                cells, row = io.BytesIO(), struct.Struct(f"{len(first)}d")
+                cells.writelines(itertools.starmap(row.pack, value))
+                return np.frombuffer(cells.getvalue()).reshape(len(value), len(first))
     return value
 
 
