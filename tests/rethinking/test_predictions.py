@@ -297,3 +297,11 @@ def test_a_call_is_not_swayed_by_those_before_it(fit):
     np.testing.assert_allclose(link(fit), post.a[:, g - 1] + np.outer(post.b, x - x.mean() + 0.5))
     np.testing.assert_array_equal(sim(fit, seed=1), drawn)
     assert sim(fit, replace={"mu": 100}).min() > 90
+
+
+def test_what_a_fit_cannot_give_is_explained(fit):
+    with pytest.raises(KeyError, match="link computes it"):
+        fit["mu"]
+    model = FormulaModel("y | g == 1 ~ dnorm(a, 1), a ~ dnorm(0, 1)", DATA)
+    with pytest.warns(InstanWarning, match="row 2: no line covers it"):
+        sim(model, post={"a": [0.0]})

@@ -19,6 +19,8 @@ from instan.stan.limits import room_to_recurse
 
 Array = np.ndarray
 
+_NOT_STORED = "It is derived and not stored: link computes it, and `save>` stores it."
+
 
 class Samples(dict[str, Array]):
     """Arrays by name, with the draws first. `post.a` is `post["a"]`."""
@@ -37,8 +39,13 @@ class Samples(dict[str, Array]):
         return f"Samples({', '.join(f'{name}: {np.shape(x)}' for name, x in self.items())})"
 
 
-class Predicting:
+class Predicting(Draws):
     """The book's functions as methods, for what `ulam` and `quap` return."""
+
+    def _lacks(self, var: object) -> KeyError:
+        if var in model_of(self).derived:
+            return KeyError(f"The fit has no {var}. {_NOT_STORED}")
+        return super()._lacks(var)
 
     def link(self, data: Any = None, n: int | None = None, **options: Any) -> Any:
         return link(self, data, n, **options)
@@ -59,7 +66,7 @@ def chosen(fit: Any, names: Iterable[str], pars: Names = None, omit: Names = Non
             if name not in names:
                 hint = suggestion(name, names) or f" It has {', '.join(names)}."
                 if name in getattr(model, "derived", ()):
-                    hint = " It is derived and not stored: link computes it, and `save>` stores it."
+                    hint = f" {_NOT_STORED}"
                 raise DataError(f"The fit has no {name}.{hint}")
         return found
 
@@ -177,7 +184,10 @@ def sim(
         whole = not ll and not np.isnan(values.min(initial=0))
         if not (ll or whole or failed):
             row = np.argwhere(np.isnan(values))[0, 1] + 1
-            message = f"Some draws of {name} are NaN, as in row {row}: its bounds leave nothing."
+            cause = "its bounds leave nothing"
+            if all(step.line.condition for step in plan.steps_of(name)):
+                cause = f"no line covers it, or {cause}"
+            message = f"Some draws of {name} are NaN, as in row {row}: {cause}."
             warnings.warn(message, InstanWarning, stacklevel=2)
         found[name] = values.astype(int) if whole and plan.variables[name].integer else values
     return found[names[0]] if len(names) == 1 else found

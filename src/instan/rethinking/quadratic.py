@@ -84,7 +84,7 @@ def _centres(model: FormulaModel) -> dict[str, Array]:
     return found
 
 
-class Quap(Predicting, Draws):
+class Quap(Predicting):
     """Print it for the estimates. As `Draws`, it holds 1,000 from inside the parameters' bounds."""
 
     def __init__(self, optimum: Optimum, seed: int) -> None:
