@@ -23,13 +23,14 @@ Stan CSV    The same draws with all their digits. pandas writes only the numbers
 plots       Draws to a PNG at 100 dpi, of 3 or 10 variables, each in its package's own layout.
 CLI         Processes from a JSON file to a printed summary and verdict, with the model compiled
             before: `instan sample`, or four chains, `stansummary` and `diagnose`. Rows as for
-            formula. Python may keep its byte code, as it does for an installed package.
+            formula. instan is byte-compiled first, as pip leaves it.
 cold        The same with compilation, once, in wall seconds, for each folder given by --cases.
             instan's cache holds only what `instan demo` left there.
 """
 
 import argparse
 import collections
+import compileall
 import json
 import logging
 import os
@@ -260,7 +261,6 @@ def cmdstan_summary(executable, data):
 def cli(large, peers):
     path = write_json(regression(n := 2000 if large else 100)[0])
     Path("model.stan").write_text(CODE)
-    run(*INSTAN, "demo")  # for the byte code
     row(
         "CLI",
         f"{n:,} rows",
@@ -301,10 +301,9 @@ def main():
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     plt.switch_backend("agg")
+    compileall.compile_dir(instan.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = str(Path("bytecode").resolve())
         if options.cmdstan:
             cmdstanpy.set_cmdstan_path(str(options.cmdstan))
             program = Path(options.build or scratch, "logistic.stan")
