@@ -42,7 +42,7 @@ class Samples(dict[str, Array]):
 class Predicting(Draws):
     """The book's functions as methods, for what `ulam` and `quap` return."""
 
-    def _lacks(self, var: object) -> KeyError:
+    def _lacks(self, var: Any) -> KeyError:
         if var in model_of(self).derived:
             return KeyError(f"The fit has no {var}. {_NOT_STORED}")
         return super()._lacks(var)
