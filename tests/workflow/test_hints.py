@@ -49,3 +49,9 @@ def test_another_fault_does_not_blame_a_log():
     with pytest.raises(DataError) as caught:
         model.bind({"x": x, "y": x})
     assert "needs positive" not in str(caught.value)
+
+
+def test_a_vector_that_is_read_before_it_is_full():
+    loop = "vector[N] m; for (i in 1:N) { m[i] = a + b * x[i]; target += normal_lpdf(y | m, 1); }"
+    with pytest.raises(SamplingError, match="is all of `m` set by then"):
+        instan.Model(code=FRAME.format(loop)).sample({"x": x, "y": x})

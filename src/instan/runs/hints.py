@@ -54,6 +54,8 @@ def not_finite(program: tree.Program, data: Mapping[str, Array], failure: str) -
     if possible and not certain and "nan" in failure:
         suspects = listed(list(dict.fromkeys(possible))[:_MOST], "or")
         yield f"A negative number in {suspects} would give that NaN."
+    elif not certain and (cell := re.search(r": (\w+)\[[\d,]+\] is nan", failure)):
+        yield f"An element is NaN until it is given a value: is all of `{cell[1]}` set by then?"
 
 
 def _holes(data: Mapping[str, Array]) -> Iterator[str]:

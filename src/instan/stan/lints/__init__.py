@@ -5,11 +5,11 @@ They also run on a program with errors, so they pass over whatever has no type o
 
 from instan.stan import tree
 from instan.stan.diagnostics import Report
-from instan.stan.lints import densities, links, ranges, slips, usage
+from instan.stan.lints import densities, links, loops, ranges, slips, usage
 from instan.stan.lints.survey import Survey
 
 
 def lint(program: tree.Program, report: Report) -> None:
     survey = Survey(program)
-    for module in (ranges, links, densities, slips, usage):
+    for module in (ranges, links, densities, loops, slips, usage):
         module.lint(survey, report)

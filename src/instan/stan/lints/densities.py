@@ -2,7 +2,7 @@
 
 from instan.stan import tree
 from instan.stan.diagnostics import Report, quoted
-from instan.stan.lints.survey import Survey, owner, plain, written
+from instan.stan.lints.survey import Survey, owner, plain, reads, written
 
 # Functions that are linear in all their real arguments at once.
 _LINEAR = {
@@ -18,8 +18,6 @@ _QUOTIENTS = {"divide", "elt_divide"}
 def lint(survey: Survey, report: Report) -> None:
     _jacobians(survey, report)
     _stated_twice(survey, report)
-    for loop in survey.loops():
-        _repeated(loop, report)
 
 
 def _jacobians(survey: Survey, report: Report) -> None:
@@ -54,21 +52,17 @@ def _sampled(survey: Survey) -> set[tree.Declaration]:
     """The parameters, and the variables that are given values computed from them."""
     sampled = set(survey.program.variables("parameters"))
     for node in (*survey.nodes["transformed parameters"], *survey.nodes["model"]):
-        if isinstance(node, tree.Declaration) and node.value and _reads(node.value, sampled):
+        if isinstance(node, tree.Declaration) and node.value and reads(node.value, sampled):
             sampled.add(node)
-        elif isinstance(node, tree.Assign) and _reads(node.value, sampled):
+        elif isinstance(node, tree.Assign) and reads(node.value, sampled):
             sampled |= written(node)
     return sampled
-
-
-def _reads(node: tree.Node, variables: set[tree.Declaration]) -> bool:
-    return any(use.declaration in variables for use in tree.variables(node))
 
 
 def _bends(value: tree.Expression, sampled: set[tree.Declaration]) -> bool:
     for call in tree.walk(value):
         if isinstance(call, tree.Call) and call.varies and call.name not in _LINEAR:
-            moving = [_reads(argument, sampled) for argument in call.arguments]
+            moving = [reads(argument, sampled) for argument in call.arguments]
             if call.name in _PRODUCTS or call.name in _QUOTIENTS:
                 moving = [all(moving)] if call.name in _PRODUCTS else moving[1:]
             if any(moving):
@@ -87,21 +81,3 @@ def _stated_twice(survey: Survey, report: Report) -> None:
                 message = f"`{use.name}` has a distribution on line {earlier.span.line} already, "
                 message += "and the two densities multiply."
                 report.warn("stated-twice", use.span, message, "Keep one of them.", sure=False)
-
-
-def _repeated(loop: tree.For | tree.ForEach, report: Report) -> None:
-    body = loop.body.statements if isinstance(loop.body, tree.Block) else [loop.body]
-    name = loop.variable.name
-    samples = [s for s in body if isinstance(s, tree.Sample) and not _reads(s, {loop.variable})]
-    if not samples or name in report.excused:
-        return
-    changing = written(loop) | {s for s in body if isinstance(s, tree.Declaration)}
-    for sample in samples:
-        # A literal variate, as in `1 ~ bernoulli(p)`, is one observation for each pass.
-        if owner(sample.density.arguments[0]) and not _reads(sample, changing):
-            report.warn(
-                "repeated-density",
-                sample.span,
-                f"This does not depend on `{name}`, so each pass counts the same density again.",
-                f"Move it out of the loop, or index its variables with `[{name}]`.",
-            )

@@ -1,4 +1,4 @@
-"""Linear models that stand where only some values may, as if a link had been forgotten."""
+"""Linear models that lack their link, or that have it twice."""
 
 from collections import defaultdict
 from math import inf
@@ -9,6 +9,7 @@ from instan.stan.lints.survey import UNBOUNDED, Survey, owner, scalar_arguments
 
 # For the ends of a range, the function that maps every number into it, and the name of that link.
 _LINKS = {(0.0, 1.0): ("inv_logit", "logit"), (0.0, inf): ("exp", "log")}
+_Values = dict[tree.Declaration | None, list[tree.Expression]]  # that each variable is given
 
 
 def lint(survey: Survey, report: Report) -> None:
@@ -26,6 +27,21 @@ def lint(survey: Survey, report: Report) -> None:
                     f"Give it a {link[1]} link, by putting `{link[0]}( )` around its expression.",
                     sure=False,
                 )
+            elif domain.lower == -inf:
+                _doubled(argument, density, unbounded.values, report)
+
+
+def _doubled(
+    argument: tree.Expression, density: tree.Call, values: _Values, report: Report
+) -> None:
+    name = density.name.rpartition("_")[0]
+    forms = values[variable] if (variable := owner(argument)) else [argument]
+    for inverse, link in _LINKS.values():
+        linked = forms and all(isinstance(x, tree.Call) and x.name == inverse for x in forms)
+        if linked and name.endswith(f"_{link}"):
+            message = f"`{name}` applies `{inverse}` itself, so here it is applied twice."
+            fix = f"Drop the `{inverse}`, or write `{name.removesuffix(f'_{link}')}`."
+            report.warn("double-link", argument.span, message, fix)
 
 
 class _Unbounded:
@@ -33,7 +49,7 @@ class _Unbounded:
 
     def __init__(self, survey: Survey) -> None:
         self.known: dict[tree.Declaration, bool] = {}
-        self.values: dict[tree.Declaration | None, list[tree.Expression]] = defaultdict(list)
+        self.values: _Values = defaultdict(list)
         for declaration in survey.all(tree.Declaration):
             self.values[declaration] += filter(None, [declaration.value])
         for assignment in survey.all(tree.Assign):

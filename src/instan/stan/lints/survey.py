@@ -76,6 +76,10 @@ def constant(value: tree.Expression | None) -> float | None:
     return None
 
 
+def reads(node: tree.Node, variables: set[tree.Declaration]) -> bool:
+    return any(use.declaration in variables for use in tree.variables(node))
+
+
 def written(statement: tree.Node) -> set[tree.Declaration]:
     """The variables that a statement, or one inside it, assigns to."""
     assignments = (node for node in tree.walk(statement) if isinstance(node, tree.Assign))
