@@ -44,6 +44,11 @@ CASES = {
     for (i in 1:N) for (t in 1:T) p[t, i] = p[max(t - 1, 1), i] + b[t] * y[i, t];
     for (i in 1:N) y[i, 1:m[i]] ~ bernoulli_logit(p[1:m[i], i]);""": filled_then_read,
     "y[:, 1] ~ levels(m, b);": levels,
+    """vector[T] parts;
+    for (i in 1:N) {
+      for (t in 1:T) parts[t] = b[t] * y[i, t];
+      target += parts[m[i]] - log_sum_exp(parts);
+    }""": lambda m, y, z, b: special.log_softmax(b * y, axis=1)[np.arange(len(m)), m - 1].sum(),
     "for (i in 1:N) for (t in m[i]:T) if (y[i, t]) target += normal_lpdf(b[t] | 1, 2);": (
         lambda m, y, z, b: (
             stats.norm.logpdf(b, 1, 2) * y * (np.arange(len(b)) >= m[:, None] - 1)

@@ -221,7 +221,7 @@ class PanelWriter(Writer):
         self.locals, self.counters = [], []
         loops = [self.over_rows(terms=False) for _ in range(self.random.randint(0, 2))]
         loops += [self.over_rows(terms=True) for _ in range(self.random.randint(1, 2))]
-        return f"{_HEAD}matrix[K, N] W = X';\n" + "\n".join(loops) + "\n}"
+        return f"{_HEAD}matrix[K, N] W = X'; vector[K] spare = c;\n" + "\n".join(loops) + "\n}"
 
     def over_rows(self, terms):
         self.terms = terms
@@ -229,7 +229,10 @@ class PanelWriter(Writer):
             self.counters = ["j"]
             body, self.counters = self.statement(0), []
             return f"for (j in 1:K) for (i in 1:N) {body}"
-        return f"for (i in 1:N) {self.block(2)}"
+        start = self.one_of("", "", "spare = b * {real0};", "spare[{column}] = {real0};")
+        self.locals = ["spare"] * bool(start)
+        body, self.locals = self.block(2), []
+        return f"for (i in 1:N) {{ {start} {body} }}"
 
     def row(self):
         return self.index("pick[i]", "1", "N + 1 - i") if self.random.random() < 0.02 else "i"

@@ -46,9 +46,10 @@ from instan.ir.statements import Alloc, Block, Check, For, If, Store, has_effect
 from instan.ir.tensors import View, new_array
 from instan.passes.flatten import flatten
 from instan.passes.fuse import is_short
-from instan.passes.hoist import Setup, has_cell_for_each
+from instan.passes.hoist import Setup
 from instan.passes.rewriting import expressions, substituted
 from instan.passes.rows import compress
+from instan.passes.tables import has_cell_for_each
 
 
 def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Block:

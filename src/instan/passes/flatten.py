@@ -9,8 +9,9 @@ from typing import NamedTuple
 from instan.ir.algebra import add, load
 from instan.ir.expr import INT, ONE, ZERO, Expr, Index, Symbol, walk
 from instan.ir.statements import Block, For, If, Statement, Store, has_loop, is_guard
-from instan.passes.hoist import Setup, has_cell_for_each
+from instan.passes.hoist import Setup
 from instan.passes.rewriting import parts, substituted
+from instan.passes.tables import has_cell_for_each
 
 
 class _Leaf(NamedTuple):

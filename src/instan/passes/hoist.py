@@ -1,35 +1,11 @@
 """Moving work out of loops, and from each evaluation into the set-up that runs once."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
-from instan.ir import blocks
-from instan.ir.algebra import (
-    add,
-    both,
-    load,
-    maximum,
-    mul,
-    negate,
-    rewriter,
-    select,
-    stride,
-    substitute,
-)
 from instan.ir.builder import Builder
 from instan.ir.expr import (
-    BOOL,
-    FLOAT,
-    INT,
-    ONE,
-    POINTER,
-    TRUE,
-    ZERO,
-    Buffer,
     Expr,
-    Index,
     Symbol,
-    lift,
-    walk,
 )
 from instan.ir.statements import (
     Alloc,
@@ -42,7 +18,6 @@ from instan.ir.statements import (
     defined_in,
     free_in,
     has_effect,
-    has_loop,
     nested,
 )
 
@@ -114,111 +89,6 @@ def _split_checks(
         else:
             rest.append(s)
     return checks, rest
-
-
-def precompute(body: Block, setup: Setup) -> Block:
-    """Replace expressions that read only data by values, or tables, that the set-up fills."""
-    tables = _Tables(setup)
-    body = tables.block(body, ())
-    tables.fill()
-    return body
-
-
-class _Tables:
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.static = setup, setup.static
-        self.taken = TRUE  # whether the data lead to the block at hand
-        self.rows: set[Index] = set()  # of vector loops with loops inside
-        self.axes: dict[tuple[int, Expr], Index] = {}
-        self.entries: dict[tuple[Expr, tuple[Index, ...], Index | None], Expr] = {}
-
-    def block(self, block: Block, nest: tuple[Index, ...]) -> Block:
-        known = self.static.union(nest)
-        rewrite = rewriter(lambda e: self.lookup(e, nest) if e.args and e.free <= known else None)
-        result: Block = []
-        for s in block:
-            if isinstance(s, Check):
-                result.append(s.but(ok=rewrite(s.ok)))  # its values are seldom computed
-            elif (
-                isinstance(s, For)
-                and not s.flags
-                and s.count is s.index.count
-                and s.count.free <= self.static
-            ):
-                self.rows |= {s.index} if s.lanes and has_loop(s.body) else set()
-                result.append(s.but(body=self.block(s.body, (*nest, s.index))))
-                self.rows.discard(s.index)
-            elif isinstance(s, If) and s.test.free <= self.static:
-                outer, arms = self.taken, []
-                for test, arm in ((s.test, s.then), (negate(s.test), s.otherwise)):
-                    self.taken = both(outer, test)
-                    arms.append(self.block(arm, nest))
-                self.taken = outer
-                result.append(If(rewrite(s.test), *arms).but(line=s.line))
-            else:
-                result.append(s.mapped(rewrite, deep=False).within(lambda b: self.block(b, nest)))
-        return result
-
-    def lookup(self, e: Expr, nest: tuple[Index, ...]) -> Expr | None:
-        used = [index for index in nest if index in e.free]
-        # Loops with equal counts share their tables.
-        counts = [select(self.taken, index.count, 0) for index in used]
-        indices = tuple(self.axes.setdefault(axis, Index(axis[1])) for axis in enumerate(counts))
-        row = next(
-            (new for old, new in zip(used[:-1], indices, strict=False) if old in self.rows), None
-        )
-        e = substitute(e, dict(zip(used, indices, strict=True)))
-        if (e, indices, row) not in self.entries:
-            if not _pays(e, indices, row):
-                return None
-            self.entries[e, indices, row] = load(*self.new_table(indices, row), e.type)
-        return substitute(self.entries[e, indices, row], dict(zip(indices, used, strict=True)))
-
-    def new_table(self, indices: tuple[Index, ...], row: Index | None) -> tuple[Buffer, Expr]:
-        """A table, and the place in it for these indices."""
-        position, size = ZERO, ONE
-        for index in indices:
-            step = blocks.block_of(index) if index is row else index
-            extent = blocks.blocks_for(index.count) if index is row else maximum(index.count, 0)
-            position, size = add(mul(position, extent), step), mul(size, extent)
-        if row is None:
-            return self.setup.alloc("table", size), position
-        table = blocks.Blocks("table", size)
-        self.setup.emit(Alloc(table, zeroed=True))
-        return table, blocks.cell(row, position)
-
-    def fill(self) -> None:
-        nests: dict[tuple[Index, ...], Block] = {}
-        for (e, indices, _), entry in self.entries.items():
-            with self.setup.aside(nests.setdefault(indices, [])):
-                self.setup.store(entry.args[0], entry.args[1], e)
-        for indices, block in nests.items():
-            for index in indices[::-1]:
-                block = [For(index, block)]
-            self.setup.block += block
-
-
-def _pays(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
-    if e.type in (BOOL, POINTER):
-        return False
-    if e.op == "load" and row is None and (not indices or stride(e.args[1], indices[-1]) is ONE):
-        return False
-    if e.type == INT and indices and stride(e, indices[-1]) is not None:
-        return False  # a table of positions would hide that they are evenly spaced
-    parts = list(walk([e]))
-    if len(indices) <= 2 and (e.costly or any(x.op in ("div", "sqrt", "quot") for x in parts)):
-        return True
-    # A table is no larger than something that would be read anyway.
-    return any(has_cell_for_each(part, indices) for part in parts) or (
-        e.type == FLOAT and not indices
-    )
-
-
-def has_cell_for_each(e: Expr, indices: Sequence[Index]) -> bool:
-    """Whether it is a load that all the indices move, and not just a window that slides."""
-    if e.op != "load" or not e.free.issuperset(indices):
-        return False
-    return sum(stride(e.args[1], index) in (ONE, lift(-1)) for index in indices) <= 1
 
 
 def lasting(block: Block) -> Block:

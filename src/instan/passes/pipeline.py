@@ -24,11 +24,13 @@ from instan.passes.collapse import collapse
 from instan.passes.differentiate import differentiate
 from instan.passes.expand import Rule, open_calls
 from instan.passes.fuse import fuse
-from instan.passes.hoist import Setup, lasting, precompute
+from instan.passes.hoist import Setup, lasting
 from instan.passes.prune import prune
 from instan.passes.rewriting import forget_ranges
+from instan.passes.scopes import narrow_scopes
 from instan.passes.simplify import Simplifier
 from instan.passes.sums import write_sums
+from instan.passes.tables import precompute
 from instan.passes.totals import spread_totals
 from instan.passes.vectorise import mark_lanes, mark_nests
 
@@ -60,14 +62,15 @@ class Pipeline:
         self.watch("simplified", body)
         body = setup.take(body if target is None else spread_totals(body, target), effects)
         if target is not None:
-            body = collapse(fuse(body, target, setup.static), target, setup)
+            body = collapse(fuse(narrow_scopes(body), target, setup.static), target, setup)
         body = open_calls(forget_ranges(body), self.rule, entry.adjoints or ())
         body = setup.take(write_sums(body, setup.static, entry.hot), effects)
         self.watch("expanded", body)
         if target is not None and entry.adjoints:
             body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
         if entry.hot:
-            body = carry(mark_lanes(precompute(mark_nests(body, setup.static), setup)))
+            body = precompute(mark_nests(body, setup.static), setup, setup.static)
+            body = carry(mark_lanes(body))
         else:
             body = mark_lanes(body)
         self.watch("final", body)

@@ -78,11 +78,11 @@ class _Pruner:
         live.discard(s.index)
         live |= s.count.free
         loop = s.but(body=body)
-        live -= _filled(loop)
+        live -= filled(loop)
         return loop
 
 
-def _filled(loop: For) -> set[Expr]:
+def filled(loop: For) -> set[Expr]:
     """The buffers whose every cell the loop sets, and which it does not otherwise touch."""
     return {
         s.buffer

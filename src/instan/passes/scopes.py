@@ -1,0 +1,34 @@
+"""Moving an array into the one loop that uses it, if each pass starts by filling it.
+
+Programs often declare such scratch space ahead of the loop, where it seems to link the passes.
+"""
+
+from instan.ir.expr import Buffer, Expr, lift
+from instan.ir.statements import Alloc, Block, For, Store
+from instan.passes.prune import filled
+
+
+def narrow_scopes(block: Block) -> Block:
+    for alloc in [s for s in block if isinstance(s, Alloc) and not s.lasting]:
+        users = [s for s in block if alloc.buffer in s.free]
+        if (
+            len(users) == 1
+            and isinstance(loop := users[0], For)
+            and _starts_afresh(loop, alloc.buffer)
+        ):
+            moved = loop.but(body=[alloc.but(zeroed=False), *loop.body])
+            block = [moved if s is loop else s for s in block if s is not alloc]
+    return [s.within(narrow_scopes) for s in block]
+
+
+def _starts_afresh(loop: For, buffer: Buffer) -> bool:
+    if buffer.size is None or any(buffer in e.free for e in loop.operands):
+        return False
+    cells: set[Expr] = set()
+    for s in (s for s in loop.body if buffer in s.free):
+        if not (isinstance(s, Store) and s.buffer is buffer and not s.adds):
+            return isinstance(s, For) and buffer in filled(s)
+        cells.add(s.index)
+        if buffer.size.op == "const" and all(lift(k) in cells for k in range(buffer.size.value)):
+            return True
+    return False
