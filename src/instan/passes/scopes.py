@@ -10,14 +10,13 @@ from instan.passes.prune import filled
 
 def narrow_scopes(block: Block) -> Block:
     for alloc in [s for s in block if isinstance(s, Alloc) and not s.lasting]:
-        users = [s for s in block if alloc.buffer in s.free]
-        if (
-            len(users) == 1
-            and isinstance(loop := users[0], For)
-            and _starts_afresh(loop, alloc.buffer)
-        ):
+        buffer = alloc.buffer
+        users = [s for s in block if buffer in s.free]
+        loop = users.pop() if users else None
+        unread = all(isinstance(s, Store) and s.buffer is buffer for s in users)
+        if unread and isinstance(loop, For) and _starts_afresh(loop, buffer):
             moved = loop.but(body=[alloc.but(zeroed=False), *loop.body])
-            block = [moved if s is loop else s for s in block if s is not alloc]
+            block = [moved if s is loop else s for s in block if s not in (alloc, *users)]
     return [s.within(narrow_scopes) for s in block]
 
 
