@@ -55,6 +55,7 @@ def test_a_table_is_read_however_it_was_saved(read, content):
         ("x,n\n1.5,3\n2\n", "Line 3 of .* has 1 cell"),
         ("x;n\n1.234;3\n2.500;4\n", r"x\[1\] is the text '1.234', whose decimal mark is in doubt"),
         ('x,n\n"1,234",3\n2.5,4\n', r"x\[1\] is the text '1,234', whose decimal mark"),
+        ("x;n;a;b\n1.200;3;2,5;24.12\n2.500;4;1;1\n", r"x\[1\] is the text '1.200', whose decimal"),
         ("x;n\n1.234;3\n2,5;4\n", r"x\[1\] is the text '1.234', whose decimal mark"),
         ("x,n\n1.5,3\n,4\n", r"x\[2\] is missing"),
         ("x,n\n1.5,3\n2,4\n<0.1,5\n", r"^x\[3\] is the text '<0.1', where a number belongs.$"),

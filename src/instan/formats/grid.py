@@ -96,7 +96,10 @@ def find_columns(
     cells = [flat[i :: len(names)] for i in range(len(names))]
     if decimal is None:
         decimal = decimal_mark(cells, separator)
-    columns = [(name, column(each, decimal)) for name, each in zip(names, cells, strict=True)]
+    marks = [decimal] * len(cells)
+    if decimal == ".,":  # a point may then group thousands, in a column that does not prove it
+        marks = [decimal_mark([each], ";").strip(",") for each in cells]
+    columns = list(zip(names, map(column, cells, marks), strict=True))
     # Nameless columns are margins if empty, and row names if they come first.
     return [
         (name or f"V{i + 1}", values)
@@ -170,12 +173,14 @@ def _row_names(cells: Row) -> bool:
 
 
 def decimal_mark(cells: Sequence[Row], separator: str) -> str:
-    """The mark that some number proves, or the separator implies. Otherwise there is none."""
+    """The marks that some number proves, or the one that the separator implies, if any."""
     text = "\n".join(map("\n".join, cells)).replace(" ", "")
     if "," not in text and separator != ";":
         return "."
     proven = [mark for mark, proof in _PROOF.items() if mark in text and proof.search(text)]
-    return proven[0] if proven else "" if separator == ";" else "."
+    if not proven:
+        return "" if separator == ";" else "."
+    return proven[0] if separator == "," else "".join(proven)
 
 
 def column(cells: Row, decimal: str) -> Array:
