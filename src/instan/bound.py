@@ -157,8 +157,8 @@ class Bound:
         return self.prepare("optimising").entry("gradient")
 
     @functools.cached_property
-    def _unconstrain(self) -> Entry:
-        return self.prepare("inits").entry("unconstrain")
+    def _inits(self) -> Prepared:
+        return self.prepare("inits")
 
     def unconstrain(self, values: Mapping[str, Array]) -> Array:
         """The point at which parameters have the given values, with NaN for the others."""
@@ -178,20 +178,10 @@ class Bound:
 
     def unconstrain_rows(self, rows: Array) -> tuple[Array, list[Failure]]:
         """A point for each row of parameter values. One outside the support gives only NaN."""
-        entry, failures = self._unconstrain, []
-        rows, q = padded(rows), padded(np.full((len(rows), self.dimension), np.nan))
-
-        def each_row(workspace: Workspace) -> None:
-            for values, point in zip(rows, q, strict=True):
-                if workspace.stop:
-                    return
-                entry.code(workspace, entry.env, values, point)
-                if failure := workspace.failure():
-                    point[:] = np.nan
-                    failures.append(failure)
-
-        interruptibly(Workspace(), each_row)
-        return q, failures
+        q = padded(np.full((len(rows), self.dimension), np.nan))
+        failures = self._inits.fill("unconstrain", rows, q, seed=0)
+        q[list(failures)] = np.nan
+        return q, list(failures.values())
 
     def outputs(
         self, points: Array, seed: int, chain: int, first_draw: int = 0

@@ -177,7 +177,7 @@ class Lowering:
         )
 
     def unconstrained(self, name: str) -> Entry:
-        """`name(table, values, q)` takes the parameters as `outputs` writes them."""
+        """`name(table, values, q, random)` takes the parameters as `outputs` writes them."""
         self.start()
         values, q = Buffer("values", self.width, constant=True), Buffer("q", self.dimension)
 
@@ -188,7 +188,8 @@ class Lowering:
 
         for node in self.variables("parameters"):
             self.lower.names[node] = _nest(self.frees[node], one)
-        return Entry(name, _parameters(values, q), self.builder.block, Buffer("failed", ONE))
+        parameters = *_parameters(values, q), Symbol("random", POINTER)
+        return Entry(name, parameters, self.builder.block, Buffer("failed", ONE))
 
 
 def _parameters(*arrays: Buffer) -> tuple[Symbol, ...]:
