@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.densities import bind, density, funnel, funnel_draws
 from support.invariance import move, mutant, same_distribution
+from support.mapping import assert_consistent
 
 from instan.backend import native
 from instan.inference import integrator, maps, nuts
@@ -161,24 +162,4 @@ def test_a_dropped_jacobian_shows(stage, tmp_path):
 
 
 def test_the_maps_invert_and_pull_back_what_was_fitted():
-    target, points, q, _ = fitted()
-    team, u = new_team(target, {}), points.u[:200]
-    team.install(points.maps, team.metric)
-    gradients = team.evaluate(u)[1]
-    np.testing.assert_allclose(gradients, points.gradients[:200], rtol=1e-6, atol=1e-7)
-    for k, shift in enumerate(1e-5 * np.eye(u.shape[1])):
-        slopes = (team.evaluate(u + shift)[0] - team.evaluate(u - shift)[0]) / 2e-5
-        np.testing.assert_allclose(gradients[:, k], slopes, rtol=1e-5, atol=1e-5)
-
-    def forward(row):
-        padded, work = np.zeros(24), team.chains[0].work
-        padded[: len(row)] = row
-        jacobian = native(maps.forward)(team.workspaces[0], points.maps, padded, work)
-        return padded[: len(row)], jacobian
-
-    for row, expected in zip(u[:20], q, strict=False):
-        found, jacobian = forward(row)
-        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-10)
-        shifts = 1e-6 * np.eye(len(row))
-        slopes = [(forward(row + shift)[0] - forward(row - shift)[0]) / 2e-6 for shift in shifts]
-        assert jacobian == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-6)
+    assert_consistent(*fitted()[:3])

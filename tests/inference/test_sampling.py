@@ -198,6 +198,14 @@ def test_chains_stay_in_modes_that_matter_or_that_they_were_given():
     assert (sides(60, inits=np.resize([-12.0, 12.0], (12, 1))) == [-1, 1] * 6).all()
 
 
+def test_no_time_is_spent_on_chains_in_modes_of_equal_height():
+    code = "parameters { real x, y; } model { abs(x) ~ normal(20, 1); y ~ normal(x, 1); }"
+    inits = np.array([[20.0, 20], [-20, -20]] * 2)
+    run = sample(bind(code), Settings(inits=inits, iter_sampling=100))
+    assert run.adaptation.iterations < 250 and run.adaptation.repeats == 1
+    assert (np.sign(run.draws[..., 0]) == np.sign(inits[:, :1])).all()
+
+
 def test_chains_start_again_from_a_mode_of_no_mass():
     assert (sides(60) == 1).sum() >= 10
 

@@ -1,19 +1,16 @@
 """The walk map, against linear Gaussian models whose posteriors are known."""
 
-import dataclasses
 import functools
 
 import numpy as np
 import pytest
 from scipy import stats
+from support import mapping
 from support.densities import bind
-from support.invariance import move, mutant, same_distribution
+from support.invariance import mutant
 
-from instan.backend import native
-from instan.inference import Settings, extend, maps, nuts, sample, walk_map
-from instan.inference.metric import Metric
+from instan.inference import Settings, maps, sample, walk_map
 from instan.inference.sites import Hierarchy
-from instan.inference.team import Team
 
 LEVEL = """
 data { int N; vector[N] y; }
@@ -86,16 +83,10 @@ def exact_draws(seed, count):
     return np.c_[*logs, r, b, level, *x][kept][:count].copy()
 
 
-def new_team(target):
-    team = Team(target, 1, 5, nuts.points_needed(4))
-    team.chains[0].deepest, team.chains[0].step = 4, 0.4
-    return team
-
-
 @functools.cache
 def fitted():
     target, q = bind(REGRESSION), exact_draws(1, 20_000)
-    team = new_team(target)
+    team = mapping.new_team(target)
     with np.errstate(all="ignore"):
         points = Hierarchy(team, q[0]).fit(q, team.evaluate(q)[1])
     assert set(points.maps.moved()) == {"site", "walk"}
@@ -108,47 +99,18 @@ def test_a_linear_gaussian_walk_becomes_standard_normal():
 
 
 def test_the_map_inverts_and_pulls_back():
-    target, points, q = fitted()
-    # A poor fit, so that no term of the pull-back vanishes.
-    coefficients = points.maps.coefficients
-    evidence = np.abs(np.random.default_rng(0).normal(size=coefficients["evidence"].shape))
-    poor = maps.Maps(target, **coefficients | {"evidence": evidence})
-    team, u = new_team(target), points.u[:50]
-    team.install(poor, team.metric)
-    gradients = team.evaluate(u)[1]
-    for k, shift in enumerate(1e-5 * np.eye(12)):
-        slopes = (team.evaluate(u + shift)[0] - team.evaluate(u - shift)[0]) / 2e-5
-        np.testing.assert_allclose(gradients[:, k], slopes, rtol=1e-5, atol=1e-5)
-
-    def forward(chosen, row):
-        padded = np.r_[row, np.zeros(4)]
-        jacobian = native(maps.forward)(team.workspaces[0], chosen, padded, team.chains[0].work)
-        return padded[:12], jacobian
-
-    for row, expected in zip(u[:10], q, strict=False):
-        np.testing.assert_allclose(forward(points.maps, row)[0], expected, atol=1e-9)
-        shifts = 1e-6 * np.eye(12)
-        slopes = [(forward(poor, row + h)[0] - forward(poor, row - h)[0]) / 2e-6 for h in shifts]
-        assert forward(poor, row)[1] == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-6)
-
-
-def keeps_the_target(place):
-    target, points, q = fitted()
-    team, chosen = new_team(target), maps.Maps(target, **points.maps.coefficients)
-    chosen.place_walk = native(place)
-    team.install(chosen, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))
-    draws, _ = move(team, nuts._advance, team.metric.whiten(points.u), 5)
-    assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
-    return same_distribution(draws, exact_draws(2, 20_000))
+    shape = fitted()[1].maps.coefficients["evidence"].shape
+    evidence = np.abs(np.random.default_rng(0).normal(size=shape))
+    mapping.assert_consistent(*fitted(), evidence=evidence)
 
 
 def test_the_map_keeps_the_target():
-    assert keeps_the_target(walk_map.place)
+    assert mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000))
 
 
 def test_a_dropped_jacobian_shows(tmp_path):
-    bug = ("return jacobian", "return 0.0 * jacobian")
-    assert not keeps_the_target(mutant(walk_map, tmp_path, bug).place)
+    broken = mutant(walk_map, tmp_path, ("return jacobian", "return 0.0 * jacobian"))
+    assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000), place_walk=broken.place)
 
 
 def test_a_second_order_walk_has_no_map_and_nothing_hides_its_divergences():
@@ -160,12 +122,4 @@ def test_a_second_order_walk_has_no_map_and_nothing_hides_its_divergences():
 
 
 def test_a_walk_resumes_exactly_and_a_damaged_one_is_refused():
-    target, settings = local_level(50, 0.1)[0], Settings(iter_sampling=10)
-    run, longer = (sample(target, dataclasses.replace(settings, iter_sampling=n)) for n in (10, 20))
-    np.testing.assert_array_equal(extend(target, settings, run, 10).draws, longer.draws)
-    for name in maps.WALK_NAMES:
-        values = run.state[f"maps.{name}"]
-        damaged = values + 52 if values.dtype == int else values[1:]
-        broken = dataclasses.replace(run, state=run.state | {f"maps.{name}": damaged})
-        with pytest.raises(ValueError, match="state"):
-            extend(target, settings, broken, 1)
+    mapping.assert_resumes_unless_damaged(local_level(50, 0.1)[0], Settings(), maps.WALK_NAMES)

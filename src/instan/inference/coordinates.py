@@ -1,21 +1,27 @@
 """Fitting maps and a metric to warm-up's points, and judging how well they serve."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from instan.inference.learning import Points, add_plain_maps, centred, misfit
-from instan.inference.maps import MOST_WARPED, Maps
+from instan.inference.maps import MOST_WARPED
 from instan.inference.metric import Metric, from_points, leapfrog_cost, squares
 from instan.inference.sites import Hierarchy
+from instan.inference.spreads import add_spread
 from instan.inference.team import Team
 from instan.inference.warp import add_warp
 from instan.ir.subset import Array
 
+C = TypeVar("C", bound="Coordinates | None")
+
 _TRIAL_POINTS = 100  # fewer cannot tell which of two fits is better
+_SPREAD_POINTS = 150
+_NECK = 1.5  # in difficulty, the worth of a map that also serves a neck which no draw has reached
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    maps: Maps | None
+    points: Points
     metric: Metric
     positions: Array  # each chain's last u
     # Of the whitened points: the largest variance, the fourth root of the summed squared
@@ -23,6 +29,7 @@ class Coordinates:
     widest: float
     stiffness: float
     residual: float
+    roughest: float  # the most of that in any one coordinate
 
     @property
     def difficulty(self) -> float:
@@ -32,7 +39,7 @@ class Coordinates:
 
 def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
     """The best metric for points under their maps."""
-    (maps, u, gradients), chains = points, len(team.chains)
+    (_, u, gradients), chains = points, len(team.chains)
     x, g = centred(u, chains), centred(gradients, chains)
     positions = u[len(u) // chains - 1 :: len(u) // chains]
     centre = u.sum(axis=0) / len(u)
@@ -42,13 +49,15 @@ def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
     x, g = metric.whiten(x + centre), metric.whiten_gradient(g)
     spread, curvature = squares(x), squares(g)
     count = len(u) - chains
+    residuals = squares(x + g) / count
     return Coordinates(
-        maps,
+        points,
         metric,
         positions,
         widest=float(spread.max() / count),
         stiffness=float(curvature @ curvature / count**2) ** 0.25,
-        residual=float(squares(x + g).sum() / count),
+        residual=float(residuals.sum()),
+        roughest=float(residuals.max()),
     )
 
 
@@ -57,26 +66,45 @@ def learned(
 ) -> Coordinates | None:
     """The best maps and metric for points that have no maps yet."""
     density, chains, d = team.density, len(team.chains), team.dimension
-    enough = len(plain.u) >= _TRIAL_POINTS
+
+    def finished(points: Points) -> Coordinates | None:
+        return whitened(team, kind, add_plain_maps(density, points, chains))
+
     sited = plain if hierarchy is None else hierarchy.fit(plain.u, plain.gradients)
-    doubtful = hierarchy is not None and enough and _doubtful(plain, sited, chains)
-    points = add_plain_maps(density, sited, chains) if enough or hierarchy is None else sited
-    best = whitened(team, kind, points)
-    if doubtful or (best is None and hierarchy is not None):
-        # A tie goes to the site map, which also serves a neck that no draw has reached.
-        unsited = add_plain_maps(density, plain, chains)
-        other = whitened(team, kind, unsited)
-        if other and (best is None or 1.2 * other.difficulty < best.difficulty):
-            points, best = unsited, other
+    if len(plain.u) < _TRIAL_POINTS:
+        return (whitened(team, kind, sited) if hierarchy else None) or finished(plain)
+    best = finished(sited)
+    unsited = None
+    if hierarchy and (best is None or _doubtful(plain, sited, chains)):
+        unsited = finished(plain)
+        best = _better(best, unsited, _NECK)
+    if best is None:
+        return None
+    # Difficulty understates what a funnel costs, so a map's own work counts for little.
+    cost = leapfrog_cost(density.gradient_cost, d, best.metric.rank)
     hard = 1.5 + 200 / len(plain.u)  # few points overstate the difficulty
-    if best and enough and best.difficulty > hard and 2 <= d <= MOST_WARPED:
-        warped = add_warp(team, points)
-        other = warped and whitened(team, kind, warped)
-        cost = leapfrog_cost(density.gradient_cost, d, best.metric.rank)
-        # Difficulty understates what a funnel costs, so the warp's own work counts for little.
+    doubt = _NECK if best is unsited else 1.0
+    if hierarchy and best.difficulty * doubt > hard and (block := hierarchy.block_at(plain.u[-1])):
+        price = (1 + block.cost / cost) ** (1 / 3) / doubt
+        if best.difficulty > (hard - 1) * price:
+            other = finished(hierarchy.around(block).fit(plain.u, plain.gradients))
+            best = _better(best, other, price)
+            # The trial is dear, so a block that does not help at all has no other.
+            hierarchy.may_block = bool(other and other.difficulty <= best.difficulty)
+    if best.difficulty > hard and 2 <= d <= MOST_WARPED and (warped := add_warp(team, best.points)):
         price = 1.3 * (1 + (200 + 2 * d * d) / cost) ** 0.2
-        if other and other.difficulty * price < best.difficulty:
+        if (other := _better(best, whitened(team, kind, warped), price)) is not best:
             return other
+    bent = len(plain.u) >= _SPREAD_POINTS and best.roughest > 0.3
+    if bent and (spread := add_spread(density, best.points, chains)):
+        # It has shown its gain already, in a measure with less noise than difficulty.
+        return _better(best, whitened(team, kind, spread), 0.9)
+    return best
+
+
+def _better(best: C, other: Coordinates | None, price: float) -> Coordinates | C:
+    if other and (best is None or other.difficulty * price < best.difficulty):
+        return other
     return best
 
 

@@ -18,7 +18,7 @@ _WIDE = 0.05
 _MOST_SOURCES = 8
 _HEAVY_KURTOSIS = 4.5
 # A site's likelihood is taken to peak within this many of its own sds of the draws.
-_FARTHEST_PEAK = 3.0
+FARTHEST_PEAK = 3.0
 
 
 class Points(NamedTuple):
@@ -88,9 +88,9 @@ def _shear(
     # Given the sources, a Gaussian's position is its mean less a linear function of its gradient.
     helpers = gradients[:, targets] if np.count_nonzero(targets) <= n // 4 else u[:, :0]
     x = centred(u[:, targets], chains)
-    slopes, after = _regress(centred(np.concatenate([values, helpers], axis=1), chains), x)
+    slopes, after = regress(centred(np.concatenate([values, helpers], axis=1), chains), x)
     # The metric can do as much where the ridge is straight in the sources' own coordinates.
-    _, before = _regress(centred(np.concatenate([u[:, sources], helpers], axis=1), chains), x)
+    _, before = regress(centred(np.concatenate([u[:, sources], helpers], axis=1), chains), x)
     material = (before - after) / n * _variance(gradients[:, targets], chains) > 0.3
     helped = material & (after < before * (0.8 - 8 * count / n))
     if not helped.any():
@@ -102,7 +102,7 @@ def _shear(
     return {"sources": sources, "intervals": intervals.astype(int), "shear": shear}
 
 
-def _regress(features: Array, x: Array) -> tuple[Array, Array]:
+def regress(features: Array, x: Array) -> tuple[Array, Array]:
     """Least-squares slopes, and each column's residual sum of squares."""
     gram = features.T @ features
     gram += np.diag(1e-12 * gram.diagonal() + 1e-300)
@@ -163,7 +163,7 @@ def gaussian_likelihoods(
     spread = np.einsum("ij,ij->j", weighted, effect) - explained[0]
     precision = (explained[1] - np.einsum("ij,ij->j", weighted, force)) / spread
     concave = precision > 0
-    precision = np.maximum(precision, (moments[:, 0, 1] / _FARTHEST_PEAK) ** 2)
+    precision = np.maximum(precision, (moments[:, 0, 1] / FARTHEST_PEAK) ** 2)
     pulls = slopes[:, :, 1].T + precision * slopes[:, :, 0].T
     pulls[0] += precision * typical
     usable = concave & np.isfinite(pulls.sum(axis=0))

@@ -1,13 +1,15 @@
 """The learned maps from the sampler's coordinates u to Stan's q, and their pull-back.
 
-Six stages act in turn on one vector, each on the coordinates chosen for it:
+The stages act in turn on one vector, each on the coordinates chosen for it:
 - warp: given a few coordinates, the rest have a mean and a Cholesky factor that are polynomials;
+- spread: groups widen about their means as other means move, as `spread_map` describes;
 - softplus: a positive parameter is b softplus(u), not exp(u);
 - tail: q = centre + width sinh(u);
 - shear: q = u + B y, where y holds a few bounded parameters on their own scale;
 - site: with prior location m, prior scale s, multiplier c, and a likelihood whose gradient in
   c q is about pull - precision c q, u is q standardised under the product of the two;
-- walk: the same for sites that form a chain, as `walk_map` describes.
+- walk: the same for sites that form a chain, as `walk_map` describes;
+- block: or for sites with one dense likelihood, as `block_map` describes.
 """
 
 from collections.abc import Callable
@@ -16,8 +18,10 @@ from typing import Any
 import numpy as np
 
 from instan.backend import native
-from instan.inference import walk_map
+from instan.inference import block_map, spread_map, walk_map
+from instan.inference.block_map import BLOCK_ROWS, Block
 from instan.inference.density import Density
+from instan.inference.spread_map import SPREAD_ROWS, Spread
 from instan.inference.vectors import (
     BLOCK,
     add_product,
@@ -40,10 +44,16 @@ SATURATION = 8.0  # the warp's polynomials level off at this many sds
 SOFTPLUS, TAIL = 1.0, 2.0
 # Rows of a chain's workspace, which `new_work` makes. BARS begins one for each level.
 SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, FEW = range(9)
-GIVEN, GIVEN_RATE, TERMS, FACTOR, SPREAD, SOLVED, BARS = range(9, 16)
-WALK = BARS + MOST_LEVELS
-WORK_ROWS = WALK + WALK_ROWS
+GIVEN, GIVEN_RATE, TERMS, FACTOR, SCALED, SOLVED, BARS = range(9, 16)
+SPREAD = BARS + MOST_LEVELS
+LAST = SPREAD + SPREAD_ROWS  # the rows of the walk or the block, which exclude each other
+BLOCK_NAMES = ("members", "sited", "noises", "exponents", "force", "curvature")
 WALK_NAMES = ("links", "parents", "inputs", "powers", "evidence")
+SPREAD_NAMES = ("group", "extents", "census", "widening")
+
+
+def _bound(values: Array) -> Array:
+    return pad(values) if values.dtype == float else values
 
 
 class Maps(Record):
@@ -79,34 +89,51 @@ class Maps(Record):
     evaluate_env: int
     pull_back: Callable[[int, Floats, Floats, Floats], float]
     pull_back_env: int
-    # Pointers, so that the walk map is compiled only for a model that needs it.
+    # Pointers, so that these stages are compiled only for a model that needs them.
     walking: bool
     walk: Walk
     place_walk: Callable[[Walk, Floats, Floats2], float]
     pull_walk: Callable[[Walk, Floats, Floats, Floats2], None]
+    blocking: bool
+    block: Block
+    place_block: Callable[[Block, Floats, Floats2], float]
+    pull_block: Callable[[Block, Floats, Floats, Floats2], None]
+    spreading: bool
+    spread: Spread
+    widen: Callable[[Spread, Floats, Floats2], float]
+    pull_spread: Callable[[Spread, Floats, Floats2], None]
 
     def __init__(self, density: Density, **coefficients: Array) -> None:
         """A stage that is given no coefficients does nothing."""
-        super().__init__(dimension=density.dimension)
-        self.coefficients: dict[str, Array] = {}
+        self._model = {"dimension": density.dimension}
         if (sites := density.sites) is not None:
-            self.evaluate, self.evaluate_env = sites.evaluate.code, sites.evaluate.env
-            self.pull_back, self.pull_back_env = sites.pull_back.code, sites.pull_back.env
+            for name, entry in (("evaluate", sites.evaluate), ("pull_back", sites.pull_back)):
+                self._model |= {name: entry.code, f"{name}_env": entry.env}
+        super().__init__(**self._model)
+        self.coefficients: dict[str, Array] = {}
         self.update(**coefficients)
 
     def update(self, **coefficients: Array) -> None:
         """Bind unpadded coefficients, and the fields that follow from them."""
         self.coefficients |= coefficients
-        for name, values in coefficients.items():
-            if name not in WALK_NAMES:
-                setattr(self, name, pad(values) if values.dtype == float else values)
+
+        def taken(names: tuple[str, ...]) -> dict[str, Array]:
+            return {name: _bound(coefficients.pop(name)) for name in names}
+
+        def code(*routines: Any) -> Any:
+            return map(native, routines)
+
+        if "group" in coefficients:
+            self.spreading, self.spread = True, Spread(**taken(SPREAD_NAMES))
+            self.widen, self.pull_spread = code(spread_map.widen, spread_map.pull)
         if "links" in coefficients:
-            shared = "dimension", "evaluate", "evaluate_env", "pull_back", "pull_back_env"
-            fields = {name: getattr(self, name) for name in shared}
-            fields |= {name: np.ascontiguousarray(coefficients[name]) for name in WALK_NAMES}
-            stages: Any = native(walk_map.place), native(walk_map.pull)
-            self.walking, self.walk = True, Walk(**fields)
-            self.place_walk, self.pull_walk = stages
+            self.walking, self.walk = True, Walk(**self._model, **taken(WALK_NAMES))
+            self.place_walk, self.pull_walk = code(walk_map.place, walk_map.pull)
+        if "members" in coefficients:
+            self.blocking, self.block = True, Block(**self._model, **taken(BLOCK_NAMES))
+            self.place_block, self.pull_block = code(block_map.place, block_map.pull)
+        for name, values in coefficients.items():
+            setattr(self, name, _bound(values))
         if "kind" in coefficients:
             blocks = self.kind.reshape(-1, BLOCK)
             self.softened = BLOCK * np.flatnonzero((blocks == SOFTPLUS).any(axis=1))
@@ -117,10 +144,13 @@ class Maps(Record):
         none = np.zeros(self.dimension)
         kind, level = self.coefficients.get("kind", none), self.coefficients.get("level", none)
         sheared = self.coefficients.get("shear", none[None]).any(axis=0)
+        sizes = np.r_[0, self.coefficients["census"][0]] if self.spreading else none
         masks = {
+            "spread": sizes[self.coefficients.get("group", none).astype(int)] > 1,
             "warp": np.isin(np.arange(self.dimension), self.coefficients.get("warped", ())),
             "site": level,
             "walk": np.isin(np.arange(self.dimension), self.coefficients.get("links", ())),
+            "block": np.isin(np.arange(self.dimension), self.coefficients.get("members", ())),
             "shear": sheared,
             "softplus": kind == SOFTPLUS,
             "tail": kind == TAIL,
@@ -132,21 +162,27 @@ class Maps(Record):
 def forward(maps: Maps, q: Floats, work: Floats2) -> float:
     """Turn u into q in place, and return the log Jacobian. `backward` reads what is in `work`."""
     jacobian = _warp(maps, q, work) if len(maps.warped) > 0 else 0.0
+    if maps.spreading:
+        jacobian += maps.widen(maps.spread, q, work[SPREAD:LAST])
     jacobian += _soften(maps, q, work) + _stretch(maps, q, work)
     if len(maps.sources) > 0:
         _shear(maps, q, work)
     if len(maps.spans) > 0:
         jacobian += _place_sites(maps, q, work)
     if maps.walking:
-        jacobian += maps.place_walk(maps.walk, q, work[WALK:])
+        jacobian += maps.place_walk(maps.walk, q, work[LAST:])
+    if maps.blocking:
+        jacobian += maps.place_block(maps.block, q, work[LAST:])
     return jacobian
 
 
 @routine("gradient", "work")
 def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
     """Turn the model's gradient at q into that of the density of u, in place."""
+    if maps.blocking:
+        maps.pull_block(maps.block, q, gradient, work[LAST:])
     if maps.walking:
-        maps.pull_walk(maps.walk, q, gradient, work[WALK:])
+        maps.pull_walk(maps.walk, q, gradient, work[LAST:])
     if len(maps.spans) > 0:
         _pull_sites(maps, q, gradient, work)
     if len(maps.sources) > 0:
@@ -155,6 +191,8 @@ def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
             gradient[maps.sources[j]] += work[FEW, j] * work[RATES, j]
     for blocks, kind in ((maps.softened, SOFTPLUS), (maps.stretched, TAIL)):
         _pull_elements(maps, blocks, kind, gradient, work)
+    if maps.spreading:
+        maps.pull_spread(maps.spread, gradient, work[SPREAD:LAST])
     if len(maps.warped) > 0:
         _pull_warp(maps, gradient, work)
 
@@ -176,13 +214,13 @@ def _warp(maps: Maps, q: Floats, work: Floats2) -> float:
     set_product(factor, terms, maps.warp)
     jacobian = 0.0
     for i in lanes(count):
-        work[SPREAD, i] = exp(factor[count + i])
+        work[SCALED, i] = exp(factor[count + i])
         jacobian += factor[count + i]
     for step in range(count):
         i = count - 1 - step
         start, at = _row_start(i, count), maps.warped[i]
-        value = q[at] * work[SPREAD, i]
-        work[SPREAD, count + i] = value
+        value = q[at] * work[SCALED, i]
+        work[SCALED, count + i] = value
         for j in range(count - 1, i, -1):
             value -= factor[start + j] * solved[j]
         solved[i], q[at] = value, factor[i] + value
@@ -196,8 +234,8 @@ def _pull_warp(maps: Maps, gradient: Floats, work: Floats2) -> None:
         bars[i] = factor[i] = gradient[maps.warped[i]]
     for i in range(count):
         start, bar = _row_start(i, count), bars[i]
-        gradient[maps.warped[i]] = bar * work[SPREAD, i]
-        factor[count + i] = bar * work[SPREAD, count + i] + 1.0
+        gradient[maps.warped[i]] = bar * work[SCALED, i]
+        factor[count + i] = bar * work[SCALED, count + i] + 1.0
         for j in range(i + 1, count):
             bars[j] -= factor[start + j] * bar
             factor[start + j] = -bar * solved[j]
@@ -321,28 +359,28 @@ def _pull_sites(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
         maps.pull_back(maps.pull_back_env, q[:d], bars, gradient[:d])
 
 
-def new_work(dimension: int, spare: int = 0) -> Floats2:
-    warp = dimension * (dimension + 3) // 2 if dimension <= MOST_WARPED else 0
-    return aligned(WORK_ROWS + spare, padded(max(3 * padded(dimension), warp, MOST_TERMS)))
-
-
-def clear(work: Floats2, dimension: int) -> None:
-    """Ready a workspace for new maps. A scale or multiplier that the model lacks is 1."""
-    work[...] = 0.0
+def new_work(dimension: int, maps: Maps | None = None) -> Floats2:
+    """A workspace for these maps. A scale or multiplier that the model lacks is 1."""
+    rows, width = FEW + 1, max(3 * padded(dimension), MOST_TERMS)
+    if maps is not None:
+        rows = LAST + maps.walking * WALK_ROWS
+        rows += BLOCK_ROWS + len(maps.block.curvature) if maps.blocking else 0
+        width = max(width, maps.warp.shape[1] if "warp" in maps.coefficients else 0)
+    work = aligned(rows, width)
     work[SITES, dimension : 3 * dimension] = 1.0
+    return work
 
 
-@routine("gradients", "work")
-def pull_rows(maps: Maps, u: Floats2, gradients: Floats2, work: Floats2) -> None:
-    """Turn the model's gradient at each row into that of u. `work` has two more rows than usual."""
-    d, width = maps.dimension, whole(maps.dimension + BLOCK - 1)
-    q, gradient, usual = work[WORK_ROWS, :width], work[WORK_ROWS + 1, :width], work[:WORK_ROWS]
+@routine("gradients", "pair", "work")
+def pull_rows(maps: Maps, u: Floats2, gradients: Floats2, pair: Floats2, work: Floats2) -> None:
+    """Turn the model's gradient at each row into that of u. `pair` has two padded rows."""
+    q, gradient = pair[0], pair[1]
     for row in range(len(u)):
-        for i in lanes(width):
+        for i in lanes(whole(len(q))):
             q[i], gradient[i] = 0.0, 0.0
-        for i in lanes(d):
+        for i in lanes(maps.dimension):
             q[i], gradient[i] = u[row, i], gradients[row, i]
-        forward(maps, q, usual)
-        backward(maps, q, gradient, usual)
-        for i in lanes(d):
+        forward(maps, q, work)
+        backward(maps, q, gradient, work)
+        for i in lanes(maps.dimension):
             gradients[row, i] = gradient[i]

@@ -34,7 +34,7 @@ class Adaptation:
     adapt_delta: float
     path_length: int = 0  # if not 0, most transitions take this many steps and grow no tree
     repeats: int = 1  # transitions for each kept iteration
-    # For each map in use (warp, softplus, tail, shear, site, walk), the coordinates it moves.
+    # For each map in use, by its name in `inference.maps`, the coordinates that it moves.
     maps: dict[str, Array] = field(default_factory=dict)
 
     def __str__(self) -> str:

@@ -1,10 +1,13 @@
 """Finding the hierarchy among a model's coordinates, and fitting the site map to it."""
 
+import copy
+
 import numpy as np
 
+from instan.inference.blocks import Blocks
 from instan.inference.density import UNBOUNDED
 from instan.inference.learning import Points, gaussian_likelihoods
-from instan.inference.maps import MOST_LEVELS, Maps, clear, new_work, pull_rows
+from instan.inference.maps import MOST_LEVELS, Maps
 from instan.inference.streams import fill_normal
 from instan.inference.team import Team
 from instan.inference.vectors import padded
@@ -12,6 +15,7 @@ from instan.inference.walks import Walks, find_parents
 from instan.ir.subset import Array, Floats2, routine
 
 _DEEPEST = 4
+_LARGEST_BLOCK = 200
 _MOST_DRIVERS, _LONGEST_DRIVER = 40, 24
 
 
@@ -26,7 +30,7 @@ class Hierarchy:
 
     `members` lists them level by level. A site's likelihood shifts with the `drivers` below it:
     shared coefficients, and short vectors of sites that the data may confound with it.
-    Chains too deep for levels are left to `walks`.
+    Chains too deep for levels are left to `walks`. A `block` may take over the lowest sites.
     """
 
     def __init__(self, team: Team, q: Array) -> None:
@@ -76,6 +80,33 @@ class Hierarchy:
                 self.mapped[links] = True
         self.drivers = order[(may_drive & (self.level < count))[order]][:most]
         self.precision = np.zeros(d)
+        self.block: Blocks | None = None
+        self.may_block = True
+
+    def block_at(self, q: Array) -> Blocks | None:
+        """The sites and unbounded parameters that no site depends on, if they are few enough."""
+        owners, sited = self.team.density.owners, self.level > 0
+        inside = sited | (self.team.density.bounds == UNBOUNDED)
+        inside &= np.bincount(owners)[owners] <= _LARGEST_BLOCK
+        if self.walks or not self.may_block or not inside[sited].all():
+            return None
+        vectors = np.flatnonzero(np.bincount(owners[inside]))[:, None] == owners
+        leaves = np.isfinite(self.describe(np.where(vectors, np.nan, q))).all(axis=(0, 2))
+        inside &= vectors[leaves].any(axis=0)
+        if not (inside & sited).any() or not 1 < inside.sum() <= _LARGEST_BLOCK:
+            return None
+        return Blocks(self.team, self.describe, np.flatnonzero(inside), sited[inside])
+
+    def around(self, block: Blocks) -> "Hierarchy":
+        """The same hierarchy, with the block's members taken from its levels and placed last."""
+        other, outside = copy.copy(self), np.ones(len(self.level), bool)
+        outside[block.members] = False
+        other.block, other.drivers = block, self.drivers[outside[self.drivers]]
+        other.members = [left for level in self.members if len(left := level[outside[level]])]
+        other.level = np.zeros(len(outside))
+        for number, members in enumerate(other.members):
+            other.level[members] = number + 1
+        return other
 
     def describe(self, q: Array, absent: tuple[float, ...] = (0.0, 1.0, 1.0)) -> Array:
         """The locations, scales and multipliers at each row."""
@@ -134,10 +165,10 @@ class Hierarchy:
         middle = features[:n, 1:].sum(axis=0) / n
         features[:, 1:] -= middle
         precision, pulls = np.zeros(d), np.zeros((len(drivers) + 1, d))
-        u, pulled, work = q.copy(), gradients, new_work(d, 2)
-        if self.walks:
-            u, pulled = self.walks.fit(maps, q, gradients, n), gradients.copy()
-            self.team.call(pull_rows, maps, u, pulled, work)
+        u, pulled = q.copy(), gradients
+        if last := self.walks or self.block:
+            u = last.fit(maps, q, gradients, n)
+            pulled = self.team.pulled_back(maps, u, gradients)
         for level, members in reversed(list(enumerate(self.members))):
             contiguous = members[-1] - members[0] == len(members) - 1
             own = slice(members[0], members[-1] + 1) if contiguous else members
@@ -155,8 +186,6 @@ class Hierarchy:
             coupled = {"drivers": drivers, "coupling": pulls[1:]} if len(drivers) else {}
             pull = pulls[0] - middle @ pulls[1:]
             self._bind(maps, level, precision=precision, pull=pull, **coupled)
-            pulled = gradients.copy()
-            clear(work, d)
-            self.team.call(pull_rows, maps, u, pulled, work)
+            pulled = self.team.pulled_back(maps, u, gradients)
         self.precision = precision
         return Points(maps, u, pulled)

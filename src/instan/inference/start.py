@@ -15,7 +15,7 @@ from instan.inference.metric import Metric, from_hessian
 from instan.inference.run import InitializationError
 from instan.inference.sites import Hierarchy
 from instan.inference.streams import fill_normal, random_bits, uniform
-from instan.inference.team import Team, describe
+from instan.inference.team import Team
 from instan.inference.vectors import aligned
 from instan.ir.maths import log
 from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes, routine, sqrt
@@ -66,7 +66,7 @@ def scatter(team: Team, given: Array, radius: float) -> Array:
     if np.isfinite(value):
         cause = "The gradient of the log density is not finite."
     elif (failure := team.workspaces[number].failure()) is not None:
-        cause = describe(failure)
+        cause = str(failure)
     else:
         cause = f"The log density is {value}."
     where = f"any of {TRIES} random points" if tries[number] > 1 else "its initial values"

@@ -6,13 +6,21 @@ import numpy as np
 
 from instan.inference.blas import one_thread
 from instan.inference.chain import Z
-from instan.inference.maps import MOST_LEVELS, MOST_TERMS, MOST_WARPED, WALK_NAMES, Maps
+from instan.inference.maps import (
+    BLOCK_NAMES,
+    MOST_LEVELS,
+    MOST_TERMS,
+    MOST_WARPED,
+    SPREAD_NAMES,
+    WALK_NAMES,
+    Maps,
+)
 from instan.inference.metric import Metric
 from instan.inference.nuts import points_needed
 from instan.inference.team import Team
 from instan.ir.subset import Array
 
-STATE_VERSION = 1  # to be raised whenever a name or its meaning changes
+STATE_VERSION = 1  # to be raised whenever a name goes or its meaning changes
 CHAIN_STATE = (
     *("key", "iteration", "step", "jitter", "halvings", "deepest"),
     *("path_length", "path_step", "tree_share", "repeats"),
@@ -23,7 +31,7 @@ _STAGES = (
     {"sources", "intervals", "shear"},
     {"level", "spans", "precision", "pull"},
     {"drivers", "coupling"},
-    set(WALK_NAMES),
+    *map(set, (WALK_NAMES, BLOCK_NAMES, SPREAD_NAMES)),
 )
 
 
@@ -50,7 +58,7 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
         _within(state, name, 16)
     for name in ("iteration", "path_length"):
         _within(state, name, 2**61)
-    sited = "level" in maps or "links" in maps
+    sited = not {"level", "links", "members"}.isdisjoint(maps)
     if rank > d or len(metric) != 4 or (sited and team.density.sites is None):
         raise ValueError("the sampler's state belongs to another model")
     _check_maps(maps, d)
@@ -66,30 +74,37 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
 def _check_maps(maps: Mapping[str, Array], d: int) -> None:
     if set(maps) != set().union(*(stage for stage in _STAGES if not stage.isdisjoint(maps))):
         raise ValueError("the sampler's state holds incomplete maps")
-    indices = ("warped", "given", "sources", "intervals", "drivers", "terms", "spans")
-    warped, given, sources, _, drivers, terms, levels = (len(maps.get(key, ())) for key in indices)
-    links, inputs = (len(maps.get(key, ())) for key in ("links", "inputs"))
+
+    def count(name: str) -> int:
+        return len(maps.get(name, ()))
+
+    lists = "warped", "given", "sources", "drivers", "links", "inputs", "members", "noises"
+    warped, given, sources, drivers, links, inputs, members, noises = map(count, lists)
+    terms, levels, groups = map(count, ("terms", "spans", "extents"))
     shapes: dict[str, tuple[int, ...]] = {
-        **dict.fromkeys(("kind", "offset", "width", "level", "precision", "pull"), (d,)),
-        **{"warped": (warped,), "given": (given,), "standard": (2, given), "terms": (terms, 2)},
-        **{"warp": (terms + 1, warped * (warped + 3) // 2), "spans": (levels, 2)},
-        **{"sources": (sources,), "intervals": (sources,), "shear": (sources, d)},
-        **{"drivers": (drivers,), "coupling": (drivers, d)},
-        **{"links": (links,), "parents": (links,), "evidence": (2 + inputs, links)},
-        **{"inputs": (inputs,), "powers": (inputs,)},
+        **{name: (count(name),) for name in lists},
+        **dict.fromkeys(("kind", "offset", "width", "level", "precision", "pull", "group"), (d,)),
+        **{"standard": (2, given), "terms": (terms, 2), "spans": (levels, 2)},
+        **{"warp": (terms + 1, warped * (warped + 3) // 2)},
+        **{"intervals": (sources,), "shear": (sources, d), "coupling": (drivers, d)},
+        **{"parents": (links,), "evidence": (2 + inputs, links), "powers": (inputs,)},
+        **{"sited": (members,), "force": (members,), "curvature": (members, members)},
+        **{"exponents": (noises,), "extents": (groups, 2)},
+        **{"census": (3, groups), "widening": (groups, groups)},
     }
     _need(maps, {name: shapes[name] for name in maps})
+    ends = dict.fromkeys(lists, d) | dict.fromkeys(("spans", "extents"), d + 1)
+    ends |= {"terms": MOST_TERMS, "intervals": 2, "parents": links}
     for name, values in maps.items():
-        if name in (*indices, "links", "parents", "inputs"):
-            ends = {"terms": MOST_TERMS, "spans": d + 1, "intervals": 2, "parents": links}
-            _within(maps, name, ends.get(name, d))
+        if name in ends:
+            _within(maps, name, ends[name])
         elif values.dtype != float:
             raise ValueError(f"{name} in the sampler's state does not hold floats")
-    too_many = max(warped, given, sources, drivers, links + 1) > d or levels > MOST_LEVELS
+    too_many = max(warped, given, sources, drivers, links + 1, members, groups) > d
     bad_warp = "warp" in maps and (
         d > MOST_WARPED or terms >= MOST_TERMS or (maps["terms"][:, 1] >= given).any()
     )
-    if too_many or bad_warp:
+    if too_many or levels > MOST_LEVELS or bad_warp or {"links", "members"} <= set(maps):
         raise ValueError("the maps in the sampler's state are too large")
 
 

@@ -82,7 +82,7 @@ class Team:
     def install(self, maps: mapping.Maps | None, metric: Metric) -> None:
         if maps is not None:
             for chain in self.chains:
-                mapping.clear(chain.work, self.dimension)
+                chain.work = mapping.new_work(self.dimension, maps)
             self.space.maps = maps
             stages: Any = native(mapping.forward), native(mapping.backward)
             self.space.forward, self.space.backward = stages
@@ -107,6 +107,27 @@ class Team:
         self.install(*before)
         return found
 
+    def hessians(
+        self, maps: mapping.Maps | None, u: Array, moved: Array, steps: Array
+    ) -> tuple[Array, Array]:
+        """Each row's gradient in `moved`, and its negative Hessian, or 0 if that is not finite."""
+        n, d = u.shape
+        shifts = np.zeros((len(moved) + 1, d))
+        shifts[np.arange(len(moved)) + 1, moved] = steps
+        values, probed = self.evaluate_under(maps, (u[:, None] + shifts).reshape(-1, d))
+        probed = probed.reshape(n, -1, d)[:, :, moved]
+        hessians = (probed[:, :1] - probed[:, 1:]) / steps[:, None]
+        hessians = (hessians + hessians.transpose(0, 2, 1)) / 2
+        hessians[~np.isfinite(values.reshape(n, -1).sum(axis=1) + hessians.sum(axis=(1, 2)))] = 0
+        return probed[:, 0], hessians
+
+    def pulled_back(self, maps: mapping.Maps, u: Array, gradients: Array) -> Array:
+        """The gradients at each row's u, from those at the points to which `maps` take them."""
+        pulled, d = gradients.copy(), self.dimension
+        pair, work = aligned(2, padded(d)), mapping.new_work(d, maps)
+        self.call(mapping.pull_rows, maps, u, pulled, pair, work)
+        return pulled
+
     def positions(self, row: int) -> Array:
         """One row of the point where each chain stands."""
         return np.array([chain.points[chain.here, row, : self.dimension] for chain in self.chains])
@@ -119,19 +140,27 @@ class Team:
 
     def each(self, job: Callable[[int, Any, Chain], T], cost: float) -> list[T]:
         """Call `job(number, workspace, chain)`, which takes about `cost` ns, for every chain."""
+        waiting = iter(range(len(self.chains)))
+        results: list[Any] = [None] * len(self.chains)
 
-        def watched(number: int) -> T:
-            result = job(number, self.workspaces[number], self.chains[number])
-            self._note_fault(self.workspaces[number])
-            return result
+        def work() -> None:
+            for number in waiting:
+                try:
+                    results[number] = job(number, self.workspaces[number], self.chains[number])
+                except Exception as error:
+                    results[number] = error
+                self._note_fault(self.workspaces[number])
 
-        if self.threads == 1 or cost < _WORTH_A_THREAD:
-            results = list(map(watched, range(len(self.chains))))
-        else:
-            from concurrent.futures import ThreadPoolExecutor  # slow to import
-
-            with ThreadPoolExecutor(self.threads, "instan-chain") as pool:
-                results = list(pool.map(watched, range(len(self.chains))))
+        more = self.threads - 1 if cost > _WORTH_A_THREAD else 0
+        helpers = [threading.Thread(target=work, name="instan-chain") for _ in range(more)]
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
         self.check()
         return results
 
@@ -149,7 +178,7 @@ class Team:
         """Raise if the run has been stopped, or the model has met a fault that ends it."""
         self._note_fault(self.workspaces[0])
         if self._fault is not None:
-            raise SamplingError(describe(self._fault))
+            raise SamplingError(str(self._fault))
         if self.workspaces[0].stop:
             raise Stopped
 
@@ -185,7 +214,3 @@ class Team:
             raise outcome.pop()
         result: T = outcome[0]
         return result
-
-
-def describe(failure: Failure) -> str:
-    return f"Line {failure.line}: {failure.message}" if failure.line else failure.message

@@ -35,6 +35,28 @@ def find_parents(describe: Describe, q: Array, links: Array) -> Array | None:
     return parents if np.allclose(found, expected) else None
 
 
+def noise_powers(
+    team: Team, own: Array, force_at: Callable[[Array, Array], Array], q: Array
+) -> tuple[Array, Array]:
+    """The parameters of which the likelihood's whole gradient in `own` is a power, and the powers.
+
+    `force_at` gives that gradient from rows of points and the model's gradients.
+    """
+    bounded = np.isin(team.density.bounds, (HALF_LINE, INTERVAL))
+    bounded[own] = False
+    scales, owners = np.flatnonzero(bounded), team.density.owners
+    scales = scales[np.argsort(np.bincount(owners)[owners[scales]], kind="stable")[:_MOST_SCALES]]
+    rows = np.tile(q, (len(scales) + 1, 1))
+    rows[1 + np.arange(len(scales)), scales] += _NUDGE
+    force = force_at(rows, team.evaluate_under(None, rows)[1])
+    ratios = force[1:] @ force[0] / (force[0] @ force[0])
+    changes = np.linalg.norm(force[1:] - force[0], axis=1)
+    misses = np.linalg.norm(force[1:] - np.outer(ratios, force[0]), axis=1)
+    powers = np.log(ratios) / _NUDGE
+    chosen = (misses < 0.1 * changes) & (np.abs(powers) > 0.5) & (np.abs(powers) < 2.5)
+    return scales[chosen], powers[chosen]
+
+
 class Walks:
     """Links, and the `drivers` with which their likelihood may shift."""
 
@@ -43,10 +65,6 @@ class Walks:
     ) -> None:
         self.team, self.describe = team, describe
         self.links, self.parents, self.drivers = links, parents, drivers
-        bounded = np.flatnonzero(np.isin(team.density.bounds, (HALF_LINE, INTERVAL)))
-        bounded, owners = np.setdiff1d(bounded, links), team.density.owners
-        shortest_first = np.argsort(np.bincount(owners)[owners[bounded]], kind="stable")
-        self.scales = bounded[shortest_first[:_MOST_SCALES]]
 
     def loose(self, maps: Maps, q: Array) -> Array:
         """Bind a nearly non-centred map, which yet holds an explosive start. Returns each u."""
@@ -56,7 +74,7 @@ class Walks:
 
     def fit(self, maps: Maps, q: Array, gradients: Array, n: int) -> Array:
         """Bind the map that the first `n` rows suggest, and return the u of every row."""
-        scales, powers = self._noise(q[n - 1])
+        scales, powers = noise_powers(self.team, self.links, self._force, q[n - 1])
         drivers = self.drivers[: max(n // 3 - 4, 0)]
         inputs = np.r_[drivers, scales]
         powers = np.r_[np.zeros(len(drivers)), powers]
@@ -75,7 +93,7 @@ class Walks:
             links=self.links, parents=self.parents, inputs=inputs, powers=powers, evidence=evidence
         )
         u = q.copy()
-        self.team.call(standardise_rows, maps.walk, u, new_work(q.shape[1]))
+        self.team.call(standardise_rows, maps.walk, u, new_work(q.shape[1], maps))
         return u
 
     def _force(self, q: Array, gradients: Array) -> Array:
@@ -87,15 +105,3 @@ class Walks:
         strain = (q[:, links] - location) / scale**2
         passed = [np.bincount(self.parents, row, len(links) + 1) for row in strain * (high - low)]
         return gradients[:, links] + strain - np.array(passed)[:, 1:]
-
-    def _noise(self, q: Array) -> tuple[Array, Array]:
-        """The parameters of which the whole likelihood's gradient is a power, and those powers."""
-        rows = np.tile(q, (len(self.scales) + 1, 1))
-        rows[1 + np.arange(len(self.scales)), self.scales] += _NUDGE
-        force = self._force(rows, self.team.evaluate_under(None, rows)[1])
-        ratios = force[1:] @ force[0] / (force[0] @ force[0])
-        changes = np.linalg.norm(force[1:] - force[0], axis=1)
-        misses = np.linalg.norm(force[1:] - np.outer(ratios, force[0]), axis=1)
-        powers = np.log(ratios) / _NUDGE
-        chosen = (misses < 0.1 * changes) & (np.abs(powers) > 0.5) & (np.abs(powers) < 2.5)
-        return self.scales[chosen], powers[chosen]

@@ -10,9 +10,11 @@ from instan.errors import SamplingError
 from instan.inference import start
 from instan.inference.blas import one_thread
 from instan.inference.coordinates import learned, whitened
-from instan.inference.learning import Points, centred
-from instan.inference.metric import Metric, leapfrog_cost, most_rank, squares
-from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, Stretch, advance
+from instan.inference.kernels import Kernel, Shape, for_sampling, for_tuning
+from instan.inference.learning import Points
+from instan.inference.metric import Metric, leapfrog_cost, most_rank
+from instan.inference.mixing import are_apart, are_level, slowest_correlation, slowest_time
+from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, LP, Stretch, advance
 from instan.inference.run import Adaptation
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
@@ -28,9 +30,6 @@ _FIRST_CLIMBS = 25
 _FIRST, _LEAST, _LAST, _MOST = 12, 75, 25, 1000
 _FEWEST_POINTS = 10
 _MOST_REPEATS, _MOST_LEAPFROGS = 8, 512  # for one draw
-# Paths replace most trees while the gradient is this close to a standard normal's, in mean square.
-_MOST_RESIDUAL, _MOST_RESIDUAL_EACH = 10.0, 0.06  # in all, and for each dimension
-_TUNING_TREES, _SAMPLING_TREES = 0.3, 1 / 16
 
 
 class Windows:
@@ -76,7 +75,7 @@ class Warmup(Windows):
         self.funnels = np.zeros(0, int)
         self.target = settings.adapt_delta or _TARGETS[0]
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
-        self.residual, self.difficulty = math.inf, 1.0
+        self.shape = Shape(team.dimension)
         self.warps = 0  # fits in a row that chose the warp
         points = min(max(160_000 // max(team.dimension, 1), 200), 640)  # fewer if they are long
         self.most_points = max(points // len(team.chains), 20)  # that one chain gives to a fit
@@ -138,7 +137,7 @@ class Warmup(Windows):
         self._window(_FIRST, least + _LAST, _EARLY_DEPTH)
         while self.done < least:
             # A refit can cost more than a window, so a start that serves well is kept for a while.
-            rough = self.step < self.first_step or _slowest_correlation(self.recent[-1].draws) > 0.9
+            rough = self.step < self.first_step or slowest_correlation(self.recent[-1].draws) > 0.9
             if rough or self._leapfrog_cost() > 400:
                 self._refit()
             count = 2 * self.done if rough and 4 * self.done < least else least - self.done
@@ -149,7 +148,8 @@ class Warmup(Windows):
             step = self.step
             self._refit()
             # A poor fit may only reflect chains that were still on their way.
-            improving, difficulty = 3 < self.difficulty < difficulty / 1.3, self.difficulty
+            improving = 3 < self.shape.difficulty < difficulty / 1.3
+            difficulty = self.shape.difficulty
             self._window(count, self.done + count)
             count = self.done // 2
             draws, _, stats = self.recent[-1]
@@ -159,8 +159,10 @@ class Warmup(Windows):
             cautious = self.settings.adapt_delta is not None or self.target == _TARGETS[-1]
             if divergent and not cautious:
                 self.target = _TARGETS[_TARGETS.index(self.target) + divergent_before]
-            elif steady and _slowest_correlation(draws) < 0.8 - 5 / draws.shape[1]:
+            elif steady and slowest_correlation(draws) < 0.8 - 5 / draws.shape[1]:
                 break
+            elif are_level(stats[:, :, LP]) and self._in_several_modes():
+                break  # a chain in a lower mode may yet leave it, but these have no reason to
             divergent_before = divergent
 
     def _tune_from(self, step: float, patience: float) -> None:
@@ -175,46 +177,31 @@ class Warmup(Windows):
         return leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
 
     def _has_bare_funnel(self) -> bool:
-        """Whether the site map leaves out a coordinate whose scale varies.
+        """Whether the site and block maps leave out a coordinate whose scale varies.
 
         Divergences may be the only sign that its neck was missed, so nothing may suppress them.
         That holds under the walk map too, which leaves a bend between a short walk's two scales.
         """
         moved = {} if self.team.maps is None else self.team.maps.moved()
-        return not set(self.funnels) <= set(moved.get("site", ()))
+        return not set(self.funnels) <= {*moved.get("site", ()), *moved.get("block", ())}
 
-    def _path(self) -> tuple[int, float]:
-        """The number and size of a path's steps, for an acceptance rate near 0.9; or no steps.
-
-        A quarter orbit would give an independent draw from a Gaussian. A little more makes up
-        for refusals and for long tails. The constants were fitted to a range of posteriors.
-        """
+    def _permitted(self, kernel: Kernel) -> Kernel:
+        """`kernel`, or trees if the settings or a risk of divergences rule out paths."""
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
-        # Trees give more from each draw, which counts when gradients are cheap. They are also
-        # safer when the residual lies in few coordinates: it may be a tail that paths stick in.
-        cost = self._leapfrog_cost()
-        most = min(2.5 + 0.03 * self.team.dimension, _MOST_RESIDUAL) if cost > 500 else 1.0
-        most = min(most, _MOST_RESIDUAL_EACH * self.team.dimension)
-        if plain or not self.learns or not self.residual < most or self._has_bare_funnel():
-            return 0, 0.0
-        if self.residual < 0.025 and cost > 1000:
-            angle, length = 1.6, 1
-        else:
-            angle = 1.9 + 0.6 * self.residual / (self.residual + 2)
-            length = max(2, math.ceil(angle * self.residual**0.2 / 0.8))
-        fits = length < 2**self.settings.max_treedepth
-        return (length, 2 * math.sin(angle / length / 2)) if fits else (0, 0.0)
+        too_long = kernel.path_length >= 2**self.settings.max_treedepth
+        if plain or too_long or not self.learns or self._has_bare_funnel():
+            return Kernel()
+        return kernel
 
-    def _set_kernel(self, deepest: int, tree_share: float) -> None:
-        length, step = self._path()
+    def _set_kernel(self, kernel: Kernel, deepest: int) -> None:
         for chain in self.team.chains:
-            chain.path_length, chain.path_step, chain.tree_share = length, step, tree_share
+            chain.path_length, chain.path_step, chain.tree_share, chain.repeats = kernel
             chain.deepest = min(deepest, self.settings.max_treedepth)
 
     def _window(self, count: int, planned: int, deepest: int = DEEPEST) -> None:
         team = self.team
         team.phase = ("warm-up", 0, planned)
-        self._set_kernel(deepest, _TUNING_TREES)
+        self._set_kernel(self._permitted(for_tuning(self.shape, self._leapfrog_cost())), deepest)
         stretch = self.spaced(advance, count, self.most_points)
         self.recent = [*self.recent[-1:], stretch]
         self.last_count = count
@@ -225,7 +212,10 @@ class Warmup(Windows):
             # The fit saw its own points. Refusals grow as the root of the true residual.
             refusals = 1 - stretch.stats[stretch.stats[:, :, DEPTH] == 0, ACCEPT]
             excess = refusals.sum() / max(len(refusals), 1) / 0.15
-            self.residual = max(self.residual, 0.01) * excess**4 if excess > 1 else self.residual
+            if excess > 1:
+                self.shape = self.shape._replace(
+                    residual=max(self.shape.residual, 0.01) * excess**4
+                )
 
     def _points(self) -> tuple[Array, Array]:
         """The latest draws and their gradients, chain after chain."""
@@ -248,31 +238,36 @@ class Warmup(Windows):
                     found = whitened(team, self.kind, Points(None, q, gradients))
             if found is None or not math.isfinite(found.difficulty):
                 return
-            if not team.try_move(found.maps, found.metric, found.positions):
+            maps = found.points.maps
+            if not team.try_move(maps, found.metric, found.positions):
                 return
-        self.warps = self.warps + 1 if found.maps and "warp" in found.maps.coefficients else 0
-        self.difficulty = found.difficulty
+        self.warps = self.warps + 1 if maps and "warp" in maps.coefficients else 0
         # A fit to few points flatters itself, unless it is all but exact.
-        self.residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
+        residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
+        self.shape = Shape(team.dimension, residual, found.roughest, found.difficulty)
         guess = 1.4 / max(found.stiffness, 0.7) * ((1 - self.target) / 0.2) ** 0.4
         self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
 
-    def _repeats(self) -> int:
-        """The transitions to make for each draw, so that slow chains still give a usable sample."""
-        if self.settings.iter_warmup is not None or not self.learns or self.last_count <= _LAST:
-            return 1
-        draws, _, stats = self.recent[-1]
-        time = _slowest_time(draws) * self.last_count / draws.shape[1]
-        affordable = _MOST_LEAPFROGS / stats[:, :, LEAPFROGS].mean()
-        return int(max(1, min(time / 4, affordable, _MOST_REPEATS))) if time > 16 else 1
+    def _in_several_modes(self) -> bool:
+        return self.last_count > _LAST and are_apart(self.recent[0].draws, self.recent[-1].draws)
+
+    def _final_kernel(self) -> Kernel:
+        if not self.learns or self._in_several_modes():  # which no effort would make up for
+            return Kernel()
+        if self.settings.iter_warmup is None and self.last_count > _LAST:
+            # Slow chains make several transitions for each draw, so that the sample is usable.
+            draws, _, stats = self.recent[-1]
+            time = slowest_time(draws) * self.last_count / draws.shape[1]
+            affordable = _MOST_LEAPFROGS / stats[:, :, LEAPFROGS].mean()
+            if time > 16:
+                return Kernel(repeats=int(max(1, min(time / 4, affordable, _MOST_REPEATS))))
+        return self._permitted(for_sampling(self.shape, self._leapfrog_cost(), self.step))
 
     def _freeze(self) -> Adaptation:
-        team, step = self.team, self.settings.step_size or self.step
-        self._set_kernel(DEEPEST, _SAMPLING_TREES)
-        repeats = self._repeats()
+        team, step, kernel = self.team, self.settings.step_size or self.step, self._final_kernel()
+        self._set_kernel(kernel, DEEPEST)
         halvings = _HALVINGS if self.learns and not self._has_bare_funnel() else 0
         for chain in team.chains:
-            chain.repeats = repeats
             # A chain that needs a much smaller step, as in another mode, keeps it and its trees.
             if chain.step < step / 3:
                 chain.path_length = 0
@@ -287,27 +282,10 @@ class Warmup(Windows):
             rank=team.metric.rank,
             variances=self._points()[0].var(axis=0) if mapped else team.metric.variances,
             adapt_delta=self.target,
-            path_length=self._path()[0],
-            repeats=repeats,
+            path_length=kernel.path_length,
+            repeats=kernel.repeats,
             maps={} if team.maps is None else team.maps.moved(),
         )
-
-
-def _slowest_correlation(draws: Array) -> float:
-    """The largest correlation between successive draws of a coordinate, over all chains."""
-    d = draws.shape[2]
-    jumps = (draws[:, 1:] - draws[:, :-1]).reshape(-1, d)
-    spread = squares(centred(draws.reshape(-1, d), 1)) / (draws.size // d)
-    return float(1 - np.min(squares(jumps) / spread) / (2 * len(jumps)))
-
-
-def _slowest_time(draws: Array) -> float:
-    """The longest autocorrelation time of a coordinate within chains, from batch means."""
-    chains, n, d = draws.shape
-    x = centred(draws[:, n % 4 :].reshape(-1, d), chains)
-    means = x.reshape(4 * chains, -1, d).mean(axis=1)
-    ratios = squares(means) / (3 * chains) / (squares(x) / len(x))
-    return float(np.nan_to_num(ratios).max()) * (n // 4)
 
 
 def given_metric(covariance: Array, dimension: int) -> Metric:

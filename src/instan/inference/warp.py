@@ -11,7 +11,7 @@ import numpy as np
 
 from instan.inference.density import UNBOUNDED
 from instan.inference.learning import Points
-from instan.inference.maps import SATURATION, Maps, new_work, pull_rows
+from instan.inference.maps import SATURATION, Maps
 from instan.inference.metric import squares
 from instan.inference.team import Team
 from instan.ir.subset import Array
@@ -93,26 +93,18 @@ def _curvatures(
     team: Team, maps: Maps | None, u: Array, warped: Array, steps: Array
 ) -> tuple[Array, ...]:
     """The rows where the density is concave in `warped`, and its gradients and Hessians there."""
-    n, d = u.shape
-    shifts = np.zeros((len(warped) + 1, d))
-    shifts[np.arange(len(warped)) + 1, warped] = steps
-    values, probed = team.evaluate_under(maps, (u[:, None] + shifts).reshape(-1, d))
-    probed = probed.reshape(n, -1, d)[:, :, warped]
-    hessians = (probed[:, :1] - probed[:, 1:]) / steps[:, None]
-    hessians = (hessians + hessians.transpose(0, 2, 1)) / 2
-    hessians[~np.isfinite(values.reshape(n, -1).sum(axis=1) + hessians.sum(axis=(1, 2)))] = 0
+    gradients, hessians = team.hessians(maps, u, warped, steps)
     concave = np.linalg.eigvalsh(hessians * np.outer(steps, steps))[:, 0] > 1e-15
-    return u[concave], probed[concave, 0], hessians[concave]
+    return u[concave], gradients[concave], hessians[concave]
 
 
 def add_warp(team: Team, points: Points) -> Points | None:
     """Put a warp in front of the maps."""
     maps, u, gradients = points
-    n, d = u.shape
     warp = _Warp(u, _choose_given(u, gradients, team.density.bounds))
     given, warped = warp.given, warp.warped
     steps = 1e-3 / gradients[:, warped].std(axis=0)
-    rows = u[:: max(n // _HESSIANS, 1)]
+    rows = u[:: max(len(u) // _HESSIANS, 1)]
     found = _curvatures(team, maps, rows, warped, steps)
     if len(found[0]) < max(0.8 * len(rows), 2 * len(warp.terms)):
         return None
@@ -130,7 +122,7 @@ def add_warp(team: Team, points: Points) -> Points | None:
 
     coefficients = {name: getattr(warp, name) for name in ("warped", "given", "standard", "terms")}
     coefficients["warp"] = warp.table
-    new, pulled = warp.standardised(u), gradients.copy()
-    team.call(pull_rows, Maps(team.density, **coefficients), new, pulled, new_work(d, 2))
+    new = warp.standardised(u)
+    pulled = team.pulled_back(Maps(team.density, **coefficients), new, gradients)
     coefficients |= maps.coefficients if maps else {}
     return Points(Maps(team.density, **coefficients), new, pulled)
