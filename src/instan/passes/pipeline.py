@@ -30,7 +30,7 @@ from instan.passes.rewriting import forget_ranges
 from instan.passes.scopes import narrow_scopes
 from instan.passes.simplify import Simplifier
 from instan.passes.sums import write_sums
-from instan.passes.tables import precompute
+from instan.passes.tables import ahead_of_loops, precompute
 from instan.passes.totals import spread_totals
 from instan.passes.vectorise import mark_lanes, mark_nests
 
@@ -72,7 +72,7 @@ class Pipeline:
             body = precompute(mark_nests(body, setup.static), setup, setup.static)
             body = carry(mark_lanes(body))
         else:
-            body = mark_lanes(body)
+            body = mark_lanes(ahead_of_loops(body))
         self.watch("final", body)
         self.entries.append(_framed(entry, body))
         return body

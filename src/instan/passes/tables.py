@@ -28,6 +28,7 @@ from instan.ir.expr import (
     Expr,
     Index,
     Symbol,
+    is_tiny,
     lift,
     walk,
 )
@@ -39,21 +40,26 @@ from instan.ir.statements import (
     If,
     has_loop,
 )
+from instan.passes.vectorise import is_independent
+
+_QUICK = ("exp", "expm1", "log", "log1p")
 
 
 def precompute(body: Block, setup: Builder, static: set[Symbol]) -> Block:
-    """The set-up makes tables of what reads only data. Each run makes those of inner loops."""
-    return _ahead_of_nests(_Tables(setup, static, _pays).filled_for(body))
+    """The set-up makes tables of what reads only data, and each run those ahead of its loops."""
+    return ahead_of_loops(_Tables(setup, static, _pays).filled_for(body))
 
 
-def _ahead_of_nests(block: Block) -> Block:
-    """Costly work that differs along an inner loop, but not from one outer pass to the next."""
+def ahead_of_loops(block: Block) -> Block:
+    """Take costly work out of a nest's outer loop, and out of a loop that cannot be vectorised."""
     result = Builder()
     for s in block:
+        result.line = s.line
         if isinstance(s, For) and has_loop(s.body):
-            result.line = s.line
             s = s.but(body=_Tables(result, s.free, _is_dear).filled_for(s.body))
-        result.emit(s if isinstance(s, For) and s.lanes else s.within(_ahead_of_nests))
+        if isinstance(s, For) and not (s.lanes or is_tiny(s.count) or is_independent(s)):
+            [s] = _Tables(result, s.free, _is_elementary).filled_for([s])
+        result.emit(s if isinstance(s, For) and s.lanes else s.within(ahead_of_loops))
     return result.block
 
 
@@ -139,7 +145,16 @@ class _Tables:
 
 
 def _is_dear(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
-    return e.op == "call" and 0 < len(indices) <= 2
+    """Whether it is a call whose table is no larger than something that it reads."""
+    if e.op != "call" or not indices:
+        return False
+    return any(has_cell_for_each(part, indices) for part in walk([e]))
+
+
+def _is_elementary(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
+    """Whether a vector loop makes it so cheap that it may be computed where no branch leads."""
+    moving = (x for x in walk([e]) if x.op == "call" and not x.free.isdisjoint(indices))
+    return _is_dear(e, indices, row) and all(x.value.c_name in _QUICK for x in moving)
 
 
 def _pays(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
