@@ -9,7 +9,7 @@ from support import mapping
 from support.densities import bind
 from support.invariance import mutant
 
-from instan.inference import Settings, maps, sample, walk_map
+from instan.inference import Settings, maps, nuts, sample, walk_map
 from instan.inference.sites import Hierarchy
 
 LEVEL = """
@@ -61,6 +61,7 @@ def test_a_local_level_model_has_the_exact_tails(n, q):
     target, y = local_level(n, q)
     found = [sample(target, Settings(seed=seed)) for seed in range(30)]
     assert sum("walk" in run.adaptation.maps for run in found) > 25
+    assert sum(run.stats[..., nuts.DIVERGENT].any() for run in found) < 4
     chances = np.array([0.05, 0.5, 0.95])
     scales = np.array([run.draws[..., :2].reshape(-1, 1, 2) for run in found])
     shares = (scales < exact_quantiles(y, chances)).mean(axis=1)

@@ -16,7 +16,7 @@ _FAINTEST = 1e-50  # multiplier
 # Rows of the workspace. From BLOCK_ROWS on there is one for each member: a row of the precision's
 # upper factor U, and beside it the same row of the inverse of U's transpose.
 _SITES, _BARS, _MULTIPLIER, _PRIOR, _PULL, _MEAN, _NOISE, _SCATTER = range(8)
-_FIRST, _SECOND, _THIRD, BLOCK_ROWS = range(8, 12)
+_LOCATION, _DIAGONAL, _EFFECT_BAR, _PULL_BAR, _PRIOR_BAR, BLOCK_ROWS = range(8, 14)
 
 
 class Block(Record):
@@ -56,6 +56,23 @@ def _eliminate(rows: Floats2, target: int, source: int, end: int) -> None:
             rows[target + k, i] = fma(f[0], w, fma(f[1], x, fma(f[2], y, fma(f[3], z, value))))
 
 
+def _finish(rows: Floats2, first: int, end: int) -> None:
+    """Eliminate among four rows in one pass, from the factor of their square on the diagonal."""
+    a, b, c, d = rows[first], rows[first + 1], rows[first + 2], rows[first + 3]
+    aa = 1.0 / sqrt(a[first])
+    ab, ac, ad = aa * a[first + 1], aa * a[first + 2], aa * a[first + 3]
+    bb = 1.0 / sqrt(b[first + 1] - ab * ab)
+    bc, bd = bb * (b[first + 2] - ab * ac), bb * (b[first + 3] - ab * ad)
+    cc = 1.0 / sqrt(c[first + 2] - ac * ac - bc * bc)
+    cd = cc * (c[first + 3] - ac * ad - bc * bd)
+    dd = 1.0 / sqrt(d[first + 3] - ad * ad - bd * bd - cd * cd)
+    for i in lanes(whole(first), end):
+        w = aa * a[i]
+        x = bb * (b[i] - ab * w)
+        y = cc * (c[i] - ac * w - bc * x)
+        a[i], b[i], c[i], d[i] = w, x, y, dd * (d[i] - ad * w - bd * x - cd * y)
+
+
 @routine("rows")
 def _factor(curvature: Floats2, prior: Floats, rows: Floats2) -> None:
     """Gaussian elimination on the precision and, beside it, the identity."""
@@ -69,14 +86,7 @@ def _factor(curvature: Floats2, prior: Floats, rows: Floats2) -> None:
                 rows[j, i] = 1.0 if i == width + j else 0.0
         for source in range(0, first, ROWS):
             _eliminate(rows, first, source, _end(width, source))
-        for j in range(first, first + ROWS):
-            for source in range(first, j):
-                share = -rows[source, j]
-                for i in lanes(start, end):
-                    rows[j, i] = fma(share, rows[source, i], rows[j, i])
-            scale = 1.0 / sqrt(rows[j, j])
-            for i in lanes(start, end):
-                rows[j, i] *= scale
+        _finish(rows, first, end)
 
 
 def _noise_scale(block: Block, q: Floats) -> float:
@@ -98,6 +108,11 @@ def _dot(row: Floats, vector: Floats) -> float:
     return total
 
 
+def _is_located(block: Block, work: Floats2) -> bool:
+    locations = work[_LOCATION, : len(block.force)]
+    return _dot(locations, locations) != 0.0
+
+
 @routine("work")
 def _condition(block: Block, q: Floats, work: Floats2) -> float:
     """Factor the precision, find the effects' mean less the priors', and return the noise scale."""
@@ -107,17 +122,15 @@ def _condition(block: Block, q: Floats, work: Floats2) -> float:
     block.evaluate(block.evaluate_env, q[:d], sites)
     noise, pull, mean = _noise_scale(block, q), work[_PULL], work[_MEAN]
     for k in lanes(whole(len(block.force))):
-        work[_PRIOR, k], work[_FIRST, k], pull[k], mean[k] = 1.0, 0.0, 0.0, 0.0
-    located = False
-    for k in range(n):
+        work[_PRIOR, k], work[_LOCATION, k], pull[k], mean[k] = 1.0, 0.0, 0.0, 0.0
+    for k in lanes(n):
         at = block.members[k]
         multiplier = copysign(max(abs(sites[2 * d + at]), _FAINTEST), sites[2 * d + at])
-        work[_MULTIPLIER, k], work[_FIRST, k] = multiplier, multiplier * sites[at]
+        work[_MULTIPLIER, k], work[_LOCATION, k] = multiplier, multiplier * sites[at]
         work[_PRIOR, k] = block.sited[k] * (noise / (sites[d + at] * multiplier)) ** 2
-        located = located or sites[at] != 0.0
     _factor(block.curvature, work[_PRIOR], work[BLOCK_ROWS:])
-    if located:
-        project(pull, block.curvature, work[_FIRST])
+    if _is_located(block, work):
+        project(pull, block.curvature, work[_LOCATION])
     for k in lanes(whole(len(block.force))):
         pull[k] = block.force[k] - pull[k]
     for j in range(n):
@@ -137,19 +150,16 @@ def place(block: Block, q: Floats, work: Floats2) -> float:
         scatter[i] = 0.0
     for j in range(n):
         row, along = _inverse_row(block, work, j), noise * q[block.members[j]]
-        work[_NOISE, j] = along
+        work[_NOISE, j], work[_DIAGONAL, j] = along, row[j]
         for i in lanes(whole(len(row))):
             scatter[i] = fma(along, row[i], scatter[i])
-    for k in range(n):
+    jacobian = 0.0
+    for k in lanes(n):
         at, multiplier = block.members[k], work[_MULTIPLIER, k]
         location = work[_SITES, at]
         q[at] = location + (work[_MEAN, k] + scatter[k]) / multiplier
         resolved = work[_SITES, d + at] > RESOLUTION * abs(location)
-        sd = noise * _inverse_row(block, work, k)[k] / abs(multiplier)
-        work[_FIRST, k] = sd if resolved else 0.0
-    jacobian = 0.0
-    for k in lanes(n):
-        jacobian += log(work[_FIRST, k])
+        jacobian += log(noise * work[_DIAGONAL, k] / abs(multiplier) if resolved else 0.0)
     return jacobian
 
 
@@ -173,10 +183,10 @@ def standardise_rows(block: Block, q: Floats2, work: Floats2) -> None:
 def pull(block: Block, q: Floats, gradient: Floats, work: Floats2) -> None:
     """Turn the gradient at q into that of the density of u, in place, after `place`."""
     d, n, sites, bars = block.dimension, len(block.members), work[_SITES], work[_BARS]
-    effect_bar, pull_bar, prior_bar = work[_FIRST], work[_SECOND], work[_THIRD]
+    effect_bar, pull_bar, prior_bar = work[_EFFECT_BAR], work[_PULL_BAR], work[_PRIOR_BAR]
     for k in lanes(whole(len(block.force))):
         effect_bar[k], pull_bar[k], prior_bar[k] = 0.0, 0.0, 0.0
-    for k in range(n):
+    for k in lanes(n):
         effect_bar[k] = gradient[block.members[k]] / work[_MULTIPLIER, k]
     noise, log_noise_bar = _noise_scale(block, q), float(n)
     # Only the precision's diagonal varies, so running sums give all of the factor's adjoint.
@@ -189,11 +199,12 @@ def pull(block: Block, q: Floats, gradient: Floats, work: Floats2) -> None:
             pull_bar[i] = fma(bar, row[i], pull_bar[i])
         gradient[block.members[j]] = bar * noise
         log_noise_bar += bar * along
-    project(work[_PULL], block.curvature, pull_bar)
-    for k in range(n):
+    if _is_located(block, work):  # else the locations are fixed, and their adjoints do not matter
+        project(work[_PULL], block.curvature, pull_bar)
+    for k in lanes(n):
         at, multiplier = block.members[k], work[_MULTIPLIER, k]
         reach_bar = -2.0 * (prior_bar[k] - pull_bar[k] * work[_MEAN, k]) * work[_PRIOR, k]
-        log_noise_bar -= reach_bar
+        log_noise_bar += -reach_bar
         moved = effect_bar[k] * (work[_MEAN, k] + work[_SCATTER, k])
         multiplier_bar = (reach_bar - moved - 1.0) / multiplier - work[_PULL, k] * sites[at]
         bars[at] = (effect_bar[k] - work[_PULL, k]) * multiplier

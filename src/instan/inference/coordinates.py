@@ -15,7 +15,8 @@ from instan.ir.subset import Array
 C = TypeVar("C", bound="Coordinates | None")
 
 _TRIAL_POINTS = 100  # fewer cannot tell which of two fits is better
-_SPREAD_POINTS = 150
+_HOPELESS = 7.0  # a difficulty that few points do not explain
+_SETTLED_POINTS = 150  # fewer come from chains that are still on their way
 _NECK = 1.5  # in difficulty, the worth of a map that also serves a neck which no draw has reached
 
 
@@ -64,42 +65,63 @@ def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
 def learned(
     team: Team, kind: str, hierarchy: Hierarchy | None, plain: Points
 ) -> Coordinates | None:
-    """The best maps and metric for points that have no maps yet."""
-    density, chains, d = team.density, len(team.chains), team.dimension
+    """The best maps and metric for points that have no maps yet.
 
-    def finished(points: Points) -> Coordinates | None:
-        return whitened(team, kind, add_plain_maps(density, points, chains))
-
-    sited = plain if hierarchy is None else hierarchy.fit(plain.u, plain.gradients)
-    if len(plain.u) < _TRIAL_POINTS:
-        return (whitened(team, kind, sited) if hierarchy else None) or finished(plain)
-    best = finished(sited)
-    unsited = None
-    if hierarchy and (best is None or _doubtful(plain, sited, chains)):
-        unsited = finished(plain)
-        best = _better(best, unsited, _NECK)
-    if best is None:
-        return None
-    # Difficulty understates what a funnel costs, so a map's own work counts for little.
-    cost = leapfrog_cost(density.gradient_cost, d, best.metric.rank)
-    hard = 1.5 + 200 / len(plain.u)  # few points overstate the difficulty
-    doubt = _NECK if best is unsited else 1.0
-    if hierarchy and best.difficulty * doubt > hard and (block := hierarchy.block_at(plain.u[-1])):
-        price = (1 + block.cost / cost) ** (1 / 3) / doubt
-        if best.difficulty > (hard - 1) * price:
-            other = finished(hierarchy.around(block).fit(plain.u, plain.gradients))
-            best = _better(best, other, price)
-            # The trial is dear, so a block that does not help at all has no other.
-            hierarchy.may_block = bool(other and other.difficulty <= best.difficulty)
-    if best.difficulty > hard and 2 <= d <= MOST_WARPED and (warped := add_warp(team, best.points)):
-        price = 1.3 * (1 + (200 + 2 * d * d) / cost) ** 0.2
+    Difficulty understates what a funnel costs, so in a map's price its own work counts for little.
+    """
+    d, n = team.dimension, len(plain.u)
+    if hierarchy is None:
+        best = _finished(team, kind, plain)
+    else:
+        best = _in_hierarchy(team, kind, hierarchy, plain)
+    if best is None or n < _TRIAL_POINTS:
+        return best
+    warpable = best.difficulty > _hard(plain) and 2 <= d <= MOST_WARPED
+    if warpable and (warped := add_warp(team, best.points)):
+        price = 1.3 * (1 + (200 + 2 * d * d) / _cost(team, best)) ** 0.2
         if (other := _better(best, whitened(team, kind, warped), price)) is not best:
             return other
-    bent = len(plain.u) >= _SPREAD_POINTS and best.roughest > 0.3
-    if bent and (spread := add_spread(density, best.points, chains)):
+    bent = n >= _SETTLED_POINTS and best.roughest > 0.3
+    if bent and (spread := add_spread(team.density, best.points, len(team.chains))):
         # It has shown its gain already, in a measure with less noise than difficulty.
         return _better(best, whitened(team, kind, spread), 0.9)
     return best
+
+
+def _in_hierarchy(team: Team, kind: str, hierarchy: Hierarchy, plain: Points) -> Coordinates | None:
+    """The best of the site map, the block map and neither."""
+    sited = hierarchy.fit(plain.u, plain.gradients)
+    if len(plain.u) < _TRIAL_POINTS:
+        early = whitened(team, kind, sited)
+        if early and early.difficulty < _HOPELESS:
+            return early
+    best, unsited = _finished(team, kind, sited), None
+    if best is None or _doubtful(plain, sited, len(team.chains)):
+        unsited = _finished(team, kind, plain)
+        best = _better(best, unsited, _NECK)
+    doubt, least = (_NECK, 1.0) if best is unsited else (1.0, _hard(plain) - 0.5)
+    if best and best.difficulty > least and (block := hierarchy.block_at(plain.u[-1])):
+        price = (1 + block.cost / _cost(team, best)) ** (1 / 3) / doubt
+        if best.difficulty > least * price:
+            other = _finished(team, kind, hierarchy.around(block).fit(plain.u, plain.gradients))
+            # Trials are dear, so they end once a fair one shows no gain at all.
+            useful = other is not None and other.difficulty < best.difficulty * doubt
+            hierarchy.may_block = useful or len(plain.u) < _SETTLED_POINTS
+            return _better(best, other, price)
+    return best
+
+
+def _finished(team: Team, kind: str, points: Points) -> Coordinates | None:
+    return whitened(team, kind, add_plain_maps(team.density, points, len(team.chains)))
+
+
+def _hard(points: Points) -> float:
+    """The difficulty that calls for a dear map. Few points overstate it."""
+    return 1.5 + 200 / len(points.u)
+
+
+def _cost(team: Team, found: Coordinates) -> float:
+    return leapfrog_cost(team.density.gradient_cost, team.dimension, found.metric.rank)
 
 
 def _better(best: C, other: Coordinates | None, price: float) -> Coordinates | C:

@@ -54,7 +54,8 @@ def for_tuning(shape: Shape, cost: float) -> Kernel:
         return Kernel()
     if shape.residual < 0.025 and cost > 1000:
         return Kernel(1, 2 * math.sin(0.8), _TUNING_TREES)
-    angle = 1.9 + 0.6 * shape.residual / (shape.residual + 2)
+    uneven = min(shape.residual, 6 * shape.roughest)
+    angle = 1.9 + 0.6 * uneven / (uneven + 2)
     return _paths(angle, shape.longest_step, _TUNING_TREES)
 
 

@@ -53,18 +53,22 @@ def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
     squared = centred(u, chains) ** 2
     variance = squared.sum(axis=0) / len(u)
     heavy = squares(squared) > _HEAVY_KURTOSIS * len(u) * variance**2
-    half_line = plain & (density.bounds == HALF_LINE)
-    positive = half_line & (variance > _WIDE)
+    half_line, interval = (plain & (density.bounds == kind) for kind in (HALF_LINE, INTERVAL))
+    # Far below its upper bound, a parameter with two is as good as positive.
+    positive = (half_line | interval & (u.sum(axis=0) < -len(u))) & (variance > _WIDE)
     # The curve of exp across the posterior, in units of the conditional sd.
     bent = variance**2 * _variance(pulled, chains) > _WIDE
-    sources = np.flatnonzero(bent & (half_line | plain & (density.bounds == INTERVAL)))
+    sources = np.flatnonzero(bent & (half_line | interval))
     found: dict[str, Array] = {}
     if len(sources) or (heavy | positive).any():
         u, pulled = u.copy(), pulled.copy()
         if 0 < len(sources) <= _MOST_SOURCES:
             found |= _shear(u, pulled, sources, density.bounds, plain, chains)
-        mapped = maps is not None or bool(found)
-        found |= _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped)
+        # Softplus also spares a steep upper tail that few points show; but a first map costs time.
+        softening = np.where(interval, 1.2, 0.8 if maps or found else 1.05)
+        found |= _elementwise(
+            u, pulled, positive, heavy, np.where(positive, softening, 1.5), chains
+        )
     if not found or not np.isfinite(u.sum() + pulled.sum()):
         return points
     maps = maps or Maps(density)
@@ -111,12 +115,11 @@ def regress(features: Array, x: Array) -> tuple[Array, Array]:
 
 
 def _elementwise(
-    u: Array, gradients: Array, positive: Array, heavy: Array, chains: int, mapped: bool
+    u: Array, gradients: Array, positive: Array, heavy: Array, gains: Array, chains: int
 ) -> dict[str, Array]:
+    """Each coordinate gets its map if that divides its misfit by more than its entry in `gains`."""
     kind, offset, width = np.zeros((3, u.shape[1]))
-    # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
-    trials = (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05), (TAIL, heavy, _tame, 1.5)
-    for code, mask, invert, gain in trials:
+    for code, mask, invert in ((SOFTPLUS, positive, _soften), (TAIL, heavy & ~positive, _tame)):
         if not mask.any():
             continue
         tried = np.flatnonzero(mask)
@@ -125,7 +128,7 @@ def _elementwise(
         offset[tried], width[tried] = middle, (upper - lower) / 2
         new, slope, bend = invert(x - middle, width[tried])
         pulled = g * slope + bend
-        better = misfit(new, pulled, chains) * gain < misfit(x, g, chains)
+        better = misfit(new, pulled, chains) * gains[tried] < misfit(x, g, chains)
         kept = tried[better]
         kind[kept], u[:, kept], gradients[:, kept] = code, new[:, better], pulled[:, better]
     return {"kind": kind, "offset": offset, "width": width} if kind.any() else {}

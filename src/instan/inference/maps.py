@@ -141,21 +141,19 @@ class Maps(Record):
 
     def moved(self) -> dict[str, Array]:
         """The coordinates that each stage in use moves."""
-        none = np.zeros(self.dimension)
-        kind, level = self.coefficients.get("kind", none), self.coefficients.get("level", none)
-        sheared = self.coefficients.get("shear", none[None]).any(axis=0)
-        sizes = np.r_[0, self.coefficients["census"][0]] if self.spreading else none
-        masks = {
-            "spread": sizes[self.coefficients.get("group", none).astype(int)] > 1,
-            "warp": np.isin(np.arange(self.dimension), self.coefficients.get("warped", ())),
-            "site": level,
-            "walk": np.isin(np.arange(self.dimension), self.coefficients.get("links", ())),
-            "block": np.isin(np.arange(self.dimension), self.coefficients.get("members", ())),
-            "shear": sheared,
-            "softplus": kind == SOFTPLUS,
-            "tail": kind == TAIL,
+        held, none = self.coefficients, np.zeros(0, int)
+        kind, sizes = held.get("kind", none), held.get("census", none[None])[0]
+        places = {
+            "spread": np.flatnonzero(np.append(0, sizes)[held.get("group", none).astype(int)] > 1),
+            "warp": held.get("warped", none),
+            "site": np.flatnonzero(held.get("level", none)),
+            "walk": held.get("links", none),
+            "block": held.get("members", none),
+            "shear": np.flatnonzero(held.get("shear", none[None]).any(axis=0)),
+            "softplus": np.flatnonzero(kind == SOFTPLUS),
+            "tail": np.flatnonzero(kind == TAIL),
         }
-        return {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
+        return {name: moved for name, moved in places.items() if len(moved)}
 
 
 @routine("q", "work")
@@ -255,12 +253,13 @@ def _soften(maps: Maps, q: Floats, work: Floats2) -> float:
             # Below -40 the map is the identity to the last bit, and exp would underflow.
             held = max(u, -40.0)
             odds = exp(-abs(held))
-            softplus = max(held, 0.0) + log1p_unit(odds)
+            excess = log1p_unit(odds)
+            softplus = max(held, 0.0) + excess
             logistic = (1.0 if held > 0.0 else odds) / (1.0 + odds)
-            slope = logistic / softplus
-            q[i] = maps.offset[i] + log(softplus) + (u - held) if chosen else u
+            slope, logged = logistic / softplus, log(softplus)
+            q[i] = maps.offset[i] + logged + (u - held) if chosen else u
             work[SLOPE, i], work[BEND, i] = slope, 1.0 - logistic - slope
-            jacobian += log(slope if chosen else 1.0)
+            jacobian += min(held, 0.0) - excess - logged if chosen else 0.0
     return jacobian
 
 
@@ -304,7 +303,7 @@ def _place_sites(maps: Maps, q: Floats, work: Floats2) -> float:
     d, sites, pull = maps.dimension, work[SITES], work[PULL]
     jacobian = 0.0
     for level in range(len(maps.spans)):
-        start, end = maps.spans[level, 0], maps.spans[level, 1]
+        start, end = whole(maps.spans[level, 0]), whole(maps.spans[level, 1] + BLOCK - 1)
         maps.evaluate(maps.evaluate_env, q[:d], sites)
         for i in lanes(start, end):
             pull[i] = maps.pull[i] if maps.level[i] == float(level + 1) else pull[i]

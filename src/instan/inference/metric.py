@@ -127,10 +127,13 @@ def from_points(centre: Array, x: Array, g: Array, kind: str, cost: float) -> Me
             if 0.1 < np.sqrt(np.mean(np.log(factor) ** 2)) < np.inf:
                 scale, rescalings = scale * factor, rescalings + 1
                 continue
+        if d > 3 * _FIRST_RANK and leapfrog_cost(cost, d, 64) < 1.2 * leapfrog_cost(cost, d, 0):
+            # Directions that are not yet found pass for noise, and here more cost next to nothing.
+            noise = min(noise, 0.5)
         # The search widens while nearly all that it finds matter, and more could be afforded.
         found = np.count_nonzero(np.abs(np.log(variances)) > max(noise, 0.5))
         affordable = leapfrog_cost(cost, d, rank) < 3 * leapfrog_cost(cost, d, 0)
-        if rank == most or found < 0.75 * rank or not affordable:
+        if rank == most or found < 0.6 * rank or not affordable:
             return _worth_keeping(centre, scale, basis, variances, noise, kind, cost)
         rank = min(2 * rank, most)
 

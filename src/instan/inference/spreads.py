@@ -6,7 +6,7 @@ the multiples that leave that gradient closest to linear.
 
 import numpy as np
 
-from instan.inference.density import Density
+from instan.inference.density import JOINT, UNBOUNDED, Density
 from instan.inference.learning import Points, centred, regress
 from instan.inference.maps import Maps
 from instan.inference.metric import leapfrog_cost, squares
@@ -18,17 +18,20 @@ _MOST_GROUPS, _MOST_PARTS = 40, 4
 _LEAST_GAIN = 0.3  # in a mean's misfit
 
 
-def _groups(owners: Array, gradients: Array) -> list[Array]:
+def _groups(density: Density, gradients: Array) -> list[Array]:
     """Long vectors, split where their elements are measured very differently; then the rest."""
-    vectors = np.split(np.arange(len(owners)), np.flatnonzero(np.diff(owners)) + 1)
-    sharpness, groups, singles = np.log(squares(gradients)), [], []
+    bounds, sharpness = density.bounds, np.log(squares(gradients))
+    vectors = np.split(np.arange(len(bounds)), np.flatnonzero(np.diff(density.owners)) + 1)
+    groups, singles = [], []
     for members in sorted(vectors, key=len):
-        if len(members) < 2 * _SHORTEST:
+        # A short simplex or correlation matrix holds scales, and is not itself scaled.
+        if len(members) < (_MOST_GROUPS / 2 if bounds[members[0]] == JOINT else 2 * _SHORTEST):
             singles += list(members[:, None])
         else:
             own = sharpness[members]
             parts = int(min(len(members) // _SHORTEST, _MOST_PARTS, 1 + 2 * own.std()))
             groups += [np.sort(part) for part in np.array_split(members[np.argsort(own)], parts)]
+    singles.sort(key=lambda members: bounds[members[0]] == UNBOUNDED)
     return (groups[::-1] + singles)[:_MOST_GROUPS] if groups else []
 
 
@@ -36,7 +39,7 @@ def add_spread(density: Density, points: Points, chains: int) -> Points | None:
     """Put a spread map in front of the maps, if it takes enough of the bend out of some mean."""
     maps, u, gradients = points
     n, d = u.shape
-    groups = _groups(density.owners, gradients)[: n // 8]
+    groups = _groups(density, gradients)[: n // 5]
     if not groups:
         return None
     member = np.zeros((d, len(groups)))

@@ -1,6 +1,7 @@
 """Where chains begin: a random point, a short climb, and a draw from the Gaussian found there."""
 
 import contextlib
+import functools
 from math import inf
 from typing import Any
 
@@ -189,7 +190,7 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
     history = 24 if d <= _LARGEST_HESSIAN else 8
     u, again = team.positions(Z), np.ones(len(team.chains), bool)
 
-    def job(number: int, workspace: Any, chain: Chain) -> None:
+    def job(attempt: int, number: int, workspace: Any, chain: Chain) -> None:
         if not again[number]:
             return
         if attempt and not native(_scatter)(
@@ -202,8 +203,8 @@ def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, 
             evidence[number], peak[number], found[number] = mass, chain.value, result
             u[number] = chain.points[chain.here, Z, :d]
 
-    for attempt in range(_ATTEMPTS):  # noqa: B007 - `job` reads it
-        team.each(job, 50 * cost)
+    for attempt in range(_ATTEMPTS):
+        team.each(functools.partial(job, attempt), 50 * cost)
         again = (evidence < evidence.max() - _NEGLIGIBLE - 3 * d**0.5) & (radii > 0)
         again &= peak < peak[evidence.argmax()] - _NEGLIGIBLE
         if not again.any():

@@ -177,13 +177,18 @@ class Warmup(Windows):
         return leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
 
     def _has_bare_funnel(self) -> bool:
-        """Whether the site and block maps leave out a coordinate whose scale varies.
+        """Whether a coordinate whose scale varies has no map that follows that scale.
 
         Divergences may be the only sign that its neck was missed, so nothing may suppress them.
-        That holds under the walk map too, which leaves a bend between a short walk's two scales.
         """
+        if len(self.funnels) == 0:
+            return False
         moved = {} if self.team.maps is None else self.team.maps.moved()
-        return not set(self.funnels) <= {*moved.get("site", ()), *moved.get("block", ())}
+        bare = np.zeros(self.team.dimension, bool)
+        bare[self.funnels] = True
+        for name in moved.keys() & {"site", "walk", "block"}:
+            bare[moved[name]] = False
+        return bool(bare.any())
 
     def _permitted(self, kernel: Kernel) -> Kernel:
         """`kernel`, or trees if the settings or a risk of divergences rule out paths."""
