@@ -68,6 +68,8 @@ def run(engine, seed, chains, limit):
     result = read()
     found = summarize(result.pop("draws"), ())
     moving = ~found.constant
+    if not moving.any():
+        raise RuntimeError("the chains never moved")
     ess = float(np.nan_to_num(found.ess[moving]).min())
     r_hat = float(np.nan_to_num(found.r_hat[moving], nan=np.inf).max())
     unclean = bool(result["divergent"] or r_hat > WORST_R_HAT)
