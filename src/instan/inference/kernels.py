@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _SMOOTH, _SMOOTH_EACH = 10.0, 0.06  # residuals: in all, and for each dimension
 _HARDEST = 3.0  # a difficulty beyond which only trees go far enough
-_TUNING_TREES, _SMOOTH_TREES, _ROUGH_TREES = 0.3, 1 / 16, 1 / 8
+_TUNING_TREES, _SMOOTH_TREES, _ROUGH_TREES, _FEW_TREES = 0.3, 1 / 16, 1 / 8, 1 / 4
 
 
 class Kernel(NamedTuple):
@@ -67,6 +67,8 @@ def for_sampling(shape: Shape, cost: float, step: float) -> Kernel:
         return Kernel()
     longest = step * (1.2 if shape.residual < 0.1 * shape.dimension else 1.05)
     longest = max(longest, shape.longest_step) if shape.is_smooth else longest
+    # A residual that lies in few coordinates may be a long tail, which only trees cross quickly.
+    few = shape.residual < 5 * shape.roughest
     if shape.roughest < 0.35:
-        return _paths(2.0, longest, _ROUGH_TREES)
-    return _paths(1.8, longest, _ROUGH_TREES, repeats=2)
+        return _paths(2.0, longest, _FEW_TREES if few else _ROUGH_TREES)
+    return _paths(1.8, longest, 2 * _FEW_TREES if few else _ROUGH_TREES, repeats=2)
