@@ -68,7 +68,7 @@ def for_sampling(shape: Shape, cost: float, step: float) -> Kernel:
     longest = step * (1.2 if shape.residual < 0.1 * shape.dimension else 1.05)
     longest = max(longest, shape.longest_step) if shape.is_smooth else longest
     # A residual that lies in few coordinates may be a long tail, which only trees cross quickly.
-    few = shape.residual < 5 * shape.roughest
+    few = shape.residual < 5 * shape.roughest and not shape.is_smooth
     if shape.roughest < 0.35:
         return _paths(2.0, longest, _FEW_TREES if few else _ROUGH_TREES)
     return _paths(1.8, longest, 2 * _FEW_TREES if few else _ROUGH_TREES, repeats=2)

@@ -65,7 +65,7 @@ def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
         if 0 < len(sources) <= _MOST_SOURCES:
             found |= _shear(u, pulled, sources, density.bounds, plain, chains)
         # Softplus also spares a steep upper tail that few points show; but a first map costs time.
-        softening = np.where(interval, 1.2, 0.8 if maps or found else 1.05)
+        softening = np.where(interval, 1.0, 0.8) if maps or found else 1.05
         found |= _elementwise(
             u, pulled, positive, heavy, np.where(positive, softening, 1.5), chains
         )
