@@ -64,11 +64,8 @@ def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
         u, pulled = u.copy(), pulled.copy()
         if 0 < len(sources) <= _MOST_SOURCES:
             found |= _shear(u, pulled, sources, density.bounds, plain, chains)
-        # Softplus also spares a steep upper tail that few points show; but a first map costs time.
-        softening = np.where(interval, 1.0, 0.8) if maps or found else 1.05
-        found |= _elementwise(
-            u, pulled, positive, heavy, np.where(positive, softening, 1.5), chains
-        )
+        mapped = maps is not None or bool(found)
+        found |= _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped)
     if not found or not np.isfinite(u.sum() + pulled.sum()):
         return points
     maps = maps or Maps(density)
@@ -115,11 +112,12 @@ def regress(features: Array, x: Array) -> tuple[Array, Array]:
 
 
 def _elementwise(
-    u: Array, gradients: Array, positive: Array, heavy: Array, gains: Array, chains: int
+    u: Array, gradients: Array, positive: Array, heavy: Array, chains: int, mapped: bool
 ) -> dict[str, Array]:
-    """Each coordinate gets its map if that divides its misfit by more than its entry in `gains`."""
     kind, offset, width = np.zeros((3, u.shape[1]))
-    for code, mask, invert in ((SOFTPLUS, positive, _soften), (TAIL, heavy & ~positive, _tame)):
+    # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
+    trials = (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05), (TAIL, heavy, _tame, 1.5)
+    for code, mask, invert, gain in trials:
         if not mask.any():
             continue
         tried = np.flatnonzero(mask)
@@ -128,7 +126,7 @@ def _elementwise(
         offset[tried], width[tried] = middle, (upper - lower) / 2
         new, slope, bend = invert(x - middle, width[tried])
         pulled = g * slope + bend
-        better = misfit(new, pulled, chains) * gains[tried] < misfit(x, g, chains)
+        better = misfit(new, pulled, chains) * gain < misfit(x, g, chains)
         kept = tried[better]
         kind[kept], u[:, kept], gradients[:, kept] = code, new[:, better], pulled[:, better]
     return {"kind": kind, "offset": offset, "width": width} if kind.any() else {}
