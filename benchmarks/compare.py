@@ -39,6 +39,7 @@ WORST_R_HAT = 1.015
 # A peer setting this far behind the best after one seed gets no more.
 HOPELESS = 3
 PROCESSES = multiprocessing.get_context("forkserver")
+AS_STARTED = dict(os.environ)
 # Fills the cache with all that does not depend on the model, as any earlier fit would have.
 FIRST_FIT = "from instan.cli import main; main(['demo'])"
 
@@ -106,7 +107,7 @@ def own_run(case, seed, limit):
 
 def peer_run(case, name, seed, limit):
     one = measure(case, name, seed, 1, limit)
-    if CHAINS * one.get("seconds", limit) > limit:
+    if one.get("past_limit") or CHAINS * one.get("seconds", 0) > limit:
         return one
     whole = measure(case, name, seed, CHAINS, 2 * limit)
     return whole if "seconds" in whole else one
@@ -148,7 +149,7 @@ def cold_starts(case, names, options):
 
 
 def wall_time(script, cache, limit):
-    environment = {**os.environ, "INSTAN_CACHE": str(cache)}
+    environment = {**AS_STARTED, "INSTAN_CACHE": str(cache)}
     command, start = [sys.executable, "-c", script], time.perf_counter()
     try:
         subprocess.run(command, env=environment, timeout=limit, capture_output=True, check=True)
@@ -258,6 +259,8 @@ def parse_options():
 
 def main():
     options, cases = parse_options()
+    # After a fork OpenBLAS would start its threads anew, and their spinning would count as work.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Each worker is forked with the packages loaded, which saves seconds a run.
     packages = {name.split("-")[0] for name in options.engines} - {"instan"}
     PROCESSES.set_forkserver_preload(["__main__", "instan.compiler", "instan.posterior", *packages])
