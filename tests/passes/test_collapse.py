@@ -94,6 +94,15 @@ def test_data_in_a_branch_that_they_switch_off_are_left_alone():
     assert instan.Model(code=code).bind(data).log_density_gradient([2.0])[0] == -2
 
 
+def test_a_branch_on_a_sum_of_data_may_hold_a_likelihood():
+    code = """data { int N; vector[N] x; } parameters { real b; }
+    model { if (sum(x) > 0) x ~ normal(b, 1); else x ~ normal(b, 2); }"""
+    for sign, variance in ((1, 1), (-1, 4)):
+        x = sign * np.arange(30.0)
+        _, gradient = instan.Model(code=code).bind({"x": x}).log_density_gradient([0.5])
+        assert gradient == pytest.approx([(x - 0.5).sum() / variance])
+
+
 def test_a_scalar_loop_and_its_vectorised_twin_cost_the_same():
     head = "data { int N; vector[N] x; array[N] int n; } parameters { real a; real b; } model "
     twins = (

@@ -114,6 +114,14 @@ def test_all_pairs_need_no_memory_for_each(term):
     assert peak < 2000**2
 
 
+def test_a_check_that_is_the_same_in_every_lane_passes():
+    code = """data { int N; matrix[N, 6] X; } parameters { vector[6] b; real<lower=0> s; }
+    model { for (j in 1:6) for (i in 1:N) target += normal_lpdf(X[i, 1] | X[i] * b, s); }"""
+    x, q = np.random.default_rng(0).normal(size=(32, 6)), np.linspace(-1, 0.5, 7)
+    lp, _ = instan.Model(code=code).bind({"X": x}).log_density_gradient(q)
+    assert lp == pytest.approx(6 * stats.norm.logpdf(x[:, 0], x @ q[:6], np.exp(0.5)).sum() + 0.5)
+
+
 def test_a_failed_check_in_an_inner_loop_names_its_own_cell():
     code = f"""{HEAD} model {{
       for (i in 1:N) {{ vector[m[i]] s = exp(b[1:m[i]]) + z[i, 1:m[i]]'; 1 ~ poisson(s); }}

@@ -19,6 +19,10 @@ class Vectors:
 
     def broadcast(self, type: str, scalar: str) -> str:
         wide, let = self.type(type), self.text.let
+        if type == BOOL:
+            # LLVM would shuffle a mask in a 256-bit register, and may then read the wrong one.
+            word = f"i{self.width}"
+            return let(f"bitcast {word} {let(f'sext i1 {scalar} to {word}')} to {wide}")
         one = let(f"insertelement {wide} poison, {type} {scalar}, i32 0")
         return let(f"shufflevector {wide} {one}, {wide} poison, {self.type('i32')} zeroinitializer")
 

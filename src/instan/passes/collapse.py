@@ -29,6 +29,7 @@ from instan.ir.algebra import (
     summed,
 )
 from instan.ir.expr import (
+    BOOL,
     FLOAT,
     FLOAT_ONE,
     FLOAT_ZERO,
@@ -57,8 +58,10 @@ def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Bl
     result: Block = []
     for s in block:
         if isinstance(s, If) and s.test.free <= setup.static:
-            then = collapse(s.then, target, setup, both(taken, s.test))
-            otherwise = collapse(s.otherwise, target, setup, both(taken, negate(s.test)))
+            # The test goes into extents, where later passes do not look for sums.
+            test = setup.read(setup.cell("test", s.test), ZERO, BOOL) if s.test.costly else s.test
+            then = collapse(s.then, target, setup, both(taken, test))
+            otherwise = collapse(s.otherwise, target, setup, both(taken, negate(test)))
             result.append(s.but(then=then, otherwise=otherwise))
         elif isinstance(s, For) and _is_likelihood(s, target, setup.static):
             guarded = s.but(count=select(taken, s.count, 0))
