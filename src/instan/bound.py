@@ -76,15 +76,12 @@ class Prepared:
             while calls.done < len(points) and not workspace.stop:
                 code(workspace, calls, stream, points, rows)
                 if failure := workspace.failure():
-                    failures[calls.done - 1] = failure
                     if failure.fatal:
-                        return
+                        raise SamplingError(str(failure))
+                    failures[calls.done - 1] = failure
 
         code = native(fill_rows)
         interruptibly(workspace, run)
-        for failure in failures.values():
-            if failure.fatal:
-                raise SamplingError(str(failure))
         return failures
 
 

@@ -4,12 +4,10 @@ Their effects, c q, have one dense Gaussian in place of their likelihood. The ma
 them under that times their priors, which takes a Cholesky factor at every point.
 """
 
-from collections.abc import Callable
-
+from instan.inference.site_slice import UsesSites
 from instan.inference.vectors import BLOCK, ROWS, project, whole
 from instan.inference.walk_map import RESOLUTION
 from instan.ir.maths import exp, log
-from instan.ir.records import Record
 from instan.ir.subset import Floats, Floats2, Ints, copysign, fma, lanes, routine, sqrt
 
 _FAINTEST = 1e-50  # multiplier
@@ -19,7 +17,7 @@ _SITES, _BARS, _MULTIPLIER, _PRIOR, _PULL, _MEAN, _NOISE, _SCATTER = range(8)
 _LOCATION, _DIAGONAL, _EFFECT_BAR, _PULL_BAR, _PRIOR_BAR, BLOCK_ROWS = range(8, 14)
 
 
-class Block(Record):
+class Block(UsesSites):
     """Vectors and matrices are padded."""
 
     dimension: int
@@ -30,10 +28,6 @@ class Block(Record):
     exponents: Floats
     force: Floats
     curvature: Floats2
-    evaluate: Callable[[int, Floats, Floats], float]
-    evaluate_env: int
-    pull_back: Callable[[int, Floats, Floats, Floats], float]
-    pull_back_env: int
 
 
 def _end(width: int, row: int) -> int:

@@ -21,6 +21,7 @@ from instan.backend import native
 from instan.inference import block_map, spread_map, walk_map
 from instan.inference.block_map import BLOCK_ROWS, Block
 from instan.inference.density import Density
+from instan.inference.site_slice import UsesSites
 from instan.inference.spread_map import SPREAD_ROWS, Spread
 from instan.inference.vectors import (
     BLOCK,
@@ -34,7 +35,6 @@ from instan.inference.vectors import (
 )
 from instan.inference.walk_map import RESOLUTION, WALK_ROWS, Walk
 from instan.ir.maths import exp, log, log1p_unit
-from instan.ir.records import Record
 from instan.ir.subset import Array, Floats, Floats2, Ints, Ints2, fma, lanes, routine, sqrt
 
 MOST_LEVELS = 8
@@ -56,7 +56,7 @@ def _bound(values: Array) -> Array:
     return pad(values) if values.dtype == float else values
 
 
-class Maps(Record):
+class Maps(UsesSites):
     """The maps' coefficients. Vectors and matrices are padded."""
 
     dimension: int
@@ -85,10 +85,6 @@ class Maps(Record):
     pull: Floats  # to which each driver of a lower level adds its c q times its row of `coupling`
     drivers: Ints
     coupling: Floats2
-    evaluate: Callable[[int, Floats, Floats], float]
-    evaluate_env: int
-    pull_back: Callable[[int, Floats, Floats, Floats], float]
-    pull_back_env: int
     # Pointers, so that these stages are compiled only for a model that needs them.
     walking: bool
     walk: Walk

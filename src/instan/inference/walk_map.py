@@ -5,10 +5,8 @@ and all that follow it say of it, and a forward pass then standardises it given 
 map is triangular whatever the model is, and gives a standard normal if that is linear and Gaussian.
 """
 
-from collections.abc import Callable
-
+from instan.inference.site_slice import UsesSites
 from instan.ir.maths import exp, log
-from instan.ir.records import Record
 from instan.ir.subset import Floats, Floats2, Ints, routine, sqrt
 
 RESOLUTION = 1e-13  # the least scale, as a share of the location
@@ -17,7 +15,7 @@ _POINT, _SITES, _BARS = 0, 2, 4
 _FILTER, _ADJOINT, _STATE, WALK_ROWS = 6, 7, 8, 9
 
 
-class Walk(Record):
+class Walk(UsesSites):
     """Links are numbered from 1. Number 0 is the parent of those that have none."""
 
     dimension: int
@@ -28,10 +26,6 @@ class Walk(Record):
     inputs: Ints
     powers: Floats
     evidence: Floats2
-    evaluate: Callable[[int, Floats, Floats], float]
-    evaluate_env: int
-    pull_back: Callable[[int, Floats, Floats, Floats], float]
-    pull_back_env: int
 
 
 def _prior(walk: Walk, k: int, work: Floats2) -> tuple[float, float, float]:

@@ -2,7 +2,7 @@
 
 Rows with the same data become one row with a weight. In a Gaussian likelihood, the data that
 enter the mean linearly need not be the same: such rows become the few rows of a triangular factor.
-The loop keeps its form, so it is never longer than before, and no choice depends on the data.
+Each such term gets a loop of its own, and no choice depends on the data.
 """
 
 from collections import Counter
@@ -248,11 +248,9 @@ class _Rows:
         length = stride(reduce(add, plain, ZERO), self.row)
         if buffer not in self.static or length is None or length is ZERO:
             return None
-        place, column = (
-            in_row(index, self.row, length),
-            self.columns.setdefault(length, Index(length)),
-        )
+        place = in_row(index, self.row, length)
         if place is not None:
+            column = self.columns.setdefault(length, Index(length))
             self.add_key(load(buffer, add(mul(self.row, length), column), e.type))
         return place
 

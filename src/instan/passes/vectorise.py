@@ -127,9 +127,7 @@ def _in_own_column(indices: list[Expr], loop: For) -> bool:
 def _in_own_row(indices: list[Expr], loop: For, inside: set[Symbol]) -> bool:
     """Whether each pass stays within one step of where the first index puts it."""
     step = stride(indices[0], loop.index)
-    if step is None or not step.free.isdisjoint(inside):
-        return False
-    if step is ZERO or loop.index in step.free:
+    if step is None or step is ZERO or not step.free.isdisjoint(inside):
         return False
     step = make("abs", step) if step.op == "const" else step
     firsts: dict[Expr, Expr] = {x: ZERO for x in inside if isinstance(x, Index)}
