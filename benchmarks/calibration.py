@@ -5,11 +5,17 @@ ranks  Simulation-based calibration (Talts and others, 2018) of a centred hierar
        and the true log likelihood among thinned draws. The ranks must be uniform.
 seeds  How often each case in a folder gives a clean run: no divergence, no tree at the depth
        limit, and every R-hat below 1.01.
+exact  How often each case with an exact.json is trusted, and how often it is trusted and wrong: a
+       mean, or a 5% or 95% quantile, is more than 4 of its own MCSE from the exact value.
+arms   How often a hierarchical A/B test, whose arms do not differ, is flagged.
 """
 
 import argparse
+import json
 import sys
+import time
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +38,17 @@ model {
 QUANTITIES = ["theta", "tau", *(f"mu[{j}]" for j in range(1, 7)), "sigma", "log likelihood"]
 KEPT = 99
 FALSE_ALARM = 1e-4  # over all quantities and ranks
+WRONG = 4  # MCSE
+ARMS = """
+data { int J; array[J] int trials, wins; }
+parameters { real mu; real<lower=0> tau; vector[J] logits; }
+model {
+  mu ~ normal(-3, 2);
+  tau ~ normal(0, 0.5);
+  logits ~ normal(mu, tau);
+  wins ~ binomial_logit(trials, logits);
+}
+"""
 
 
 def judge(fit):
@@ -76,10 +93,14 @@ def ranks(fits):
     return inside.all()
 
 
+def posteriors(folder, cases):
+    for case in cases or sorted(path.parent.name for path in folder.glob("*/model.stan")):
+        yield case, instan.Model(folder / case / "model.stan").bind(folder / case / "data.json")
+
+
 def seeds(folder, cases, count):
     shares = []
-    for case in cases or sorted(path.parent.name for path in folder.glob("*/model.stan")):
-        posterior = instan.Model(folder / case / "model.stan").bind(folder / case / "data.json")
+    for case, posterior in posteriors(folder, cases):
         fits = (posterior.sample(seed=seed, show_progress=False) for seed in range(count))
         clean, ess = np.transpose([judge(fit) for fit in fits])
         print(
@@ -87,6 +108,58 @@ def seeds(folder, cases, count):
         )
         shares.append(clean.mean())
     return min(shares) >= 0.95
+
+
+def worst_error(fit, answers):
+    """The largest error of a mean or of a 5% or 95% quantile, in units of its own MCSE."""
+    draws = np.dstack([fit[expression].reshape(fit.chains, -1) for expression in answers])
+    found = summarize(draws, (0.05, 0.95))
+    truth = [[answer[key] for answer in answers.values()] for key in ("mean", "q05", "q95")]
+    errors = np.vstack([found.mean, found.quantiles]) - truth
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(
+            abs(errors) / np.vstack([found.mcse, found.quantile_mcse]), nan=99
+        ).max()
+
+
+def alarms(fit):
+    return {finding.kind for finding in fit.verdict.findings if finding.serious}
+
+
+def exact(folder, cases, count, first):
+    print("| Case | Trusted and right | Trusted and wrong | Flagged | For | ms a run |")
+    print("|---|--:|--:|--:|---|--:|")
+    tallies = []
+    for case, posterior in posteriors(folder, cases):
+        answers = json.loads((folder / case / "exact.json").read_text())
+        tally, reasons, seconds = np.zeros(3, int), Counter(), []
+        for seed in range(first, first + count):
+            start = time.process_time()
+            fit = posterior.sample(seed=seed, show_progress=False)
+            seconds.append(time.process_time() - start)
+            reasons.update(alarms(fit))
+            tally[2 if alarms(fit) else int(worst_error(fit, answers) > WRONG)] += 1
+        why = ", ".join(f"{kind} {times}" for kind, times in reasons.most_common(3))
+        cells = f"`{case}`", *tally, why, f"{1e3 * np.median(seconds):.0f}"
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+        tallies.append(tally)
+    right, wrong, flagged = np.mean(tallies, axis=0) / count
+    print(f"| All | {right:.1%} | {wrong:.1%} | {flagged:.1%} | | |")
+    return wrong <= 0.02 and max(tally[1] for tally in tallies) <= 0.1 * count
+
+
+def arms(fits, first):
+    model, flagged = instan.Model(code=ARMS), 0
+    for seed in range(first, first + fits):
+        random = np.random.default_rng(seed)
+        trials = np.exp(random.uniform(np.log(500), np.log(50_000), random.integers(2, 6)))
+        data = {"trials": trials.astype(int), "wins": random.binomial(trials.astype(int), 0.04)}
+        fit = model.sample(data, seed=seed, show_progress=False)
+        if alarms(fit):
+            flagged += 1
+            print(f"seed {seed}, trials {data['trials']}: {', '.join(sorted(alarms(fit)))}")
+    print(f"{flagged} of {fits} fits are flagged")
+    return flagged <= fits / 150
 
 
 def main():
@@ -97,11 +170,17 @@ def main():
     command = commands.add_parser("ranks")
     command.add_argument("--fits", type=int, default=1000)
     command.set_defaults(run=ranks)
-    command = commands.add_parser("seeds")
-    command.add_argument("folder", type=Path)
-    command.add_argument("--cases", nargs="*")
-    command.add_argument("--count", type=int, default=100)
-    command.set_defaults(run=seeds)
+    for run in (seeds, exact):
+        command = commands.add_parser(run.__name__)
+        command.add_argument("folder", type=Path)
+        command.add_argument("--cases", nargs="*")
+        command.add_argument("--count", type=int, default=100)
+        command.set_defaults(run=run)
+    command.add_argument("--first", type=int, default=0, help="the first seed")
+    command = commands.add_parser("arms")
+    command.add_argument("--fits", type=int, default=300)
+    command.add_argument("--first", type=int, default=0, help="the first seed")
+    command.set_defaults(run=arms)
     options = vars(parser.parse_args())
     warnings.simplefilter("ignore", instan.InstanWarning)
     sys.exit(not options.pop("run")(**options))
