@@ -195,6 +195,7 @@ class Posterior:
         max_treedepth: int = 10,
         metric: Any = None,
         step_size: float | None = None,
+        adapt_engaged: bool = True,
         reparameterize: bool = True,
         fixed_param: bool = False,
         show_progress: bool | None = None,
@@ -207,7 +208,8 @@ class Posterior:
 
         `inits` is a mapping or JSON file of some parameters' values, a list with one for each
         chain, or the radius of the random unconstrained starts. `metric` is "diag_e", "low_rank",
-        "dense_e", "unit_e" or an inverse metric. With `min_ess`, chains run on until every
+        "dense_e", "unit_e" or an inverse metric. Warm-up starts from that and from `step_size`,
+        or keeps both if `adapt_engaged` is false. With `min_ess`, chains run on until every
         parameter has that bulk and tail ESS, but to no more than 50 times `iter_sampling`.
 
         `algorithm` may instead be "metropolis", "gibbs" or "hmc", with its `leapfrog_steps`.
@@ -223,6 +225,9 @@ class Posterior:
             )
         if min_ess is not None and not (isinstance(min_ess, numbers.Real) and min_ess > 0):
             raise SamplingError(f"min_ess must be a positive number, not {min_ess!r}.")
+        if not adapt_engaged:
+            step_size = 1.0 if step_size is None else step_size
+            metric = "unit_e" if metric is None or isinstance(metric, str) else metric
         settings = make_settings(
             algorithm,
             leapfrog_steps,
@@ -237,6 +242,7 @@ class Posterior:
             max_treedepth=max_treedepth,
             metric="auto" if metric is None else metric,
             step_size=step_size,
+            adapt_engaged=bool(adapt_engaged),
             reparameterize=reparameterize,
             **self.read_inits(inits),
         )

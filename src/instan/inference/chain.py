@@ -55,14 +55,16 @@ class Chain(Record):
 
     key: int
     iteration: int
-    stream: int  # the key of this iteration's uniforms, of which `used` are gone
+    transition: int  # the number of the next one, which chooses its random numbers
+    stream: int  # the key of this transition's uniforms, of which `used` are gone
     used: int
-    normals: Floats  # momenta for a batch of iterations
+    normals: Floats  # momenta for a batch of transitions
 
     step: float
     jitter: float
     repeats: int  # transitions in an iteration, if more than 1
     halvings: int  # the most that one step may undergo
+    halved: int  # the most that any step of this iteration has undergone
     reversible: bool  # whether the last step that was halved would be undone by a step back
     deepest: int
     # All but `tree_share` of the transitions are fixed paths (unless `path_length` is 0).

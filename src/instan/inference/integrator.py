@@ -4,10 +4,11 @@ from math import inf, nan
 
 from instan.inference.chain import GRADIENT, MOMENTUM, Chain, Z, evaluate
 from instan.inference.vectors import whole
-from instan.ir.subset import Floats2, fma, halted, interrupted, lanes, routine, sqrt
+from instan.ir.subset import Floats2, copysign, fma, halted, interrupted, lanes, routine, sqrt
 
 # A step that changes the energy by more than this is cut into smaller ones, where that is allowed.
-TOLERANCE = 4.0
+# A looser limit lets errors build up in a stiff tail, which chains then seldom enter or leave.
+TOLERANCE = 1.5
 
 
 def energy_at(point: Floats2, value: float) -> float:
@@ -53,9 +54,12 @@ def stride(
 
 @routine()
 def _subdivided(chain: Chain, start: int, end: int, kick: float, drift: float, count: int) -> float:
+    if count > 1:  # pieces of a matched step would not conserve the energy, however small
+        drift = copysign(sqrt(2.0 * kick * drift), drift) / count
+        kick = 0.5 * drift
     energy = nan
     for done in range(count):
-        energy = leapfrog(chain, start if done == 0 else end, end, kick / count, drift / count)
+        energy = leapfrog(chain, start if done == 0 else end, end, kick, drift)
         if not abs(energy) < inf or interrupted():
             break
     return energy
@@ -67,12 +71,12 @@ def _refine(chain: Chain, start: int, end: int, kick: float, drift: float, befor
 
     The step back has to come to the same choice: no coarser one may be within tolerance.
     """
-    energy, count = nan, 1
-    while not abs(energy - before) <= TOLERANCE and count < 1 << chain.halvings and not halted():
-        count *= 2
-        energy = _subdivided(chain, start, end, kick, drift, count)
-    reached, latest = chain.reached, chain.latest
-    chain.reversible = True
+    energy, halved = nan, 0
+    while not abs(energy - before) <= TOLERANCE and halved < chain.halvings and not halted():
+        halved += 1
+        energy = _subdivided(chain, start, end, kick, drift, 1 << halved)
+    reached, latest, count = chain.reached, chain.latest, 1 << halved
+    chain.reversible, chain.halved = True, max(chain.halved, halved)
     while count > 1 and chain.reversible and abs(energy) < inf:
         count //= 2
         back = _subdivided(chain, end, len(chain.points) - 1, -kick, -drift, count)

@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from instan.analysis.convergence import summarize
+from instan.backend import Workspace, native
 from instan.inference.learning import centred
 from instan.inference.metric import squares
-from instan.ir.subset import Array
+from instan.inference.vectors import Floats3
+from instan.ir.subset import Array, Floats, Floats2, lanes, routine
+
+_BATCH = 25  # draws
+_SUSPECTS = 6
 
 
 def slowest_correlation(draws: Array) -> float:
@@ -35,3 +41,42 @@ def are_apart(before: Array, now: Array) -> bool:
 def are_level(log_densities: Array) -> bool:
     """Whether the chains stand about equally high."""
     return bool(np.ptp(log_densities.mean(axis=1)) < log_densities.std(axis=1).mean())
+
+
+@routine("sums", "total")
+def _batch_sums(draws: Floats2, centre: Floats, sums: Floats3, total: Floats) -> None:
+    """Of each coordinate's distance from the centre, with and without its sign; and of squares."""
+    for row in range(len(draws)):
+        batch = row * len(sums) // len(draws)
+        for i in lanes(len(centre)):
+            distance = draws[row, i] - centre[i]
+            sums[batch, 0, i] += distance
+            sums[batch, 1, i] += abs(distance)
+            total[i] += distance * distance
+
+
+def least_mixed(draws: Array, enough: float) -> tuple[float, float]:
+    """The least ESS for each chain, or `enough` if it is clearly more, and the largest R-hat.
+
+    Batch means pick the coordinates that are worth the verdict's own, much dearer, measures.
+    """
+    chains, n, d = draws.shape
+    rows, halves = draws.reshape(-1, d), 2 * chains
+    batches = halves * (n // (2 * _BATCH))
+    sums, total = np.zeros((batches, 2, d)), np.zeros(d)
+    native(_batch_sums)(
+        Workspace(), rows, rows[:: max(len(rows) // 200, 1)].mean(axis=0), sums, total
+    )
+    means = sums * (batches / len(rows))
+    overall = means.mean(axis=0)
+    means = (means - overall) / np.sqrt(total / len(rows) - overall**2)
+    ess = batches / chains / np.square(means).mean(axis=0)
+    # This part of the variance lies between halves of chains, and is about twice R-hat's excess.
+    between = np.square(means.reshape(halves, -1, 2, d).mean(axis=1)).mean(axis=0)
+    doubt = np.nan_to_num(np.maximum(1.3 * enough / ess, between / 0.01), nan=np.inf).max(axis=0)
+    suspects = np.argsort(-doubt)[: min(np.count_nonzero(doubt > 1), _SUSPECTS)]
+    if not len(suspects):
+        return enough, 1.0
+    found = summarize(draws[:, :, suspects], ())
+    least = np.where(found.constant, 0, np.nan_to_num(found.ess)).min()
+    return max(float(least) / chains, 1e-3), float(np.nan_to_num(found.r_hat, nan=1).max())

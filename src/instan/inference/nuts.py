@@ -16,7 +16,6 @@ from instan.inference.chain import (
     evaluate,
 )
 from instan.inference.integrator import coefficients, energy_at, stride
-from instan.inference.metric import leapfrog_cost
 from instan.inference.streams import fill_normal, random_bits
 from instan.inference.team import Team
 from instan.inference.vectors import Floats3, whole
@@ -34,7 +33,8 @@ from instan.ir.subset import (
 )
 
 DIVERGENCE = 1000.0
-LP, ACCEPT, STEP, DEPTH, LEAPFROGS, DIVERGENT, ENERGY = range(7)
+# Stan's columns, and the most halvings that a step needed.
+LP, ACCEPT, STEP, DEPTH, LEAPFROGS, DIVERGENT, ENERGY, HALVINGS = range(8)
 # The first points take turns as a tree's origin, its draw, and its newest subtree's draw.
 _DRAWS = 3
 
@@ -207,13 +207,14 @@ def _advance(
     """
     points, normals = chain.points, chain.normals
     d, row, repeats = chain.space.dimension, 0, max(chain.repeats, 1)
-    batch, transition = len(normals) // max(d, 1), chain.iteration * repeats
+    batch, transition = len(normals) // max(d, 1), chain.transition
     place = transition % batch
     fill_normal(normals, random_bits(chain.key, 2 * (transition - place)))
     chain.value = evaluate(chain, points[chain.here])
     chain.log_density = chain.latest
     for _ in range(count):
         before, accepted, depth, divergent = chain.gradients, 0.0, 0.0, 0.0
+        chain.halved = 0
         for _repeat in range(repeats):
             if place == batch:
                 fill_normal(normals, random_bits(chain.key, 2 * transition))
@@ -228,8 +229,8 @@ def _advance(
             divergent = max(divergent, stats[row, DIVERGENT])
         stats[row, LP], stats[row, LEAPFROGS] = chain.log_density, float(chain.gradients - before)
         stats[row, ACCEPT], stats[row, DEPTH] = accepted / repeats, depth
-        stats[row, DIVERGENT] = divergent
-        chain.iteration += 1
+        stats[row, DIVERGENT], stats[row, HALVINGS] = divergent, float(chain.halved)
+        chain.iteration, chain.transition = chain.iteration + 1, transition
         if skip == 0:
             for i in lanes(d):
                 draws[row, i] = points[chain.here, Q, i]
@@ -257,7 +258,7 @@ def advance(
     record = Stretch(
         np.empty((chains, rows, d)),
         np.empty((chains, rows if gradients else 0, d)),
-        np.empty((chains, rows + 1, ENERGY + 1)),
+        np.empty((chains, rows + 1, HALVINGS + 1)),
     )
     code = native(_advance)
 
@@ -265,6 +266,6 @@ def advance(
         code(workspace, chain, count, thin, skip, *(part[number] for part in record))
 
     first = team.chains[0]
-    leapfrog = leapfrog_cost(team.density.gradient_cost, d, team.metric.rank)
-    team.each(job, count * leapfrog * (first.path_length or min(3 / first.step, 100)))
+    leapfrogs = max(first.repeats, 1) * (first.path_length or min(3 / first.step, 100))
+    team.each(job, count * leapfrogs * team.leapfrog_cost)
     return record._replace(stats=record.stats[:, :rows])

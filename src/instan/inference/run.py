@@ -34,6 +34,7 @@ class Adaptation:
     adapt_delta: float
     path_length: int = 0  # if not 0, most transitions take this many steps and grow no tree
     repeats: int = 1  # transitions for each kept iteration
+    excused_halvings: int = 4  # a transition that needed more is reported as divergent
     # For each map in use, by its name in `inference.maps`, the coordinates that it moves.
     maps: dict[str, Array] = field(default_factory=dict)
 
@@ -62,6 +63,11 @@ class Run:
     warmup_gradients: int
     sampling_gradients: int
     state: dict[str, Array]  # all that `extend` needs to go on with the same streams
+
+    @property
+    def iterations(self) -> int:
+        """That each chain has made since warm-up, kept or not."""
+        return int(self.state["iteration"][0]) - self.adaptation.iterations
 
 
 class InitializationError(SamplingError):

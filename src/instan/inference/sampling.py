@@ -8,10 +8,11 @@ import numpy as np
 
 from instan.inference import nuts
 from instan.inference.density import Density
-from instan.inference.run import Progress, Run
+from instan.inference.run import COLUMNS, Adaptation, Progress, Run
 from instan.inference.settings import Settings, check_whole
 from instan.inference.state import capture, restore
 from instan.inference.team import Team
+from instan.inference.trial import excused_halvings, run_trial, trial_length
 from instan.inference.warmup import Warmup
 from instan.ir.subset import Array
 
@@ -22,22 +23,39 @@ def sample(
     density: Density,
     settings: Settings,
     progress: Progress | None = None,
+    least: int | None = None,
     warm_up: Callable[[Team, Any], Any] = Warmup,
     advance: Advance = nuts.advance,
 ) -> Run:
-    """Warm up, then draw."""
-    team = _team(density, settings)
+    """Warm up, then draw. With `least`, the run may stop after that many iterations."""
+    team, wanted = _team(density, settings), settings.iter_sampling
 
     def job() -> Run:
         warmup = warm_up(team, settings)
         adaptation = warmup.run()
-        spent = team.gradients
-        draws, stats = _draw(team, advance, settings, adaptation.iterations, settings.iter_sampling)
+        spent, parts = team.gradients, []
+        count = wanted if least is None else min(least, wanted)
+        if length := trial_length(wanted, warmup.draw_cost) if warmup.may_thin else 0:
+            team.phase = ("sampling", adaptation.iterations, wanted)
+            start, trial = capture(team), run_trial(team, length)
+            repeats, excused = team.chains[0].repeats, excused_halvings(trial.thinning)
+            adaptation = dataclasses.replace(adaptation, repeats=repeats, excused_halvings=excused)
+            if length <= wanted and settings.thin == 1:
+                parts, count = [trial], max(count - length, 0)
+            else:  # the chains go back, and make the same transitions again
+                restore(team, start | {"repeats": np.full(settings.chains, repeats)})
+                spent = team.gradients
+        if count or not parts:
+            parts.append(_draw(team, advance, settings, adaptation.iterations, count))
+        draws, stats = _joined(parts, adaptation)
+        warmup_draws, warmup_stats = (
+            _joined(warmup.saved, adaptation) if warmup.saved else (draws[:, :0], stats[:, :0])
+        )
         return Run(
             draws=draws,
             stats=stats,
-            warmup_draws=_joined([part.draws for part in warmup.saved], draws),
-            warmup_stats=_joined([part.stats for part in warmup.saved], stats),
+            warmup_draws=warmup_draws,
+            warmup_stats=warmup_stats,
             adaptation=adaptation,
             warmup_gradients=spent,
             sampling_gradients=team.gradients - spent,
@@ -61,7 +79,8 @@ def extend(
 
     def job() -> Run:
         restore(team, run.state)
-        draws, stats = _draw(team, advance, settings, run.adaptation.iterations, count)
+        more = _draw(team, advance, settings, run.adaptation.iterations, count)
+        draws, stats = _joined([more], run.adaptation)
         return dataclasses.replace(
             run,
             draws=np.concatenate([run.draws, draws], axis=1),
@@ -80,12 +99,16 @@ def _team(density: Density, settings: Settings) -> Team:
 
 def _draw(
     team: Team, advance: Advance, settings: Settings, warmup: int, count: int
-) -> tuple[Array, Array]:
+) -> nuts.Stretch:
     now = team.chains[0].iteration
     team.phase = ("sampling", now, count)
-    draws, _, stats = advance(team, count, settings.thin, (warmup - now) % settings.thin)
-    return draws, stats
+    return advance(team, count, settings.thin, (warmup - now) % settings.thin)
 
 
-def _joined(parts: list[Array], like: Array) -> Array:
-    return np.concatenate(parts, axis=1) if parts else np.empty((len(like), 0, like.shape[2]))
+def _joined(parts: list[Any], adaptation: Adaptation) -> tuple[Array, Array]:
+    """Their draws, and their statistics in Stan's columns."""
+    draws = parts[0].draws if len(parts) == 1 else np.hstack([part.draws for part in parts])
+    stats = np.hstack([part.stats for part in parts])
+    strained = stats[:, :, nuts.HALVINGS] > adaptation.excused_halvings
+    stats[strained, nuts.DIVERGENT] = 1.0
+    return draws, stats[:, :, : len(COLUMNS)]

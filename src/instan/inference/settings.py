@@ -33,6 +33,7 @@ class Settings:
     metric: str | Array = "auto"
     step_size: float | None = None
     reparameterize: bool = True
+    adapt_engaged: bool = True  # if not, `step_size` and `metric` are kept, and not just the first
 
     def __post_init__(self) -> None:
         for name in ("chains", "thin", "parallel_chains"):

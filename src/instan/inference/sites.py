@@ -41,7 +41,6 @@ class Hierarchy:
         # What a NaN reaches depends on it.
         fixed = np.isfinite(self.describe(np.full((1, d), np.nan))[:, 0])
         constant = fixed.all(axis=0)
-        self.funnels = np.flatnonzero(~fixed[1])  # the coordinates whose scale varies
         waiting, depth = has_prior & ~constant, np.zeros(d, int)
         for level in range(1, _DEEPEST + 1):
             if waiting.any():

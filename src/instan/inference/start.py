@@ -27,6 +27,8 @@ _ATTEMPTS = 6
 _NEGLIGIBLE = 20.0  # a deficit in log mass, beyond what the error of its estimate explains
 _NEAR = 0.01  # in sds, for differences of gradients
 _LARGEST_HESSIAN = 150
+# Differences of gradients cannot measure a width below this: relative to its place, or at all.
+_RESOLUTION, _NARROWEST = 1e-11, 1e-90
 # The rows of what a climb finds. Two hold noise.
 _CENTRE, _SCALE, _WIDTH, _CHANGE, _NOISE, _, _ROWS = range(7)
 
@@ -130,6 +132,14 @@ def _measure_widths(chain: Chain, memory: Memory, found: Floats2) -> bool:
     return True
 
 
+def _is_in_a_spike(chain: Chain, found: Floats2) -> bool:
+    """Whether some width is about to be lost to rounding, after which the mass could seem huge."""
+    here, count = chain.points[chain.here], 0.0
+    for i in lanes(chain.space.dimension):
+        count += 1.0 if found[_WIDTH, i] < _RESOLUTION * abs(here[Z, i]) + _NARROWEST else 0.0
+    return count > 0.0
+
+
 def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
     """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
     if not _measure_widths(chain, memory, found):
@@ -163,6 +173,7 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
         last = not moved or calm == 4 or count == climbs - 1
         if last or (count % 3 == 0 and chain.value > judged + 0.5):
             best, judged = _evidence(chain, memory, found, best), chain.value
+            last = last or (chain.value > chain.reached and _is_in_a_spike(chain, found))
         if last or halted():
             break
     # The draw is pulled in until its density is about what the Gaussian promises.

@@ -22,7 +22,7 @@ from instan.ir.subset import Array
 
 STATE_VERSION = 1  # to be raised whenever a name goes or its meaning changes
 CHAIN_STATE = (
-    *("key", "iteration", "step", "jitter", "halvings", "deepest"),
+    *("key", "iteration", "transition", "step", "jitter", "halvings", "deepest"),
     *("path_length", "path_step", "tree_share", "repeats"),
 )
 _STAGES = (
@@ -49,14 +49,16 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
         {key.removeprefix(part): state[key] for key in state if key.startswith(part)}
         for part in ("maps.", "metric.")
     )
+    if "transition" not in state:  # saved before runs could be thinned
+        state = {**state, "transition": state["iteration"] * np.maximum(state["repeats"], 1)}
     chains, d, rank = len(team.chains), team.dimension, np.size(metric["stretch"])
     _need(state, {"z": (chains, d)} | dict.fromkeys(CHAIN_STATE, (chains,)))
     _need(metric, {"centre": (d,), "scale": (d,), "basis": (rank, d), "stretch": (rank,)})
     room = (len(team.chains[0].points) - points_needed(0)) // (points_needed(1) - points_needed(0))
     _within(state, "deepest", max(room, 0) + 1)
-    for name in ("halvings", "repeats"):
-        _within(state, name, 16)
-    for name in ("iteration", "path_length"):
+    _within(state, "halvings", 16)
+    _within(state, "repeats", 2**16)
+    for name in ("iteration", "transition", "path_length"):
         _within(state, name, 2**61)
     sited = not {"level", "links", "members"}.isdisjoint(maps)
     if rank > d or len(metric) != 4 or (sited and team.density.sites is None):

@@ -12,7 +12,7 @@ from instan.errors import SamplingError
 from instan.inference import maps as mapping
 from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
 from instan.inference.density import Density
-from instan.inference.metric import Metric
+from instan.inference.metric import Metric, leapfrog_cost
 from instan.inference.run import Progress
 from instan.inference.streams import random_bits
 from instan.inference.vectors import BLOCK, aligned, padded
@@ -60,6 +60,7 @@ class Team:
         self.maps: mapping.Maps | None = None
         self.metric = Metric.diagonal(np.zeros(self.dimension), np.ones(self.dimension))
         self.metric.install(self.space)
+        self.modes = ()
         self._fault: Failure | None = None
         self.phase = ("warm-up", 0, 0)  # its name, first iteration and planned length
 
@@ -185,6 +186,11 @@ class Team:
     @property
     def gradients(self) -> int:
         return sum(chain.gradients for chain in self.chains)
+
+    @property
+    def leapfrog_cost(self) -> float:
+        """Roughly, in nanoseconds."""
+        return leapfrog_cost(self.density.gradient_cost, self.dimension, self.metric.rank)
 
     def supervise(self, job: Callable[[], T], progress: Progress | None = None) -> T:
         """Run `job` on another thread, since machine code on this one would hold up Ctrl-C."""

@@ -12,18 +12,19 @@ from instan.inference.blas import one_thread
 from instan.inference.coordinates import learned, whitened
 from instan.inference.kernels import Kernel, Shape, for_sampling, for_tuning
 from instan.inference.learning import Points
-from instan.inference.metric import Metric, leapfrog_cost, most_rank
+from instan.inference.metric import Metric, most_rank
 from instan.inference.mixing import are_apart, are_level, slowest_correlation, slowest_time
 from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, LP, Stretch, advance
 from instan.inference.run import Adaptation
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
+from instan.inference.trial import excused_halvings
 from instan.ir.subset import Array
 
 _TARGETS = (0.8, 0.9, 0.95)  # each replaces the one before while divergences persist
 _JITTER = 0.1
-_HALVINGS = 4
+_HALVINGS = 6  # one more than any run excuses
 _EARLY_DEPTH = 5
 _FIRST_CLIMBS = 25
 # Iterations: of the first window, before the last refit, of the last window, and in all.
@@ -39,6 +40,7 @@ class Windows:
         self.team, self.settings = team, settings
         self.kind = settings.metric if isinstance(settings.metric, str) else "given"
         self.done = 0
+        self.may_thin = False
         self.saved: list[Stretch] = []
 
     def spaced(self, advance: Callable[..., Stretch], count: int, most: int) -> Stretch:
@@ -69,10 +71,16 @@ class Windows:
 class Warmup(Windows):
     def __init__(self, team: Team, settings: Settings) -> None:
         super().__init__(team, settings)
+        # As in CmdStan, a step and a metric are only first values, unless nothing can adapt them.
+        adapts = settings.adapt_engaged and settings.iter_warmup != 0
+        self.fixed_step = None if adapts else settings.step_size
+        self.given = None if isinstance(settings.metric, str) else np.array(settings.metric, float)
+        if self.given is not None and adapts:
+            self.kind = "auto"
         self.fits = self.kind not in ("given", "unit_e") and team.dimension > 0
-        self.learns = self.fits and settings.reparameterize and settings.step_size is None
+        self.learns = self.fits and settings.reparameterize and self.fixed_step is None
+        self.may_thin = self.learns
         self.hierarchy: Hierarchy | None = None
-        self.funnels = np.zeros(0, int)
         self.target = settings.adapt_delta or _TARGETS[0]
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
         self.shape = Shape(team.dimension)
@@ -101,7 +109,6 @@ class Warmup(Windows):
         climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
         if self.learns and team.density.sites is not None:
             hierarchy = Hierarchy(team, u[0])
-            self.funnels = hierarchy.funnels
             if hierarchy.mapped.any():
                 self.hierarchy = hierarchy
                 maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
@@ -110,12 +117,14 @@ class Warmup(Windows):
             found, u = self.approach(unset, climbs)
             metric = found if self.fits else metric
         with one_thread(team.dimension):
-            if self.kind == "given":
-                metric = given_metric(np.asarray(settings.metric, float), team.dimension)
+            if self.given is not None:
+                first = given_metric(self.given, team.dimension)
+                metric = first if maps is None else metric  # it is in Stan's coordinates
             if not team.try_move(maps, metric, u):
                 team.place(u)
                 if self.kind == "given":
                     raise SamplingError("The metric is too ill-conditioned to work with.")
+        self.step = settings.step_size or self.step
         self._tune_from(self.step, 1.0)
 
     def _run_exactly(self, total: int) -> None:
@@ -138,7 +147,7 @@ class Warmup(Windows):
         while self.done < least:
             # A refit can cost more than a window, so a start that serves well is kept for a while.
             rough = self.step < self.first_step or slowest_correlation(self.recent[-1].draws) > 0.9
-            if rough or self._leapfrog_cost() > 400:
+            if rough or self.team.leapfrog_cost > 400:
                 self._refit()
             count = 2 * self.done if rough and 4 * self.done < least else least - self.done
             deepest = _EARLY_DEPTH if self.done + count < _LEAST else _EARLY_DEPTH + 2
@@ -166,35 +175,25 @@ class Warmup(Windows):
             divergent_before = divergent
 
     def _tune_from(self, step: float, patience: float) -> None:
-        fixed = self.settings.step_size
+        fixed = self.fixed_step
         for chain in self.team.chains:
             chain.step, chain.patience = (fixed, 0.0) if fixed else (step, patience)
             chain.target, chain.surplus = self.target, 0.0
             chain.jitter = 0.0 if fixed else _JITTER
 
-    def _leapfrog_cost(self) -> float:
-        team = self.team
-        return leapfrog_cost(team.density.gradient_cost, team.dimension, team.metric.rank)
-
-    def _has_bare_funnel(self) -> bool:
-        """Whether a coordinate whose scale varies has no map that follows that scale.
-
-        Divergences may be the only sign that its neck was missed, so nothing may suppress them.
-        """
-        if len(self.funnels) == 0:
-            return False
-        moved = {} if self.team.maps is None else self.team.maps.moved()
-        bare = np.zeros(self.team.dimension, bool)
-        bare[self.funnels] = True
-        for name in moved.keys() & {"site", "walk", "block"}:
-            bare[moved[name]] = False
-        return bool(bare.any())
+    @property
+    def draw_cost(self) -> float:
+        """Roughly the nanoseconds that one more draw of every chain takes."""
+        team, first = self.team, self.team.chains[0]
+        leapfrogs = self.recent[-1].stats[:, :, LEAPFROGS].mean() if self.recent else 3 / self.step
+        leapfrogs = min(leapfrogs, 2 * first.path_length or leapfrogs)
+        return float(len(team.chains) * first.repeats * leapfrogs * team.leapfrog_cost)
 
     def _permitted(self, kernel: Kernel) -> Kernel:
         """`kernel`, or trees if the settings or a risk of divergences rule out paths."""
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
         too_long = kernel.path_length >= 2**self.settings.max_treedepth
-        if plain or too_long or not self.learns or self._has_bare_funnel():
+        if plain or too_long or not self.learns:
             return Kernel()
         return kernel
 
@@ -206,7 +205,7 @@ class Warmup(Windows):
     def _window(self, count: int, planned: int, deepest: int = DEEPEST) -> None:
         team = self.team
         team.phase = ("warm-up", 0, planned)
-        self._set_kernel(self._permitted(for_tuning(self.shape, self._leapfrog_cost())), deepest)
+        self._set_kernel(self._permitted(for_tuning(self.shape, self.team.leapfrog_cost)), deepest)
         stretch = self.spaced(advance, count, self.most_points)
         self.recent = [*self.recent[-1:], stretch]
         self.last_count = count
@@ -266,12 +265,12 @@ class Warmup(Windows):
             affordable = _MOST_LEAPFROGS / stats[:, :, LEAPFROGS].mean()
             if time > 16:
                 return Kernel(repeats=int(max(1, min(time / 4, affordable, _MOST_REPEATS))))
-        return self._permitted(for_sampling(self.shape, self._leapfrog_cost(), self.step))
+        return self._permitted(for_sampling(self.shape, self.team.leapfrog_cost, self.step))
 
     def _freeze(self) -> Adaptation:
-        team, step, kernel = self.team, self.settings.step_size or self.step, self._final_kernel()
+        team, step, kernel = self.team, self.fixed_step or self.step, self._final_kernel()
         self._set_kernel(kernel, DEEPEST)
-        halvings = _HALVINGS if self.learns and not self._has_bare_funnel() else 0
+        halvings = _HALVINGS if self.learns else 0
         for chain in team.chains:
             # A chain that needs a much smaller step, as in another mode, keeps it and its trees.
             if chain.step < step / 3:
@@ -289,6 +288,7 @@ class Warmup(Windows):
             adapt_delta=self.target,
             path_length=kernel.path_length,
             repeats=kernel.repeats,
+            excused_halvings=excused_halvings(1),
             maps={} if team.maps is None else team.maps.moved(),
         )
 

@@ -75,10 +75,6 @@ def _sampler_options(options: dict[str, Any]) -> None:
         options["metric"] = _inverse_metric(options.pop("inv_metric"))
     if np.ndim(options.get("step_size", 0)):
         options["step_size"] = float(_shared("step_size", options["step_size"]))
-    if not options.pop("adapt_engaged", True):
-        options.setdefault("step_size", 1.0)
-        if isinstance(options.get("metric", ""), str):
-            options["metric"] = "unit_e"
 
 
 def _inverse_metric(given: Any) -> np.ndarray:

@@ -104,8 +104,8 @@ def _draw(
         with progress_bars(show_progress) as show:
             progress = functools.partial(report, show) if show else None
             if not parts:
-                first = dataclasses.replace(settings, iter_sampling=min(size, count))
-                parts.append((sampler.sample(density, first, progress), first.iter_sampling))
+                first = sampler.sample(density, settings, progress, size)
+                parts.append((first, first.iterations))
             while done() < count:
                 if checkpoint and checkpoint.is_due():
                     checkpoint.write(so_far(), count - done())

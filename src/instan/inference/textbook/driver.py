@@ -8,8 +8,7 @@ import numpy as np
 
 from instan.backend import native
 from instan.inference.chain import Q_GRADIENT, Chain, Q, evaluate
-from instan.inference.nuts import ACCEPT, LEAPFROGS, LP, STEP, Stretch
-from instan.inference.run import COLUMNS
+from instan.inference.nuts import ACCEPT, HALVINGS, LEAPFROGS, LP, STEP, Stretch
 from instan.inference.streams import fill_normal, random_bits
 from instan.inference.team import Team
 from instan.inference.textbook.kernels import HERE
@@ -90,7 +89,7 @@ def advance(
     record = Stretch(
         np.empty((chains, rows, d)),
         np.empty((chains, rows if gradients else 0, d)),
-        np.zeros((chains, rows + 1, len(COLUMNS))),
+        np.zeros((chains, rows + 1, HALVINGS + 1)),
     )
     code, step = native(_advance), native(kernel)
 

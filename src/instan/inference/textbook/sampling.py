@@ -17,11 +17,16 @@ from instan.inference.textbook.tuning import TUNINGS
 from instan.ir.subset import Array
 
 
-def sample(density: Density, settings: TextbookSettings, progress: Progress | None = None) -> Run:
+def sample(
+    density: Density,
+    settings: TextbookSettings,
+    progress: Progress | None = None,
+    least: int | None = None,
+) -> Run:
     """Warm up, then draw."""
     tuning = TUNINGS[settings.algorithm]
     move = functools.partial(advance, kernel=tuning.kernel)
-    return sampling.sample(density, settings, progress, tuning, move)
+    return sampling.sample(density, settings, progress, least, tuning, move)
 
 
 def extend(
@@ -49,7 +54,10 @@ class Path(NamedTuple):
 def replay(density: Density, run: Run, thin: int, chain: int, draws: range) -> list[Path]:
     """The trajectory that left each of these draws. Its randomness depends only on its number."""
     team, d = Team(density, 1, 0, kernels.POINTS), density.dimension
-    own = {name: run.state[name][chain : chain + 1] for name in (*state.CHAIN_STATE, "z")}
+    own = {
+        name: run.state[name][chain : chain + 1]
+        for name in run.state.keys() & {*state.CHAIN_STATE, "z"}
+    }
 
     def path(draw: int) -> Path:
         team.place(team.metric.whiten(run.draws[chain, draw : draw + 1]))
