@@ -74,6 +74,21 @@ CASES = {
         lambda m, s, p, a: normal(y, m, s) - stats.norm.logsf(0, m, s),
     "for (n in 1:N) target += k[n] * log(s) - s - lgamma(k[n] + 1);":
         lambda m, s, p, a: k * np.log(s) - s - special.gammaln(k + 1),
+    "for (n in 1:N) { y[n] ~ normal(0, s); target += log(2); }":
+        lambda m, s, p, a: stats.halfnorm.logpdf(y, 0, s),
+    "for (n in 1:N) { for (j in 1:2) target += log(2) / 2; add_lp(y[n], 0, s); }":
+        lambda m, s, p, a: stats.halfnorm.logpdf(y, 0, s),
+    "for (v in y) { log(v) ~ normal(m, s); target += -log(v); }":
+        lambda m, s, p, a: stats.lognorm.logpdf(y, s, 0, np.exp(m)),
+    "for (n in 1:N) { target += k[n] * log(s) - s; target += -lgamma(k[n] + 1); }":
+        lambda m, s, p, a: poisson(k, s),
+    """for (n in 1:N) { if (k[n] == 0) target += log(0.3);
+    else { 0 ~ bernoulli(0.3); k[n] ~ poisson(s) T[1, ]; } }""":
+        lambda m, s, p, a: hurdle(m, s, 0.3, a),
+    "for (n in 1:N) { k[n] ~ poisson_log(m); target += x[n]; }":
+        lambda m, s, p, a: poisson(k, np.exp(m)) + x,
+    "s ~ normal(0, 1); target += -normal_lccdf(0 | 0, 1); y ~ normal(m, s);":
+        lambda m, s, p, a: normal(y, m, s),
     "3 ~ binomial(10, p);": lambda m, s, p, a: [stats.binom.logpmf(3, 10, p)],
 }  # fmt: skip
 
@@ -94,6 +109,12 @@ def test_each_observation_gets_its_whole_density(model):
         ("target += -dot_self(y - m);", "not the density of an observation"),
         ("y ~ normal(m, s); target += -N * normal_lccdf(0 | m, s);", "not the density of an"),
         ("for (n in 1:N) { y[n] ~ normal(m, 1); target += -log(s); }", "or to a prior"),
+        ("y ~ normal(0, s); target += N * log(2);", "not part of one observation"),
+        ("real c = size(y) * log(2); y ~ normal(0, s); target += c;", "not part of one"),
+        ("y ~ normal(0, s); for (n in 1:N) target += log(2);", "not part of one"),
+        ("log(y) ~ normal(m, s); target += -log(y);", "not part of one"),
+        ("for (n in 1:N) { Y[n] ~ normal(0, s); target += log(4); }", "not part of one"),
+        ("for (j in 1:3) { a[j] ~ normal(0, 1); target += 1; y[j] ~ normal(a[j], 1); }", "not par"),
         ("y ~ normal(m, s); y ~ normal(0, s);", r"y\[1\] has a term here and one on line"),
     ],
 )
@@ -123,6 +144,19 @@ def test_a_variate_can_be_picked_from_beside_others_and_an_unclear_line():
     )
     with pytest.raises(CheckError, match="no variate z. Its variates are x, y"):
         draws.log_lik("z")
+
+
+def test_a_variate_keeps_the_passes_that_do_not_name_it():
+    draws = draws_of("for (n in 1:N) if (k[n]) y[n] ~ normal(0, 1 + s); else target += log(0.3);")
+    expected = np.where(k, normal(y, 0, 1 + draws["s"][:, None]), np.log(0.3))
+    np.testing.assert_allclose(draws.log_lik("y"), expected)
+
+
+def test_a_constant_that_may_be_anybodys_is_named_and_one_astray_spares_the_replicates():
+    notes = WAIC(draws_of("y ~ normal(0, s); target += 21 * log(2);")).notes
+    assert "Line 7 reads no observation, and is taken as part of the prior." in notes
+    draws = draws_of("log(y) ~ normal(m, s); target += -log(y);")
+    assert draws.replicates()["log(y)"].shape == (5, N)
 
 
 def test_a_programs_own_log_lik_wins():

@@ -55,10 +55,7 @@ def likelihood(posterior: Posterior, of: Of, advice: str) -> list[Term]:
     roles, names = posterior.model.program.roles, [of] if isinstance(of, str) else of
     terms, doubts = roles.of(LIKELIHOOD), roles.of(UNCLEAR)
     variates = list(dict.fromkeys(term.variate for term in terms if term.variate))
-
-    def bears_on(term: Term, name: str) -> bool:
-        return term.variate == name if term.variate else name in {x.name for x in term.data}
-
+    bears_on = roles.bears_on
     for name in names or ():
         if not any(bears_on(term, name) for term in terms + doubts):
             known = f"Its variates are {', '.join(variates)}." if variates else ""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import CheckError, Listing, likelihood, points_of, posterior_of
+from instan.checks.compiled import CheckError, Listing, likelihood, points_of, posterior_of, refusal
 from instan.draws import Of
 from instan.formats.labels import label
 from instan.formats.layout import span_of
@@ -80,6 +80,10 @@ class Derived(Observations):
         super().__init__(draws)
         self.posterior = posterior = posterior_of(draws)
         self.terms = terms = likelihood(posterior, of, _ADVICE)
+        for term in posterior.model.program.roles.strays[:1]:
+            why = "may belong to the likelihood, but is not part of one observation"
+            advice = f"In a loop, beside each observation's term, it would count. {_ADVICE}"
+            raise refusal(posterior, term, why, advice)
         if terms:
             self.listing = Listing(posterior, "points", points_of(draws))
             self.pick(self.listing.among(posterior, terms))
@@ -89,12 +93,13 @@ class Derived(Observations):
         self._refuse_repeats()
 
     def notes(self) -> list[str]:
-        lines = [x.line for x in self.terms if not (x.reads.densities or x.site.control)]
+        by_hand = [x for x in self.terms if not (x.reads.densities or x.site.control)]
+        lines = [x.line for x in by_hand if x.reads.parameters]
         notes = [f"Line {n} is written by hand: any constant it omits is missing." for n in lines]
         return notes[:1] + [
             f"Line {term.line} reads no observation, and is taken as part of the prior."
             for term in self.posterior.model.program.roles.of(REST)
-            if term.reads.parameters and not term.reads.densities
+            if not term.reads.densities
         ]
 
     def pick(self, numbers: Array) -> None:

@@ -5,6 +5,7 @@ Only values count: an index or a size says where to look, and is no observation.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -216,3 +217,37 @@ class Flow:
         found, (self.names, self.result) = self.result, outer
         # What is passed may decide the result through a test alone.
         return found._replace(data=found.data | combined(given).data)
+
+
+class Origins:
+    """What each variable is made from. Here lengths count too, as do the ranges of loops."""
+
+    def __init__(self, program: tree.Program) -> None:
+        self.parents: dict[tree.Node, list[tree.Node]] = defaultdict(list)
+        statements = [statement for block in program.blocks.values() for statement in block]
+        for node in tree.walk(*program.functions, *statements):
+            match node:
+                case tree.Declaration(sized=sized, value=value):
+                    length = (sized.dims + sized.sizes)[:1] if sized else []
+                    self.parents[node] += filter(None, [*length, value])
+                case tree.Assign(target, value):
+                    for variable, *_ in tree.paths(target):
+                        self.parents[variable.declaration].append(value)  # type: ignore[attr-defined]
+                case tree.For() | tree.ForEach() | tree.While():
+                    head = [x for x in tree.children(node) if isinstance(x, tree.Expression)]
+                    self.parents[node.body] += head
+                case tree.Call() if isinstance(node.callee, tree.Definition):
+                    for name, value in zip(node.callee.arguments, node.arguments, strict=True):
+                        self.parents[name].append(value)
+
+    def of(self, nodes: Iterable[tree.Node]) -> set[tree.Node]:
+        """These expressions, declarations or bodies of loops, and all that they are made from."""
+        found: set[tree.Node] = set()
+        waiting = list(nodes)
+        while waiting:
+            if (node := waiting.pop()) not in found:
+                found.add(node)
+                if isinstance(node, tree.Expression):
+                    waiting += [use.declaration for use in tree.variables(node)]
+                waiting += self.parents[node]
+        return found

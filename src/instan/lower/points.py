@@ -24,12 +24,11 @@ from instan.ir.algebra import (
 from instan.ir.expr import ENDLESS, FLOAT, INT, ONE, TRUE, ZERO, Buffer, Expr, lift
 from instan.ir.reader import call
 from instan.ir.statements import Check
-from instan.library.declare import Distribution
 from instan.library.scalar.logistic import log_diff_exp
 from instan.lower.calls import Frame
 from instan.lower.distributions import Items
 from instan.lower.flow import adds_to_target
-from instan.lower.roles import LIKELIHOOD, Term, is_family
+from instan.lower.roles import LIKELIHOOD, Term, is_family, is_single
 from instan.lower.terms import Terms
 from instan.lower.values import entry, shape_of
 from instan.stan import tree
@@ -190,7 +189,7 @@ class Points(Terms):
             return None
         terms = [term for x in nodes for term in self.roles.at.get((self.path, x), ())]
         terms = [term for term in terms if term.role == LIKELIHOOD]
-        single = all(term.site.statement is node and _is_single(term.node) for term in terms)
+        single = all(term.site.statement is node and is_single(term.node) for term in terms)
         return len(terms) if single else None
 
 
@@ -269,10 +268,3 @@ class Thinned(Points):
 def _variate_of(items: Items, index: Expr) -> Any:
     variate = next(iter(items.arguments.values()))
     return variate.value.get(index) if variate.many else variate.value
-
-
-def _is_single(node: tree.Expression) -> bool:
-    if not is_family(node):
-        return node.type.scalar
-    domains = node.callee.arguments.values() if isinstance(node.callee, Distribution) else ()
-    return [domain.rank for domain in domains] == [x.type.rank for x in node.arguments]

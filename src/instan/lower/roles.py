@@ -13,6 +13,7 @@ from instan.lower.flow import (
     Flow,
     Loop,
     Names,
+    Origins,
     Path,
     Reads,
     Site,
@@ -71,7 +72,10 @@ class Term:
 
 
 class Roles:
-    """`terms` are in the program's order. Each pass of a loop in `wholes` is one observation."""
+    """`terms` are in the program's order. Each pass of a loop in `wholes` is one observation.
+
+    `strays` hold no parameter, and may be part of the likelihood, but of no one observation.
+    """
 
     def __init__(self, program: tree.Program) -> None:
         with room_to_recurse():
@@ -86,6 +90,9 @@ class Roles:
         named, loose = self.of(LIKELIHOOD), self.of(_LOOSE)
         for term in loose:
             self._attach(term, named, len(loose))
+        self.strays: list[Term] = []
+        if constants := [term for term in self.of(REST) if not term.reads.parameters]:
+            self._place(constants, Origins(program))
         for term in self.of(REST):
             # Beside an observation, a bare -log(sigma) may be its own or a prior's.
             bare = term.reads.parameters and not term.reads.densities
@@ -96,6 +103,17 @@ class Roles:
 
     def of(self, role: str) -> list[Term]:
         return [term for term in self.terms if term.role == role]
+
+    def bears_on(self, term: Term, name: str) -> bool:
+        """Whether a term is part of what is said about a variate."""
+        if term.variate:
+            return term.variate == name
+        loops = self.wholes & {*term.site.loops}
+        mates = [other for other in self.of(LIKELIHOOD) if loops & {*other.site.loops}]
+        return any(
+            name in ([each.variate] if each.variate else [x.name for x in each.data])
+            for each in [term, *mates]
+        )
 
     def no_replicate(self, term: Term) -> str:
         """Why nothing can be drawn for a term of the likelihood, or "" if something can."""
@@ -140,16 +158,50 @@ class Roles:
         term.role = LIKELIHOOD
         if loops and (_company(term, named) or (telling and (not named or term.data & seen))):
             self.wholes.add(loops[-1])
-            if any(isinstance(x, tree.Return) for x in tree.walk(loops[-1][1])):
+            if _returns(loops[-1]):
                 _doubt(term, "is in a loop that a return cuts short")
         elif loops or named or loose > 1 or term.node.type.scalar or not term.data:
             _doubt(term, "may belong to the likelihood, but is not the density of an observation")
+
+    def _place(self, constants: list[Term], origins: Origins) -> None:
+        """A term with no parameter moves no draw, but is part of its observation's density."""
+        likelihood = self.of(LIKELIHOOD)
+        priors = [term for term in self.of(PRIOR) + self.of(REST) if term.reads.parameters]
+        variates = [x for term in likelihood for each in term.observed for x in each.variate.data]
+        observed = origins.of(variates or [x for term in likelihood for x in term.data])
+        for term in constants:
+            loops = term.site.loops
+            loop = next((x for x in reversed(loops) if _inside(x, likelihood)), None)
+            if loop is None:
+                if observed & origins.of([term.node, *(body for _, body in loops)]):
+                    self.strays.append(term)
+                continue
+            company = _inside(loop, likelihood)
+            single = all(x.site.loops[-1] == loop and is_single(x.node) for x in company)
+            one = single and len({x.variate for x in company}) == 1 and not _returns(loop)
+            # Beside a prior it may be that prior's, unless it reads the observation.
+            shared = _inside(loop, priors) and not observed & term.data
+            if (one or self.wholes & {*loops}) and not shared:
+                term.role = LIKELIHOOD
+                self.wholes.add(loop)
+            else:
+                self.strays.append(term)
 
 
 def is_family(node: tree.Expression) -> TypeGuard[tree.Call]:
     """Whether it is the log density or log cdf of a family, which has a term for each item."""
     built_in = isinstance(node, tree.Call) and isinstance(node.callee, Distribution | Derived)
     return built_in and getattr(node, "method", "") in ("lpdf", "lcdf", "lccdf")
+
+
+def is_single(node: tree.Expression) -> bool:
+    """Whether it is the term of one observation, and not vectorised over many."""
+    if not is_family(node):
+        return node.type.scalar
+    if not isinstance(node.callee, Distribution):
+        return all(argument.type.scalar for argument in node.arguments)
+    ranks = [domain.rank for domain in node.callee.arguments.values()]
+    return ranks == [argument.type.rank for argument in node.arguments]
 
 
 def _split(site: Site) -> list[Term]:
@@ -215,7 +267,15 @@ def _is_non_centred(node: tree.Expression, own: Names, scaled: set[tree.Declarat
 
 def _company(term: Term, others: list[Term]) -> bool:
     """Whether a pass of its innermost loop holds any of the others."""
-    return any(loop in other.site.loops for loop in term.site.loops[-1:] for other in others)
+    return any(_inside(loop, others) for loop in term.site.loops[-1:])
+
+
+def _inside(loop: Loop, terms: list[Term]) -> list[Term]:
+    return [term for term in terms if loop in term.site.loops]
+
+
+def _returns(loop: Loop) -> bool:
+    return any(isinstance(x, tree.Return) for x in tree.walk(loop[1]))
 
 
 def _doubt(term: Term, why: str) -> None:
