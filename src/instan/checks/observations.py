@@ -202,7 +202,8 @@ class Simulated(Observations):
 
     def __init__(self, draws: Any) -> None:
         super().__init__(draws)
-        self.log_lik = draws.sim(n=self.length, ll=True)
+        log_lik = draws.sim(n=self.length, ll=True)
+        self.log_lik = log_lik[:, ~np.isnan(log_lik).all(axis=0)]  # without rows that are skipped
         self.count = self.log_lik.shape[1]
 
     def columns(self, first: int, stop: int, points: Array | None = None) -> Array:

@@ -140,6 +140,19 @@ class Expansion:
             left = replace(line.left, args=(member, *line.subscripts))
             yield replace(line, left=left if line.subscripts else member)
 
+    def skip(self) -> None:
+        """Turn each `y | condition ~ skip()` into a condition of the other lines about y."""
+        skips = [line for line in self.lines if line.skips]
+        self.lines = [line for line in self.lines if not line.skips]
+        for skip in skips:
+            if not skip.condition or skip.right.args or skip.gathers:
+                raise skip.right.fault("Write `name | condition ~ skip()` to leave some rows out.")
+            name = skip.subject.value
+            others = [x for x in self.lines if x.arrow == "~" and name in x.subject.names]
+            if not others:
+                raise skip.left.fault(f"{skip.subject.quoted} has no other line with `~`.")
+            self.lines = [only(x, skip.condition, "== 0") if x in others else x for x in self.lines]
+
     def impute(self, allowed: bool = True) -> None:
         """Give parameters to the missing values of each column that has a line, or a merge."""
         merged: set[str] = set()
@@ -321,7 +334,7 @@ def _declaration(name: Node, type: Node | None = None) -> Line:
 
 
 def only(line: Line, column: Node, test: str) -> Line:
-    """The line for those of its rows in which a column passes a test."""
+    """The line for those of its rows in which a column, or an expression, passes a test."""
     condition = fill(f"x {test}", line.left, {"x": column})
     return replace(
         line, condition=line.condition.into("&", condition) if line.condition else condition

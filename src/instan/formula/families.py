@@ -169,7 +169,7 @@ def limit_of(domain: Domain, side: int, place: Node) -> Node | None:
 
 
 def density_of(node: Node) -> Density:
-    if node.kind == "empty":
+    if node.kind == "empty" or (node.calls("skip") and not node.args):
         return Density("flat", node)
     if node.calls("&"):
         return _truncated(density_of(node.args[0]), node.args[1])
@@ -209,7 +209,8 @@ def _mixture(node: Node) -> Density:
         raise node.fault("Write `mixture(p, first(...), second(...))`, with two or more parts.")
     weights, parts = node.args[0], tuple(map(density_of, node.args[1:]))
     for part in parts:
-        if part.support.rank or part.cut != _NO_CUT or part.discrete != parts[0].discrete:
+        plain = part.name != "flat" and not part.support.rank and part.cut == _NO_CUT
+        if not plain or part.discrete != parts[0].discrete:
             raise part.place.fault(
                 "The parts of a mixture are univariate, uncut, and all discrete or all continuous."
                 " Write any other with `custom(log_mix(...))`."

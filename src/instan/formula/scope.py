@@ -46,12 +46,18 @@ class Column:
     def levels(self) -> int:
         return len(self.labels) if self.labels else int(self.values.max(initial=0))
 
+    def shown(self, value: float) -> str:
+        if math.isnan(value):
+            return "missing"
+        if self.labels:
+            return repr(self.labels[int(value) - 1])
+        return repr(float(value)).removesuffix(".0")
+
     def first(self, cells: np.ndarray) -> str:
         """The first of these cells, with its value."""
         index = tuple(np.argwhere(cells)[0])
         inside = ",".join(str(i + 1) for i in index)
-        value = float(self.values[index])
-        shown = "missing" if math.isnan(value) else repr(value).removesuffix(".0")
+        shown = self.shown(self.values[index])
         return f"{self.title}[{inside}] is {shown}" if inside else f"{self.title} is {shown}"
 
     def require_whole(self, place: Node) -> None:

@@ -97,10 +97,24 @@ class Simulation:
         name = self._fresh("log_lik", place)
         type = self._type("", [self._rows(size) for size in loops], place)
         left = name.at(*(place.make("loop", axis) for axis in range(len(loops))))
-        self._add(Line(left, "<-", place.make("number", 0), "gq", type))
+        conditions = [step.line.condition for step in steps]
+        # A row that no line covers stays NaN.
+        for condition in conditions if all(conditions) else [None]:
+            self._add(Line(left, "<-", place.make("number", 0), "gq", type, condition))
         for step in steps:
             term = self._with_width(step, step.density.log(step.target))
             self._add(Line(left, "+=", term, "gq", type, step.line.condition))
+        return name.value
+
+    def want_truth(self, condition: Node, rows: Size | None) -> str:
+        """Ask for 1 in each row where a condition holds and 0 elsewhere, and return its name."""
+        name, type = (
+            self._fresh("holds", condition),
+            self._type("", [rows] if rows else [], condition),
+        )
+        self._add(
+            Line(name, "<-", fill("ifelse(x, 1, 0)", condition, {"x": condition}), "gq", type)
+        )
         return name.value
 
     def _fresh(self, name: str, place: Node) -> Node:

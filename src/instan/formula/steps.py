@@ -67,6 +67,8 @@ class Step:
         condition = self.line.condition
         reading = Reading(scope, self.width, guarded=bool(condition))
         test = reading.test(condition).text if condition else ""
+        for variable in reading.locals:  # which would be defined only inside the test
+            variable.read_whole = True
         build = self._sampling if self.line.arrow == "~" else self._assignment
         statement = build(reading)._replace(test=test, locals=reading.locals)
         if self.loops:

@@ -135,6 +135,11 @@ class Line:
         return self.subject.args if self.subject.kind == "call" else (self.subject,)
 
     @property
+    def skips(self) -> bool:
+        """Whether it takes the rows of its condition away from its subject's other lines."""
+        return self.arrow == "~" and self.right.calls("skip")
+
+    @property
     def inputs(self) -> list[Node]:
         """The expressions that it reads for their values."""
         optional = [self.condition] if self.condition else []

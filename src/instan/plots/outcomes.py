@@ -28,7 +28,8 @@ def expectation(model: Any, data: Any = None) -> tuple[str | None, Any]:
     from instan.formula.families import density_of
 
     for line in model.lines:
-        if line.arrow == "~" and model.names.get(line.subject.value) == model.outcome:
+        gives_density = line.arrow == "~" and not line.skips
+        if gives_density and model.names.get(line.subject.value) == model.outcome:
             family = density_of(line.right)
             trials: Any = 1.0
             if family.name in ("binomial", "binomial_logit", "beta_binomial"):

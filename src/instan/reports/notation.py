@@ -100,8 +100,8 @@ def _formulas(model: Any) -> Iterator[Statement]:
             continue
         density = density_of(line.right)
         remarks += [*_cut(*density.cut), *_formula_bounds(model, line, density)]
-        if density.name == "custom":
-            outcome = density.log(line.subject)
+        if density.name == "custom" or line.skips:
+            outcome = line.right.make("number", 0) if line.skips else density.log(line.subject)
             yield Statement(
                 row(_LOG_P, maths.fenced(left)), "=", maths.of(outcome), _remark(remarks)
             )

@@ -43,13 +43,14 @@ def _check_added(line: Line, others: Sequence[Line], model: FormulaModel) -> Non
     """A line that replaces nothing must serve the others, or be stored. Otherwise it is a slip."""
     for other in others:
         whole = ("", []) in (_part(line), _part(other))
-        if whole and line.arrow == other.arrow == "~" and _names(line) & _names(other):
+        densities = line.arrow == other.arrow == "~" and not (line.skips or other.skips)
+        if whole and densities and _names(line) & _names(other):
             raise ProgramError(
                 f"`{line.text}` would count on top of `{other.text}`, and not in its place. Give"
                 " the same left side, or fit the whole new text."
             )
     defined = [name for each in model.lines for name in _names(unlink(each))]
-    if line.block in ("gq", "save", "transpars") or _names(line) & _read(others):
+    if line.skips or line.block in ("gq", "save", "transpars") or _names(line) & _read(others):
         return
     name = line.members[0].value
     raise ProgramError(

@@ -85,7 +85,8 @@ class FormulaModel(Model):
     """The Stan program for some formulas and their data. It binds those data unless given others.
 
     `start` holds initial values, whose shapes size the vectors that nothing else does. `missing` is
-    "impute", "refuse", or "sum" to sum over missing 0/1 predictors too.
+    "impute", "refuse", or "sum" to sum over missing 0/1 predictors too. A `restored` model has been
+    fitted already, so its conditions are not held to the data again.
     """
 
     def __init__(
@@ -98,7 +99,9 @@ class FormulaModel(Model):
         types: Mapping[str, str] | None = None,
         prior_only: bool = False,
         missing: str = "impute",
+        restored: bool = False,
     ) -> None:
+        from instan.rethinking.coverage import check_coverage
         from instan.rethinking.sampled import FormulaFit
 
         self.fit_class = FormulaFit
@@ -112,15 +115,19 @@ class FormulaModel(Model):
             "missing": missing,
         }
         with room_to_recurse():
-            self.plan = self._plan(read_values(data))
+            self.plan, written = self._plan(read_values(data))
             code, origins, self.data = write(self.plan, prior_only)
         self._adopt(compile_plan(code, origins, self.formula), code, None)
+        if not restored:
+            with room_to_recurse():
+                check_coverage(self, written)
         self.stan_file, self.warnings = None, []
         self.axis_labels = self._axis_labels()
         for warning in self.plan.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
 
-    def _plan(self, values: Values) -> Plan:
+    def _plan(self, values: Values) -> tuple[Plan, list[Line]]:
+        """The plan, and the lines before anything was added to their conditions."""
         lines = [unlink(line) for line in self.lines]
         mentioned = dict.fromkeys(n.value for x in lines for n in x.walk() if n.kind == "name")
         derived = [m.value for line in lines if line.arrow != "~" for m in line.members]
@@ -137,6 +144,8 @@ class FormulaModel(Model):
         starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
         others = [str(name) for name in values if name not in used]
         expansion = Expansion(lines, self.columns, starts)
+        written = list(expansion.lines)
+        expansion.skip()
         if self.options["missing"] == "sum":
             expansion.marginalise()
         expansion.impute(self.options["missing"] != "refuse")
@@ -153,7 +162,7 @@ class FormulaModel(Model):
         set_bounds(plan, wishes)
         observed = (m.value for line in lines for m in line.members if m.value in self.columns)
         self.outcome = next((name for name in observed if plan.steps_of(name)), None)
-        return plan
+        return plan, written
 
     def _typed(self, line: Line) -> Line:
         type = self.options["types"].get(line.subject.value)
@@ -243,7 +252,7 @@ def restore(record: Mapping[str, Any]) -> FormulaModel:
         for name, each in options.pop("columns").items()
     }
     with warnings.catch_warnings(action="ignore", category=InstanWarning):
-        return FormulaModel(options.pop("formula"), columns, **options)
+        return FormulaModel(options.pop("formula"), columns, **options, restored=True)
 
 
 def is_formula(text: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
+from instan.formula.plan import Plan
 from instan.formula.simulation import Simulation, Undrawable
 from instan.formula.tree import suggestion
 from instan.inference.settings import check_whole
@@ -132,7 +133,10 @@ def link(
         for name in names:
             simulation.want(name)
         single = not any(plan.variables[k].shape for k in names)
-        draws, _ = request.run(simulation, names, "link", seed, counts_rows=single)
+        draws, failed = request.run(simulation, names, "link", seed, counts_rows=single)
+    for name in names if request.new and not failed else ():
+        if _has_gaps(plan, name):
+            _warn_of_nan(name, draws[name], "no line covers it")
     rows = simulation.lengths.get(plan.rows.value, plan.rows.value) if plan.rows else 1
     found = {name: draws[name] for name in names}
     found = {k: np.repeat(x[:, None], rows, 1) if x.ndim == 1 else x for k, x in found.items()}
@@ -182,15 +186,24 @@ def sim(
     for name, output in zip(names, outputs, strict=True):
         values = draws[output] if draws[output].ndim > 1 else draws[output][:, None]
         whole = not ll and not np.isnan(values.min(initial=0))
-        if not (ll or whole or failed):
-            row = np.argwhere(np.isnan(values))[0, 1] + 1
-            cause = "its bounds leave nothing"
-            if all(step.line.condition for step in plan.steps_of(name)):
-                cause = f"no line covers it, or {cause}"
-            message = f"Some draws of {name} are NaN, as in row {row}: {cause}."
-            warnings.warn(message, InstanWarning, stacklevel=2)
+        causes = ["no line covers it"] * _has_gaps(plan, name)
+        causes += ["its bounds leave nothing"] * (not ll)
+        # Of the fitted rows, those with no log likelihood were left out on purpose.
+        if causes and not (whole or failed) and (request.new or not ll):
+            _warn_of_nan(name, values, ", or ".join(causes))
         found[name] = values.astype(int) if whole and plan.variables[name].integer else values
     return found[names[0]] if len(names) == 1 else found
+
+
+def _has_gaps(plan: Plan, name: str) -> bool:
+    """Whether its conditions may leave some rows without a line."""
+    return all(step.line.condition for step in plan.steps_of(name))
+
+
+def _warn_of_nan(name: str, draws: Array, cause: str) -> None:
+    for place in np.argwhere(np.isnan(draws.reshape(len(draws), *draws.shape[1:] or [1])))[:1]:
+        message = f"Some draws of {name} are NaN, as in row {place[1] + 1}: {cause}."
+        warnings.warn(message, InstanWarning, stacklevel=3)
 
 
 def extract_prior(
