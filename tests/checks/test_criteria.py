@@ -100,7 +100,7 @@ def test_coeftab_lines_up_the_parameters(divorce):
     assert table.shown().loc["bA", "M"] == "-" and table.shown().loc["nobs", "M"] == "50"
     rounded = coeftab(divorce, digits=1)
     assert rounded.T.shown().equals(rounded.shown().T)
-    assert list(coeftab(*divorce.values()).columns) == ["m1", "m2", "m3"]
+    assert list(coeftab(*divorce.values()).columns) == ["1st fit", "2nd fit", "3rd fit"]
 
 
 def test_a_fit_without_weight_makes_no_prediction(divorce):
@@ -198,7 +198,9 @@ def test_an_order_that_cannot_be_traced_gives_no_error_of_the_difference():
 
 def test_fits_of_other_values_are_not_compared():
     logged = "log(to_vector(y)) ~ normal(m, 1);"
-    with pytest.raises(CheckError, match=r"m1 is a model of y and m2 of log\(to_vector\(y\)\)"):
+    with pytest.raises(
+        CheckError, match=r"1st fit is a model of y and 2nd fit of log\(to_vector\(y\)\)"
+    ):
         compare(grid(BY_ROWS), grid(logged))
     assert len(compare(grid(BY_ROWS), grid(logged, OWN % "lognormal"))) == 2
 

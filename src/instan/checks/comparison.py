@@ -13,6 +13,7 @@ from instan.checks import criteria
 from instan.checks.compiled import CheckError
 from instan.checks.criteria import Score
 from instan.checks.observations import Observations, observations
+from instan.display import caller
 from instan.display.digits import significant
 from instan.display.frames import Table
 from instan.draws import Of
@@ -32,7 +33,8 @@ _SCORES: dict[str, Callable[..., Score]] = {
 
 
 def named(fits: tuple[Any, ...]) -> dict[str, Any]:
-    """Fits as arguments, in a list or by name. Unnamed, they go by their files, or m1, m2..."""
+    """Fits as arguments, in a list or by name. Unnamed, they go by their files, or else by the
+    caller's variables, or else by their places, in words that no variable could be called."""
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     if not given:
         raise CheckError("There are no fits.")
@@ -43,8 +45,15 @@ def named(fits: tuple[Any, ...]) -> dict[str, Any]:
         return {str(name): fit for name, fit in given.items()}
     names = [fit.posterior.model.name if hasattr(fit, "posterior") else "" for fit in given]
     if len(set(names) - {"", "model"}) < len(names):
-        names = [f"m{number}" for number in range(1, len(names) + 1)]
+        names = caller.names_of(given)
+    if len(set(names) - {""}) < len(names):
+        names = [f"{_ordinal(number)} fit" for number in range(1, len(names) + 1)]
     return dict(zip(names, given, strict=True))
+
+
+def _ordinal(number: int) -> str:
+    last = 0 if 10 < number % 100 < 14 else number % 10
+    return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(last, "th")
 
 
 def compare(
@@ -186,6 +195,10 @@ def ensemble(
     if isinstance(weights, str):
         weights = compare(models, func=func, weights=weights)["weight"]
     if isinstance(weights, Mapping | pd.Series):
+        if lacking := [name for name in models if name not in weights]:
+            raise ValueError(
+                f"weights has none for {lacking[0]}. The fits are {', '.join(models)}."
+            )
         weights = [weights[name] for name in models]
     shares = np.asarray(weights, float)
     if shares.shape != (len(models),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
