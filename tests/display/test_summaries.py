@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from instan import Draws, InstanError
+from instan import Draws, InstanError, coeftab, dens, histplot, precis
 from instan.analysis.convergence import summarize
+from instan.display.digits import decimals_of, rounded
 from instan.display.frames import Table
 from instan.formats.layout import Layout, side_by_side
+from instan.plots import canvas
 
 
 def draws_of(labels=None, **arrays):
@@ -102,6 +104,45 @@ def test_each_quantile_has_the_digits_of_its_own_error():
     shown = skewed.summary().shown().loc["x"]
     assert [len(shown[name].partition(".")[2]) for name in ("5%", "50%", "95%")] == [2, 1, 0]
     assert str(skewed).splitlines()[3].split()[4:8] == list(shown[["5%", "50%", "95%", "R_hat"]])
+
+
+@pytest.mark.parametrize("digits", ["honest", "strict"])
+def test_rounding_keeps_a_rows_numbers_in_order(digits):
+    # Between two modes the median is far less certain than the tails.
+    rng = np.random.default_rng(1)
+    modes = rng.choice([-1, 1], (4, 10, 300)).repeat(100, axis=1) + rng.normal(
+        0, 0.01, (4, 1000, 300)
+    )
+    draws = draws_of(x=(rng.uniform(-9, 9, 300) + 0.2 * modes) * 10.0 ** rng.integers(-9, 9, 300))
+    table = draws.summary(digits=digits)[["Mean", "5%", "50%", "95%"]]
+    printed = [line.split() for line in draws.format(None, digits).splitlines()[3:303]]
+    exact = table.to_numpy()
+    for shown in (table.shown().to_numpy(float), np.array(printed)[:, [1, 4, 5, 6]].astype(float)):
+        swaps = (exact[:, :, None] < exact[:, None]) & (shown[:, :, None] > shown[:, None])
+        assert not swaps.any()
+
+
+def test_a_median_gets_the_digits_that_keep_it_between_its_neighbours():
+    found = summarize(a.reshape(4, 1000, 1))._replace(
+        mean=np.array([0.5]),
+        quantiles=np.array([[0.33], [0.49], [0.68]]),
+        quantile_mcse=np.array([[0.002], [0.15], [0.002]]),
+    )
+    shown = map(rounded, found.quantiles[:, 0], decimals_of(found).quantiles[:, 0])
+    assert list(shown) == ["0.33", "0.5", "0.68"]
+
+
+@pytest.mark.parametrize("steps", [2, 20])
+def test_a_constant_prints_without_the_noise_of_arithmetic(steps):
+    draws = draws_of(x=1 + 2.2e-16 * rng.integers(-steps, steps, (4, 1000)))
+    assert list(draws.summary().shown().iloc[0, :6]) == ["1", "0", "0", "1", "1", "1"]
+    assert str(draws).splitlines()[3].split() == ["x", "1", "constant"]
+    assert list(coeftab(draws, se=True).shown()["draws"][:2]) == ["1", "0"]
+    assert precis({"x": draws["x"]}).loc["x", "histogram"] == "█"
+    for plot in (histplot, dens):
+        with canvas.detached():
+            [ax] = plot(draws).axes
+        assert not ax.patches and {*np.concatenate([x.get_xdata() for x in ax.lines])} == {1}
 
 
 @pytest.mark.parametrize(("digits", "mean"), [("honest", "133"), ("strict", "130"), (2, "132.60")])

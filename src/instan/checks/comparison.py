@@ -14,7 +14,7 @@ from instan.checks.compiled import CheckError
 from instan.checks.criteria import Score
 from instan.checks.observations import Observations, observations
 from instan.display import caller
-from instan.display.digits import significant
+from instan.display.digits import is_constant, significant
 from instan.display.frames import Table
 from instan.draws import Of
 from instan.formats.layout import columns_of
@@ -168,9 +168,11 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
         except CheckError:
             counts[name] = np.nan
     mean, sd = (pd.concat(x, axis=1, sort=False) for x in (means, sds))
-    decimals = significant(sd.min(axis=1).to_numpy(), 2) if digits is None else [digits] * len(sd)
+    least = sd.mask(is_constant(mean, sd)).min(axis=1).to_numpy()
+    decimals = significant(least, 2) if digits is None else [digits] * len(sd)
     rows = [mean, *[sd.add_suffix(".se", axis=0)] * se, pd.DataFrame(counts, ["nobs"], dtype=float)]
-    table = Table.of(pd.concat(rows), dict.fromkeys(means, [*[*decimals] * (1 + se), 0]))
+    of_sds = np.nan_to_num(decimals) if se else []
+    table = Table.of(pd.concat(rows), dict.fromkeys(means, [*decimals, *of_sds, 0]))
     table.attrs["sd"] = sd.to_dict()
     return table
 

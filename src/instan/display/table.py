@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 import numpy as np
 
 from instan.analysis.convergence import Summary
-from instan.display.digits import Decimals, Digits, decimals_of, rounded, significant
+from instan.display.digits import Decimals, Digits, decimals_of, is_constant, rounded, significant
 from instan.formats.layout import Layout, columns_of
 
 HEADINGS = ["", "mean", "mcse", "sd", "5%", "50%", "95%", "r_hat", "ess_bulk", "ess_tail"]
@@ -33,7 +33,7 @@ def format_spread(layout: Layout, found: Summary, longest: int | None) -> str:
 
     def cells(i: int) -> list[str]:
         mean, sd = found.mean[i], found.sd[i]
-        if found.constant[i]:
+        if found.constant[i] or is_constant(mean, sd):
             return [f"{mean:.6g}", "constant"]
         return [rounded(value, significant(sd, 2)) for value in (mean, sd, *found.quantiles[:, i])]
 
@@ -63,7 +63,7 @@ def _lay_out(
 
 
 def _cells(found: Summary, decimals: Decimals, i: int, heavy: bool) -> list[str]:
-    if found.constant[i]:
+    if found.constant[i] or is_constant(found.mean[i], found.sd[i]):
         return [f"{found.mean[i]:.6g}", "", "constant"]
     moments = map(rounded, [x[i] for x in found[:3]], [x[i] for x in decimals[:3]])
     return [

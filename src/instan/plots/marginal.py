@@ -122,7 +122,12 @@ def histplot(
 
 
 def histogram(ax: Any, values: Array, bins: int) -> Any:
-    """On the scale of a density. Each bar of whole numbers holds equally many of them."""
+    """On the scale of a density. Each bar of whole numbers holds equally many of them.
+
+    A constant has no width, and gets a stem.
+    """
+    if len(values) and not np.ptp(values):
+        return density.draw(ax, values, canvas.MAIN)
     low, high = density.window(values)
     if density.is_whole(values) and abs(low) + abs(high) < 2**50:
         step = np.ceil((high - low + 1) / bins)
@@ -229,6 +234,9 @@ def priorplot(
             ("posterior", values, canvas.MAIN, "-"),
         )
         for name, draws, colour, dashes in sides:
+            if not np.ptp(draws):
+                keys[name] = each.axvline(draws.flat[0], color=colour, ls=dashes, lw=1.5)
+                continue
             x, y = density.curve(draws, limits, 1.3)
             y = y / (max(y.max(initial=0), density.curve(draws, adj=1.3)[1].max(initial=0)) or 1)
             each.fill_between(x, y, color=colour, alpha=0.15, lw=0)

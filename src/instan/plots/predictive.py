@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from instan.display.digits import steadied
 from instan.plots import canvas, density
 from instan.plots.marginal import histogram
 from instan.plots.outcomes import expectation, formula_of, replicated
@@ -34,7 +35,7 @@ def ppcplot(
     shared, ax = ax is not None, canvas.panel(ax)
     note, label = "", canvas.plain(name)
     if stat is not None:
-        own, others = stat(observed), density.finite([stat(copy) for copy in copies])
+        own, others = stat(observed), steadied(density.finite([stat(copy) for copy in copies]))
         keys = {"replicates": histogram(ax, others, 40)}
         keys["data"] = ax.axvline(own, color=canvas.INK, lw=2)
         label = canvas.plain(f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({name})")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from instan.analysis.convergence import Summary, summarize
+from instan.display.digits import steadied
 from instan.draws import Draws
 from instan.formats.labels import label
 from instan.quantities.summaries import cells_of
@@ -46,7 +47,7 @@ def series(source: Any, pars: Names = None) -> Series:
                 found[label(str(name), index)] = values[(None, slice(None), *index)]
     if not found or not all(each.size for each in found.values()):
         raise ValueError("There are no draws to plot.")
-    return found
+    return {name: steadied(values) for name, values in found.items()}
 
 
 def is_named(source: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from instan.analysis.convergence import summarize
+from instan.display.digits import steadied
 from instan.draws import Draws
 from instan.errors import DataError
 from instan.formats.layout import Layout, columns_of, side_by_side
@@ -132,7 +133,10 @@ def _moments(series: Array, tails: Sequence[float]) -> list[float]:
 
 
 def _sparkline(series: Array) -> str:
-    counts, _ = np.histogram(series[np.isfinite(series)], 10)
+    series = steadied(series[np.isfinite(series)])
+    if len(series) and not np.ptp(series):
+        return _BARS[-1]
+    counts, _ = np.histogram(series, 10)
     heights = np.ceil(counts * len(_BARS) / counts.max(initial=1)).astype(int)
     return "".join(_BARS[max(height - 1, 0)] for height in heights)
 
