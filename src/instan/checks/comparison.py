@@ -16,6 +16,7 @@ from instan.checks.observations import Observations, observations
 from instan.display import caller
 from instan.display.digits import is_constant, significant
 from instan.display.frames import Table
+from instan.display.trust import cautions, warn_if_untrusted
 from instan.draws import Of
 from instan.formats.layout import columns_of
 from instan.inference.settings import check_whole
@@ -73,8 +74,8 @@ def compare(
         raise ValueError(f'weights must be "akaike" or "stacking", not {weights!r}.')
     if kind == "kfold":
         options["seed"] = choose_seed(options.get("seed"))  # the same folds for all
-    points = {}
-    for name, fit in named(fits).items():
+    models, points = named(fits), {}
+    for name, fit in models.items():
         try:
             points[name] = observations(fit, of)
         except CheckError as error:
@@ -108,7 +109,8 @@ def compare(
     }
     heading = f"{elpd.shape[1]:,} observations; {weights.capitalize()} weights. Smaller is better."
     digits = dict(zip(columns, (1, 2, 1, 2, 1, 2), strict=True))
-    table = Table.of(pd.DataFrame(columns, index=list(scores)), digits, [heading, *notes])
+    notes = [heading, *notes, *cautions(models)]
+    table = Table.of(pd.DataFrame(columns, index=list(scores)), digits, notes)
     table.attrs["dSE"] = pd.DataFrame(pairs, list(scores), list(scores)).to_dict()
     return table
 
@@ -155,7 +157,7 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     """
     means, sds = {}, {}
     counts: dict[str, float] = {}
-    for name, fit in named(fits).items():
+    for name, fit in (models := named(fits)).items():
         columns = [column for each in fit.layout.parameters for column in columns_of(each)]
         labels = [fit.layout.label(column) for column in columns]
         means[name] = pd.Series(fit.estimates.mean[columns], labels)
@@ -172,7 +174,9 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     decimals = significant(least, 2) if digits is None else [digits] * len(sd)
     rows = [mean, *[sd.add_suffix(".se", axis=0)] * se, pd.DataFrame(counts, ["nobs"], dtype=float)]
     of_sds = np.nan_to_num(decimals) if se else []
-    table = Table.of(pd.concat(rows), dict.fromkeys(means, [*decimals, *of_sds, 0]))
+    table = Table.of(
+        pd.concat(rows), dict.fromkeys(means, [*decimals, *of_sds, 0]), cautions(models)
+    )
     table.attrs["sd"] = sd.to_dict()
     return table
 
@@ -194,6 +198,7 @@ def ensemble(
     if data is None and len(fits) > 1 and not hasattr(type(fits[-1]), "estimates"):
         fits, data = fits[:-1], fits[-1]
     models, seed = named(fits), choose_seed(seed)
+    warn_if_untrusted(models)
     if isinstance(weights, str):
         weights = compare(models, func=func, weights=weights)["weight"]
     if isinstance(weights, Mapping | pd.Series):

@@ -17,6 +17,7 @@ from instan.analysis.psis import reliable_below
 from instan.checks.compiled import CheckError, points_of, posterior_of
 from instan.checks.observations import Observations, observations
 from instan.checks.refits import refit_each, seconds_each
+from instan.display.trust import cautions, warn_if_untrusted
 from instan.draws import Of
 from instan.errors import DataError
 from instan.inference.settings import check_whole
@@ -72,12 +73,13 @@ class Score:
         count = f"{len(lppd):,} observation{'s' * (len(lppd) > 1)}"
         count += f" ({self.points.source})" if self.points.source else ""
         heading = f"From {count} and {self.points.length:,} draws."
-        notes = [heading, *self.points.notes(), *self.notes]
+        notes = [heading, *self.points.notes(), *self.notes, *cautions(self.points.draws)]
         return Table.of(frame, 2 if pointwise else 1, notes)
 
 
 def lppd(fit: Any, *, of: Of = None) -> Array:
     """The log of each observation's likelihood, averaged over the draws."""
+    warn_if_untrusted(fit)
     return observations(fit, of).each(log_mean_exp)
 
 

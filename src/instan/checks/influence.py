@@ -12,6 +12,7 @@ import numpy as np
 from instan.analysis.sensitivity import power_sensitivity
 from instan.checks.compiled import CheckError, Priors, points_of, posterior_of, quoted
 from instan.display.findings import named
+from instan.display.trust import cautions
 from instan.display.verdict import Finding
 from instan.draws import Of
 from instan.formats.layout import columns_of
@@ -58,7 +59,7 @@ def sensitivity(draws: Any, of: Of) -> Table:
         {"prior": by_prior, "likelihood": by_data, "diagnosis": diagnosis},
         index=[label for _, labels in cells for label in labels],
     )
-    return Table.of(frame, 3, [finding.text for finding in influence.findings()])
+    return Table.of(frame, 3, [finding.text for finding in influence.findings()] + cautions(draws))
 
 
 class _Influence:

@@ -13,6 +13,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from instan.display.trust import cautions
+
 # Okabe and Ito's colours, which stay apart under each common colour blindness. Their vermilion is
 # kept for what is wrong.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#000000")
@@ -117,17 +119,22 @@ def bare(ax: Any) -> None:
 
 
 def finish(
-    ax: Any, keys: Mapping[Any, Any] | None = None, *notes: str, shared: bool = False
+    ax: Any, source: Any, keys: Mapping[Any, Any] | None = None, *notes: str, shared: bool = False
 ) -> Figure:
-    """Add a legend above the figure, and notes below it.
+    """Add a legend above the figure, and notes below it: first, if its `source` is untrusted.
 
-    A figure that is `shared` with the caller's other axes gets only a legend, inside the axes.
+    A figure that is `shared` with the caller's other axes gets only the legend and that caution,
+    inside the axes.
     """
     made, options = whole(ax), {"frameon": False, "fontsize": SMALL + 0.5}
     handles, labels = list((keys or {}).values()), [plain(key) for key in keys or {}]
+    doubts = [plain(caution, 300) for caution in cautions(source)]
     if shared:
         if keys:
             ax.legend(handles, labels, **options)
+        if doubts:
+            brief = "\n".join(doubt.rpartition(":")[0] for doubt in doubts)
+            ax.text(0.02, 0.02, brief, transform=ax.transAxes, fontsize=SMALL, color=ALARM)
         return made
     letters = int(made.get_figwidth() * 15)
     if keys:
@@ -136,8 +143,10 @@ def finish(
         legend = made.legend(handles, labels, loc="outside upper center", ncols=columns, **options)
         for line in legend.get_lines():
             line.set_alpha(1)
-    if note := " ".join(filter(None, notes)):
-        made.supxlabel(textwrap.fill(note, letters), fontsize=SMALL, color=GREY)
+    if note := " ".join(filter(None, [*doubts, *notes])):
+        made.supxlabel(
+            textwrap.fill(note, letters), fontsize=SMALL, color=ALARM if doubts else GREY
+        )
     return made
 
 

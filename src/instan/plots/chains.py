@@ -69,7 +69,7 @@ def traceplot(
         ax.set_ylim(density.padded(density.extent(values[np.subtract(numbers, 1)][:, scaled]), 0.1))
         ax.set_xlim(start - 1, min(stop, len(steps)))
     canvas.titles(axes, found, _diagnostics(found))
-    canvas.finish(axes[0], _chain_keys(numbers) | keys, note)
+    canvas.finish(axes[0], fit, _chain_keys(numbers) | keys, note)
     return canvas.arrange(axes)
 
 
@@ -127,7 +127,7 @@ def trankplot(
         ax.set(xticks=[], xlim=(0, ranks.size), ylim=(0, max(ax.get_ylim()[1], 2 * length / bins)))
         canvas.bare(ax)
     canvas.titles(axes, found, _diagnostics(found))
-    return canvas.finish(axes[0], _chain_keys(range(1, count + 1)), note)
+    return canvas.finish(axes[0], fit, _chain_keys(range(1, count + 1)), note)
 
 
 def energyplot(fit: Draws, *, ax: Any = None) -> Figure:
@@ -146,4 +146,4 @@ def energyplot(fit: Draws, *, ax: Any = None) -> Figure:
     ax.set_xlabel(f"energy (least E-BFMI of a chain: {rounded(bfmi.min(), 2)})")
     ax.set_ylim(bottom=0)
     canvas.bare(ax)
-    return canvas.finish(ax, keys, shared=shared)
+    return canvas.finish(ax, fit, keys, shared=shared)

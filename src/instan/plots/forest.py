@@ -56,7 +56,7 @@ def forestplot(
         labels, marks = list(marks), dict(zip(labels, stacked, strict=True))
     axes, keys, note = _forest(labels, marks, ax)
     meaning = f"Means, with {percent(prob)} intervals."
-    return canvas.finish(axes[0], keys, meaning, note, shared=ax is not None)
+    return canvas.finish(axes[0], by_name(x) or x, keys, meaning, note, shared=ax is not None)
 
 
 def plot(x: Any, *arguments: Any, **options: Any) -> Figure:
@@ -151,7 +151,7 @@ def _comparison(table: Any, ax: Any) -> Figure:
     ax.axvline(score.min(), color=canvas.GREY, lw=0.8, ls="--", zorder=1)
     _rows(ax, list(table.index), len(table), 1, canvas.NORMAL)
     ax.set_xlabel("deviance (lower is better)")
-    return canvas.finish(ax, keys, shared=shared)
+    return canvas.finish(ax, table, keys, shared=shared)
 
 
 def paretoplot(x: Any, *, ax: Any = None) -> Figure:
@@ -179,4 +179,4 @@ def paretoplot(x: Any, *, ax: Any = None) -> Figure:
     ax.axhline(_HIGH_K, color=canvas.ALARM, lw=0.9, ls="--")
     ax.axhline(0.5, color=canvas.GREY, lw=0.7, ls=":")
     ax.set(xlabel="observation", ylabel="Pareto k", ylim=(None, max(ax.get_ylim()[1], 0.85)))
-    return canvas.finish(ax, keys, shared=shared)
+    return canvas.finish(ax, x, keys, shared=shared)

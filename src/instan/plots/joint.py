@@ -47,7 +47,7 @@ def pairs(fit: Any, pars: Names = None, n: int | None = 500, *, most: int | None
             ax.set_axis_off()
             if np.isfinite(r := correlations[row, column]):
                 _write(ax, f"{r:z.2f}".replace("-", "−"), 0.45, 9 + 9 * abs(float(r)))
-    return canvas.finish(grid[0, 0], keys, note)
+    return canvas.finish(grid[0, 0], fit, keys, note)
 
 
 def _write(ax: Any, text: str, height: float, size: float) -> None:
@@ -108,7 +108,7 @@ def jointplot(fit: Any, x: str, y: str, n: int | None = 10_000, *, ax: Any = Non
         side.set_axis_off()
     keys = _scatter(ax, across, up, divergent(fit), n)
     ax.set(xlabel=canvas.plain(x, 60), ylabel=canvas.plain(y, 60))
-    return canvas.finish(ax, keys, shared=shared)
+    return canvas.finish(ax, fit, keys, shared=shared)
 
 
 def pathplot(
@@ -146,4 +146,4 @@ def pathplot(
         keys[end] = ax.plot(xs[-1], ys[-1], marker, color=canvas.INK, mfc=fill, zorder=3)[0]
         ax.annotate(str(number), (xs[-1], ys[-1]), (5, 5), textcoords="offset points")
     ax.set(xlabel=canvas.plain(x, 60), ylabel=canvas.plain(y, 60))
-    return canvas.finish(ax, keys, shared=shared)
+    return canvas.finish(ax, fit, keys, shared=shared)

@@ -69,7 +69,7 @@ def dens(
         if xlim:
             each.set_xlim(xlim)
         _label(each, label, len(axes), "share" if density.is_discrete(values) else "density")
-    return canvas.finish(axes[0], keys if len(keys) > 1 else None, note, shared=ax is not None)
+    return canvas.finish(axes[0], x, keys if len(keys) > 1 else None, note, shared=ax is not None)
 
 
 def _overlay(ax: Any, exact: Any, limits: Any, discrete: bool, dashes: str = "--") -> Any:
@@ -118,7 +118,7 @@ def histplot(
         if exact is not None:
             keys["exact"] = _overlay(each, exact, limits, density.is_discrete(values))
         _label(each, label, len(axes))
-    return canvas.finish(axes[0], keys, note, "Far tails are cut." * cut, shared=ax is not None)
+    return canvas.finish(axes[0], x, keys, note, "Far tails are cut." * cut, shared=ax is not None)
 
 
 def histogram(ax: Any, values: Array, bins: int) -> Any:
@@ -170,7 +170,7 @@ def halfeye(
         each.spines["left"].set_visible(False)
         each.set_xlabel(canvas.plain(label))
     meaning = f"Medians, with 50% and {percent(prob)} intervals."
-    return canvas.finish(axes[0], None, meaning, note, shared=ax is not None)
+    return canvas.finish(axes[0], several or fits, None, meaning, note, shared=ax is not None)
 
 
 def _eye(ax: Any, values: Array, place: float, colour: str, prob: float) -> None:
@@ -245,4 +245,4 @@ def priorplot(
         canvas.titles([each], [label])
         canvas.bare(each)
     meaning = "Each curve is scaled to its own peak."
-    return canvas.finish(axes[0], keys, meaning, note, shared=ax is not None)
+    return canvas.finish(axes[0], fit, keys, meaning, note, shared=ax is not None)

@@ -56,7 +56,7 @@ def ppcplot(
         ax.set_ylim(bottom=0)
         canvas.bare(ax)
     ax.set_xlabel(label)
-    return canvas.finish(ax, keys, note, shared=shared)
+    return canvas.finish(ax, fit, keys, note, shared=shared)
 
 
 def _counts(ax: Any, observed: Array, copies: Array, prob: float) -> dict[str, Any]:
@@ -121,4 +121,4 @@ def postcheck(
             ax.sharey(axes[0])
     axes[0].set_ylim(density.padded(density.extent([low, high, observed])))
     axes[-1].set_xlabel("case")
-    return canvas.finish(axes[0], keys)
+    return canvas.finish(axes[0], fit, keys)

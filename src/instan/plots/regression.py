@@ -76,7 +76,7 @@ def bandplot(
             keys[band.name if by else "data"] = dots
     ax.set(xlabel=canvas.plain(x) if isinstance(x, str) else "", ylabel=canvas.plain(outcome))
     ax.margins(x=0.02)
-    return canvas.finish(ax, keys, note, shared=shared)
+    return canvas.finish(ax, fit, keys, note, shared=shared)
 
 
 def _given(fit: Any, x: Any, mean: Any, predictions: Any, y: Any) -> _Band:

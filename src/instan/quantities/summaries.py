@@ -10,6 +10,7 @@ import numpy as np
 
 from instan.analysis.convergence import Summary, summarize
 from instan.display.digits import Digits, decimals_of, place, rounded, significant
+from instan.display.trust import cautions
 from instan.formats.layout import Layout, columns_of, side_by_side
 from instan.quantities.expressions import ExpressionError
 
@@ -47,7 +48,11 @@ def summary(
         raise ValueError("Name at least one variable or expression.")
 
     probabilities = tuple(percentile / 100 for percentile in percentiles)
-    summaries = [summarize(values, probabilities) for values, _ in parts]
+    usual = probabilities == (0.05, 0.5, 0.95)  # which the verdict needs too
+    summaries = [
+        draws.estimates if usual and values is draws.values else summarize(values, probabilities)
+        for values, _ in parts
+    ]
     found = Summary(*(np.concatenate(x, axis=-1) for x in zip(*summaries, strict=True)))
     names = ["Mean", "MCSE", "StdDev", *(f"{p:g}%" for p in percentiles)]
     columns = dict(zip(names, [*found[:3], *found.quantiles], strict=True))
@@ -58,7 +63,7 @@ def summary(
     checks = {"ESS_bulk": found.ess_bulk, "ESS_tail": found.ess_tail, "R_hat": found.r_hat}
     columns |= {name: np.where(found.constant, np.nan, row) for name, row in checks.items()}
     frame = pd.DataFrame(columns, index=[name for _, labels in parts for name in labels])
-    return Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2})
+    return Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2}, cautions(draws))
 
 
 def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
@@ -86,12 +91,16 @@ class Probability(float):
     event: str
     mcse: float
     draws: int
+    notes: Sequence[str] = ()
 
     @property
     def value(self) -> float:
         return float(self)
 
     def __repr__(self) -> str:
+        return "\n".join([self._statement(), *self.notes])
+
+    def _statement(self) -> str:
         if self in (0, 1):
             held = "all" if self else "none"
             return f"P({self.event}) = {self:.0f}: it holds in {held} of {self.draws:,} draws"
@@ -116,4 +125,5 @@ def probability(draws: Draws, event: str) -> Probability:
     found = summarize(holds.reshape(draws.chains, -1, 1), ())
     result = Probability(found.mean[0])
     result.event, result.mcse, result.draws = event, float(found.mcse[0]), len(holds)
+    result.notes = cautions(draws)
     return result

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from instan.display.trust import problems, warn_if_untrusted
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
 from instan.formula.plan import Plan
@@ -88,6 +89,7 @@ def extract_samples(
     check_whole("n", n, 1, optional=True)
     if not isinstance(fit, Draws):
         raise TypeError(f"extract_samples needs a fit, and got {type(fit).__name__}.")
+    warn_if_untrusted(fit)
     draws = fit.gaussian_draws(n or 10 * DRAWS) if hasattr(fit, "gaussian_draws") else fit
     later = [each.name for each in getattr(getattr(draws, "posterior", None), "on_demand", ())]
     known = [*draws, *later] if pars else list(draws)
@@ -237,7 +239,7 @@ def _sampled_prior(
         alone = model.remade(prior_only=True)
     with quoting(model.formula):
         fit = alone.sample(seed=seed, iter_sampling=max(n, DRAWS), inits=alone.inits(None))
-    if not fit.verdict.trusted:
+    if problems(fit):
         warnings.warn(f"The prior had to be sampled. {fit.verdict}", InstanWarning, stacklevel=3)
     rows = spread(fit.chains * fit.num_draws_sampling, n)
     return {name: fit[name][rows] for name in names}

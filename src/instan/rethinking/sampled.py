@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from instan.display.trust import announce
 from instan.errors import DataError, SamplingError
 from instan.fit import Fit
 from instan.inference.settings import Settings, check_whole
@@ -75,7 +76,8 @@ def ulam(
 
     It takes R's `chains`, `cores`, `iter`, `warmup`, `control` and `seed`, and all the options of
     `Posterior.sample`. With `sample=False` it returns the model. A `file` keeps the fit, and
-    stands in for the run while the model, the data and the settings are the same.
+    stands in for the run while the model, the data and the settings are the same. A run that cannot
+    be trusted brings a warning.
     """
     settings = _settings(dict(arguments))
     starts = start if isinstance(start, list | tuple) else [start]
@@ -104,6 +106,7 @@ def ulam(
     finally:  # a slip in `pars` must not cost the run
         if fresh and file:
             fit.save(file)
+    announce(fit)
     return fit
 
 
@@ -137,9 +140,9 @@ def stan(
     file: Any = None, data: Any = None, *, model_code: str | None = None, **arguments: Any
 ) -> Fit:
     """Sample a Stan program, with `ulam`'s arguments."""
-    return Model(file, code=model_code).sample(
-        data, **{"max_treedepth": 11, **_settings(arguments)}
-    )
+    fit = Model(file, code=model_code).sample(data, **{"max_treedepth": 11, **_settings(arguments)})
+    announce(fit)
+    return fit
 
 
 def _settings(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from instan.backend import Failure
+from instan.display.trust import warn_if_untrusted
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning
 from instan.formats.layout import Variable, span_of
@@ -121,6 +122,7 @@ class Request:
             values = read_values(data)
             self.new, self.offered = _new_values(model, values), [str(name) for name in values]
         self.own_post, repeat = post is not None, repeat and n is not None
+        warn_if_untrusted(fit if post is None else post)
         if post is None:
             if fit is model:
                 raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")

@@ -10,6 +10,7 @@ import numpy as np
 
 from instan.analysis.convergence import summarize
 from instan.display.digits import steadied
+from instan.display.trust import cautions, warn_if_untrusted
 from instan.draws import Draws
 from instan.errors import DataError
 from instan.formats.layout import Layout, columns_of, side_by_side
@@ -82,8 +83,7 @@ def precis(
     if count := sum(each.size for each in hidden):
         deeper = 3 if depth > 1 or all(len(each.shape) > 1 for each in hidden) else 2
         notes.append(f"{count:,} cells of vectors or matrices are hidden. See depth={deeper}.")
-    if isinstance(x, Draws) and x.method_variables().get("divergent__", np.zeros(0)).any():
-        notes.append("Some transitions diverged, so these may be off. print(fit) says more.")
+    notes += cautions(x)
     decimals = {name: 0 if name == "ess_bulk" else digits for name in frame if name != "histogram"}
     table = cast(Precis, Precis.of(frame, decimals, notes))
     return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
@@ -152,11 +152,13 @@ def _parameter_draws(fit: Draws) -> pd.DataFrame:
 
 def coef(fit: Draws) -> pd.Series:
     """The parameters' mode for `quap`, and otherwise their means."""
+    warn_if_untrusted(fit)
     return fit.coef if isinstance(fit, Quap) else _parameter_draws(fit).mean()
 
 
 def vcov(fit: Draws) -> pd.DataFrame:
     """The parameters' covariance."""
+    warn_if_untrusted(fit)
     return fit.vcov if isinstance(fit, Quap) else _parameter_draws(fit).cov()
 
 

@@ -1,0 +1,39 @@
+"""Carrying the verdict on an untrusted fit into whatever is made from its draws."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from instan.display import caller
+from instan.display.verdict import Finding, Verdict
+
+_OPENING = "Do not trust"
+
+
+def problems(fit: Any) -> list[Finding]:
+    """Why a fit cannot be trusted. Anything else, such as an array of draws, has no problems."""
+    if not hasattr(type(fit), "verdict"):
+        return []
+    return [f for f in fit.verdict.findings if f.serious]
+
+
+def cautions(source: Any) -> list[str]:
+    """A sentence for each untrusted fit: of one, of several by name, or of those behind a table."""
+    if hasattr(type(source), "notes"):
+        return [note for note in source.notes if note.startswith(_OPENING)]
+    found = []
+    for name, fit in source.items() if isinstance(source, Mapping) else [("this fit", source)]:
+        if kinds := ", ".join(dict.fromkeys(each.kind for each in problems(fit))):
+            found.append(f"{_OPENING} {name}: it failed its checks ({kinds}). Print it to see why.")
+    return found
+
+
+def warn_if_untrusted(source: Any) -> None:
+    """For results that have no place for a note, as arrays have none."""
+    for caution in cautions(source):
+        caller.warn(caution)
+
+
+def announce(fit: Any) -> None:
+    """Say at the end of a run all that is wrong with it."""
+    if found := problems(fit):
+        caller.warn(str(Verdict(tuple(found))))
