@@ -1,11 +1,14 @@
 """Labels that could be mistaken for positions, or for one another."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
-from instan import DataError, InstanError, InstanWarning
-from instan.rethinking import FormulaModel, link, precis, ulam
+from instan import DataError, InstanError, InstanWarning, coerce_index, kfold, read_table
+from instan.rethinking import FormulaModel, check, link, precis, quap, restore, ulam
 
 site = np.repeat([2, 3, 4], 5)
 DATA = {"site": pd.Categorical(site), "y": 10.0 * site, "g": list("abd") * 5}
@@ -56,3 +59,47 @@ def test_precis_takes_a_cell(fit):
     assert precis(fit, pars=["a[3]", "gap"])["mean"].round().to_dict() == {"a[3]": 30, "gap": 20}
     with pytest.raises(DataError, match="2, 3, 4"):
         precis(fit, pars="a[1]")
+
+
+NFC, NFD = "caf\u00e9", "cafe\u0301"
+TYPED = [NFC, NFD, f" {NFC}\u00a0", "tea", "tea ", "\ufefftea\t"]
+Y = [1, 2, 3, 11, 12, 13]
+MEANS = "y ~ dnorm(mu, 0.01), mu <- a[g], a[g] ~ dnorm(0, 100)"
+
+
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series, pd.Categorical, pl.Series, "csv"])
+def test_labels_that_are_the_same_text_are_one_group(kind, tmp_path):
+    if kind == "csv":
+        pd.DataFrame({"g": TYPED, "y": Y}).to_csv(data := tmp_path / "d.csv", index=False)
+        assert set(read_table(data)["g"]) == {NFC, "tea"}
+    else:
+        data = {"g": kind(TYPED), "y": Y}
+    with warnings.catch_warnings(action="error"):
+        assert quap(MEANS, data).coef.round(2).to_dict() == {f"a[{NFC}]": 2, "a[tea]": 12}
+
+
+def test_any_spelling_finds_its_group():
+    fit = ulam(f'{MEANS}, gq> hit <- g == " {NFD}"', {"g": TYPED, "y": Y}, seed=1)
+    assert link(fit, {"g": TYPED}).mean(axis=0).round().tolist() == [2] * 3 + [12] * 3
+    texts = [f"a[{NFD}]", "a[ tea ]", f"a[' tea'] - a[{NFD} ]", "sum(hit)"]
+    assert [round(fit[text].mean()) for text in texts] == [2, 12, 10, 3]
+    assert list(precis(fit, pars=f"a[{NFD}]").index) == [f"a[{NFC}]"]
+    assert list(coerce_index(TYPED)) == [1] * 3 + [2] * 3
+    assert "of 2 groups" in str(kfold(fit, groups=TYPED, seed=1))
+
+
+def test_labels_that_may_be_meant_stay_apart_and_are_named():
+    g = ["control", "CONTROL", "control.", "AA", "Aa", "b"]
+    words = "'Aa' and 'AA'; 'control' and 'CONTROL' and 'control.'. They count as different"
+    with pytest.warns(InstanWarning, match=words):
+        assert len(quap(MEANS, {"g": g, "y": Y}).coef) == 6
+    with pytest.warns(InstanWarning, match=words):
+        assert coerce_index(g).max() == 6
+    assert [each.severity for each in check(MEANS, {"g": g, "y": Y})] == ["warning"]
+
+
+def test_a_saved_model_keeps_the_groups_that_it_was_fitted_with():
+    record = FormulaModel(MEANS, {"g": ["a", "b", "c"], "y": [1, 2, 3]}).record()
+    record["columns"]["g"]["labels"] = ["a", "a ", NFD]
+    found = link(restore(record), {"g": [NFC, "a"]}, post={"a": [[1, 2, 3]]})
+    assert found.tolist() == [[3, 1]]

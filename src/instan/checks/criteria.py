@@ -17,9 +17,11 @@ from instan.analysis.psis import reliable_below
 from instan.checks.compiled import CheckError, points_of, posterior_of
 from instan.checks.observations import Observations, observations
 from instan.checks.refits import refit_each, seconds_each
+from instan.display import caller
 from instan.display.trust import cautions, warn_if_untrusted
 from instan.draws import Of
 from instan.errors import DataError
+from instan.formats.labels import lookalikes, tidy
 from instan.inference.settings import check_whole
 from instan.runs.seeds import choose_seed
 
@@ -252,10 +254,13 @@ def _groups(points: Observations, data: dict[str, Array], groups: Any) -> Array:
         labels = labels.ravel()[terms.places.astype(int)]
     if labels.shape != (points.count,):
         raise CheckError(f"There are {points.count:,} observations, but {size:,} group labels.")
-    codes = pd.factorize(labels)[0]
+    codes, distinct = pd.factorize(labels)
     if (codes < 0).any():
         raise CheckError(f"Observation {int(codes.argmin()) + 1} has no group.")
-    return codes
+    merged, texts = pd.factorize(np.array([tidy(str(label)) for label in distinct], object))
+    if message := lookalikes("groups", list(texts)):
+        caller.warn(message)
+    return merged[codes]
 
 
 def _some(points: Observations, numbers: Array, sizes: Array) -> str:

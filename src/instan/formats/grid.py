@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from instan.errors import DataError, InstanWarning
+from instan.formats.labels import tidy
 
 Array = np.ndarray
 Row = Sequence[str]
@@ -190,7 +191,7 @@ def column(cells: Row, decimal: str) -> Array:
     if len(distinct := dict.fromkeys(cells)) < len(cells) / 2:  # as labels are: read each once
         places = {cell: k for k, cell in enumerate(distinct)}
         return column(list(places), decimal)[np.fromiter(map(places.get, cells), int, len(cells))]
-    cells = [cell.strip() for cell in cells]
+    cells = list(map(tidy, cells))
     absent = np.array([cell in MISSING for cell in cells], bool)
     given = [cell for cell in cells if cell not in MISSING]
     if given and all(cell.lower() in TRUTH for cell in given):

@@ -1,8 +1,45 @@
-"""Names of cells, counted from 1 as a Stan program counts them."""
+"""Names of cells, counted from 1 as a Stan program counts them, and the labels of groups."""
 
 import contextlib
 import math
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+
+# Pasted text brings spaces of no width, which `str.strip` does not know.
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
+_AROUND_LABELS = re.compile(r"""[\s'"]*([\[,\]])[\s'"]*""")
+
+
+def tidy(text: str) -> str:
+    """The one spelling of labels that differ only in Unicode form or outer spaces."""
+    return unicodedata.normalize("NFC", text).strip(_SPACES)
+
+
+def tidy_cell(cell: str) -> str:
+    """A cell's name without the quotes and spaces around its labels."""
+    return _AROUND_LABELS.sub(r"\1", tidy(cell))
+
+
+def bare(text: str) -> str:
+    """Without its case, its spaces and a final stop, in which slips of typing differ."""
+    return "".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split()).rstrip(".")
+
+
+def lookalikes(title: str, labels: Sequence[str], known: int = 0) -> str:
+    """A message on labels that may be one, mistyped, or "". The first `known` have had theirs."""
+    groups: dict[str, list[int]] = {}
+    for place, text in enumerate(labels):
+        groups.setdefault(bare(text), []).append(place)
+    alike = [group for group in groups.values() if len(group) > 1 and group[-1] >= known]
+    if not alike:
+        return ""
+    shown = "; ".join(" and ".join(repr(labels[k]) for k in group[:5]) for group in alike[:5])
+    return (
+        f"{title} has labels that differ only in case, spaces or a final stop: {shown}"
+        f"{'; ...' * (len(alike) > 5)}. They count as different groups. If they are one, spell them"
+        " alike."
+    )
 
 
 def label(name: str, index: Iterable[int]) -> str:

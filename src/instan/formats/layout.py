@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from instan.formats.labels import by_label, cell_name, numbered_labels
+from instan.formats.labels import by_label, cell_name, numbered_labels, tidy_cell
 
 # For a variable's name, the labels of each of its axes, or None for an axis that is numbered.
 AxisLabels = Mapping[str, Sequence[Sequence[str] | None]]
@@ -80,9 +80,14 @@ class Layout:
     def column(self, cell: str) -> int | None:
         """Where a cell such as a[female] or a[2] lies, if there is one."""
         labels, plain = self.labels(), cell.replace(" ", "")
-        for text in (cell, plain):
-            if text in labels:
-                return labels.index(text)
+        if cell in labels:
+            return labels.index(cell)
+        if (wanted := tidy_cell(cell)).partition("[")[0] in self.axis_labels:
+            for column, text in enumerate(labels):
+                if tidy_cell(text) == wanted:
+                    return column
+        if plain in labels:
+            return labels.index(plain)
         if not (found := re.fullmatch(r"([\w.]+)\[(\d+(?:,\d+)*)\]", plain)):
             return None
         places = [self.position(found[1], k, int(x)) for k, x in enumerate(found[2].split(","))]

@@ -15,7 +15,7 @@ from instan.formula import functions
 from instan.formula.parser import DENSITY_SUFFIXES, fill
 from instan.formula.scope import LARGEST_INT, Scope, Size, Variable, literal
 from instan.formula.shapes import Shape, agreed, shape_of_call
-from instan.formula.tree import Node, bare, suggestion
+from instan.formula.tree import Node, suggestion
 from instan.library import signatures
 from instan.library.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Type
 from instan.stan.checker.expressions import indexed
@@ -340,10 +340,6 @@ class Reading:
         if not column or not column.labels or text.value not in column.labels:
             hint = suggestion(text.value, column.labels or ()) if column else ""
             raise text.fault(f"{name.quoted} has no label {text.quoted}.{hint}", DataError)
-        if alike := [x for x in column.labels if x != text.value and bare(x) == bare(text.value)]:
-            message = f"{name.quoted} also has the label {alike[0]!r}, which does not match this."
-            if (warning := text.span.point(message, "warning")) not in self.scope.warnings:
-                self.scope.warnings.append(warning)
         return self.single(name, mode, True), Value(str(column.labels.index(text.value) + 1), INT)
 
     def power(self, node: Node, left: Value, right: Value) -> Value:

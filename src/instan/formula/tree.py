@@ -158,8 +158,3 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A question that names the nearest known word, if any is near."""
     near = closest(word.strip(), (name for name in known if name != word), cutoff=0.75)
     return f" Did you mean `{near}`?" if near else ""
-
-
-def bare(label: str) -> str:
-    """A label without its case and spaces, in which slips of typing differ."""
-    return "".join(label.casefold().split())

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.draws import Draws
+from instan.formats.labels import tidy_cell
 from instan.plots import canvas, density
 from instan.plots.marginal import across, by_name
 from instan.plots.series import Names, interval, percent, series
@@ -75,7 +76,8 @@ def _wanted(labels: Sequence[Any], pars: Names) -> list[Any]:
         return [label for label in labels if label != "lp__"]
     found = []
     for name in [pars] if isinstance(pars, str) else pars:
-        if not (rows := [x for x in labels if name in (x, str(x).split("[")[0])]):
+        rows = [x for x in labels if name in (x, str(x).split("[")[0])]
+        if not (rows := rows or [x for x in labels if tidy_cell(str(x)) == tidy_cell(name)]):
             raise KeyError(f"The table has no {name}.")
         found += rows
     return found

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.errors import InstanError
-from instan.formats.labels import numbered_labels
+from instan.formats.labels import numbered_labels, tidy_cell
 from instan.stan import limits, tree
 from instan.stan.diagnostics import GiveUp, Report
 from instan.stan.source import Source
@@ -54,7 +54,6 @@ _REDUCTIONS: dict[str, Any] = {
     "variance": functools.partial(np.var, ddof=1),
 }
 _CELL = re.compile(r"([A-Za-z][\w.]*\[[^\[\]]*\])")
-_AROUND_LABELS = re.compile(r"""['"]?\s*([\[,\]])\s*['"]?""")
 
 
 def evaluate(draws: Draws, text: str) -> Array:
@@ -62,9 +61,11 @@ def evaluate(draws: Draws, text: str) -> Array:
     # A cell may go by a label that Stan could not parse, as in a[New York].
     labels = draws.layout.labels() if "[" in text else []
     numbered = dict(zip(labels, draws.layout.labels(numbered=True) if labels else (), strict=True))
+    if draws.layout.axis_labels:
+        numbered = {tidy_cell(label): cell for label, cell in numbered.items()} | numbered
     plain, settled = "", set()
     for piece in _CELL.split(text):
-        cell = numbered.get(piece) or numbered.get(_AROUND_LABELS.sub(r"\1", piece))
+        cell = numbered.get(piece) or numbered.get(tidy_cell(piece))
         plain += cell or re.sub(r"\blp__\b", "target()", piece)
         if cell:
             settled.add(len(plain))

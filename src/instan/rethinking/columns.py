@@ -2,15 +2,15 @@
 
 import math
 import reprlib
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.errors import DataError, InstanWarning
+from instan.display import caller
+from instan.errors import DataError
+from instan.formats.labels import lookalikes, tidy
 from instan.formula.scope import Column
-from instan.formula.tree import bare
 
 
 class _Labelled(NamedTuple):
@@ -56,23 +56,18 @@ def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) ->
             raise DataError(f"{old.title} holds labels in the new data, but numbers were fitted.")
         else:
             known = grown.get(id(old.labels), old.labels)
-            seen = dict.fromkeys(cell for cell in new.cells if cell is not None)
-            _note_lookalikes(old.title, seen, old.labels)
-            grown[id(old.labels)] = tuple(dict.fromkeys([*known, *seen]))
+            # A fit that an earlier version saved may have labels that are not tidy.
+            spelt = {tidy(label): label for label in known} | {label: label for label in known}
+            read[name] = new = new._replace(cells=[x and spelt.get(x, x) for x in new.cells])
+            seen = (cell for cell in new.cells if cell is not None)
+            grown[id(old.labels)] = labels = tuple(dict.fromkeys([*known, *seen]))
+            title = f"With the new data, {old.title}"
+            if len(labels) > len(known) and (message := lookalikes(title, labels, len(known))):
+                caller.warn(message)
     for name, new in read.items():
         if isinstance(new, _Labelled):
             columns[name] = _coded(fitted[name].title, new, grown[id(fitted[name].labels)])
     return columns
-
-
-def _note_lookalikes(title: str, seen: Iterable[str], fitted: Sequence[str]) -> None:
-    known, spelt = set(fitted), {bare(label): label for label in fitted}
-    for label in [each for each in seen if each not in known and bare(each) in spelt][:1]:
-        message = (
-            f"In the new data, {title} has the label {label!r}, which is not the fitted"
-            f" {spelt[bare(label)]!r}: their case or spaces differ."
-        )
-        warnings.warn(message, InstanWarning, stacklevel=5)
 
 
 def codes(sources: Sequence[Any]) -> list[Column]:
@@ -84,7 +79,8 @@ def codes(sources: Sequence[Any]) -> list[Column]:
             cells = [None if math.isnan(x) else _label(x) for x in part.ravel().tolist()]
             part = _Labelled(cells, part.shape)
         parts.append(part)
-    labels = _ordered(parts)
+    if message := lookalikes("The index", labels := _ordered(parts)):
+        caller.warn(message)
     return [_coded("index", part, labels) for part in parts]
 
 
@@ -119,7 +115,7 @@ def _coded(title: str, part: _Labelled, labels: tuple[str, ...]) -> Column:
 
 
 def _label(cell: Any) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else tidy(str(cell))
 
 
 def _is_missing(cell: Any) -> bool:

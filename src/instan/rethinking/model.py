@@ -14,6 +14,7 @@ import numpy as np
 
 from instan.compiler import Origin, Program
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError
+from instan.formats.labels import lookalikes, tidy
 from instan.formats.sources import Values, read_values
 from instan.formula import functions
 from instan.formula.bounds import read_constraint, set_bounds
@@ -22,7 +23,7 @@ from instan.formula.families import density_of
 from instan.formula.parser import as_type, expression, parse
 from instan.formula.plan import Plan
 from instan.formula.scope import Column, stan_names
-from instan.formula.tree import Line, renaming, suggestion
+from instan.formula.tree import Line, Node, renaming, suggestion
 from instan.formula.writer import write
 from instan.model import Model
 from instan.rethinking.columns import numbers, read_columns
@@ -139,7 +140,7 @@ class FormulaModel(Model):
         self.names = stan_names(mentioned, _RESERVED)
         self.derived = [self.names[name] for name in dict.fromkeys(derived)]
         self.columns = {self.names[name]: column for name, column in columns.items()}
-        lines = as_positions([self._typed(line) for line in lines], columns)
+        lines = as_positions(_tidied([self._typed(line) for line in lines], columns), columns)
         lines = [line.rewrite(renaming(self.names)) for line in lines]
         starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
         others = [str(name) for name in values if name not in used]
@@ -160,6 +161,7 @@ class FormulaModel(Model):
             wish = read_constraint(name, text).rewrite(renaming(self.names))
             wishes[self.names.get(name, name)] = wish
         set_bounds(plan, wishes)
+        plan.warnings += _lookalike_warnings(lines, self.columns)
         observed = (m.value for line in lines for m in line.members if m.value in self.columns)
         self.outcome = next((name for name in observed if plan.steps_of(name)), None)
         return plan, written
@@ -240,6 +242,27 @@ def _recycled(columns: dict[str, Column], lines: Sequence[Line]) -> dict[str, Co
     return columns | {k: replace(columns[k], values=columns[k].values.reshape(())) for k in single}
 
 
+def _tidied(lines: Sequence[Line], columns: Mapping[str, Column]) -> list[Line]:
+    """The lines with their texts spelt as the columns' labels are."""
+    labels = {label for column in columns.values() for label in column.labels or ()}
+
+    def rule(node: Node) -> Node | None:
+        is_other = node.kind == "text" and node.value not in labels
+        return replace(node, value=tidy(node.value)) if is_other else None
+
+    return [line.rewrite(rule) for line in lines]
+
+
+def _lookalike_warnings(lines: Sequence[Line], columns: Mapping[str, Column]) -> Iterator[str]:
+    """One for each set of labels, at its first use."""
+    seen = set()
+    for node in (node for line in lines for node in line.walk() if node.kind == "name"):
+        if (column := columns.get(node.value)) and column.labels and id(column.labels) not in seen:
+            seen.add(id(column.labels))
+            if message := lookalikes(node.quoted, column.labels):
+                yield node.span.point(message, "warning")
+
+
 def restore(record: Mapping[str, Any]) -> FormulaModel:
     options = dict(record)
     columns = {
@@ -270,18 +293,17 @@ def check(text: str, data: Any = None, path: str | None = None) -> list[Diagnost
             for line in map(unlink, read_lines(text)):
                 if line.arrow == "~":
                     density_of(line.right)
-        messages = [str(each.message).strip() for each in caught]
     except (ProgramError, DataError) as error:
-        messages = str(error).split("\n\n")
-    return [_diagnostic(message, path) for message in messages]
+        return [_diagnostic(message, path, "error") for message in str(error).split("\n\n")]
+    return [_diagnostic(str(each.message).strip(), path, "warning") for each in caught]
 
 
-def _diagnostic(message: str, path: str | None) -> Diagnostic:
+def _diagnostic(message: str, path: str | None, severity: str) -> Diagnostic:
     found = re.fullmatch(
         r"(\w+) at line (\d+), column (\d+):\n.*?\| (.*)\n.*?(\^+)\n  ((?s:.*))", message
     )
     if not found:
-        return Diagnostic("error", "formula", message, "", path, 1, 1, 1, 1, "")
+        return Diagnostic(severity, "formula", message, "", path, 1, 1, 1, 1, "")
     line, column = int(found[2]), int(found[3])
     ends = line, column + len(found[5])
     return Diagnostic(
