@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.shared import shared
 
 import instan
-from instan import DataError, InstanWarning, read_table
+from instan import DataError, FormulaModel, InstanWarning, Model, link, quap, read_table
 from instan.formats.tables import parse_delimited
 
 EXPECTED = {"x": [1.5, -2.25, 1234.0], "n": [3, 4, 5]}
@@ -105,11 +105,69 @@ def workbook(*sheets):
 def test_a_workbook_with_a_title_and_a_margin(read, tmp_path):
     rows = [["Results"], [], [None, "x", "n"], [None, 1.5, 3], [None, -2.25, "4"], [None, 1234, 5]]
     assert read(workbook(rows), "data.xlsx") == EXPECTED
-    with pytest.warns(InstanWarning, match="sheet, 's0', .* and not 's1'"):
-        assert read(workbook(rows, [["ok"], [True]]), "data.xlsx") == EXPECTED
+    (tmp_path / "data.xlsx").write_bytes(workbook(rows, [["ok"], [True]]))
+    with pytest.raises(DataError, match="sheets 's0', 's1'"):
+        read_table(tmp_path / "data.xlsx")
     assert read_table(tmp_path / "data.xlsx", part="s1")["ok"].tolist() == [True]
     with pytest.raises(DataError, match=r"x\[2\] is missing"):
         read(workbook([["x", "n"], [1, 2], ["#DIV/0!", 3]]), "data.xlsx")
+
+
+LINE = """data { int N; vector[N] x, y; } parameters { real b; }
+    model { y ~ normal(b * x, 1); b ~ normal(0, 1000); }"""
+THIS_YEAR = [["Sales"], ["x", "y"], [1, 3], [2, 6]]
+OTHERS = [
+    [["Notes"]],
+    [["x", "b", "z"], *[[1, 2, 3]] * 9],
+    [["name", "meaning"], ["x", "price"], ["y", "sales"], ["Total", 2]],
+]
+
+
+@pytest.fixture(params=["program", "formulas"])
+def slope(request, tmp_path):
+    def fitted(*sheets, others=None):
+        (path := tmp_path / "data.xlsx").write_bytes(workbook(*sheets))
+        if request.param == "program":
+            return Model(code=LINE).optimize([path, others]).optimized_params_dict["b"]
+        return quap("y ~ dnorm(b * x, 1), b ~ dnorm(0, 1000)", [path, others]).coef["b"]
+
+    return fitted
+
+
+def test_the_sheet_with_the_needed_names_is_read(slope):
+    assert slope(*OTHERS, THIS_YEAR) == pytest.approx(3, 1e-4)
+    assert slope([["x"], [5], [5]], [["y"], [3], [6]], others={"x": [1, 2]}) == pytest.approx(
+        3, 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "last_year",
+    [
+        [["y", "x", "N"], *[[1, 1, 9]] * 9],
+        [["x", "Y"], [1, 1]],
+        [["x", "y"], [1, 1], ["Total", 1]],
+    ],
+)
+def test_sheets_that_could_each_be_meant_are_listed(slope, last_year):
+    with pytest.raises(DataError, match=r"Several sheets .*: 's0' \(x, y\), 's4' \(.*part="):
+        slope(THIS_YEAR, *OTHERS, last_year)
+
+
+def test_names_on_different_sheets_are_not_joined(slope):
+    with pytest.raises(DataError, match=r"No sheet .* all of [xy], [xy]: 's0' \(x\), 's1' \(y\)"):
+        slope([["x"], [1]], [["y"], [1]])
+
+
+def test_new_data_may_be_on_any_sheet_with_a_fitted_column(tmp_path):
+    model = FormulaModel(
+        "y ~ dnorm(mu, 1), mu <- b * x, b ~ dnorm(0, 1)", {"x": [1, 2], "y": [3, 6]}
+    )
+    (path := tmp_path / "new.xlsx").write_bytes(workbook(OTHERS[0], [["x"], [7]]))
+    assert link(model, path, post={"b": [2]}).tolist() == [[14]]
+    path.write_bytes(workbook(THIS_YEAR, [["x"], [7]]))
+    with pytest.raises(DataError, match="Several sheets"):
+        link(model, path, post={"b": [2]})
 
 
 def test_parquet(read):

@@ -85,9 +85,3 @@ def test_plots_carry_a_note(draw, good, bad):
         with canvas.detached():
             texts = [each.get_text() for each in draw(fit).findobj(Text)]
         assert any(text.startswith("Do not trust") for text in texts) == expected
-
-
-def test_a_quap_that_stopped_short_is_marked_too():
-    with pytest.warns(InstanWarning):
-        fit = instan.quap(FORMULA.replace("b * x", "exp(b * x)"), DATA, control={"maxit": 1})
-    assert "Do not trust" in str(precis(fit)) and str(fit).endswith(str(fit.verdict))

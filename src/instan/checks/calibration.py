@@ -17,10 +17,9 @@ import numpy as np
 from instan.errors import DataError, SamplingError
 from instan.formats.data import Wanted, to_arrays
 from instan.formats.layout import Layout, span_of
-from instan.formats.sources import read_values
 from instan.inference.settings import check_whole
 from instan.posterior import Posterior
-from instan.runs import many
+from instan.runs import intake, many
 from instan.runs.seeds import choose_seed, job_seeds
 
 if TYPE_CHECKING:
@@ -88,7 +87,10 @@ def sbc(
     if simulate is None:
         shared, worlds = _from_prior(model.bind(data, seed=own), simulations, own)
     else:
-        shared, worlds = dict(read_values(data).items()), [simulate(rng) for _ in seeds]
+        shared, worlds = (
+            dict(intake.read(model.program, data).items()),
+            [simulate(rng) for _ in seeds],
+        )
     job = functools.partial(_rank, model, shared, own, many.for_jobs(options))
     outcomes = many.run_all(job, zip(worlds, seeds, strict=True), executor)
     failures = {i: each for i, each in enumerate(outcomes) if isinstance(each, Exception)}

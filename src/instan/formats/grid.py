@@ -109,6 +109,11 @@ def find_columns(
     ]
 
 
+def header_of(rows: list[Row]) -> list[str]:
+    """The names that `find_columns` would take, whatever is wrong below them."""
+    return [cell.strip() for cell in rows[_first_row(rows)] if cell.strip()] if rows else []
+
+
 def _first_row(rows: list[Row]) -> int:
     """The header is the fullest line before the first with a number; titles have fewer cells."""
     if _filled(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith("# "):

@@ -8,7 +8,7 @@ import os
 import re
 import struct
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -76,16 +76,26 @@ def _same(one: Any, other: Any) -> bool:
         return False
 
 
-def read_values(source: Any) -> Values:
-    """Values by name from nothing, a mapping, a frame, a file's path, or a list of those."""
+def read_values(source: Any, needed: Collection[str] = (), partial: bool = False) -> Values:
+    """Values by name from nothing, a mapping, a frame, a file's path, or a list of those.
+
+    Of a workbook's sheets, the one with the `needed` names is read; or with any, if `partial`.
+    """
     if isinstance(source, Values):
         return source
-    values = Values()
+    values, workbooks = Values(), []
     for each in source if isinstance(source, list | tuple) else [source]:
-        if isinstance(each, str | os.PathLike):
+        if not isinstance(each, str | os.PathLike):
+            values.add({} if each is None else _as_mapping(each))
+        elif Path(each).suffix.lower() in SHEETS:
+            workbooks.append(Path(each))
+        else:
             _add_file(values, Path(each))
-        elif each is not None:
-            values.add(_as_mapping(each))
+    lacking = [name for name in needed if name not in values]
+    for path in workbooks:
+        from instan.formats.tables import read_needed_sheet
+
+        values.add(read_needed_sheet(path, lacking, partial))
     return values
 
 
@@ -110,9 +120,7 @@ def _add_file(values: Values, path: Path) -> None:
         return values.add(parse_json(read_bytes(path), path))
     from instan.formats import rdump, tables
 
-    if suffix in SHEETS:
-        values.add(tables.read_sheet(path))
-    elif suffix in PARQUET:
+    if suffix in PARQUET:
         values.add(_as_mapping(tables.read_parquet(path)))
     elif suffix in R_FILES:
         objects = tables.read_r_file(path)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.errors import DataError, InstanWarning
+from instan.errors import DataError
 from instan.formats import bulk, grid
 from instan.formats.files import PathLike, as_text, read_bytes, reading, require
+from instan.formats.labels import bare
 from instan.formats.sources import PARQUET, R_FILES, SHEETS, Table
 
 if TYPE_CHECKING:
@@ -44,7 +46,9 @@ def read_table(
         with reading(path, "a table"):
             return pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
     if suffix in SHEETS:
-        return pd.DataFrame(read_sheet(path, part, header, decimal))
+        sheets = read_sheets(path)
+        rows = sheets[_choose(list(sheets), part, path, "sheets")]
+        return pd.DataFrame(Table(grid.find_columns(rows, str(path), header, decimal), str(path)))
     content = read_bytes(path)
     if encoding != "utf-8-sig":
         content = as_text(content, path, encoding).encode()
@@ -72,26 +76,44 @@ def parse_delimited(
     return Table(grid.find_columns(rows, where, header, decimal, separator), where)
 
 
-def read_sheet(
-    path: PathLike, sheet: str | None = None, header: bool = True, decimal: str | None = None
-) -> Table:
+def read_sheets(path: PathLike) -> dict[str, list[grid.Row]]:
+    """The cells of each sheet that has any, as text."""
     calamine = require("python_calamine", "files")
     with reading(path, "a workbook"), open(path, "rb") as file:
         book = calamine.load_workbook(file)
         sheets = {x: book.get_sheet_by_name(x, load_merged_cells=False) for x in book.sheet_names}
         filled = [name for name, found in sheets.items() if found.height] or list(sheets)[:1]
-        if sheet is None and len(filled) > 1:
-            sheet = max(filled, key=lambda name: sheets[name].height * sheets[name].width)
-            others = ", ".join(repr(name) for name in filled if name != sheet)
-            warnings.warn(
-                f"Read the largest sheet, {sheet!r}, of {path}, and not {others}."
-                " instan.read_table(path, part=...) chooses one.",
-                InstanWarning,
-                stacklevel=2,
-            )
-        cells = sheets[_choose(filled, sheet, path, "sheets")].to_python(skip_empty_area=False)
-    rows: list[grid.Row] = [[_cell_text(cell) for cell in row] for row in cells]
-    return Table(grid.find_columns(rows, str(path), header, decimal), str(path))
+        cells = {name: sheets[name].to_python(skip_empty_area=False) for name in filled}
+    return {name: [list(map(_cell_text, row)) for row in rows] for name, rows in cells.items()}
+
+
+def read_needed_sheet(path: Path, needed: Collection[str], partial: bool) -> Table:
+    """The one sheet that has the needed names: as many as the workbook has, or if `partial`, any.
+
+    Only headers count, and a name need only look alike, so that a slip in the right sheet is
+    reported and never leads to another.
+    """
+    sheets = read_sheets(path)
+    headers = {name: grid.header_of(rows) for name, rows in sheets.items()}
+    held = {name: {*map(bare, needed)} & {*map(bare, names)} for name, names in headers.items()}
+    wanted = set().union(*held.values())
+    fitting = [name for name in sheets if held[name] == wanted or (partial and held[name])]
+    if len(fitting) != 1:
+        names = ", ".join(name for name in needed if bare(name) in wanted)
+        fault = f"Several sheets of {path} could be meant"
+        if not fitting:
+            fault = f"No sheet of {path} has all of {names}"
+        listed = [f"{x!r} ({_some(headers[x])})" for x in fitting or sheets]
+        raise DataError(
+            f"{fault}: {', '.join(listed)}. Choose with instan.read_table(path, part=...), or save"
+            " a sheet as a file of its own."
+        )
+    where = f"sheet {fitting[0]!r} of {path}" if len(sheets) > 1 else str(path)
+    return Table(grid.find_columns(sheets[fitting[0]], where, True, None), where)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(name[:30] for name in names[:6]) + ", ..." * (len(names) > 6)
 
 
 def _cell_text(cell: Any) -> str:

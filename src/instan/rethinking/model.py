@@ -116,7 +116,7 @@ class FormulaModel(Model):
             "missing": missing,
         }
         with room_to_recurse():
-            self.plan, written = self._plan(read_values(data))
+            self.plan, written = self._plan(self._read(data))
             code, origins, self.data = write(self.plan, prior_only)
         self._adopt(compile_plan(code, origins, self.formula), code, None)
         if not restored:
@@ -126,6 +126,15 @@ class FormulaModel(Model):
         self.axis_labels = self._axis_labels()
         for warning in self.plan.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
+
+    def _read(self, data: Any) -> Values:
+        """Only data can give a name that has no line, or one that has a `~` and serves no other."""
+        lines = [unlink(line) for line in self.lines]
+        names = dict.fromkeys(n.value for line in lines for n in line.walk() if n.kind == "name")
+        defined = {member.value for line in lines for member in line.members}
+        read = {x for line in lines for x in line.right.names if x not in line.subject.names}
+        outcomes = {x for line in lines if line.arrow == "~" for x in line.subject.names} - read
+        return read_values(data, [name for name in names if name not in defined - outcomes])
 
     def _plan(self, values: Values) -> tuple[Plan, list[Line]]:
         """The plan, and the lines before anything was added to their conditions."""
@@ -194,7 +203,7 @@ class FormulaModel(Model):
 
     def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
         """Other columns may call for another program. This one's own data include its sizes."""
-        values = self.data if data is None else read_values(data)
+        values = self.data if data is None else self._read(data)
         coded = set(values) == set(self.data) and set(self.data) - set(self.columns)
         if data is not None and not coded:
             return self.remade(data=values).bind(seed=seed)

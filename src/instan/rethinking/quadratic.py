@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.algorithms.optimum import ITERATIONS, Optimum, optimize
-from instan.display.trust import cautions
 from instan.display.verdict import Verdict
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
@@ -191,7 +190,4 @@ class Quap(Predicting):
 
         depth = 3 if longest is None or self.layout.parameter_width <= 4 * longest else 1
         table = precis(self, depth, digits=2 if isinstance(digits, str) else digits)
-        if brief := cautions(table):  # the whole verdict takes its place
-            table.notes = [note for note in table.notes if note not in brief]
-        verdict = f"\n\n{self.verdict}" if brief else ""
-        return f"Quadratic approximation\n\n{model_of(self)!r}\n\n{table}{verdict}"
+        return f"Quadratic approximation\n\n{model_of(self)!r}\n\n{table}"

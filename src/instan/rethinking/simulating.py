@@ -119,7 +119,7 @@ class Request:
         self.new: dict[str, Column] | None = None
         self.offered: list[str] = []
         if data is not None:
-            values = read_values(data)
+            values = read_values(data, [x.title for x in model.columns.values()], partial=True)
             self.new, self.offered = _new_values(model, values), [str(name) for name in values]
         self.own_post, repeat = post is not None, repeat and n is not None
         warn_if_untrusted(fit if post is None else post)

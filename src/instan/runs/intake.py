@@ -17,7 +17,7 @@ import numpy as np
 from instan.errors import MISSING, DataError, InstanWarning
 from instan.formats.data import Unfit, convert, near_misses
 from instan.formats.labels import label
-from instan.formats.sources import Table, Values
+from instan.formats.sources import Table, Values, read_values
 from instan.runs import hints
 from instan.stan import tree
 
@@ -53,6 +53,14 @@ class _Input(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.extents)
+
+
+def read(program: Program, data: Any) -> Values:
+    """The values in some sources. Sizes may be left out, so they do not decide between sheets."""
+    declared = program.tree.variables("data")
+    extents = [x for each in declared if each.sized for x in each.sized.dims + each.sized.sizes]
+    sizes = {use.name for use in tree.variables(*extents) if use.type.scalar}
+    return read_values(data, [each.name for each in declared if each.name not in sizes])
 
 
 def bind(program: Program, values: Values, seed: int) -> Bound:
