@@ -5,6 +5,8 @@ import pytest
 
 from instan import ProgramError, extract_prior, link, sim, ulam
 
+pytestmark = pytest.mark.filterwarnings("ignore:Do not trust")  # the runs are very short
+
 random = np.random.default_rng(1)
 x, y = random.normal(size=(2, 12))
 X = np.c_[x, y + 1]
@@ -68,7 +70,7 @@ def test_a_bound_from_elsewhere_weighs_on_the_hyperprior():
     assert extract_prior(model, 4000).t.mean() == pytest.approx(np.pi**-0.5, abs=0.12)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Do not trust")
 def test_a_value_that_is_summed_over_never_counts_as_zero():
     fit = fitted("mu <- b + 100 * bit, bit ~ dbern(0.5)", do_discrete_imputation=True)
     np.testing.assert_allclose(link(fit, n=20), fit["b"][:, None] + 100 * DATA["bit"])

@@ -27,12 +27,15 @@ def run(page, folder):
     code = "\n".join(re.findall(r"(?s)```python\n(.*?)```", (DOCS / page).read_text("utf-8")))
     names = {}
     matplotlib.use("agg")
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
-        warnings.simplefilter("error", instan.InstanWarning)
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", instan.InstanWarning)
         patch.setenv("INSTAN_DATA", str(shared("data")))
         patch.chdir(folder)
         plt.close("all")
         exec(code, names)
+    # Only a fit that is meant to be bad may bring a warning.
+    lines = [code.split("\n")[x.lineno - 1] for x in caught if x.category is instan.InstanWarning]
+    assert lines == re.findall(r"(?m)^bad = ulam.*", code), [str(x.message) for x in caught]
     drawn = [plt.figure(number) for number in plt.get_fignums()]
     plt.close("all")
     return SimpleNamespace(**names, folder=folder, drawn=drawn)

@@ -18,9 +18,12 @@ CENSORED = "custom(exponential_lccdf(!Y | l))"
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
-        (f"t | status == 1 ~ dexp(l), t | status == 0 ~ {CENSORED}", "no row. `status` holds 1, 2"),
-        ("t ~ dexp(r), r <- l, r | status == 0 <- 2 * l", "no row"),
-        ("t ~ dexp(l), t | late ~ skip(), late <- t > 2 * max(t)", "no row"),
+        (
+            f"t | status == 1 ~ dexp(l), t | status == 0 ~ {CENSORED}",
+            "No row meets this condition. `status` holds 1, 2",
+        ),
+        ("t ~ dexp(r), r <- l, r | status == 0 <- 2 * l", "No row"),
+        ("t ~ dexp(l), t | late ~ skip(), late <- t > 2 * max(t)", "No row"),
         ("t | status == 1 ~ dexp(l)", r"4 of its 6 rows, such as row 2, where status\[2\] is 2"),
         ('t | arm == "a" ~ dexp(l), t | arm == "b" ~ dexp(2 * l)', r"arm\[5\] is 'c'"),
         ("t | i < 3 ~ dexp(l), t | i > 3 ~ dexp(l)", "1 of its 6 rows, such as row 3"),
@@ -69,13 +72,24 @@ def test_another_outcomes_line_accounts_for_the_rows_of_an_unknown_predictor():
     agrees(formula, {"notes": [3, 1, 2], "cat": [1, 0, -9], "RC": [0, 0, 1]}, density)
 
 
-def test_skipped_rows_are_no_observations(tmp_path):
+def test_skipped_rows_are_no_observations_but_can_be_predicted(tmp_path):
     fit = quap("t ~ dexp(l)" + PRIOR, DATA).update("t | status == 2 ~ skip()")
     assert fit.coef["l"] == pytest.approx(2 / 5.5, rel=1e-4)
     assert list(WAIC(fit, pointwise=True)["observation"]) == ["t[1]", "t[4]"]
     expected = np.where(status == 1, -t, np.nan)
     np.testing.assert_allclose(sim(fit, post={"l": [1.0]}, ll=True)[0], expected)
+    np.testing.assert_allclose(sim(fit, {"t": t}, post={"l": [1.0]}, ll=True)[0], -t)
+    np.testing.assert_allclose(sim(fit, post={"l": [0.5] * 4000}).mean(axis=0), 2, rtol=0.1)
     assert "skip()" in report(fit, tmp_path / "r.md", plots=False).read_text("utf-8")
+
+
+def test_a_joint_outcome_is_skipped_and_predicted_whole():
+    formula = (
+        "c(t, status) ~ multi_normal(l, diag_matrix(rep(1e-8, 2))), c(t, status) | i > 2 ~ skip()"
+    )
+    model = FormulaModel(formula + ", vector[2]: l ~ dnorm(0, 9)", DATA)
+    np.testing.assert_allclose(quap(model).coef, [1, 1.5], rtol=1e-4)
+    np.testing.assert_allclose(sim(model, post={"l": [[7, 8]]})["t"], 7, atol=0.01)
 
 
 def test_new_rows_that_no_line_covers_are_named():

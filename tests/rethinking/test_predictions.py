@@ -302,6 +302,6 @@ def test_a_call_is_not_swayed_by_those_before_it(fit):
 def test_what_a_fit_cannot_give_is_explained(fit):
     with pytest.raises(KeyError, match="link computes it"):
         fit["mu"]
-    model = FormulaModel("y ~ dnorm(a, 1), y | g > 1 ~ skip(), a ~ dnorm(0, 1)", DATA)
+    model = FormulaModel("y | g == 1 ~ dnorm(a, 1), y | g > 1 ~ skip(), a ~ dnorm(0, 1)", DATA)
     with pytest.warns(InstanWarning, match="row 2: no line covers it"):
         sim(model, post={"a": [0.0]})

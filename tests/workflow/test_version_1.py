@@ -27,7 +27,8 @@ def test_its_other_parts_are_there():
     hmc = instan.load(FOLDER / "hmc.instan")
     assert len(hmc.draws(inc_warmup=True)) == 10 and hmc["M"].shape == (10, 2, 3)
     formula = instan.load(FOLDER / "formula.instan")
-    line = instan.link(formula, {"sex": ["m"], "x": [2]}, n=40)
+    with pytest.warns(instan.InstanWarning, match="Do not trust"):  # it has only 40 draws
+        line = instan.link(formula, {"sex": ["m"], "x": [2]}, n=40)
     np.testing.assert_allclose(np.ravel(line), formula["a[m]"] + 2 * formula["b"])
 
 

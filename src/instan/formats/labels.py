@@ -7,13 +7,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 # Pasted text brings spaces of no width, which `str.strip` does not know.
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
+_NO_WIDTH = "\u200b\u2060\ufeff"
 _AROUND_LABELS = re.compile(r"""[\s'"]*([\[,\]])[\s'"]*""")
 
 
 def tidy(text: str) -> str:
     """The one spelling of labels that differ only in Unicode form or outer spaces."""
-    return unicodedata.normalize("NFC", text).strip(_SPACES)
+    return unicodedata.normalize("NFC", text).strip().strip(_NO_WIDTH).strip()
 
 
 def tidy_cell(cell: str) -> str:

@@ -141,7 +141,10 @@ class Expansion:
             yield replace(line, left=left if line.subscripts else member)
 
     def skip(self) -> None:
-        """Turn each `y | condition ~ skip()` into a condition of the other lines about y."""
+        """Turn each `y | condition ~ skip()` into a condition of the other lines about y.
+
+        That is `.kept(condition)`: a negation, which predictions can find and remove.
+        """
         skips = [line for line in self.lines if line.skips]
         self.lines = [line for line in self.lines if not line.skips]
         for skip in skips:
@@ -151,7 +154,8 @@ class Expansion:
             others = [x for x in self.lines if x.arrow == "~" and name in x.subject.names]
             if not others:
                 raise skip.left.fault(f"{skip.subject.quoted} has no other line with `~`.")
-            self.lines = [only(x, skip.condition, "== 0") if x in others else x for x in self.lines]
+            kept = skip.condition.into(".kept")
+            self.lines = [_provided(x, kept) if x in others else x for x in self.lines]
 
     def impute(self, allowed: bool = True) -> None:
         """Give parameters to the missing values of each column that has a line, or a merge."""
@@ -334,8 +338,11 @@ def _declaration(name: Node, type: Node | None = None) -> Line:
 
 
 def only(line: Line, column: Node, test: str) -> Line:
-    """The line for those of its rows in which a column, or an expression, passes a test."""
-    condition = fill(f"x {test}", line.left, {"x": column})
+    """The line for those of its rows in which a column passes a test."""
+    return _provided(line, fill(f"x {test}", line.left, {"x": column}))
+
+
+def _provided(line: Line, condition: Node) -> Line:
     return replace(
         line, condition=line.condition.into("&", condition) if line.condition else condition
     )

@@ -297,7 +297,7 @@ class Reading:
         sign, args = node.value, node.args
         if sign == ":":
             raise node.fault("A range belongs in a subscript. Put other sequences in `data`.")
-        if sign == "!":
+        if sign in ("!", ".kept"):
             return Value(f"!{self.test(args[0], mode).within(_ATOM)}", INT, power=_SIGN)
         if len(args) == 1:
             value = self.read(args[0], mode, integer)

@@ -97,13 +97,13 @@ class Simulation:
         name = self._fresh("log_lik", place)
         type = self._type("", [self._rows(size) for size in loops], place)
         left = name.at(*(place.make("loop", axis) for axis in range(len(loops))))
-        conditions = [step.line.condition for step in steps]
+        conditions = [(_unskipped(x.line) if self.new else x.line).condition for x in steps]
         # A row that no line covers stays NaN.
         for condition in conditions if all(conditions) else [None]:
             self._add(Line(left, "<-", place.make("number", 0), "gq", type, condition))
-        for step in steps:
+        for step, condition in zip(steps, conditions, strict=True):
             term = self._with_width(step, step.density.log(step.target))
-            self._add(Line(left, "+=", term, "gq", type, step.line.condition))
+            self._add(Line(left, "+=", term, "gq", type, condition))
         return name.value
 
     def want_truth(self, condition: Node, rows: Size | None) -> str:
@@ -350,7 +350,8 @@ class Simulation:
                 joint = self._joint(step, value, shape, left.args[1:])
                 value = joint.at(*left.args[1:], place.make("number", k + 1))
             left = left.rewrite(renaming({variable.name: unsorted.value}))
-            self._add(replace(step.line, left=left, arrow="<-", right=value, block="gq", type=type))
+            line = _unskipped(step.line) if variable.role == "data" else step.line
+            self._add(replace(line, left=left, arrow="<-", right=value, block="gq", type=type))
 
     def _as_observed(self, name: Node, value: Node) -> Node:
         """Where an outcome reads itself, as in `W ~ dbinom(W + L, p)`, that is the data's value."""
@@ -367,7 +368,9 @@ class Simulation:
             place = step.line.left
             self._made[step] = name = self._fresh("_".join(step.line.subject.names), place)
             type = self._type("vector", [*shape, step.width], place)
-            self._add(Line(name.at(*loops), "<-", value, "gq", type, step.line.condition))
+            self._add(
+                Line(name.at(*loops), "<-", value, "gq", type, _unskipped(step.line).condition)
+            )
         return self._made[step]
 
     def _random(self, variable: Variable, step: Step) -> Node:
@@ -403,6 +406,11 @@ class Simulation:
             for end, sign in zip(ends, "-+", strict=True)
         )
         return place.make("call", exact, low, high, *value.args)
+
+
+def _unskipped(line: Line) -> Line:
+    """Rows that the fit has skipped can still be predicted."""
+    return line.rewrite(lambda node: node.make("number", 1) if node.calls(".kept") else None)
 
 
 def _by_element(target: Node) -> Node:

@@ -34,7 +34,7 @@ def check_coverage(model: FormulaModel, lines: Sequence[Line]) -> None:
     for pick in picks:
         if pick.by_row and pick.rows.size and not pick.rows.any():
             held = "".join(f" {_values(column)}" for column in pick.columns)
-            message = f"This holds in no row.{held} Correct the condition, or drop the line."
+            message = f"No row meets this condition.{held} Correct it, or drop the line."
             raise pick.condition.fault(message, DataError)
         if pick.line.skips:
             _check_skipped(model.plan, pick)

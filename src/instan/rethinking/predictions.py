@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from instan.display import caller
 from instan.display.trust import problems, warn_if_untrusted
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
@@ -205,7 +206,7 @@ def _has_gaps(plan: Plan, name: str) -> bool:
 def _warn_of_nan(name: str, draws: Array, cause: str) -> None:
     for place in np.argwhere(np.isnan(draws.reshape(len(draws), *draws.shape[1:] or [1])))[:1]:
         message = f"Some draws of {name} are NaN, as in row {place[1] + 1}: {cause}."
-        warnings.warn(message, InstanWarning, stacklevel=3)
+        caller.warn(message)
 
 
 def extract_prior(
