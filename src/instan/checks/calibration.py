@@ -87,10 +87,8 @@ def sbc(
     if simulate is None:
         shared, worlds = _from_prior(model.bind(data, seed=own), simulations, own)
     else:
-        shared, worlds = (
-            dict(intake.read(model.program, data).items()),
-            [simulate(rng) for _ in seeds],
-        )
+        shared = dict(intake.read(model.program, data).items())
+        worlds = [simulate(rng) for _ in seeds]
     job = functools.partial(_rank, model, shared, own, many.for_jobs(options))
     outcomes = many.run_all(job, zip(worlds, seeds, strict=True), executor)
     failures = {i: each for i, each in enumerate(outcomes) if isinstance(each, Exception)}

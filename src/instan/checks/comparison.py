@@ -34,8 +34,10 @@ _SCORES: dict[str, Callable[..., Score]] = {
 
 
 def named(fits: tuple[Any, ...]) -> dict[str, Any]:
-    """Fits as arguments, in a list or by name. Unnamed, they go by their files, or else by the
-    caller's variables, or else by their places, in words that no variable could be called."""
+    """Fits as arguments, in a list or by name.
+
+    Unnamed, they go by their files, the caller's variables, or places such as "1st fit".
+    """
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     if not given:
         raise CheckError("There are no fits.")
@@ -174,9 +176,8 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     decimals = significant(least, 2) if digits is None else [digits] * len(sd)
     rows = [mean, *[sd.add_suffix(".se", axis=0)] * se, pd.DataFrame(counts, ["nobs"], dtype=float)]
     of_sds = np.nan_to_num(decimals) if se else []
-    table = Table.of(
-        pd.concat(rows), dict.fromkeys(means, [*decimals, *of_sds, 0]), cautions(models)
-    )
+    by_fit = dict.fromkeys(means, [*decimals, *of_sds, 0])
+    table = Table.of(pd.concat(rows), by_fit, cautions(models))
     table.attrs["sd"] = sd.to_dict()
     return table
 

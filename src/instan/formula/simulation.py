@@ -108,13 +108,9 @@ class Simulation:
 
     def want_truth(self, condition: Node, rows: Size | None) -> str:
         """Ask for 1 in each row where a condition holds and 0 elsewhere, and return its name."""
-        name, type = (
-            self._fresh("holds", condition),
-            self._type("", [rows] if rows else [], condition),
-        )
-        self._add(
-            Line(name, "<-", fill("ifelse(x, 1, 0)", condition, {"x": condition}), "gq", type)
-        )
+        name = self._fresh("holds", condition)
+        truth = fill("ifelse(x, 1, 0)", condition, {"x": condition})
+        self._add(Line(name, "<-", truth, "gq", self._type("", [rows] if rows else [], condition)))
         return name.value
 
     def _fresh(self, name: str, place: Node) -> Node:
@@ -368,9 +364,8 @@ class Simulation:
             place = step.line.left
             self._made[step] = name = self._fresh("_".join(step.line.subject.names), place)
             type = self._type("vector", [*shape, step.width], place)
-            self._add(
-                Line(name.at(*loops), "<-", value, "gq", type, _unskipped(step.line).condition)
-            )
+            condition = _unskipped(step.line).condition
+            self._add(Line(name.at(*loops), "<-", value, "gq", type, condition))
         return self._made[step]
 
     def _random(self, variable: Variable, step: Step) -> Node:

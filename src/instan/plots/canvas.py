@@ -132,7 +132,7 @@ def finish(
     if shared:
         if keys:
             ax.legend(handles, labels, **options)
-        if doubts:
+        if doubts:  # of which only the openings fit
             brief = "\n".join(doubt.rpartition(":")[0] for doubt in doubts)
             ax.text(0.02, 0.02, brief, transform=ax.transAxes, fontsize=SMALL, color=ALARM)
         return made
