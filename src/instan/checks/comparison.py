@@ -13,8 +13,10 @@ from instan.checks import criteria
 from instan.checks.compiled import CheckError
 from instan.checks.criteria import Score
 from instan.checks.observations import Observations, observations
-from instan.display.digits import significant
+from instan.display import caller
+from instan.display.digits import is_constant, significant
 from instan.display.frames import Table
+from instan.display.trust import cautions, warn_if_untrusted
 from instan.draws import Of
 from instan.formats.layout import columns_of
 from instan.inference.settings import check_whole
@@ -32,7 +34,10 @@ _SCORES: dict[str, Callable[..., Score]] = {
 
 
 def named(fits: tuple[Any, ...]) -> dict[str, Any]:
-    """Fits as arguments, in a list or by name. Unnamed, they go by their files, or m1, m2..."""
+    """Fits as arguments, in a list or by name.
+
+    Unnamed, they go by their files, the caller's variables, or places such as "1st fit".
+    """
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     if not given:
         raise CheckError("There are no fits.")
@@ -43,8 +48,15 @@ def named(fits: tuple[Any, ...]) -> dict[str, Any]:
         return {str(name): fit for name, fit in given.items()}
     names = [fit.posterior.model.name if hasattr(fit, "posterior") else "" for fit in given]
     if len(set(names) - {"", "model"}) < len(names):
-        names = [f"m{number}" for number in range(1, len(names) + 1)]
+        names = caller.names_of(given)
+    if len(set(names) - {""}) < len(names):
+        names = [f"{_ordinal(number)} fit" for number in range(1, len(names) + 1)]
     return dict(zip(names, given, strict=True))
+
+
+def _ordinal(number: int) -> str:
+    last = 0 if 10 < number % 100 < 14 else number % 10
+    return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(last, "th")
 
 
 def compare(
@@ -64,8 +76,8 @@ def compare(
         raise ValueError(f'weights must be "akaike" or "stacking", not {weights!r}.')
     if kind == "kfold":
         options["seed"] = choose_seed(options.get("seed"))  # the same folds for all
-    points = {}
-    for name, fit in named(fits).items():
+    models, points = named(fits), {}
+    for name, fit in models.items():
         try:
             points[name] = observations(fit, of)
         except CheckError as error:
@@ -99,7 +111,8 @@ def compare(
     }
     heading = f"{elpd.shape[1]:,} observations; {weights.capitalize()} weights. Smaller is better."
     digits = dict(zip(columns, (1, 2, 1, 2, 1, 2), strict=True))
-    table = Table.of(pd.DataFrame(columns, index=list(scores)), digits, [heading, *notes])
+    notes = [heading, *notes, *cautions(models)]
+    table = Table.of(pd.DataFrame(columns, index=list(scores)), digits, notes)
     table.attrs["dSE"] = pd.DataFrame(pairs, list(scores), list(scores)).to_dict()
     return table
 
@@ -146,7 +159,7 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     """
     means, sds = {}, {}
     counts: dict[str, float] = {}
-    for name, fit in named(fits).items():
+    for name, fit in (models := named(fits)).items():
         columns = [column for each in fit.layout.parameters for column in columns_of(each)]
         labels = [fit.layout.label(column) for column in columns]
         means[name] = pd.Series(fit.estimates.mean[columns], labels)
@@ -159,9 +172,12 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
         except CheckError:
             counts[name] = np.nan
     mean, sd = (pd.concat(x, axis=1, sort=False) for x in (means, sds))
-    decimals = significant(sd.min(axis=1).to_numpy(), 2) if digits is None else [digits] * len(sd)
+    least = sd.mask(is_constant(mean, sd)).min(axis=1).to_numpy()
+    decimals = significant(least, 2) if digits is None else [digits] * len(sd)
     rows = [mean, *[sd.add_suffix(".se", axis=0)] * se, pd.DataFrame(counts, ["nobs"], dtype=float)]
-    table = Table.of(pd.concat(rows), dict.fromkeys(means, [*[*decimals] * (1 + se), 0]))
+    of_sds = np.nan_to_num(decimals) if se else []
+    by_fit = dict.fromkeys(means, [*decimals, *of_sds, 0])
+    table = Table.of(pd.concat(rows), by_fit, cautions(models))
     table.attrs["sd"] = sd.to_dict()
     return table
 
@@ -183,9 +199,14 @@ def ensemble(
     if data is None and len(fits) > 1 and not hasattr(type(fits[-1]), "estimates"):
         fits, data = fits[:-1], fits[-1]
     models, seed = named(fits), choose_seed(seed)
+    warn_if_untrusted(models)
     if isinstance(weights, str):
         weights = compare(models, func=func, weights=weights)["weight"]
     if isinstance(weights, Mapping | pd.Series):
+        if lacking := [name for name in models if name not in weights]:
+            raise ValueError(
+                f"weights has none for {lacking[0]}. The fits are {', '.join(models)}."
+            )
         weights = [weights[name] for name in models]
     shares = np.asarray(weights, float)
     if shares.shape != (len(models),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):

@@ -97,10 +97,20 @@ class Simulation:
         name = self._fresh("log_lik", place)
         type = self._type("", [self._rows(size) for size in loops], place)
         left = name.at(*(place.make("loop", axis) for axis in range(len(loops))))
-        self._add(Line(left, "<-", place.make("number", 0), "gq", type))
-        for step in steps:
+        conditions = [(_unskipped(x.line) if self.new else x.line).condition for x in steps]
+        # A row that no line covers stays NaN.
+        for condition in conditions if all(conditions) else [None]:
+            self._add(Line(left, "<-", place.make("number", 0), "gq", type, condition))
+        for step, condition in zip(steps, conditions, strict=True):
             term = self._with_width(step, step.density.log(step.target))
-            self._add(Line(left, "+=", term, "gq", type, step.line.condition))
+            self._add(Line(left, "+=", term, "gq", type, condition))
+        return name.value
+
+    def want_truth(self, condition: Node, rows: Size | None) -> str:
+        """Ask for 1 in each row where a condition holds and 0 elsewhere, and return its name."""
+        name = self._fresh("holds", condition)
+        truth = fill("ifelse(x, 1, 0)", condition, {"x": condition})
+        self._add(Line(name, "<-", truth, "gq", self._type("", [rows] if rows else [], condition)))
         return name.value
 
     def _fresh(self, name: str, place: Node) -> Node:
@@ -336,7 +346,8 @@ class Simulation:
                 joint = self._joint(step, value, shape, left.args[1:])
                 value = joint.at(*left.args[1:], place.make("number", k + 1))
             left = left.rewrite(renaming({variable.name: unsorted.value}))
-            self._add(replace(step.line, left=left, arrow="<-", right=value, block="gq", type=type))
+            line = _unskipped(step.line) if variable.role == "data" else step.line
+            self._add(replace(line, left=left, arrow="<-", right=value, block="gq", type=type))
 
     def _as_observed(self, name: Node, value: Node) -> Node:
         """Where an outcome reads itself, as in `W ~ dbinom(W + L, p)`, that is the data's value."""
@@ -353,7 +364,8 @@ class Simulation:
             place = step.line.left
             self._made[step] = name = self._fresh("_".join(step.line.subject.names), place)
             type = self._type("vector", [*shape, step.width], place)
-            self._add(Line(name.at(*loops), "<-", value, "gq", type, step.line.condition))
+            condition = _unskipped(step.line).condition
+            self._add(Line(name.at(*loops), "<-", value, "gq", type, condition))
         return self._made[step]
 
     def _random(self, variable: Variable, step: Step) -> Node:
@@ -389,6 +401,11 @@ class Simulation:
             for end, sign in zip(ends, "-+", strict=True)
         )
         return place.make("call", exact, low, high, *value.args)
+
+
+def _unskipped(line: Line) -> Line:
+    """Rows that the fit has skipped can still be predicted."""
+    return line.rewrite(lambda node: node.make("number", 1) if node.calls(".kept") else None)
 
 
 def _by_element(target: Node) -> Node:

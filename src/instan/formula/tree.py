@@ -135,6 +135,11 @@ class Line:
         return self.subject.args if self.subject.kind == "call" else (self.subject,)
 
     @property
+    def skips(self) -> bool:
+        """Whether it takes the rows of its condition away from its subject's other lines."""
+        return self.arrow == "~" and self.right.calls("skip")
+
+    @property
     def inputs(self) -> list[Node]:
         """The expressions that it reads for their values."""
         optional = [self.condition] if self.condition else []
@@ -153,8 +158,3 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A question that names the nearest known word, if any is near."""
     near = closest(word.strip(), (name for name in known if name != word), cutoff=0.75)
     return f" Did you mean `{near}`?" if near else ""
-
-
-def bare(label: str) -> str:
-    """A label without its case and spaces, in which slips of typing differ."""
-    return "".join(label.casefold().split())

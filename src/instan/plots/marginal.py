@@ -69,7 +69,7 @@ def dens(
         if xlim:
             each.set_xlim(xlim)
         _label(each, label, len(axes), "share" if density.is_discrete(values) else "density")
-    return canvas.finish(axes[0], keys if len(keys) > 1 else None, note, shared=ax is not None)
+    return canvas.finish(axes[0], x, keys if len(keys) > 1 else None, note, shared=ax is not None)
 
 
 def _overlay(ax: Any, exact: Any, limits: Any, discrete: bool, dashes: str = "--") -> Any:
@@ -118,11 +118,16 @@ def histplot(
         if exact is not None:
             keys["exact"] = _overlay(each, exact, limits, density.is_discrete(values))
         _label(each, label, len(axes))
-    return canvas.finish(axes[0], keys, note, "Far tails are cut." * cut, shared=ax is not None)
+    return canvas.finish(axes[0], x, keys, note, "Far tails are cut." * cut, shared=ax is not None)
 
 
 def histogram(ax: Any, values: Array, bins: int) -> Any:
-    """On the scale of a density. Each bar of whole numbers holds equally many of them."""
+    """On the scale of a density. Each bar of whole numbers holds equally many of them.
+
+    A constant has no width, and gets a stem.
+    """
+    if len(values) and not np.ptp(values):
+        return density.draw(ax, values, canvas.MAIN)
     low, high = density.window(values)
     if density.is_whole(values) and abs(low) + abs(high) < 2**50:
         step = np.ceil((high - low + 1) / bins)
@@ -165,7 +170,7 @@ def halfeye(
         each.spines["left"].set_visible(False)
         each.set_xlabel(canvas.plain(label))
     meaning = f"Medians, with 50% and {percent(prob)} intervals."
-    return canvas.finish(axes[0], None, meaning, note, shared=ax is not None)
+    return canvas.finish(axes[0], several or fits, None, meaning, note, shared=ax is not None)
 
 
 def _eye(ax: Any, values: Array, place: float, colour: str, prob: float) -> None:
@@ -229,6 +234,9 @@ def priorplot(
             ("posterior", values, canvas.MAIN, "-"),
         )
         for name, draws, colour, dashes in sides:
+            if not np.ptp(draws):
+                keys[name] = each.axvline(draws.flat[0], color=colour, ls=dashes, lw=1.5)
+                continue
             x, y = density.curve(draws, limits, 1.3)
             y = y / (max(y.max(initial=0), density.curve(draws, adj=1.3)[1].max(initial=0)) or 1)
             each.fill_between(x, y, color=colour, alpha=0.15, lw=0)
@@ -237,4 +245,4 @@ def priorplot(
         canvas.titles([each], [label])
         canvas.bare(each)
     meaning = "Each curve is scaled to its own peak."
-    return canvas.finish(axes[0], keys, meaning, note, shared=ax is not None)
+    return canvas.finish(axes[0], fit, keys, meaning, note, shared=ax is not None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from instan.display.digits import steadied
 from instan.plots import canvas, density
 from instan.plots.marginal import histogram
 from instan.plots.outcomes import expectation, formula_of, replicated
@@ -34,7 +35,7 @@ def ppcplot(
     shared, ax = ax is not None, canvas.panel(ax)
     note, label = "", canvas.plain(name)
     if stat is not None:
-        own, others = stat(observed), density.finite([stat(copy) for copy in copies])
+        own, others = stat(observed), steadied(density.finite([stat(copy) for copy in copies]))
         keys = {"replicates": histogram(ax, others, 40)}
         keys["data"] = ax.axvline(own, color=canvas.INK, lw=2)
         label = canvas.plain(f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({name})")
@@ -55,7 +56,7 @@ def ppcplot(
         ax.set_ylim(bottom=0)
         canvas.bare(ax)
     ax.set_xlabel(label)
-    return canvas.finish(ax, keys, note, shared=shared)
+    return canvas.finish(ax, fit, keys, note, shared=shared)
 
 
 def _counts(ax: Any, observed: Array, copies: Array, prob: float) -> dict[str, Any]:
@@ -120,4 +121,4 @@ def postcheck(
             ax.sharey(axes[0])
     axes[0].set_ylim(density.padded(density.extent([low, high, observed])))
     axes[-1].set_xlabel("case")
-    return canvas.finish(axes[0], keys)
+    return canvas.finish(axes[0], fit, keys)

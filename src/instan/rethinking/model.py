@@ -14,6 +14,7 @@ import numpy as np
 
 from instan.compiler import Origin, Program
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError
+from instan.formats.labels import lookalikes, tidy
 from instan.formats.sources import Values, read_values
 from instan.formula import functions
 from instan.formula.bounds import read_constraint, set_bounds
@@ -22,7 +23,7 @@ from instan.formula.families import density_of
 from instan.formula.parser import as_type, expression, parse
 from instan.formula.plan import Plan
 from instan.formula.scope import Column, stan_names
-from instan.formula.tree import Line, renaming, suggestion
+from instan.formula.tree import Line, Node, renaming, suggestion
 from instan.formula.writer import write
 from instan.model import Model
 from instan.rethinking.columns import numbers, read_columns
@@ -85,7 +86,8 @@ class FormulaModel(Model):
     """The Stan program for some formulas and their data. It binds those data unless given others.
 
     `start` holds initial values, whose shapes size the vectors that nothing else does. `missing` is
-    "impute", "refuse", or "sum" to sum over missing 0/1 predictors too.
+    "impute", "refuse", or "sum" to sum over missing 0/1 predictors too. A `restored` model has been
+    fitted already, so its conditions are not held to the data again.
     """
 
     def __init__(
@@ -98,7 +100,9 @@ class FormulaModel(Model):
         types: Mapping[str, str] | None = None,
         prior_only: bool = False,
         missing: str = "impute",
+        restored: bool = False,
     ) -> None:
+        from instan.rethinking.coverage import check_coverage
         from instan.rethinking.sampled import FormulaFit
 
         self.fit_class = FormulaFit
@@ -112,15 +116,28 @@ class FormulaModel(Model):
             "missing": missing,
         }
         with room_to_recurse():
-            self.plan = self._plan(read_values(data))
+            self.plan, written = self._plan(self._read(data))
             code, origins, self.data = write(self.plan, prior_only)
         self._adopt(compile_plan(code, origins, self.formula), code, None)
+        if not restored:
+            with room_to_recurse():
+                check_coverage(self, written)
         self.stan_file, self.warnings = None, []
         self.axis_labels = self._axis_labels()
         for warning in self.plan.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
 
-    def _plan(self, values: Values) -> Plan:
+    def _read(self, data: Any) -> Values:
+        """Only data can give a name that has no line, or one that has a `~` and serves no other."""
+        lines = [unlink(line) for line in self.lines]
+        names = dict.fromkeys(n.value for line in lines for n in line.walk() if n.kind == "name")
+        defined = {member.value for line in lines for member in line.members}
+        read = {x for line in lines for x in line.right.names if x not in line.subject.names}
+        outcomes = {x for line in lines if line.arrow == "~" for x in line.subject.names} - read
+        return read_values(data, [name for name in names if name not in defined - outcomes])
+
+    def _plan(self, values: Values) -> tuple[Plan, list[Line]]:
+        """The plan, and the lines before anything was added to their conditions."""
         lines = [unlink(line) for line in self.lines]
         mentioned = dict.fromkeys(n.value for x in lines for n in x.walk() if n.kind == "name")
         derived = [m.value for line in lines if line.arrow != "~" for m in line.members]
@@ -132,11 +149,13 @@ class FormulaModel(Model):
         self.names = stan_names(mentioned, _RESERVED)
         self.derived = [self.names[name] for name in dict.fromkeys(derived)]
         self.columns = {self.names[name]: column for name, column in columns.items()}
-        lines = as_positions([self._typed(line) for line in lines], columns)
+        lines = as_positions(_tidied([self._typed(line) for line in lines], columns), columns)
         lines = [line.rewrite(renaming(self.names)) for line in lines]
         starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
         others = [str(name) for name in values if name not in used]
         expansion = Expansion(lines, self.columns, starts)
+        written = list(expansion.lines)
+        expansion.skip()
         if self.options["missing"] == "sum":
             expansion.marginalise()
         expansion.impute(self.options["missing"] != "refuse")
@@ -151,9 +170,10 @@ class FormulaModel(Model):
             wish = read_constraint(name, text).rewrite(renaming(self.names))
             wishes[self.names.get(name, name)] = wish
         set_bounds(plan, wishes)
+        plan.warnings += _lookalike_warnings(lines, self.columns)
         observed = (m.value for line in lines for m in line.members if m.value in self.columns)
         self.outcome = next((name for name in observed if plan.steps_of(name)), None)
-        return plan
+        return plan, written
 
     def _typed(self, line: Line) -> Line:
         type = self.options["types"].get(line.subject.value)
@@ -183,7 +203,7 @@ class FormulaModel(Model):
 
     def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
         """Other columns may call for another program. This one's own data include its sizes."""
-        values = self.data if data is None else read_values(data)
+        values = self.data if data is None else self._read(data)
         coded = set(values) == set(self.data) and set(self.data) - set(self.columns)
         if data is not None and not coded:
             return self.remade(data=values).bind(seed=seed)
@@ -231,6 +251,27 @@ def _recycled(columns: dict[str, Column], lines: Sequence[Line]) -> dict[str, Co
     return columns | {k: replace(columns[k], values=columns[k].values.reshape(())) for k in single}
 
 
+def _tidied(lines: Sequence[Line], columns: Mapping[str, Column]) -> list[Line]:
+    """The lines with their texts spelt as the columns' labels are."""
+    labels = {label for column in columns.values() for label in column.labels or ()}
+
+    def rule(node: Node) -> Node | None:
+        is_other = node.kind == "text" and node.value not in labels
+        return replace(node, value=tidy(node.value)) if is_other else None
+
+    return [line.rewrite(rule) for line in lines]
+
+
+def _lookalike_warnings(lines: Sequence[Line], columns: Mapping[str, Column]) -> Iterator[str]:
+    """One for each set of labels, at its first use."""
+    seen = set()
+    for node in (node for line in lines for node in line.walk() if node.kind == "name"):
+        if (column := columns.get(node.value)) and column.labels and id(column.labels) not in seen:
+            seen.add(id(column.labels))
+            if message := lookalikes(node.quoted, column.labels):
+                yield node.span.point(message, "warning")
+
+
 def restore(record: Mapping[str, Any]) -> FormulaModel:
     options = dict(record)
     columns = {
@@ -243,7 +284,7 @@ def restore(record: Mapping[str, Any]) -> FormulaModel:
         for name, each in options.pop("columns").items()
     }
     with warnings.catch_warnings(action="ignore", category=InstanWarning):
-        return FormulaModel(options.pop("formula"), columns, **options)
+        return FormulaModel(options.pop("formula"), columns, **options, restored=True)
 
 
 def is_formula(text: str) -> bool:
@@ -261,18 +302,17 @@ def check(text: str, data: Any = None, path: str | None = None) -> list[Diagnost
             for line in map(unlink, read_lines(text)):
                 if line.arrow == "~":
                     density_of(line.right)
-        messages = [str(each.message).strip() for each in caught]
     except (ProgramError, DataError) as error:
-        messages = str(error).split("\n\n")
-    return [_diagnostic(message, path) for message in messages]
+        return [_diagnostic(message, path, "error") for message in str(error).split("\n\n")]
+    return [_diagnostic(str(each.message).strip(), path, "warning") for each in caught]
 
 
-def _diagnostic(message: str, path: str | None) -> Diagnostic:
+def _diagnostic(message: str, path: str | None, severity: str) -> Diagnostic:
     found = re.fullmatch(
         r"(\w+) at line (\d+), column (\d+):\n.*?\| (.*)\n.*?(\^+)\n  ((?s:.*))", message
     )
     if not found:
-        return Diagnostic("error", "formula", message, "", path, 1, 1, 1, 1, "")
+        return Diagnostic(severity, "formula", message, "", path, 1, 1, 1, 1, "")
     line, column = int(found[2]), int(found[3])
     ends = line, column + len(found[5])
     return Diagnostic(

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from instan.display import caller
+from instan.display.trust import problems, warn_if_untrusted
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, ProgramError
+from instan.formula.plan import Plan
 from instan.formula.simulation import Simulation, Undrawable
 from instan.formula.tree import suggestion
 from instan.inference.settings import check_whole
@@ -87,6 +90,7 @@ def extract_samples(
     check_whole("n", n, 1, optional=True)
     if not isinstance(fit, Draws):
         raise TypeError(f"extract_samples needs a fit, and got {type(fit).__name__}.")
+    warn_if_untrusted(fit)
     draws = fit.gaussian_draws(n or 10 * DRAWS) if hasattr(fit, "gaussian_draws") else fit
     later = [each.name for each in getattr(getattr(draws, "posterior", None), "on_demand", ())]
     known = [*draws, *later] if pars else list(draws)
@@ -132,7 +136,10 @@ def link(
         for name in names:
             simulation.want(name)
         single = not any(plan.variables[k].shape for k in names)
-        draws, _ = request.run(simulation, names, "link", seed, counts_rows=single)
+        draws, failed = request.run(simulation, names, "link", seed, counts_rows=single)
+    for name in names if request.new and not failed else ():
+        if _has_gaps(plan, name):
+            _warn_of_nan(name, draws[name], "no line covers it")
     rows = simulation.lengths.get(plan.rows.value, plan.rows.value) if plan.rows else 1
     found = {name: draws[name] for name in names}
     found = {k: np.repeat(x[:, None], rows, 1) if x.ndim == 1 else x for k, x in found.items()}
@@ -182,15 +189,24 @@ def sim(
     for name, output in zip(names, outputs, strict=True):
         values = draws[output] if draws[output].ndim > 1 else draws[output][:, None]
         whole = not ll and not np.isnan(values.min(initial=0))
-        if not (ll or whole or failed):
-            row = np.argwhere(np.isnan(values))[0, 1] + 1
-            cause = "its bounds leave nothing"
-            if all(step.line.condition for step in plan.steps_of(name)):
-                cause = f"no line covers it, or {cause}"
-            message = f"Some draws of {name} are NaN, as in row {row}: {cause}."
-            warnings.warn(message, InstanWarning, stacklevel=2)
+        causes = ["no line covers it"] * _has_gaps(plan, name)
+        causes += ["its bounds leave nothing"] * (not ll)
+        # Of the fitted rows, those with no log likelihood were left out on purpose.
+        if causes and not (whole or failed) and (request.new or not ll):
+            _warn_of_nan(name, values, ", or ".join(causes))
         found[name] = values.astype(int) if whole and plan.variables[name].integer else values
     return found[names[0]] if len(names) == 1 else found
+
+
+def _has_gaps(plan: Plan, name: str) -> bool:
+    """Whether its conditions may leave some rows without a line."""
+    return all(step.line.condition for step in plan.steps_of(name))
+
+
+def _warn_of_nan(name: str, draws: Array, cause: str) -> None:
+    for place in np.argwhere(np.isnan(draws.reshape(len(draws), *draws.shape[1:] or [1])))[:1]:
+        message = f"Some draws of {name} are NaN, as in row {place[1] + 1}: {cause}."
+        caller.warn(message)
 
 
 def extract_prior(
@@ -224,7 +240,7 @@ def _sampled_prior(
         alone = model.remade(prior_only=True)
     with quoting(model.formula):
         fit = alone.sample(seed=seed, iter_sampling=max(n, DRAWS), inits=alone.inits(None))
-    if not fit.verdict.trusted:
+    if problems(fit):
         warnings.warn(f"The prior had to be sampled. {fit.verdict}", InstanWarning, stacklevel=3)
     rows = spread(fit.chains * fit.num_draws_sampling, n)
     return {name: fit[name][rows] for name in names}

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from instan.backend import Failure
+from instan.display.trust import warn_if_untrusted
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning
 from instan.formats.layout import Variable, span_of
@@ -118,9 +119,10 @@ class Request:
         self.new: dict[str, Column] | None = None
         self.offered: list[str] = []
         if data is not None:
-            values = read_values(data)
+            values = read_values(data, [x.title for x in model.columns.values()], partial=True)
             self.new, self.offered = _new_values(model, values), [str(name) for name in values]
         self.own_post, repeat = post is not None, repeat and n is not None
+        warn_if_untrusted(fit if post is None else post)
         if post is None:
             if fit is model:
                 raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")
