@@ -1,5 +1,6 @@
 """Compiled code together with its data."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,14 +11,14 @@ import numpy as np
 from instan.backend import Code, Failure, Workspace, native
 from instan.backend.code import interruptibly
 from instan.backend.workspace import ALIGNMENT, MAX_CELLS
-from instan.errors import MISSING, DataError, SamplingError
+from instan.errors import MISSING, DataError, InstanError, SamplingError
 from instan.formats.layout import side_by_side
-from instan.inference.density import HALF_LINE, INTERVAL, JOINT, UNBOUNDED
+from instan.inference.density import HALF_LINE, INTERVAL, JOINT, SIMPLEX, UNBOUNDED
 from instan.ir.subset import Array, Floats, Ints, Random
 from instan.streams import Job, Stream, fill_rows
 
 _BOUNDS = {"": UNBOUNDED, "offset_multiplier": UNBOUNDED, "lower_upper": INTERVAL}
-_BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE}
+_BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE, "simplex": SIMPLEX}
 
 
 class Compiled(NamedTuple):
@@ -34,6 +35,11 @@ class Entry(NamedTuple):
 class Sites(NamedTuple):
     evaluate: Entry
     pull_back: Entry
+
+
+class Prior(NamedTuple):
+    entry: Entry
+    count: int  # type: ignore[assignment]
 
 
 # How each compiled function is called.
@@ -94,8 +100,9 @@ class Bound:
         inputs: Sequence[Any],
         arrays: Mapping[str, Array],
         seed: int,
+        count_priors: Callable[[], int] = int,
     ) -> None:
-        self._compile, self._seed = compile, seed
+        self._compile, self._seed, self._count_priors = compile, seed, count_priors
         self._absent = [x.name for x in inputs if x.name not in arrays]
         if any(x.rank == 0 and x.name in self._absent for x in inputs):
             raise self._missing()
@@ -152,6 +159,18 @@ class Bound:
     @functools.cached_property
     def gradient_without_jacobian(self) -> Entry:
         return self.prepare("optimising").entry("gradient")
+
+    @functools.cached_property
+    def priors(self) -> Prepared:
+        return self.prepare("priors")
+
+    @functools.cached_property
+    def prior(self) -> Prior | None:
+        """The top-level priors, if there are any that can be told from the rest of the model."""
+        with contextlib.suppress(InstanError):
+            if count := self._count_priors():
+                return Prior(self.priors.entry("part"), count)
+        return None
 
     @functools.cached_property
     def _inits(self) -> Prepared:

@@ -79,8 +79,17 @@ class Program:
         constants = {name: size for name, size in sizes.items() if 0 <= size <= SMALL}
         inputs = self.inputs + [Input(KEPT, float, 1)] * (variant == "thinned")
         return Bound(
-            lambda purpose: self._compile(variant or purpose, constants), inputs, arrays, seed
+            lambda purpose: self._compile(variant or purpose, constants),
+            inputs,
+            arrays,
+            seed,
+            lambda: 0 if variant else self._count_priors(),
         )
+
+    def _count_priors(self) -> int:
+        from instan.lower.roles import PRIOR
+
+        return len(self.roles.of(PRIOR))
 
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
         key = purpose, *constants.items()

@@ -12,6 +12,7 @@ from instan.errors import InstanError
 from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
 
 if TYPE_CHECKING:
+    from instan.bound import Prepared
     from instan.compiler import Program
     from instan.posterior import Posterior
     from instan.stan.tree import Declaration
@@ -83,8 +84,8 @@ def without_prior(program: Program) -> list[Declaration]:
 class Part:
     """One of the entries that `lower.parts` writes, with its data."""
 
-    def __init__(self, posterior: Posterior, purpose: str) -> None:
-        self.prepared = posterior.bound.prepare(purpose)
+    def __init__(self, prepared: Prepared) -> None:
+        self.prepared = prepared
 
     def fill(self, points: Array, rows: Array, seed: int = 0) -> dict[int, Failure]:
         """Call it on each point and its row. Rejected rows become NaN, and the result says why."""
@@ -98,7 +99,7 @@ class Listing(Part):
     """The points of `lower.points`, each with its `term`, `observed` value and `place`."""
 
     def __init__(self, posterior: Posterior, purpose: str, sample: Array) -> None:
-        super().__init__(posterior, purpose)
+        super().__init__(posterior.bound.prepare(purpose))
         counts = np.zeros((min(len(sample), 20), 2))
         failures = self.fill(sample[: len(counts)], counts)
         if len(failures) == len(counts):
@@ -138,7 +139,7 @@ class LogPriors(NamedTuple):
 
 class Priors(Part):
     def __init__(self, posterior: Posterior) -> None:
-        super().__init__(posterior, "priors")
+        super().__init__(posterior.bound.priors)
         self.terms = posterior.model.program.roles.of(PRIOR)
 
     def at(self, points: Array) -> LogPriors:

@@ -1,7 +1,7 @@
 """Algorithms that see a density, never a program."""
 
 from instan.inference.density import Density
-from instan.inference.run import COLUMNS, Adaptation, InitializationError, Progress, Run
+from instan.inference.run import COLUMNS, Adaptation, InitializationError, Modes, Progress, Run
 from instan.inference.sampling import extend, sample
 from instan.inference.settings import Settings
 
@@ -10,6 +10,7 @@ __all__ = [
     "Adaptation",
     "Density",
     "InitializationError",
+    "Modes",
     "Progress",
     "Run",
     "Settings",

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from instan.ir.subset import Array
 
-UNBOUNDED, HALF_LINE, INTERVAL, JOINT = range(4)
+UNBOUNDED, HALF_LINE, INTERVAL, JOINT, SIMPLEX = range(5)
 
 
 class Entry(Protocol):
@@ -30,6 +30,18 @@ class Sites(Protocol):
     def pull_back(self) -> Entry: ...
 
 
+class Prior(Protocol):
+    """`entry` is `code(workspace, env, q, out, 0)`, which returns 0 unless it rejects the point.
+
+    It writes log densities: of `count` top-level priors, the rest of the prior, and the Jacobian.
+    """
+
+    @property
+    def entry(self) -> Entry: ...
+    @property
+    def count(self) -> int: ...
+
+
 class Density(Protocol):
     """A log density on unconstrained coordinates `q`."""
 
@@ -46,7 +58,7 @@ class Density(Protocol):
 
     @property
     def bounds(self) -> Array:
-        """For each coordinate UNBOUNDED, HALF_LINE (a bound ± exp q), INTERVAL or JOINT."""
+        """Each coordinate's UNBOUNDED, HALF_LINE (a bound ± exp q), INTERVAL, SIMPLEX or JOINT."""
 
     @property
     def owners(self) -> Array:
@@ -54,3 +66,6 @@ class Density(Protocol):
 
     @property
     def sites(self) -> Sites | None: ...
+
+    @property
+    def prior(self) -> Prior | None: ...

@@ -36,6 +36,12 @@ class Memory(Record):
         )
 
 
+def forget(memory: Memory) -> None:
+    memory.count = 0
+    for i in lanes(whole(len(memory.diagonal))):
+        memory.diagonal[i] = 1.0
+
+
 @routine()
 def dot(a: Floats, b: Floats) -> float:
     result = 0.0

@@ -64,6 +64,14 @@ class Metric:
     def whiten(self, u: Array) -> Array:
         return self._stretched((u - self.centre) / self.scale, 1 / self.stretch)
 
+    def colour(self, z: Array) -> Array:
+        return self.centre + self.scale * self._stretched(z, self.stretch)
+
+    @property
+    def factor(self) -> Array:
+        """u = centre + z @ factor."""
+        return self._stretched(np.eye(len(self.scale)), self.stretch) * self.scale
+
     def whiten_gradient(self, gradient: Array) -> Array:
         return self._stretched(gradient * self.scale, self.stretch)
 
@@ -72,7 +80,7 @@ class Metric:
         space.form = self.form
         space.centre[:d], space.scale[:d] = self.centre, self.scale
         if self.form == DENSE:
-            factor = self._stretched(np.eye(d), self.stretch) * self.scale
+            factor = self.factor
             space.factor, space.transposed = pad(factor), pad(factor.T)
         elif self.form == LOW_RANK:
             space.basis, space.excess = pad(self.basis), pad(self.stretch - 1)

@@ -1,5 +1,6 @@
 """Multinomial NUTS (Betancourt, 2017) with a unit mass, and the loop that records its draws."""
 
+from collections.abc import Callable
 from math import inf
 from typing import Any, NamedTuple
 
@@ -180,9 +181,10 @@ def _steer(chain: Chain, acceptance: float) -> None:
     chain.step = min(max(chain.step * exp(change), 1e-30), 1e30)
 
 
-def _move(chain: Chain, stats: Floats) -> bool:
-    jitter = 1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0)
-    if chain.path_length > 0 and not chain.chance(chain.tree_share, 1.0):
+def move(chain: Chain, scale: float, stats: Floats) -> bool:
+    """A path or a tree, with steps of `scale` times the chain's. False if the run must end."""
+    jitter = scale * (1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0))
+    if chain.path_length > 0 and scale == 1.0 and not chain.chance(chain.tree_share, 1.0):
         return path(chain, chain.path_step * jitter, stats)
     acceptance = tree(chain, chain.step * jitter, stats)
     if acceptance >= 0.0 and chain.patience > 0.0:
@@ -190,9 +192,9 @@ def _move(chain: Chain, stats: Floats) -> bool:
     return acceptance >= 0.0
 
 
-@routine("draws", "gradients", "stats")
-def _advance(
+def iterate(
     chain: Chain,
+    transit: Callable[[Floats], bool],
     count: int,
     thin: int,
     skip: int,
@@ -223,7 +225,7 @@ def _advance(
                 points[chain.here, MOMENTUM, i] = normals[place * d + i]
             chain.stream, chain.used = random_bits(chain.key, 2 * transition + 1), 0
             place, transition = place + 1, transition + 1
-            if not _move(chain, stats[row]):
+            if not transit(stats[row]):
                 return False
             accepted, depth = accepted + stats[row, ACCEPT], max(depth, stats[row, DEPTH])
             divergent = max(divergent, stats[row, DIVERGENT])
@@ -240,6 +242,22 @@ def _advance(
             row, skip = row + 1, thin
         skip -= 1
     return True
+
+
+@routine("draws", "gradients", "stats")
+def _advance(
+    chain: Chain,
+    count: int,
+    thin: int,
+    skip: int,
+    draws: Floats2,
+    gradients: Floats2,
+    stats: Floats2,
+) -> bool:
+    def transit(row: Floats) -> bool:
+        return move(chain, 1.0, row)
+
+    return iterate(chain, transit, count, thin, skip, draws, gradients, stats)
 
 
 class Stretch(NamedTuple):
@@ -260,7 +278,7 @@ def advance(
         np.empty((chains, rows if gradients else 0, d)),
         np.empty((chains, rows + 1, HALVINGS + 1)),
     )
-    code = native(_advance)
+    code = native(_advance) if team.jumps is None else team.jumps.advance
 
     def job(number: int, workspace: Any, chain: Chain) -> None:
         code(workspace, chain, count, thin, skip, *(part[number] for part in record))

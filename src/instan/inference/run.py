@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from instan.errors import SamplingError
 from instan.ir.subset import Array
@@ -17,9 +19,30 @@ COLUMNS = (
     "energy__",
 )
 
+NOTABLE = 0.01  # the share of the mass from which a mode is named, and must be visited
+
 # Called on the caller's thread about ten times a second, and never in a shorter run, with the
 # phase ("warm-up" or "sampling"), each chain's iterations in it, and the number now planned.
 Progress: TypeAlias = Callable[[str, list[int], int], None]
+
+
+class Modes(NamedTuple):
+    """What the search for modes found, heaviest first, in Stan's coordinates.
+
+    There are no rows if it found only the mode that the chains had found.
+    """
+
+    weights: Array = np.zeros(0)  # shares of the mass, by importance sampling
+    centres: Array = np.zeros((0, 0))
+    sds: Array = np.zeros((0, 0))
+    swapped: Array = np.zeros(0, int)  # the coordinates that other labellings of a mixture move
+    is_complete: bool = True  # if not, there may be more that matter
+
+    def nearest(self, q: Array) -> Array:
+        """For each row, the mode that suits it best."""
+        pairs = zip(self.centres, self.sds, strict=True)
+        costs = [np.square((q - mean) / sd).sum(1) / 2 + np.log(sd).sum() for mean, sd in pairs]
+        return np.nan_to_num(costs, nan=np.inf).argmin(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +60,8 @@ class Adaptation:
     excused_halvings: int = 4  # a transition that needed more is reported as divergent
     # For each map in use, by its name in `inference.maps`, the coordinates that it moves.
     maps: dict[str, Array] = field(default_factory=dict)
+    modes: Modes = Modes()
+    jumps: int = 0  # the number of modes that the chains move between, if more than one
 
     def __str__(self) -> str:
         metric = {"unit_e": "unit", "diag_e": "diagonal", "dense_e": "dense"}.get(
@@ -45,9 +70,10 @@ class Adaptation:
         maps = "".join(f", {name} map on {len(moved)}" for name, moved in self.maps.items())
         paths = f", paths of {self.path_length}" if self.path_length else ""
         repeats = f", {self.repeats} transitions a draw" if self.repeats > 1 else ""
+        jumps = f", jumps among {self.jumps} modes" if self.jumps else ""
         return (
             f"{self.iterations} warm-up iterations, {metric} metric, "
-            f"step {self.step_size:.3g}{paths}{repeats}{maps}"
+            f"step {self.step_size:.3g}{paths}{repeats}{jumps}{maps}"
         )
 
 

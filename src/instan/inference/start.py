@@ -1,7 +1,6 @@
 """Where chains begin: a random point, a short climb, and a draw from the Gaussian found there."""
 
 import contextlib
-import functools
 from math import inf
 from typing import Any
 
@@ -23,29 +22,27 @@ from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes,
 
 TRIES = 100
 CLIMBS = 200
-_ATTEMPTS = 6
-_NEGLIGIBLE = 20.0  # a deficit in log mass, beyond what the error of its estimate explains
 _NEAR = 0.01  # in sds, for differences of gradients
-_LARGEST_HESSIAN = 150
+LARGEST_HESSIAN = 150
 # Differences of gradients cannot measure a width below this: relative to its place, or at all.
 _RESOLUTION, _NARROWEST = 1e-11, 1e-90
 # The rows of what a climb finds. Two hold noise.
-_CENTRE, _SCALE, _WIDTH, _CHANGE, _NOISE, _, _ROWS = range(7)
+_CENTRE, _SCALE, WIDTH, _CHANGE, _NOISE, _, ROWS = range(7)
 
 
 @routine("point")
-def _usable(chain: Chain, point: Floats2) -> bool:
+def is_usable(chain: Chain, point: Floats2) -> bool:
     return abs(evaluate(chain, point)) < inf and dot(point[GRADIENT], point[GRADIENT]) < inf
 
 
 @routine()
-def _scatter(chain: Chain, given: Floats, radius: float, tries: int, attempt: int) -> bool:
-    point, key = chain.points[chain.here], random_bits(chain.key, -2 - attempt)
+def _scatter(chain: Chain, given: Floats, radius: float, tries: int) -> bool:
+    point, key = chain.points[chain.here], random_bits(chain.key, -2)
     for count in range(tries):
         for i in range(len(given)):
             drawn = radius * (2.0 * uniform(key, count * len(given) + i) - 1.0)
             point[Z, i] = given[i] if given[i] == given[i] else drawn
-        if _usable(chain, point):
+        if is_usable(chain, point):
             return True
         if interrupted() or halted():
             break
@@ -58,7 +55,7 @@ def scatter(team: Team, given: Array, radius: float) -> Array:
     tries = [TRIES if radius > 0 and unset else 1 for unset in map(np.any, np.isnan(given))]
 
     def job(number: int, workspace: Any, chain: Chain) -> bool:
-        return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number], 0))
+        return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number]))
 
     found = team.each(job, team.density.gradient_cost)
     q = team.positions(Q)
@@ -111,46 +108,53 @@ def in_hierarchy(
     return maps, u
 
 
-def _measure_widths(chain: Chain, memory: Memory, found: Floats2) -> bool:
+def prepare_probes(chain: Chain, found: Floats2) -> None:
+    for side in range(2):
+        fill_normal(found[_NOISE + side], random_bits(random_bits(chain.key, -1), side))
+    for i in range(chain.space.dimension):
+        found[WIDTH, i] = 0.1
+
+
+@routine("found")
+def log_volume(chain: Chain, memory: Memory, found: Floats2) -> float:
     """Update each coordinate's conditional sd from the gradients at two nearby points.
 
-    L-BFGS's own estimate covers only the directions that it has taken.
+    L-BFGS's own estimate covers only the directions that it has taken. Returns the sum of their
+    logarithms, or -inf if a probe fails.
     """
     here, probe, d = chain.points[chain.here], chain.points[2], chain.space.dimension
     for side in range(2):
         for i in lanes(d):
-            probe[Z, i] = here[Z, i] + _NEAR * found[_WIDTH, i] * found[_NOISE + side, i]
-        if not _usable(chain, probe):
-            return False
+            probe[Z, i] = here[Z, i] + _NEAR * found[WIDTH, i] * found[_NOISE + side, i]
+        if not is_usable(chain, probe):
+            return -inf
         for i in lanes(d):
             change = here[GRADIENT, i] - probe[GRADIENT, i]
             found[_CHANGE, i] = change * change + (found[_CHANGE, i] if side == 1 else 0.0)
+    volume = 0.0
     for i in lanes(d):
-        shift = _NEAR * found[_WIDTH, i] * sqrt(found[_NOISE, i] ** 2 + found[_NOISE + 1, i] ** 2)
+        shift = _NEAR * found[WIDTH, i] * sqrt(found[_NOISE, i] ** 2 + found[_NOISE + 1, i] ** 2)
         variance = min(max(memory.diagonal[i], 1.0), shift / sqrt(found[_CHANGE, i]))
-        found[_WIDTH, i] = sqrt(max(variance, 1e-200))
-    return True
+        found[WIDTH, i] = sqrt(max(variance, 1e-200))
+        volume += log(found[WIDTH, i])
+    return volume
 
 
-def _is_in_a_spike(chain: Chain, found: Floats2) -> bool:
+def is_in_a_spike(chain: Chain, found: Floats2) -> bool:
     """Whether some width is about to be lost to rounding, after which the mass could seem huge."""
     here, count = chain.points[chain.here], 0.0
     for i in lanes(chain.space.dimension):
-        count += 1.0 if found[_WIDTH, i] < _RESOLUTION * abs(here[Z, i]) + _NARROWEST else 0.0
+        count += 1.0 if found[WIDTH, i] < _RESOLUTION * abs(here[Z, i]) + _NARROWEST else 0.0
     return count > 0.0
 
 
 def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
     """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
-    if not _measure_widths(chain, memory, found):
-        return best
-    d, evidence = chain.space.dimension, chain.value
-    for i in lanes(d):
-        evidence += log(found[_WIDTH, i])
+    d, evidence = chain.space.dimension, chain.value + log_volume(chain, memory, found)
     if not evidence > best:
         return best
     for i in lanes(d):
-        found[_CENTRE, i], found[_SCALE, i] = chain.points[chain.here, Z, i], found[_WIDTH, i]
+        found[_CENTRE, i], found[_SCALE, i] = chain.points[chain.here, Z, i], found[WIDTH, i]
     chain.reached = chain.value  # at the centre
     return evidence
 
@@ -159,11 +163,10 @@ def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> floa
 def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> float:
     """Climb, and move to a draw from the best Gaussian on the way: a funnel has no mode."""
     d, points = chain.space.dimension, chain.points
-    for side in range(2):
-        fill_normal(found[_NOISE + side], random_bits(random_bits(chain.key, -1), side))
+    prepare_probes(chain, found)
     chain.value = chain.reached = evaluate(chain, points[chain.here])
     for i in range(d):
-        found[_CENTRE, i], found[_SCALE, i], found[_WIDTH, i] = points[chain.here, Z, i], 0.1, 0.1
+        found[_CENTRE, i], found[_SCALE, i] = points[chain.here, Z, i], found[WIDTH, i]
     best, judged, calm = -inf, -inf, 0
     for count in range(climbs):
         moved = climb(chain, memory)
@@ -173,7 +176,7 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
         last = not moved or calm == 4 or count == climbs - 1
         if last or (count % 3 == 0 and chain.value > judged + 0.5):
             best, judged = _evidence(chain, memory, found, best), chain.value
-            last = last or (chain.value > chain.reached and _is_in_a_spike(chain, found))
+            last = last or (chain.value > chain.reached and is_in_a_spike(chain, found))
         if last or halted():
             break
     # The draw is pulled in until its density is about what the Gaussian promises.
@@ -189,40 +192,19 @@ def _approach(chain: Chain, memory: Memory, found: Floats2, climbs: int) -> floa
     return best
 
 
-def approach(team: Team, kind: str, climbs: int, radii: Array) -> tuple[Metric, Array]:
-    """Bring chains that have a unit metric near the posterior. Returns a metric, and their u.
-
-    A climb can end on a bump that holds no mass to speak of, and that sampling would have
-    stepped over. Such a chain starts afresh within its radius, unless that is 0.
-    """
+def approach(team: Team, kind: str, climbs: int) -> tuple[Metric, Array]:
+    """Bring chains that have a unit metric near the posterior. Returns a metric, and their u."""
     d, cost, width = team.dimension, team.density.gradient_cost, len(team.space.centre)
-    found = aligned(len(team.chains), _ROWS, width)
-    evidence, peak = np.full((2, len(team.chains)), -inf)
-    history = 24 if d <= _LARGEST_HESSIAN else 8
-    u, again = team.positions(Z), np.ones(len(team.chains), bool)
+    found, code = aligned(len(team.chains), ROWS, width), native(_approach)
+    history = 24 if d <= LARGEST_HESSIAN else 8
 
-    def job(attempt: int, number: int, workspace: Any, chain: Chain) -> None:
-        if not again[number]:
-            return
-        if attempt and not native(_scatter)(
-            workspace, chain, np.full(d, np.nan), radii[number], TRIES, attempt
-        ):
-            return
-        result = aligned(_ROWS, width)
-        mass = native(_approach)(workspace, chain, Memory.empty(width, history), result, climbs)
-        if mass > evidence[number] or not attempt:
-            evidence[number], peak[number], found[number] = mass, chain.value, result
-            u[number] = chain.points[chain.here, Z, :d]
+    def job(number: int, workspace: Any, chain: Chain) -> float:
+        return float(code(workspace, chain, Memory.empty(width, history), found[number], climbs))
 
-    for attempt in range(_ATTEMPTS):
-        team.each(functools.partial(job, attempt), 50 * cost)
-        again = (evidence < evidence.max() - _NEGLIGIBLE - 3 * d**0.5) & (radii > 0)
-        again &= peak < peak[evidence.argmax()] - _NEGLIGIBLE
-        if not again.any():
-            break
-    best = int(evidence.argmax())
+    best = np.argmax(team.each(job, 50 * cost))
+    u = team.positions(Z)
     centre, scale = found[best, _CENTRE, :d], found[best, _SCALE, :d]
-    if d <= _LARGEST_HESSIAN:
+    if d <= LARGEST_HESSIAN:
         shifts = np.diag(_NEAR * scale)
         values, gradients = team.evaluate(np.concatenate([centre - shifts, centre + shifts]))
         hessian = (gradients[:d] - gradients[d:]) * (scale / (2 * _NEAR))

@@ -16,6 +16,8 @@ from instan.inference.maps import (
     Maps,
 )
 from instan.inference.metric import Metric
+from instan.inference.modes.jumps import Jumps
+from instan.inference.modes.weights import Gaussians
 from instan.inference.nuts import points_needed
 from instan.inference.team import Team
 from instan.ir.subset import Array
@@ -40,6 +42,9 @@ def capture(team: Team) -> dict[str, Array]:
     state |= {f"metric.{name}": value for name, value in vars(team.metric).items()}
     if team.maps is not None:
         state |= {f"maps.{name}": value for name, value in team.maps.coefficients.items()}
+    if (jumps := team.jumps) is not None:
+        state |= {"jumps.centres": jumps.centres, "jumps.roots": jumps.roots}
+        state["jumps.allowed"] = np.array([jumps.allowed])
     return state | {"z": team.positions(Z)}
 
 
@@ -67,10 +72,20 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
     maps = {name: np.ascontiguousarray(value) for name, value in maps.items()}
     with one_thread(d):
         team.install(Maps(team.density, **maps) if maps else None, Metric(**metric))
+        if any(key.startswith("jumps.") for key in state):
+            team.jumps = _jumps(state, d)
     team.place(state["z"])
     for name in CHAIN_STATE:
         for chain, value in zip(team.chains, state[name], strict=True):
             setattr(chain, name, value)
+
+
+def _jumps(state: Mapping[str, Array], d: int) -> Jumps:
+    count = len(state["jumps.centres"])
+    _need(state, {"jumps.centres": (count, d), "jumps.roots": (count, d, d), "jumps.allowed": (1,)})
+    _within({"jumps.allowed": state["jumps.allowed"] - 1}, "jumps.allowed", count)
+    gaussians = Gaussians(*(state[f"jumps.{name}"].astype(float) for name in Gaussians._fields))
+    return Jumps(gaussians, int(state["jumps.allowed"][0]))
 
 
 def _check_maps(maps: Mapping[str, Array], d: int) -> None:

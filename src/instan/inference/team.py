@@ -60,7 +60,7 @@ class Team:
         self.maps: mapping.Maps | None = None
         self.metric = Metric.diagonal(np.zeros(self.dimension), np.ones(self.dimension))
         self.metric.install(self.space)
-        self.modes = ()
+        self.jumps: Any = None  # a `modes.jumps.Jumps`, if the chains move between modes
         self._fault: Failure | None = None
         self.phase = ("warm-up", 0, 0)  # its name, first iteration and planned length
 
@@ -99,6 +99,13 @@ class Team:
         """Run a routine on this thread."""
         native(function)(self.workspaces[0], *arguments)
         self.check()
+
+    def explore(self, function: Any, *arguments: Any) -> Any:
+        """`call`, for points that no chain need ever visit: the model's faults there end nothing."""
+        result = native(function)(self.workspaces[0], *arguments)
+        self.workspaces[0].reset()
+        self.check()
+        return result
 
     def evaluate_under(self, maps: mapping.Maps | None, u: Array) -> tuple[Array, Array]:
         """`evaluate` with other maps and a unit metric."""

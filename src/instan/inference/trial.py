@@ -80,7 +80,7 @@ def _further_thinning(team: Team, trial: Trial) -> int:
     if halvings > excused_halvings(MOST_THINNING):
         return 1
     needed = max(needed, 2.0 ** (halvings - excused_halvings(thinning)))
-    is_rough = halvings >= 2 or len(team.modes) > 1
+    is_rough = halvings >= 2 or team.jumps is not None
     ample = max(_AMPLE / ess, needed, is_rough * _STRAINED_THINNING / thinning)
 
     def affordable(budget: float) -> list[int]:

@@ -14,8 +14,10 @@ from instan.inference.kernels import Kernel, Shape, for_sampling, for_tuning
 from instan.inference.learning import Points
 from instan.inference.metric import Metric, most_rank
 from instan.inference.mixing import are_apart, are_level, slowest_correlation, slowest_time
+from instan.inference.modes import jumps
+from instan.inference.modes.survey import Survey
 from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, LP, Stretch, advance
-from instan.inference.run import Adaptation
+from instan.inference.run import NOTABLE, Adaptation, Modes
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
@@ -41,6 +43,8 @@ class Windows:
         self.kind = settings.metric if isinstance(settings.metric, str) else "given"
         self.done = 0
         self.may_thin = False
+        self.modes = Modes()
+        self.survey: Survey | None = None  # if the chains are free to follow it
         self.saved: list[Stretch] = []
 
     def spaced(self, advance: Callable[..., Stretch], count: int, most: int) -> Stretch:
@@ -59,9 +63,19 @@ class Windows:
         return stretch
 
     def approach(self, unset: Array, climbs: int) -> tuple[Metric, Array]:
-        """Bring the chains near the mode. Only those given no start may be spread about it."""
-        radii = np.where(unset.all(axis=1), self.settings.init_radius, 0.0)
-        return start.approach(self.team, self.kind, climbs, radii)
+        """Bring the chains near the heaviest mode or, if they were given starts, near their own."""
+        team = self.team
+        metric, u = start.approach(team, self.kind, climbs)
+        with one_thread(team.dimension):
+            survey = Survey(team, metric, u)
+        self.modes = survey.modes
+        if not unset.all() or self.settings.init_radius == 0:
+            return metric, u
+        self.survey = survey
+        if survey.starts is u:
+            return metric, u
+        team.place(survey.starts)
+        return start.approach(team, self.kind, climbs)
 
     def metric_name(self) -> str:
         forms = "diag_e", "low_rank", "dense_e"
@@ -96,6 +110,8 @@ class Warmup(Windows):
             self._run_exactly(self.settings.iter_warmup)
         elif self.fits:
             self._run_until_settled()
+            if self._start_jumping():
+                self._window(_LAST, self.done + _LAST)
         else:
             self._run_exactly(_LEAST + _LAST)
         return self._freeze()
@@ -137,6 +153,7 @@ class Warmup(Windows):
             early = barrier <= min(total, _LEAST) // 2
             self._window(barrier - self.done, total, _EARLY_DEPTH if early else DEEPEST)
             self._refit()
+        self._start_jumping()
         if total > 0:
             self._window(total - self.done, total)
 
@@ -173,6 +190,21 @@ class Warmup(Windows):
             elif are_level(stats[:, :, LP]) and self._in_several_modes():
                 break  # a chain in a lower mode may yet leave it, but these have no reason to
             divergent_before = divergent
+
+    def _start_jumping(self) -> bool:
+        """Let the chains move between the modes that matter, if there are several.
+
+        They set out from different ones, so that R-hat shows it if they cannot.
+        """
+        team, survey = self.team, self.survey
+        if not self.learns or survey is None or len(survey.gaussians.centres) < 2:
+            return False
+        with one_thread(team.dimension), contextlib.suppress(np.linalg.LinAlgError):
+            if found := jumps.whitened(team, survey.gaussians):
+                team.jumps = jumps.Jumps(found, len(found.centres) - survey.mirrors)
+                notable = max(np.count_nonzero(self.modes.weights > NOTABLE), 1)
+                team.place(found.centres[np.arange(len(team.chains)) % notable])
+        return team.jumps is not None
 
     def _tune_from(self, step: float, patience: float) -> None:
         fixed = self.fixed_step
@@ -236,7 +268,8 @@ class Warmup(Windows):
         with one_thread(team.dimension):
             found = None
             with contextlib.suppress(np.linalg.LinAlgError):  # as when improper draws overflow
-                if self.learns:
+                # Mirrors part the labellings evenly only while the coordinates are symmetric.
+                if self.learns and not (self.survey and self.survey.mirrors):
                     found = learned(team, self.kind, self.hierarchy, Points(None, q, gradients))
                 else:
                     found = whitened(team, self.kind, Points(None, q, gradients))
@@ -253,7 +286,8 @@ class Warmup(Windows):
         self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
 
     def _in_several_modes(self) -> bool:
-        return self.last_count > _LAST and are_apart(self.recent[0].draws, self.recent[-1].draws)
+        is_stuck = self.team.jumps is None and self.last_count > _LAST
+        return is_stuck and are_apart(self.recent[0].draws, self.recent[-1].draws)
 
     def _final_kernel(self) -> Kernel:
         if not self.learns or self._in_several_modes():  # which no effort would make up for
@@ -290,6 +324,8 @@ class Warmup(Windows):
             repeats=kernel.repeats,
             excused_halvings=excused_halvings(1),
             maps={} if team.maps is None else team.maps.moved(),
+            modes=self.modes,
+            jumps=team.jumps.allowed if team.jumps and team.jumps.allowed > 1 else 0,
         )
 
 

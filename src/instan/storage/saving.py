@@ -20,7 +20,7 @@ from instan.errors import DataError, InstanError, InstanWarning
 from instan.formats.archive import INDEX, read_archive, write_archive
 from instan.formats.files import PathLike, reading, replacing
 from instan.formats.layout import Layout, side_by_side, span_of
-from instan.inference import COLUMNS, Adaptation, Run, Settings
+from instan.inference import COLUMNS, Adaptation, Modes, Run, Settings
 from instan.inference.state import STATE_VERSION
 from instan.model import Model
 from instan.posterior import Posterior, fit_class, make_settings
@@ -137,7 +137,7 @@ def describe_run(posterior: Posterior, settings: Settings, run: Run) -> Tree:
         "data": posterior.data,
         "data_seed": posterior.seed,
         "settings": {"algorithm": "nuts", **_fields(settings)},
-        "adaptation": _fields(run.adaptation),
+        "adaptation": _fields(run.adaptation) | {"modes": run.adaptation.modes._asdict()},
         "warmup": _phase(run.warmup_draws, run.warmup_stats, run.warmup_gradients),
         "sampling": _phase(run.draws, run.stats, run.sampling_gradients),
         "sampler": {"version": STATE_VERSION, "state": run.state},
@@ -199,13 +199,14 @@ def restore_model(tree: Tree) -> Model:
 
 
 def restore_run(tree: Tree) -> Run:
-    warmup, sampling = tree["warmup"], tree["sampling"]
+    warmup, sampling, chosen = tree["warmup"], tree["sampling"], tree["adaptation"]
+    modes = {name: x for name, x in chosen.get("modes", {}).items() if name in Modes._fields}
     return Run(
         draws=sampling["unconstrained"].astype(float, copy=False),
         stats=np.dstack([sampling["statistics"][name] for name in COLUMNS]),
         warmup_draws=warmup["unconstrained"].astype(float, copy=False),
         warmup_stats=np.dstack([warmup["statistics"][name] for name in COLUMNS]),
-        adaptation=Adaptation(**_known(Adaptation, tree["adaptation"])),
+        adaptation=Adaptation(**_known(Adaptation, chosen | {"modes": Modes(**modes)})),
         warmup_gradients=warmup["gradients"],
         sampling_gradients=sampling["gradients"],
         state=tree["sampler"]["state"],

@@ -74,6 +74,7 @@ class Tuning(Windows):
             rank=team.metric.rank,
             variances=team.metric.variances,
             adapt_delta=self.target,
+            modes=self.modes,
         )
 
     def begin(self) -> None:

@@ -1,0 +1,1 @@
+"""Searching for modes, weighing them, and moving between those that matter."""
