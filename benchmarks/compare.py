@@ -73,7 +73,7 @@ def run(engine, seed, chains, limit):
         raise RuntimeError("the chains never moved")
     ess = float(np.nan_to_num(found.ess[moving]).min())
     r_hat = float(np.nan_to_num(found.r_hat[moving], nan=np.inf).max())
-    unclean = bool(result["divergent"] or r_hat > WORST_R_HAT)
+    unclean = bool(result["divergent"] or result.get("flagged") or r_hat > WORST_R_HAT)
     figures = {"seconds": seconds, "chains": chains, "ess": ess, "r_hat": r_hat, "unclean": unclean}
     return {"rate": ess / seconds, **figures, **result}
 

@@ -96,6 +96,7 @@ class Instan:
         return lambda: {
             "draws": fit.values[:, :, : fit.layout.parameter_width],
             "divergent": int(fit.divergences.sum()),
+            "flagged": not fit.verdict.trusted,
             "binding_seconds": binding,
             "warmup_gradients": fit.run.warmup_gradients,
             "sampling_gradients": fit.run.sampling_gradients,

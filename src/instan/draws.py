@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from instan.display.digits import Digits
 from instan.display.table import format_table
 from instan.display.verdict import Finding, Verdict
 from instan.formats.files import PathLike
+from instan.formats.labels import tidy_cell
 from instan.formats.layout import Layout, span_of
 
 if TYPE_CHECKING:
@@ -26,10 +28,19 @@ if TYPE_CHECKING:
     from instan.quantities.summaries import Probability
 
 Array = np.ndarray
+T = TypeVar("T")
 Of = str | Sequence[str] | None
 
 # Attributes by which kinds of draws are told apart, so that no variable may pass for one.
 _OF_SOME_DRAWS = {"posterior", "points", "run", "settings", "mode_point"}
+
+
+class _Cached(functools.cached_property[T]):
+    """Computed once, and never while another thread is adding draws."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        with getattr(instance, "_lock", contextlib.nullcontext()):
+            return super().__get__(instance, owner)
 
 
 class Draws:
@@ -151,7 +162,7 @@ class Draws:
         by_variable: dict[str, list[str]] = {name: [] for name in self}
         for column in frame.columns:
             by_variable.setdefault(column.split("[")[0].split(".")[0], []).append(column)
-        wanted = [vars] if isinstance(vars, str) else vars
+        wanted = list(map(tidy_cell, [vars] if isinstance(vars, str) else vars))
         # The columns are numbered, as CmdStanPy's are, but a cell may be asked for by its label.
         cells = zip(self.layout.labels(), self.layout.labels(numbered=True), strict=True)
         by_variable = {x: [x] for x in frame.columns} | {x: [y] for x, y in cells} | by_variable
@@ -195,7 +206,7 @@ class Draws:
 
         return draws_xr(self, [vars] if isinstance(vars, str) else vars, inc_warmup)
 
-    @functools.cached_property
+    @_Cached
     def estimates(self) -> Summary:
         """Means, 5%, 50% and 95% quantiles and diagnostics, as arrays over the columns."""
         return summarize(self.values)
@@ -274,11 +285,24 @@ class Draws:
 
         return sensitivity(self, of)
 
-    @functools.cached_property
+    @_Cached
     def verdict(self) -> Verdict:
         """Whether the draws can be trusted, and if not, why."""
         with np.errstate(all="ignore"):
-            return Verdict(tuple(self._findings()))
+            return Verdict((*self._checked, *([] if self._problems else self._advice())))
+
+    @_Cached
+    def _checked(self) -> list[Finding]:
+        with np.errstate(all="ignore"):
+            return self._findings()
+
+    @property
+    def _problems(self) -> list[Finding]:
+        """The verdict's serious findings, which are known sooner than its advice."""
+        return [finding for finding in self._checked if finding.serious]
+
+    def _advice(self) -> list[Finding]:
+        return []
 
     def _findings(self) -> list[Finding]:
         return [
@@ -287,7 +311,7 @@ class Draws:
             *findings.heavy_tails(self.layout, self._heavy_tails),
         ]
 
-    @functools.cached_property
+    @_Cached
     def _heavy_tails(self) -> dict[int, float]:
         return causes.heavy_tails(self.values, self.estimates)
 

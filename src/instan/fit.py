@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from instan import inference
 from instan.analysis.convergence import summarize
 from instan.display import findings
+from instan.display.modes import mode_findings
 from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import InstanError
@@ -44,6 +46,7 @@ class Fit(Draws):
         self.posterior = posterior
         self.settings = settings
         self.run = run
+        self._lock = threading.RLock()  # held while the draws grow
         self._min_ess: float | None = None
         self._hidden: tuple[str, ...] = ()  # what `precis` and `extract_samples` leave out
 
@@ -143,24 +146,27 @@ class Fit(Draws):
         """Write one file that `instan.load` reads. An older file stays whole until this one is."""
         from instan.storage import saving
 
-        saving.save(saving.describe(self), path)
+        with self._lock:
+            saving.save(saving.describe(self), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from instan.storage import saving
 
-        return saving.from_bytes, (saving.to_bytes(self),)
+        with self._lock:
+            return saving.from_bytes, (saving.to_bytes(self),)
 
     def extend(self, iterations: int, *, show_progress: bool | None = None) -> Fit:
         """Run each chain further, with no new warm-up. The fit grows in place, and is returned.
 
         The draws are those that a longer run with the same seed would have given.
         """
-        run, lacking = slices.extend(self, iterations, show_progress)
-        done = self.num_draws_sampling
-        values, failures = self.posterior.outputs(run.draws[:, done:], self.settings.seed, done)
-        self.run, self.values = run, np.concatenate([self.values, values], axis=1)
-        self.failures += failures
-        self._forget()
+        with self._lock:
+            run, lacking = slices.extend(self, iterations, show_progress)
+            done = self.num_draws_sampling
+            values, failures = self.posterior.outputs(run.draws[:, done:], self.settings.seed, done)
+            self.run, self.values = run, np.concatenate([self.values, values], axis=1)
+            self.failures += failures
+            self._forget()
         if lacking:
             raise KeyboardInterrupt  # the draws so far are kept
         return self
@@ -182,7 +188,7 @@ class Fit(Draws):
         return float(ess[~found.constant | (ess == 0)].min(initial=np.inf))
 
     def _forget(self) -> None:
-        for cached in ("estimates", "verdict", "_heavy_tails"):
+        for cached in ("estimates", "verdict", "_checked", "_heavy_tails"):
             vars(self).pop(cached, None)
 
     def _heading(self) -> str:
@@ -203,6 +209,7 @@ class Fit(Draws):
         layout, columns = self.layout, self._stats()
         found += findings.transitions(columns, self.settings.max_treedepth)
         found += findings.frozen(self.posterior, self.run.draws)
+        found += mode_findings(self.posterior, self.adaptation, self.run.draws)
         if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:
             found.append(findings.short_of(self._min_ess, ess, self.num_draws_sampling))
         if failed := any(finding.serious for finding in found):
@@ -216,11 +223,13 @@ class Fit(Draws):
                 found += findings.funnel(layout, self.values)
         if not any(finding.kind == "modes" for finding in found):
             found += findings.collinear(layout, self.values, self.estimates, failed)
-        return found if failed else found + self._prior_findings()
+        return found
 
-    def _prior_findings(self) -> list[Finding]:
+    def _advice(self) -> list[Finding]:
         from instan.checks.influence import prior_findings
 
+        if not self.posterior.dimension or not self.num_draws_sampling:
+            return []
         try:
             return prior_findings(self)
         except InstanError as error:

@@ -135,9 +135,8 @@ class Model:
         `data` is a mapping, a data frame, the path of a file, or a list of those.
         """
         from instan.posterior import Posterior
-        from instan.runs import intake
 
-        return Posterior(self, intake.read(self.program, data), seed)
+        return Posterior(self, data, seed)
 
     def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
         """Bind with the run's seed, and call one of the posterior's methods."""

@@ -68,7 +68,7 @@ class Posterior:
 
     def __init__(self, model: Model, data: Any = None, seed: int = 0) -> None:
         self.model, self.seed = model, seed
-        self.bound = intake.bind(model.program, read_values(data), seed)
+        self.bound = intake.bind(model.program, intake.read(model.program, data), seed)
         self.data = self.bound.data
         self.layout = Layout(self.bound.variables, model.axis_labels)
         self.on_demand: list[Placed] = []

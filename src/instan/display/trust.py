@@ -11,9 +11,7 @@ _OPENING = "Do not trust"
 
 def problems(fit: Any) -> list[Finding]:
     """Why a fit cannot be trusted. Anything else, such as an array of draws, has no problems."""
-    if not hasattr(type(fit), "verdict"):
-        return []
-    return [f for f in fit.verdict.findings if f.serious]
+    return fit._problems if hasattr(type(fit), "_problems") else []
 
 
 def cautions(source: Any) -> list[str]:

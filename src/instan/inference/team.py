@@ -101,7 +101,7 @@ class Team:
         self.check()
 
     def explore(self, function: Any, *arguments: Any) -> Any:
-        """`call`, for points that no chain need ever visit: the model's faults there end nothing."""
+        """`call`, for points that no chain need visit: the model's faults there end nothing."""
         result = native(function)(self.workspaces[0], *arguments)
         self.workspaces[0].reset()
         self.check()

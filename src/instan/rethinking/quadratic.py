@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.algorithms.optimum import ITERATIONS, Optimum, optimize
-from instan.display.verdict import Verdict
+from instan.display.verdict import Finding, Verdict
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
 from instan.formula.simulation import Simulation
@@ -119,6 +119,9 @@ class Quap(Predicting):
     @property
     def verdict(self) -> Verdict:
         return self.optimum.verdict
+
+    def _findings(self) -> list[Finding]:
+        return list(self.verdict.findings)
 
     def _normal(self, n: int) -> Array:
         """The first n draws of one stream."""

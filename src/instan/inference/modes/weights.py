@@ -25,7 +25,7 @@ class Gaussians(NamedTuple):
         return Gaussians(self.centres[rows], self.roots[rows])
 
     def distances(self, points: Array) -> Array:
-        """The squared distance of each point from each Gaussian, in its sds: (Gaussians, points)."""
+        """For each Gaussian, the squared distance of each point, in its sds."""
         return np.square((points - self.centres[:, None]) @ np.linalg.inv(self.roots)).sum(axis=2)
 
     def log_students(self, points: Array) -> Array:
@@ -60,9 +60,7 @@ def fit_gaussians(team: Team, centres: Array, widths: Array) -> Gaussians:
     """From the gradients one sd to either side, which a kink or a flat top does not mislead."""
     roots = widths[:, None] * np.eye(team.dimension)
     for _ in range(_REFITS):
-        values, gradients, _ = probe(
-            team, np.stack([centres[:, None] + k * roots for k in (-1, 1)])
-        )
+        values, gradients, _ = probe(team, centres[:, None] + np.stack([-roots, roots]))
         hessians = (gradients[0] - gradients[1]) @ roots.mT / 2
         # Where a probe has left the support, the next ones are shorter.
         failed = ~np.isfinite(values.sum(axis=(0, 2)) + hessians.sum(axis=(1, 2)))
