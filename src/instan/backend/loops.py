@@ -15,6 +15,11 @@ class Loops(Arena):
     def poll(self, at: Statement) -> None:
         self.halt_if(self.let(f"icmp ne i64 {self.get('stop')}, 0"), at, INTERRUPTED)
 
+    def burn_fuel(self, at: Statement) -> None:
+        left = self.let(f"sub i64 {self.get('fuel')}, 1")
+        self.line(f"store i64 {left}, ptr {self.field('fuel')}")
+        self.halt_if(self.let(f"icmp slt i64 {left}, 0"), at, "the loop takes too many passes")
+
     @contextmanager
     def passes(self, s: For, count: str, polls: bool = True) -> Iterator[None]:
         """The loop around the body that the caller writes."""
@@ -35,6 +40,8 @@ class Loops(Arena):
             self.define(s.index, self.let(f"sub i64 {count}, {following}") if s.backward else done)
             if self.polls and polls:
                 self.poll(s)
+                if s.flags:
+                    self.burn_fuel(s)
             mark = None if outlives else self.mark(s.body)
             yield
             self.release(mark)

@@ -18,6 +18,7 @@ MAX_CELLS = 2**31
 MAX_STACK = 900_000
 MAX_VALUES = 16
 ALIGNMENT = 64
+FULL = 2**62
 REJECTED, HALTED = 1, 2
 INTERRUPTED = "interrupted"
 
@@ -46,6 +47,7 @@ def status_of(check: Check) -> int:
 
 class Workspace(Record):
     stop: int
+    fuel: int  # the passes left to loops that end when they choose, as a solver's do
     status: int  # of the last failed check
     unwinding: int  # whether the function that has just returned failed
     stack: int  # where it stood when the model was entered
@@ -67,7 +69,7 @@ class Workspace(Record):
         this = weakref.proxy(self)  # a cycle would keep the arena until the next collection
         self._callbacks = _Grow(lambda size: this._grow(size)), _Show(lambda: this._show())
         grow, show = (ctypes.c_void_p.from_buffer(callback).value for callback in self._callbacks)
-        super().__init__(values=self._values.ctypes.data, grow=grow, show=show)
+        super().__init__(values=self._values.ctypes.data, grow=grow, show=show, fuel=FULL)
         self._grow(0)
 
     def failure(self) -> Failure | None:
@@ -78,6 +80,7 @@ class Workspace(Record):
 
     def reset(self) -> None:
         self.status = self.unwinding = self.line = 0
+        self.fuel = FULL
 
     def _report(self) -> tuple[int, str]:
         line, types, template = ctypes.string_at(self.message).decode().split("|", 2)

@@ -22,7 +22,7 @@ MOST_THINNING = 64
 _FACTORS = (2, 4, 8)  # by which one round may thin
 # Effective draws for each chain: those that the verdict needs, with a margin for derived
 # variables; and those below which an estimate of Monte Carlo error is itself unreliable.
-_NEEDED, _AMPLE = 125, 300
+_NEEDED, _AMPLE = 125, 250
 _R_HAT = 1.008  # the verdict's limit, with a margin
 _STRAINED_THINNING = 8
 
@@ -88,7 +88,7 @@ def _further_thinning(team: Team, trial: Trial) -> int:
         return [factor for factor in _FACTORS if factor <= most]
 
     if ample > 1 and (factors := affordable(UNNOTICED)):
-        return next((factor for factor in factors if factor >= 2 * ample), factors[-1])
+        return next((factor for factor in factors if factor >= 1.5 * ample), factors[-1])
     is_hopeless = needed > min(PATIENCE / spent, MOST_THINNING / thinning) * 1.5
     if needed > 1 and not is_hopeless and (factors := affordable(PATIENCE)):
         return next((factor for factor in factors if factor >= 1.2 * needed), factors[-1])

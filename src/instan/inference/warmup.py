@@ -15,9 +15,9 @@ from instan.inference.learning import Points
 from instan.inference.metric import Metric, most_rank
 from instan.inference.mixing import are_apart, are_level, slowest_correlation, slowest_time
 from instan.inference.modes import jumps
-from instan.inference.modes.survey import Survey
+from instan.inference.modes.survey import Survey, survey
 from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, LP, Stretch, advance
-from instan.inference.run import NOTABLE, Adaptation, Modes
+from instan.inference.run import NOTABLE, Adaptation
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
@@ -43,8 +43,7 @@ class Windows:
         self.kind = settings.metric if isinstance(settings.metric, str) else "given"
         self.done = 0
         self.may_thin = False
-        self.modes = Modes()
-        self.survey: Survey | None = None  # if the chains are free to follow it
+        self.survey = Survey()
         self.saved: list[Stretch] = []
 
     def spaced(self, advance: Callable[..., Stretch], count: int, most: int) -> Stretch:
@@ -64,17 +63,13 @@ class Windows:
 
     def approach(self, unset: Array, climbs: int) -> tuple[Metric, Array]:
         """Bring the chains near the heaviest mode or, if they were given starts, near their own."""
-        team = self.team
+        team, is_free = self.team, bool(unset.all()) and self.settings.init_radius > 0
         metric, u = start.approach(team, self.kind, climbs)
         with one_thread(team.dimension):
-            survey = Survey(team, metric, u)
-        self.modes = survey.modes
-        if not unset.all() or self.settings.init_radius == 0:
+            self.survey, better = survey(team, metric, u, is_free)
+        if better is None:
             return metric, u
-        self.survey = survey
-        if survey.starts is u:
-            return metric, u
-        team.place(survey.starts)
+        team.place(better)
         return start.approach(team, self.kind, climbs)
 
     def metric_name(self) -> str:
@@ -196,13 +191,13 @@ class Warmup(Windows):
 
         They set out from different ones, so that R-hat shows it if they cannot.
         """
-        team, survey = self.team, self.survey
-        if not self.learns or survey is None or len(survey.gaussians.centres) < 2:
+        team, (modes, gaussians, mirrors) = self.team, self.survey
+        if not self.learns or gaussians is None:
             return False
         with one_thread(team.dimension), contextlib.suppress(np.linalg.LinAlgError):
-            if found := jumps.whitened(team, survey.gaussians):
-                team.jumps = jumps.Jumps(found, len(found.centres) - survey.mirrors)
-                notable = max(np.count_nonzero(self.modes.weights > NOTABLE), 1)
+            if found := jumps.whitened(team, gaussians):
+                team.jumps = jumps.Jumps(found, len(found.centres) - mirrors)
+                notable = max(np.count_nonzero(modes.weights > NOTABLE), 1)
                 team.place(found.centres[np.arange(len(team.chains)) % notable])
         return team.jumps is not None
 
@@ -269,7 +264,7 @@ class Warmup(Windows):
             found = None
             with contextlib.suppress(np.linalg.LinAlgError):  # as when improper draws overflow
                 # Mirrors part the labellings evenly only while the coordinates are symmetric.
-                if self.learns and not (self.survey and self.survey.mirrors):
+                if self.learns and not self.survey.mirrors:
                     found = learned(team, self.kind, self.hierarchy, Points(None, q, gradients))
                 else:
                     found = whitened(team, self.kind, Points(None, q, gradients))
@@ -324,7 +319,7 @@ class Warmup(Windows):
             repeats=kernel.repeats,
             excused_halvings=excused_halvings(1),
             maps={} if team.maps is None else team.maps.moved(),
-            modes=self.modes,
+            modes=self.survey.modes,
             jumps=team.jumps.allowed if team.jumps and team.jumps.allowed > 1 else 0,
         )
 

@@ -4,6 +4,7 @@ from math import inf
 
 import numpy as np
 
+from instan.backend import Workspace
 from instan.inference.chain import Chain, Q, Z, evaluate
 from instan.inference.lbfgs import Memory, climb, forget
 from instan.inference.modes.starts import wide_starts
@@ -15,13 +16,18 @@ from instan.ir.subset import Array, Floats, Floats2, Ints, halted, interrupted, 
 
 _MOST_PEAKS = 400
 _CLIMBS = 100
+_ROUGHLY, _SURELY = 1e-3, 1e-9  # rises in the log density
+_FEW_PASSES = 30  # of a loop, which cost about as much as the cheapest gradient
 _FEWEST_STARTS = 16
-# What the search spends at least, and at most: so many gradients, and so many nanoseconds more.
-_LEAST, _MOST = (500, 3e5), (5000, 5e7)
+# What the search spends, as so many gradients and so many nanoseconds more: at least, at least
+# once it has found a second peak, and at most.
+_LEAST, _MORE, _MOST = (400, 3e5), (600, 5e6), (5000, 1e8)
 _CLIMB_COST = 150.0  # nanoseconds of L-BFGS's own work, for each gradient
-# Peaks that one climb alone has found tell the share of starts that would lead to new ones (Good,
-# 1953). The search goes on until that share is small, and the best peak has been found often.
-_UNSEEN, OFTEN = 0.02, 3
+# The share of climbs that would find a new peak: where one draws most climbs, and where none does.
+_UNSEEN_IF_SMOOTH, _UNSEEN_IF_RUGGED = 0.1, 0.02
+_HITS_IF_RUGGED = 30  # of the best peak, so that one with a tenth of its basin is seldom missed
+OFTEN = 3  # a peak that fewer climbs have found may have unseen peers
+_RIVAL = 5.0  # the most by which a peak's rough log mass falls short, if it is a rival of the best
 NOWHERE = -1
 
 
@@ -39,25 +45,34 @@ class Peaks(Record):
     probes: Floats2
 
     def is_settled(self) -> bool:
-        once, best = 0, 0
+        """The peaks that one climb alone has found tell how many are unseen (Good, 1953)."""
+        once, hits, best = 0, 0, 0
         for k in range(self.count):
-            once += 1 if self.hits[k] == 1 else 0
+            once, hits = once + (1 if self.hits[k] == 1 else 0), hits + self.hits[k]
             best = k if self.masses[k] > self.masses[best] else best
-        is_confirmed = self.count == 0 or self.hits[best] >= OFTEN
-        return self.climbs >= _FEWEST_STARTS and once <= _UNSEEN * self.climbs and is_confirmed
+        rare = 0
+        for k in range(self.count):
+            rare += 1 if self.hits[k] < OFTEN and self.masses[k] > self.masses[best] - _RIVAL else 0
+        if self.climbs < _FEWEST_STARTS or rare > 0:
+            return False
+        if 3 * self.hits[best] >= 2 * hits:
+            return once <= _UNSEEN_IF_SMOOTH * self.climbs
+        return once <= _UNSEEN_IF_RUGGED * self.climbs and self.hits[best] >= _HITS_IF_RUGGED
 
 
-def _reaches_a_peak(chain: Chain, memory: Memory) -> bool:
-    forget(memory)
+@routine()
+def _settles(chain: Chain, memory: Memory, climbs: int, tolerance: float) -> bool:
+    """Climb until the rise that is left seems to be below `tolerance`, and say whether it is."""
     calm = 0
-    for _ in range(_CLIMBS):
+    for _ in range(climbs):
         moved = climb(chain, memory)
-        calm = calm + 1 if memory.promise < 1e-3 else 0
+        calm = calm + 1 if memory.promise < tolerance else 0
         if not moved or calm == 2:
             return memory.promise < inf and not (halted() or interrupted())
     return False
 
 
+@routine()
 def _same_peak(chain: Chain, peaks: Peaks) -> int:
     """The nearest peak of about the chain's height, if no valley lies between them."""
     here, between, d = chain.points[chain.here], chain.points[2], chain.space.dimension
@@ -92,28 +107,55 @@ def _add_peak(chain: Chain, memory: Memory, peaks: Peaks) -> int:
     return k
 
 
+def _peak_above(chain: Chain, memory: Memory, peaks: Peaks) -> int:
+    forget(memory)
+    chain.value = evaluate(chain, chain.points[chain.here])
+    if not abs(chain.value) < inf:
+        return NOWHERE
+    peaks.climbs += 1
+    if not _settles(chain, memory, _CLIMBS, _ROUGHLY):
+        return NOWHERE
+    k = _same_peak(chain, peaks)
+    if k != NOWHERE:
+        return k
+    # A climb may only have slowed down, on a plateau or in a bent ridge.
+    if not _settles(chain, memory, 2 * _CLIMBS, _SURELY):
+        return NOWHERE
+    k = _same_peak(chain, peaks)
+    return _add_peak(chain, memory, peaks) if k == NOWHERE else k
+
+
+class _Budget(Record):
+    """In gradients. One that takes a solver many times the `usual` passes counts as that many."""
+
+    spent: float
+    least: float
+    more: float
+    most: float
+    usual: float
+    passes: int
+    workspace: Workspace
+
+
 @routine("ends")
 def _climb_from(
-    chain: Chain, memory: Memory, peaks: Peaks, starts: Floats2, ends: Ints, least: int, most: int
+    chain: Chain, memory: Memory, peaks: Peaks, budget: _Budget, starts: Floats2, ends: Ints
 ) -> bool:
-    """Say which peak each start leads to, and whether the search is over.
-
-    It is over at a count of gradients between `least` and `most`.
-    """
+    """Say which peak each start leads to, and whether the search is over."""
     for row in range(len(starts)):
-        if chain.gradients > most or (chain.gradients > least and peaks.is_settled()):
+        least = budget.more if peaks.count > 1 else budget.least
+        if budget.spent > budget.most or (budget.spent > least and peaks.is_settled()):
             return True
-        chain.here = 0
         for i in lanes(starts.shape[1]):
             chain.points[0, Z, i] = starts[row, i]
-        chain.value = evaluate(chain, chain.points[0])
-        if abs(chain.value) < inf:
-            peaks.climbs += 1
-            if _reaches_a_peak(chain, memory):
-                k = _same_peak(chain, peaks)
-                ends[row] = k = _add_peak(chain, memory, peaks) if k == NOWHERE else k
-                if k != NOWHERE:
-                    peaks.hits[k] += 1
+        fuel, before = int(min(_CLIMBS * 3.0 * budget.usual, 1e18)), chain.gradients
+        chain.here, budget.workspace.fuel = 0, fuel
+        ends[row] = k = _peak_above(chain, memory, peaks)
+        if k != NOWHERE:
+            peaks.hits[k] += 1
+        passes = fuel - budget.workspace.fuel
+        budget.passes += passes
+        budget.spent += max(float(chain.gradients - before), float(passes) / budget.usual)
         if interrupted():
             break
     return False
@@ -126,14 +168,18 @@ def search(team: Team, own: Array, known: Array) -> tuple[Peaks, Array]:
     heights, masses = np.empty((2, _MOST_PEAKS))
     peaks = Peaks(centres=centres, q=q, widths=widths, heights=heights, masses=masses)
     peaks.hits, peaks.probes = np.zeros(_MOST_PEAKS, np.int64), aligned(ROWS, width)
-    memory, cost = Memory.empty(width, 8), team.leapfrog_cost + _CLIMB_COST
-    ends = np.full(len(own), NOWHERE)
-    team.explore(_climb_from, chain, memory, peaks, own, ends, 2**62, 2**62)
-    budgets = [gradients + int(time / cost) for gradients, time in (_LEAST, _MOST)]
-    limits = [chain.gradients + budget for budget in budgets]
-    random, count = np.random.default_rng(chain.key % 2**64), max(budgets[0] // (15 + d), 32)
+    budget = _Budget(least=inf, more=inf, most=inf, usual=inf, workspace=team.workspaces[0])
+    memory, ends = Memory.empty(width, 8), np.empty(len(own), np.int64)
+    team.explore(_climb_from, chain, memory, peaks, budget, own, ends)
+
+    cost = team.leapfrog_cost + _CLIMB_COST
+    budget.usual, budget.spent = 2 * budget.passes / budget.spent + _FEW_PASSES, 0
+    limits = (gradients + time / cost for gradients, time in (_LEAST, _MORE, _MOST))
+    budget.least, budget.more, budget.most = limits
+    random = np.random.default_rng(chain.key % 2**64)
+    count = max(int(budget.least) // (15 + d), 32)
     while True:
         starts = wide_starts(team, random, count, known)
-        if team.explore(_climb_from, chain, memory, peaks, starts, np.empty(count, int), *limits):
+        if team.explore(_climb_from, chain, memory, peaks, budget, starts, np.empty(count, int)):
             return peaks, ends
         count *= 2

@@ -58,19 +58,19 @@ def _draw_prior(prior: _Prior, key: int, draws: Floats2) -> None:
             return
 
 
-def _from_prior(team: Team, random: np.random.Generator, plain: Array, known: Array) -> Array:
-    """Draws of the top-level priors, with `plain` for the coordinates that have none."""
+def _from_prior(team: Team, random: np.random.Generator, count: int, known: Array) -> Array:
+    """Draws of the top-level priors, with NaN for the coordinates that have none."""
     if (found := team.density.prior) is None:
-        return plain
+        return np.full((count, team.dimension), np.nan)
     reach = np.where(team.density.bounds == UNBOUNDED, _FAR, _FAR_IF_BOUNDED)
     if team.maps is not None:  # the coordinates that it moves are standard under their priors
         reach[np.concatenate(list(team.maps.moved().values()))] = 0
     q = np.append(known, 0)[:-1]  # the model may read one element past the end
-    entry, cells, draws = found.entry, np.zeros(found.count + 2), np.empty_like(plain)
+    entry, cells, draws = found.entry, np.zeros(found.count + 2), np.empty((count, len(q)))
     prior = _Prior(code=entry.code, env=entry.env, cells=cells, q=q, reach=reach)
     team.explore(_draw_prior, prior, int(random.integers(2**63)), draws)
     is_flat = np.abs(draws).sum(axis=0) >= 0.4 * len(draws) * reach
-    return np.where(is_flat, plain, draws)
+    return np.where(is_flat, np.nan, draws)
 
 
 def wide_starts(team: Team, random: np.random.Generator, count: int, known: Array) -> Array:
@@ -80,7 +80,11 @@ def wide_starts(team: Team, random: np.random.Generator, count: int, known: Arra
     """
     each, d = count // 4, team.dimension
     u = random.uniform(-1, 1, (each, 3, d)) * np.array([_PLAIN, *_RADII])[:, None]
-    u[:, 0] = _from_prior(team, random, u[:, 0].copy(), known)
     spreads = _NEAREST * (_FARTHEST / _NEAREST) ** random.random((each, 1, 1))
-    around = spreads * random.standard_normal((each, 1, d))
-    return np.concatenate([team.metric.whiten(u), around], axis=1).reshape(-1, d)
+    u = np.hstack([u, team.metric.colour(spreads * random.standard_normal((each, 1, d)))])
+    # A value that its prior all but rules out gives way to the prior's too.
+    prior = _from_prior(team, random, each, known)
+    low, high = prior.min(axis=0), prior.max(axis=0)
+    is_absurd = np.abs(u - (low + high) / 2) > 1.5 * (high - low)
+    is_absurd[:, 0] = np.isfinite(low)
+    return team.metric.whiten(np.where(is_absurd, prior[:, None], u).reshape(-1, d))

@@ -1,5 +1,7 @@
 """What the search for modes makes of its peaks: which matter, and where the chains should start."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from instan.inference.metric import Metric
@@ -12,108 +14,114 @@ from instan.inference.modes.weights import (
     probe,
     weighted_draws,
 )
-from instan.inference.run import Modes
+from instan.inference.run import NOTABLE, Modes
 from instan.inference.start import LARGEST_HESSIAN
 from instan.inference.team import Team
 from instan.ir.subset import Array
 
 _NEGLIGIBLE = 20.0  # a deficit in a peak's rough log mass, beyond what its error explains
 _LIGHTEST = 1e-5  # a smaller share of the mass cannot move an estimate
-_UNSURE = 1e-3  # of the mass, in modes like which the search may have missed more
 _MOST_MODES, _MOST_COORDINATES = 24, 600  # that are weighed: modes, and modes times dimensions
 _IMPASSABLE = 15.0  # the depth of a valley that no chain crosses
+_BUMP = 2.0  # the most by which a mere bump is taller or wider than what it sits on, in logarithms
 
 
-class Survey:
-    """Made with chains that have a unit metric, stand at `u`, and have found a first `metric`.
+class Survey(NamedTuple):
+    """`gaussians` are in Stan's coordinates, and absent if the chains have nowhere else to go.
 
-    `gaussians` are in Stan's coordinates: one for each of `modes` that matters, and then one for
-    each of `mirrors` other labellings, into which a chain could stray.
+    There is one for each of the modes that matter, and then one for each of so many `mirrors`:
+    other labellings, into which a chain could stray.
     """
 
-    def __init__(self, team: Team, metric: Metric, u: Array) -> None:
-        self.team, self.modes, self.mirrors = team, Modes(), 0
-        self.gaussians = Gaussians(np.zeros(0), np.zeros(0))
-        self.starts = u  # where the chains would be if all were at the heaviest mode
-        if not 0 < team.dimension <= LARGEST_HESSIAN:
-            return
-        unit = team.metric
-        team.install(team.maps, metric)
-        own = metric.whiten(u)
-        heights, _, q = probe(team, own)
-        peaks, ends = search(team, own, q[0])
-        if (ends == NOWHERE).any():
-            self._add_centre(peaks)
-        best = self._weigh(peaks, ends)
-        # A chain that has found no peak may be in a funnel, with all the mass.
-        lost = heights < peaks.heights[best] - _NEGLIGIBLE - 2 * team.dimension
-        astray = np.where(ends == NOWHERE, lost, ends != best)
-        if astray.any():
-            self.starts = np.where(astray[:, None], metric.colour(peaks.centres[best]), u)
-        team.move_to(team.maps, unit, u)
+    modes: Modes = Modes()
+    gaussians: Gaussians | None = None
+    mirrors: int = 0
 
-    def _add_centre(self, peaks: Peaks) -> None:
-        """The metric's centre stands for mass that has no peak."""
-        k, centre = min(peaks.count, len(peaks.hits) - 1), np.zeros(self.team.dimension)
-        peaks.heights[k], _, peaks.q[k] = probe(self.team, centre)
-        peaks.centres[k], peaks.widths[k], peaks.masses[k] = centre, 1, peaks.heights[k]
-        peaks.hits[k], peaks.count = OFTEN, k + 1
 
-    def _weigh(self, peaks: Peaks, ends: Array) -> int:
-        """Describe the modes, and return the peak of the heaviest."""
-        team, d, masses = self.team, self.team.dimension, peaks.masses[: peaks.count]
-        rows = np.argsort(-masses)
-        is_likely = masses[rows] > masses[rows[0]] - _NEGLIGIBLE - 3 * d**0.5
-        rows = rows[is_likely | (rows[:, None] == ends).any(axis=1)]
-        if len(rows) == 1 and peaks.hits[rows[0]] >= OFTEN:
-            return int(rows[0])
+def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey, Array | None]:
+    """Search from chains that have a unit metric, stand at `u`, and have found a first `metric`.
 
-        sds = np.zeros_like(peaks.q)
-        sds[rows] = np.sqrt(peaks.widths[rows] ** 2 @ team.metric.factor**2)
-        found = labels.labellings(
-            peaks.q[rows], sds[rows], peaks.heights[rows], team.density.bounds
-        )
-        groups = [rows[group] for group in found]
-        # Room is kept for the chains' own peaks, so that a verdict can tell where they are.
-        room = min(_MOST_MODES, _MOST_COORDINATES // d)
-        left_out = [masses[group[0]] for group in groups[room:]]
-        groups = groups[:room] + [group for group in groups[room:] if np.isin(group, ends).any()]
-        chosen = _one_labelling(peaks.q, sds, groups)
-        gaussians = fit_gaussians(team, peaks.centres[chosen], peaks.widths[chosen])
-        apart = _apart(gaussians, peaks.heights[chosen])
-        groups, chosen, gaussians = [groups[k] for k in apart], chosen[apart], gaussians.at(apart)
+    If they are free to move and some should, the places that they should move to are returned too.
+    """
+    if not 0 < team.dimension <= LARGEST_HESSIAN:
+        return Survey(), None
+    unit, own = team.metric, metric.whiten(u)
+    team.install(team.maps, metric)
+    heights, _, q = probe(team, np.vstack([own, np.zeros(team.dimension)]))
+    peaks, ends = search(team, own, q[0])
+    # Those that a verdict needs to tell where chains are, if they stay where they were started.
+    needed = [] if is_free else ends[ends != NOWHERE].tolist()
+    if not _has_sound_peak(peaks, heights[-1]):
+        needed.append(_add_centre(peaks, heights[-1], q[-1]))
+    rows = _likely(peaks, needed)
+    found, best = (Survey(), rows[0]) if len(rows) == 1 else _weigh(team, peaks, rows, needed)
+    team.move_to(team.maps, unit, u)
+    if not is_free:
+        return Survey(found.modes), None
+    # A chain that has found no peak may be in a funnel, with all the mass.
+    is_lost = heights[:-1] < peaks.heights[best] - _NEGLIGIBLE - 2 * team.dimension
+    astray = np.where(ends == NOWHERE, is_lost, ends != best)[:, None]
+    return found, np.where(astray, metric.colour(peaks.centres[best]), u) if astray.any() else None
 
-        in_q = in_stan_coordinates(team, gaussians)
-        modes = Modes(centres=in_q.centres, sds=np.linalg.norm(in_q.roots, axis=1))
-        q, shares = weighted_draws(team, gaussians)
-        weights = np.bincount(modes.nearest(q), shares, len(chosen))
-        order = np.argsort(-np.nan_to_num(weights), kind="stable")
-        heaviest, matter = groups[order[0]], order[: max(np.sum(weights > _LIGHTEST), 1)]
-        rare = np.array([peaks.hits[group].sum() < OFTEN for group in groups])
-        unsure = weights[rare].sum() + np.exp(np.subtract(left_out, masses[rows[0]])).sum()
-        self.modes = Modes(
-            weights=weights[order],
-            centres=modes.centres[order],
-            sds=modes.sds[order],
-            swapped=labels.swapped(peaks.q[heaviest], sds[heaviest]),
-            is_complete=bool(unsure < _UNSURE),
-        )
-        mirrors = [row for k in matter for row in self._within_reach(peaks, chosen[k], groups[k])]
-        self.gaussians, self.mirrors = in_q.at(matter), len(mirrors)
-        if mirrors:
-            more = fit_gaussians(team, peaks.centres[mirrors], peaks.widths[mirrors])
-            parts = zip(self.gaussians, in_stan_coordinates(team, more), strict=True)
-            self.gaussians = Gaussians(*map(np.concatenate, parts))
-        return int(chosen[order[0]])
 
-    def _within_reach(self, peaks: Peaks, row: int, group: Array) -> list[int]:
-        """The other labellings of a peak from which only a shallow valley parts it."""
-        others, start = group[group != row], peaks.centres[row]
-        if not len(others):
-            return []
-        lines = start + np.linspace(0.1, 0.9, 9)[:, None, None] * (peaks.centres[others] - start)
-        depths = peaks.heights[row] - probe(self.team, lines)[0].min(axis=0)
-        return others[np.argsort(depths)[: min(np.sum(depths < _IMPASSABLE), _MOST_MODES)]].tolist()
+def _has_sound_peak(peaks: Peaks, centre_height: float) -> bool:
+    """Whether the best peak was found often, and seems to hold as much as the metric's centre."""
+    best = peaks.masses[: peaks.count].argmax() if peaks.count else 0
+    return bool(peaks.hits[best] >= OFTEN and peaks.masses[best] > centre_height - _BUMP)
+
+
+def _add_centre(peaks: Peaks, height: float, q: Array) -> int:
+    """The metric's centre stands for mass that has no peak, as a funnel's has none."""
+    k = min(peaks.count, len(peaks.hits) - 1)
+    peaks.centres[k], peaks.q[k], peaks.widths[k] = 0.0, q, 1.0
+    peaks.heights[k], peaks.masses[k], peaks.hits[k], peaks.count = height, height, OFTEN, k + 1
+    return k
+
+
+def _likely(peaks: Peaks, needed: list[int]) -> Array:
+    """The peaks that may hold mass or are needed, by falling rough mass."""
+    masses = peaks.masses[: peaks.count]
+    is_likely = masses > masses.max() - _NEGLIGIBLE - 3 * peaks.q.shape[1] ** 0.5
+    is_likely[needed] = True
+    rows = np.argsort(-masses)
+    return rows[is_likely[rows]]
+
+
+def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Survey, int]:
+    """What these peaks come to, and that of the heaviest mode."""
+    sds = np.zeros_like(peaks.q)
+    sds[rows] = np.sqrt(peaks.widths[rows] ** 2 @ team.metric.factor**2)
+    alike = labels.labellings(peaks.q[rows], sds[rows], peaks.heights[rows], team.density.bounds)
+    room = min(_MOST_MODES, _MOST_COORDINATES // team.dimension)
+    groups = [rows[each] for each in alike]
+    groups = [each for k, each in enumerate(groups) if k < room or np.isin(each, needed).any()]
+    # If the last that there was room for hold mass, so may those that were left out.
+    is_doubtful = (np.arange(len(groups)) >= 0.75 * room) & (len(alike) > room)
+    is_doubtful |= [peaks.hits[each].sum() < OFTEN for each in groups]
+
+    chosen = _one_labelling(peaks.q, sds, groups)
+    gaussians = fit_gaussians(team, peaks.centres[chosen], peaks.widths[chosen])
+    apart = _apart(team, gaussians, peaks.heights[chosen])
+    in_q = in_stan_coordinates(team, gaussians.at(apart))
+    modes = Modes(centres=in_q.centres, sds=np.linalg.norm(in_q.roots, axis=1))
+    q, shares = weighted_draws(team, gaussians.at(apart))
+    weights = np.nan_to_num(np.bincount(modes.nearest(q), shares, len(apart)))
+
+    order = np.argsort(-weights, kind="stable")
+    matter = order[: max(np.count_nonzero(weights > _LIGHTEST), 1)]
+    heaviest = groups[apart[order[0]]]
+    modes = Modes(
+        weights=weights[order],
+        centres=modes.centres[order],
+        sds=modes.sds[order],
+        swapped=labels.swapped(peaks.q[heaviest], sds[heaviest]),
+        is_complete=bool(weights @ is_doubtful[apart] < NOTABLE),
+    )
+    mirrors = [row for k in apart[matter] for row in _near(team, peaks, chosen[k], groups[k])]
+    others = fit_gaussians(team, peaks.centres[mirrors], peaks.widths[mirrors])
+    parts = zip(in_q.at(matter), in_stan_coordinates(team, others), strict=True)
+    places = Gaussians(*map(np.concatenate, parts)) if len(matter) + len(mirrors) > 1 else None
+    return Survey(modes, places, len(mirrors)), int(chosen[apart[order[0]]])
 
 
 def _one_labelling(q: Array, sds: Array, groups: list[Array]) -> Array:
@@ -123,10 +131,26 @@ def _one_labelling(q: Array, sds: Array, groups: list[Array]) -> Array:
     return np.array([group[each.argmin()] for group, each in zip(groups, distances, strict=True)])
 
 
-def _apart(gaussians: Gaussians, heights: Array) -> list[int]:
-    """Those that are more than a bump in the bulk of an earlier one."""
-    distances, kept = gaussians.distances(gaussians.centres), list[int]()
-    for k in range(len(heights)):
-        if not any(distances[j, k] < 4 and abs(heights[j] - heights[k]) < 2 for j in kept):
+def _floors(team: Team, start: Array, ends: Array) -> Array:
+    """The least log density on the straight line to each end."""
+    lines = start + np.linspace(0.1, 0.9, 9)[:, None, None] * (ends - start)
+    return probe(team, lines)[0].min(axis=0)
+
+
+def _apart(team: Team, gaussians: Gaussians, heights: Array) -> Array:
+    """Those that are more than a bump on an earlier one: beyond a valley, taller or wider."""
+    volumes, kept = np.linalg.slogdet(gaussians.roots)[1], [0]
+    for k in range(1, len(heights)):
+        floors = _floors(team, gaussians.centres[k], gaussians.centres[kept])
+        is_bump = floors > np.minimum(heights[k], heights[kept]) - 0.5
+        is_bump &= (heights[k] < heights[kept] + _BUMP) & (volumes[k] < volumes[kept] + _BUMP)
+        if not is_bump.any():
             kept.append(k)
-    return kept
+    return np.array(kept)
+
+
+def _near(team: Team, peaks: Peaks, row: int, group: Array) -> list[int]:
+    """The other labellings of a peak from which only a shallow valley parts it."""
+    others = group[group != row]
+    depths = peaks.heights[row] - _floors(team, peaks.centres[row], peaks.centres[others])
+    return others[np.argsort(depths)[: min(np.sum(depths < _IMPASSABLE), _MOST_MODES)]].tolist()

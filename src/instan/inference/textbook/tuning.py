@@ -74,7 +74,7 @@ class Tuning(Windows):
             rank=team.metric.rank,
             variances=team.metric.variances,
             adapt_delta=self.target,
-            modes=self.modes,
+            modes=self.survey.modes,
         )
 
     def begin(self) -> None:
