@@ -24,7 +24,8 @@ _FACTORS = (2, 4, 8)  # by which one round may thin
 # variables; and those below which an estimate of Monte Carlo error is itself unreliable.
 _NEEDED, _AMPLE = 125, 250
 _R_HAT = 1.008  # the verdict's limit, with a margin
-_STRAINED_THINNING = 8
+# Where more than a few draws need steps halved twice, a tail is stiff, and may be seldom visited.
+_FEW_STRAINED, _STRAINED_THINNING = 0.002, 8
 
 
 class Trial(NamedTuple):
@@ -39,7 +40,7 @@ def excused_halvings(thinning: int) -> int:
     Each halving lets a chain twice as far into a funnel's neck, where about half as much mass is
     left. So a run earns one each time that it doubles, and is as likely as before to show the neck.
     """
-    return min(2 + int(math.log2(thinning)) // 2, 4)
+    return min(2 + int(math.log2(thinning)) // 2, 5)
 
 
 def trial_length(wanted: int, cost: float) -> int:
@@ -79,8 +80,8 @@ def _further_thinning(team: Team, trial: Trial) -> int:
     needed = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1))
     if halvings > excused_halvings(MOST_THINNING):
         return 1
-    needed = max(needed, 2.0 ** (halvings - excused_halvings(thinning)))
-    is_rough = halvings >= 2 or team.jumps is not None
+    needed = max(needed, 4.0 ** (halvings - excused_halvings(thinning)))
+    is_rough = (stats[:, :, HALVINGS] >= 2).mean() > _FEW_STRAINED or team.jumps is not None
     ample = max(_AMPLE / ess, needed, is_rough * _STRAINED_THINNING / thinning)
 
     def affordable(budget: float) -> list[int]:

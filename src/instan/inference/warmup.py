@@ -14,10 +14,10 @@ from instan.inference.kernels import Kernel, Shape, for_sampling, for_tuning
 from instan.inference.learning import Points
 from instan.inference.metric import Metric, most_rank
 from instan.inference.mixing import are_apart, are_level, slowest_correlation, slowest_time
-from instan.inference.modes import jumps
+from instan.inference.modes.planning import plan_jumps
 from instan.inference.modes.survey import Survey, survey
 from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, LP, Stretch, advance
-from instan.inference.run import NOTABLE, Adaptation
+from instan.inference.run import Adaptation
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
@@ -105,7 +105,8 @@ class Warmup(Windows):
             self._run_exactly(self.settings.iter_warmup)
         elif self.fits:
             self._run_until_settled()
-            if self._start_jumping():
+            self._plan_jumps()
+            if self.team.jumps is not None:
                 self._window(_LAST, self.done + _LAST)
         else:
             self._run_exactly(_LEAST + _LAST)
@@ -148,7 +149,7 @@ class Warmup(Windows):
             early = barrier <= min(total, _LEAST) // 2
             self._window(barrier - self.done, total, _EARLY_DEPTH if early else DEEPEST)
             self._refit()
-        self._start_jumping()
+        self._plan_jumps()
         if total > 0:
             self._window(total - self.done, total)
 
@@ -186,20 +187,11 @@ class Warmup(Windows):
                 break  # a chain in a lower mode may yet leave it, but these have no reason to
             divergent_before = divergent
 
-    def _start_jumping(self) -> bool:
-        """Let the chains move between the modes that matter, if there are several.
-
-        They set out from different ones, so that R-hat shows it if they cannot.
-        """
-        team, (modes, gaussians, mirrors) = self.team, self.survey
-        if not self.learns or gaussians is None:
-            return False
-        with one_thread(team.dimension), contextlib.suppress(np.linalg.LinAlgError):
-            if found := jumps.whitened(team, gaussians):
-                team.jumps = jumps.Jumps(found, len(found.centres) - mirrors)
-                notable = max(np.count_nonzero(modes.weights > NOTABLE), 1)
-                team.place(found.centres[np.arange(len(team.chains)) % notable])
-        return team.jumps is not None
+    def _plan_jumps(self) -> None:
+        with one_thread(self.team.dimension), contextlib.suppress(np.linalg.LinAlgError):
+            self.survey = self.survey._replace(
+                modes=plan_jumps(self.team, self.survey, self.learns)
+            )
 
     def _tune_from(self, step: float, patience: float) -> None:
         fixed = self.fixed_step

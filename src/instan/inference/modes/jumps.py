@@ -18,14 +18,11 @@ from instan.backend import native
 from instan.inference import nuts
 from instan.inference.chain import GRADIENT, Chain, Z, copy_point, evaluate
 from instan.inference.lbfgs import dot
-from instan.inference.modes.weights import FREEDOM, Gaussians, probe
-from instan.inference.team import Team
+from instan.inference.modes.weights import FREEDOM, Gaussians
 from instan.inference.vectors import Floats3
 from instan.ir.maths import exp, log
 from instan.ir.records import Record
-from instan.ir.subset import Array, Floats, Floats2, halted, lanes, routine
-
-_NEWTON_STEPS = 60
+from instan.ir.subset import Floats, Floats2, halted, lanes, routine
 
 
 class _Scratch(Record):
@@ -153,27 +150,3 @@ def _advance(
         return _move(chain, jumps, scratch, row)
 
     return nuts.iterate(chain, move, count, thin, skip, draws, gradients, stats)
-
-
-def whitened(team: Team, gaussians: Gaussians) -> Gaussians | None:
-    """Gaussians in Stan's coordinates, in the team's. None if the maps cannot be undone there."""
-    found = [_undo(team, *each) for each in zip(*gaussians, strict=True)]
-    centres, roots = (np.array(part) for part in zip(*found, strict=True))
-    is_usable = np.isfinite(roots).all() and np.isfinite(probe(team, centres)[0]).all()
-    return Gaussians(centres, roots) if is_usable else None
-
-
-def _undo(team: Team, centre: Array, root: Array) -> tuple[Array, Array]:
-    """By Newton's method, since the maps are compiled in one direction only."""
-    d, standardise = team.dimension, np.linalg.inv(root)
-    z, lengths = np.zeros(d), 0.5 ** np.arange(20)[:, None]
-    for _ in range(_NEWTON_STEPS):
-        near = 1e-6 * (1 + np.abs(z))
-        q = probe(team, z + np.vstack([np.zeros(d), np.diag(near)]))[2]
-        inverse = np.linalg.inv((q[1:] - q[0]) / near[:, None])
-        if np.abs((centre - q[0]) @ standardise).max() < 0.01:
-            return z, root @ inverse
-        tried = z + lengths * ((centre - q[0]) @ inverse)
-        misses = np.abs((centre - probe(team, tried)[2]) @ inverse).max(axis=1)
-        z = tried[np.nan_to_num(misses, nan=inf).argmin()]
-    return z, np.full((d, d), np.nan)

@@ -42,6 +42,7 @@ class Peaks(Record):
     masses: Floats  # rough logarithms, from the heights and the widths
     hits: Ints
     climbs: int
+    floor: float  # the rough log mass that the chains have found, peak or none
     probes: Floats2
 
     def is_settled(self) -> bool:
@@ -53,7 +54,11 @@ class Peaks(Record):
         rare = 0
         for k in range(self.count):
             rare += 1 if self.hits[k] < OFTEN and self.masses[k] > self.masses[best] - _RIVAL else 0
-        if self.climbs < _FEWEST_STARTS or rare > 0:
+        if self.climbs < _FEWEST_STARTS:
+            return False
+        if self.count == 0 or self.masses[best] < self.floor - 2.0 * _RIVAL:
+            return True
+        if rare > 0:
             return False
         if 3 * self.hits[best] >= 2 * hits:
             return once <= _UNSEEN_IF_SMOOTH * self.climbs
@@ -161,12 +166,12 @@ def _climb_from(
     return False
 
 
-def search(team: Team, own: Array, known: Array) -> tuple[Peaks, Array]:
+def search(team: Team, own: Array, known: Array, floor: float) -> tuple[Peaks, Array]:
     """The peaks, and that to which each of the points `own` leads. The model accepts `known`."""
     d, chain, width = team.dimension, team.chains[0], len(team.space.centre)
     centres, q, widths = np.empty((3, _MOST_PEAKS, d))
     heights, masses = np.empty((2, _MOST_PEAKS))
-    peaks = Peaks(centres=centres, q=q, widths=widths, heights=heights, masses=masses)
+    peaks = Peaks(centres=centres, q=q, widths=widths, heights=heights, masses=masses, floor=floor)
     peaks.hits, peaks.probes = np.zeros(_MOST_PEAKS, np.int64), aligned(ROWS, width)
     budget = _Budget(least=inf, more=inf, most=inf, usual=inf, workspace=team.workspaces[0])
     memory, ends = Memory.empty(width, 8), np.empty(len(own), np.int64)

@@ -10,7 +10,9 @@ from instan.inference.modes.search import NOWHERE, OFTEN, Peaks, search
 from instan.inference.modes.weights import (
     Gaussians,
     fit_gaussians,
+    floors,
     in_stan_coordinates,
+    more_than_bumps,
     probe,
     weighted_draws,
 )
@@ -23,11 +25,11 @@ _NEGLIGIBLE = 20.0  # a deficit in a peak's rough log mass, beyond what its erro
 _LIGHTEST = 1e-5  # a smaller share of the mass cannot move an estimate
 _MOST_MODES, _MOST_COORDINATES = 24, 600  # that are weighed: modes, and modes times dimensions
 _IMPASSABLE = 15.0  # the depth of a valley that no chain crosses
-_BUMP = 2.0  # the most by which a mere bump is taller or wider than what it sits on, in logarithms
+_ALIKE = 2.0  # a difference in rough log mass that says nothing
 
 
 class Survey(NamedTuple):
-    """`gaussians` are in Stan's coordinates, and absent if the chains have nowhere else to go.
+    """`gaussians` are in Stan's coordinates, and absent if there was nothing to weigh.
 
     There is one for each of the modes that matter, and then one for each of so many `mirrors`:
     other labellings, into which a chain could stray.
@@ -36,6 +38,7 @@ class Survey(NamedTuple):
     modes: Modes = Modes()
     gaussians: Gaussians | None = None
     mirrors: int = 0
+    is_free: bool = True  # false if the user chose where the chains start
 
 
 def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey, Array | None]:
@@ -45,37 +48,39 @@ def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey,
     """
     if not 0 < team.dimension <= LARGEST_HESSIAN:
         return Survey(), None
-    unit, own = team.metric, metric.whiten(u)
+    unit, own = team.metric, np.vstack([np.zeros(team.dimension), metric.whiten(u)])
     team.install(team.maps, metric)
-    heights, _, q = probe(team, np.vstack([own, np.zeros(team.dimension)]))
-    peaks, ends = search(team, own, q[0])
-    # Those that a verdict needs to tell where chains are, if they stay where they were started.
-    needed = [] if is_free else ends[ends != NOWHERE].tolist()
-    if not _has_sound_peak(peaks, heights[-1]):
-        needed.append(_add_centre(peaks, heights[-1], q[-1]))
+    heights, _, q = probe(team, own)
+    peaks, ends = search(team, own, q[1], heights[0])
+    needed = _admit_centre(peaks, ends[0], q[0])
+    if not is_free:  # a verdict has to tell where the chains are
+        needed += ends[ends != NOWHERE].tolist()
     rows = _likely(peaks, needed)
     found, best = (Survey(), rows[0]) if len(rows) == 1 else _weigh(team, peaks, rows, needed)
     team.move_to(team.maps, unit, u)
     if not is_free:
-        return Survey(found.modes), None
+        return found._replace(is_free=False), None
     # A chain that has found no peak may be in a funnel, with all the mass.
-    is_lost = heights[:-1] < peaks.heights[best] - _NEGLIGIBLE - 2 * team.dimension
-    astray = np.where(ends == NOWHERE, is_lost, ends != best)[:, None]
+    is_lost = heights < peaks.heights[best] - _NEGLIGIBLE - 2 * team.dimension
+    astray = np.where(ends == NOWHERE, is_lost, ends != best)[1:, None]
     return found, np.where(astray, metric.colour(peaks.centres[best]), u) if astray.any() else None
 
 
-def _has_sound_peak(peaks: Peaks, centre_height: float) -> bool:
-    """Whether the best peak was found often, and seems to hold as much as the metric's centre."""
-    best = peaks.masses[: peaks.count].argmax() if peaks.count else 0
-    return bool(peaks.hits[best] >= OFTEN and peaks.masses[best] > centre_height - _BUMP)
+def _admit_centre(peaks: Peaks, above: int, q: Array) -> list[int]:
+    """List the metric's centre among the peaks, unless one that was found often can stand for it.
 
-
-def _add_centre(peaks: Peaks, height: float, q: Array) -> int:
-    """The metric's centre stands for mass that has no peak, as a funnel's has none."""
-    k = min(peaks.count, len(peaks.hits) - 1)
+    A funnel's mass has no peak, or lies far from the one `above` it, whose place the centre takes.
+    """
+    is_sound = peaks.hits[: peaks.count] >= OFTEN
+    if (is_sound & (peaks.masses[: peaks.count] > peaks.floor - _ALIKE)).any():
+        return []
+    k = above
+    if above == NOWHERE or not is_sound[above]:
+        k = min(peaks.count, len(peaks.hits) - 1)
+        peaks.hits[k], peaks.count = OFTEN, k + 1
     peaks.centres[k], peaks.q[k], peaks.widths[k] = 0.0, q, 1.0
-    peaks.heights[k], peaks.masses[k], peaks.hits[k], peaks.count = height, height, OFTEN, k + 1
-    return k
+    peaks.heights[k] = peaks.masses[k] = peaks.floor
+    return [k]
 
 
 def _likely(peaks: Peaks, needed: list[int]) -> Array:
@@ -101,7 +106,7 @@ def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Su
 
     chosen = _one_labelling(peaks.q, sds, groups)
     gaussians = fit_gaussians(team, peaks.centres[chosen], peaks.widths[chosen])
-    apart = _apart(team, gaussians, peaks.heights[chosen])
+    apart = more_than_bumps(team, gaussians)
     in_q = in_stan_coordinates(team, gaussians.at(apart))
     modes = Modes(centres=in_q.centres, sds=np.linalg.norm(in_q.roots, axis=1))
     q, shares = weighted_draws(team, gaussians.at(apart))
@@ -119,8 +124,7 @@ def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Su
     )
     mirrors = [row for k in apart[matter] for row in _near(team, peaks, chosen[k], groups[k])]
     others = fit_gaussians(team, peaks.centres[mirrors], peaks.widths[mirrors])
-    parts = zip(in_q.at(matter), in_stan_coordinates(team, others), strict=True)
-    places = Gaussians(*map(np.concatenate, parts)) if len(matter) + len(mirrors) > 1 else None
+    places = in_q.at(matter).joined(in_stan_coordinates(team, others))
     return Survey(modes, places, len(mirrors)), int(chosen[apart[order[0]]])
 
 
@@ -131,26 +135,8 @@ def _one_labelling(q: Array, sds: Array, groups: list[Array]) -> Array:
     return np.array([group[each.argmin()] for group, each in zip(groups, distances, strict=True)])
 
 
-def _floors(team: Team, start: Array, ends: Array) -> Array:
-    """The least log density on the straight line to each end."""
-    lines = start + np.linspace(0.1, 0.9, 9)[:, None, None] * (ends - start)
-    return probe(team, lines)[0].min(axis=0)
-
-
-def _apart(team: Team, gaussians: Gaussians, heights: Array) -> Array:
-    """Those that are more than a bump on an earlier one: beyond a valley, taller or wider."""
-    volumes, kept = np.linalg.slogdet(gaussians.roots)[1], [0]
-    for k in range(1, len(heights)):
-        floors = _floors(team, gaussians.centres[k], gaussians.centres[kept])
-        is_bump = floors > np.minimum(heights[k], heights[kept]) - 0.5
-        is_bump &= (heights[k] < heights[kept] + _BUMP) & (volumes[k] < volumes[kept] + _BUMP)
-        if not is_bump.any():
-            kept.append(k)
-    return np.array(kept)
-
-
 def _near(team: Team, peaks: Peaks, row: int, group: Array) -> list[int]:
     """The other labellings of a peak from which only a shallow valley parts it."""
     others = group[group != row]
-    depths = peaks.heights[row] - _floors(team, peaks.centres[row], peaks.centres[others])
+    depths = peaks.heights[row] - floors(team, peaks.centres[row], peaks.centres[others])
     return others[np.argsort(depths)[: min(np.sum(depths < _IMPASSABLE), _MOST_MODES)]].tolist()

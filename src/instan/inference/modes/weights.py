@@ -13,6 +13,7 @@ FREEDOM = 8.0  # of the Student t that stands for a mode, where a Gaussian's tai
 _REFITS = 4
 _GROWTH = 8.0  # the most by which one refit widens a Gaussian
 _DRAWS = 128
+_BUMP = 2.0  # the most by which a mere bump is taller or wider than what it sits on, in logarithms
 
 
 class Gaussians(NamedTuple):
@@ -23,6 +24,9 @@ class Gaussians(NamedTuple):
 
     def at(self, rows: Array | list[int]) -> "Gaussians":
         return Gaussians(self.centres[rows], self.roots[rows])
+
+    def joined(self, others: "Gaussians") -> "Gaussians":
+        return Gaussians(*map(np.concatenate, zip(self, others, strict=True)))
 
     def distances(self, points: Array) -> Array:
         """For each Gaussian, the squared distance of each point, in its sds."""
@@ -76,6 +80,25 @@ def in_stan_coordinates(team: Team, gaussians: Gaussians) -> Gaussians:
     centres, near = gaussians.centres[:, None], 1e-3
     q = probe(team, np.concatenate([centres, centres + near * gaussians.roots], axis=1))[2]
     return Gaussians(q[:, 0], (q[:, 1:] - q[:, :1]) / near)
+
+
+def floors(team: Team, start: Array, ends: Array) -> Array:
+    """The least log density on the straight line to each end."""
+    lines = start + np.linspace(0.1, 0.9, 9)[:, None, None] * (ends - start)
+    return probe(team, lines)[0].min(axis=0)
+
+
+def more_than_bumps(team: Team, gaussians: Gaussians) -> Array:
+    """The first, and each that differs from those before it: beyond a valley, taller or wider."""
+    centres, volumes = gaussians.centres, np.linalg.slogdet(gaussians.roots)[1]
+    heights, kept = probe(team, centres)[0], [0]
+    for k in range(1, len(centres)):
+        lowest = floors(team, centres[k], centres[kept])
+        is_bump = lowest > np.minimum(heights[k], heights[kept]) - 0.5
+        is_bump &= (heights[k] < heights[kept] + _BUMP) & (volumes[k] < volumes[kept] + _BUMP)
+        if not is_bump.any():
+            kept.append(k)
+    return np.array(kept)
 
 
 def weighted_draws(team: Team, gaussians: Gaussians) -> tuple[Array, Array]:
