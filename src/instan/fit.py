@@ -209,7 +209,7 @@ class Fit(Draws):
         layout, columns = self.layout, self._stats()
         found += findings.transitions(columns, self.settings.max_treedepth)
         found += findings.frozen(self.posterior, self.run.draws)
-        found += mode_findings(self.posterior, self.adaptation, self.run.draws)
+        found += mode_findings(self.posterior, self.run, self.settings.inits is not None)
         if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:
             found.append(findings.short_of(self._min_ess, ess, self.num_draws_sampling))
         if failed := any(finding.serious for finding in found):

@@ -9,7 +9,7 @@ import numpy as np
 from instan.analysis.causes import spaced
 from instan.display.findings import moved, named
 from instan.display.verdict import Finding
-from instan.inference.run import NOTABLE, Adaptation, Modes
+from instan.inference.run import NOTABLE, Modes, Run
 
 if TYPE_CHECKING:
     from instan.posterior import Posterior
@@ -21,15 +21,15 @@ SHORTFALL = 4
 _MOST_NAMED = 6
 
 
-def mode_findings(posterior: Posterior, adaptation: Adaptation, q: Array) -> list[Finding]:
-    modes, found = adaptation.modes, []
+def mode_findings(posterior: Posterior, run: Run, has_inits: bool) -> list[Finding]:
+    modes, found = run.adaptation.modes, []
     if len(modes.weights) > 1:
-        nearest = modes.nearest(spaced(q, 4000))
+        nearest = modes.nearest(spaced(run.draws, 4000))
         shares = np.bincount(nearest, minlength=len(modes.weights)) / len(nearest)
-        if adaptation.jumps:
+        if run.adaptation.jumps:
             found += _visited(posterior, modes, shares)
         else:
-            found += _weighed(posterior, modes, shares)
+            found += _weighed(posterior, modes, shares, has_inits)
     if not modes.is_complete:
         text = (
             "The posterior has many peaks, and the search for them ended before it had stopped"
@@ -59,7 +59,7 @@ def _visited(posterior: Posterior, modes: Modes, shares: Array) -> list[Finding]
     return [Finding("jumps", text)]
 
 
-def _weighed(posterior: Posterior, modes: Modes, shares: Array) -> list[Finding]:
+def _weighed(posterior: Posterior, modes: Modes, shares: Array, has_inits: bool) -> list[Finding]:
     """For chains that make no jumps."""
     is_notable = modes.weights > NOTABLE
     rows = np.flatnonzero(is_notable | (shares > NOTABLE))
@@ -69,9 +69,9 @@ def _weighed(posterior: Posterior, modes: Modes, shares: Array) -> list[Finding]
     text = f"The posterior has {len(rows)} modes: {_places(posterior, modes, rows, modes.weights)}."
     if not missed:
         return [Finding("weights", text)]
+    advice = "Leave out inits" if has_inits else "Look at each mode with inits"
     text += (
-        f" The chains miss about {_percent(missed)} of the mass. Without inits, and at its other"
-        " defaults, sample finds the modes and moves between them."
+        f" The chains miss {_percent(missed)} of the mass. {advice}, or rule some out by priors."
     )
     return [Finding("missed mode", text, True)]
 

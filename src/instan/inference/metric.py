@@ -72,6 +72,10 @@ class Metric:
         """u = centre + z @ factor."""
         return self._stretched(np.eye(len(self.scale)), self.stretch) * self.scale
 
+    def sds(self, widths: Array) -> Array:
+        """Those of u, for each row of sds of an independent z."""
+        return np.sqrt(widths**2 @ self.factor**2) if self.rank else widths * self.scale
+
     def whiten_gradient(self, gradient: Array) -> Array:
         return self._stretched(gradient * self.scale, self.stretch)
 

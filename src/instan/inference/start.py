@@ -24,6 +24,9 @@ TRIES = 100
 CLIMBS = 200
 _NEAR = 0.01  # in sds, for differences of gradients
 LARGEST_HESSIAN = 150
+# Mass falls so slowly down a funnel's neck that any other gain of a climb would hide it, and a
+# chain takes long to leave. So a Gaussian's volume counts for a little more than it does in mass.
+_BREADTH = 1.1
 # Differences of gradients cannot measure a width below this: relative to its place, or at all.
 _RESOLUTION, _NARROWEST = 1e-11, 1e-90
 # The rows of what a climb finds. Two hold noise.
@@ -150,7 +153,7 @@ def is_in_a_spike(chain: Chain, found: Floats2) -> bool:
 
 def _evidence(chain: Chain, memory: Memory, found: Floats2, best: float) -> float:
     """The log mass of a Gaussian at the chain's point. It goes into `found` if it beats `best`."""
-    d, evidence = chain.space.dimension, chain.value + log_volume(chain, memory, found)
+    d, evidence = chain.space.dimension, chain.value + _BREADTH * log_volume(chain, memory, found)
     if not evidence > best:
         return best
     for i in lanes(d):

@@ -48,7 +48,7 @@ class Jumps(Record):
         strides = curvatures**-0.25
         strides[(strides > 0.5) & (strides < 2)] = 1.0  # warm-up knows such a mode better
         super().__init__(allowed=allowed, centres=centres, roots=roots, inverses=inverses)
-        self.volumes, self.strides = np.linalg.slogdet(roots)[1], strides
+        self.volumes, self.strides = gaussians.volumes, strides
 
     def advance(self, workspace: Any, chain: Chain, *arguments: Any) -> None:
         """In place of the plain kernel's routine."""

@@ -27,7 +27,7 @@ def plan_jumps(team: Team, survey: Survey, may_jump: bool) -> Modes:
     if not mirrors:  # which have to be exact copies of the first
         d = team.dimension
         found = Gaussians(np.zeros((1, d)), np.eye(d)[None]).joined(found)
-        kept = more_than_bumps(team, found)
+        kept = more_than_bumps(team, found.centres, found.volumes)
         if len(kept) == 1:  # they only seemed apart, as along a ridge that a map has straightened
             return Modes(swapped=modes.swapped)
         found, notable = found.at(kept), np.count_nonzero(kept <= notable)

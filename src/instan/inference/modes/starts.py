@@ -14,6 +14,7 @@ from instan.ir.subset import Array, Floats, Floats2, interrupted, routine
 
 # The prior is drawn within these distances of 0: for a free coordinate, and for a logarithm.
 _FAR, _FAR_IF_BOUNDED = 1e5, 20.0
+_MOST_DRAWN = 60  # coordinates, from the shortest parameters: a sweep costs their square
 _MOST_SHRINKS = 60
 _PLAIN = 2.0  # Stan's radius
 _RADII = (_PLAIN, 2.5 * _PLAIN)
@@ -65,6 +66,8 @@ def _from_prior(team: Team, random: np.random.Generator, count: int, known: Arra
     reach = np.where(team.density.bounds == UNBOUNDED, _FAR, _FAR_IF_BOUNDED)
     if team.maps is not None:  # the coordinates that it moves are standard under their priors
         reach[np.concatenate(list(team.maps.moved().values()))] = 0
+    sizes = np.where(reach > 0, np.bincount(team.density.owners)[team.density.owners], inf)
+    reach[np.argsort(sizes, kind="stable")[_MOST_DRAWN:]] = 0
     q = np.append(known, 0)[:-1]  # the model may read one element past the end
     entry, cells, draws = found.entry, np.zeros(found.count + 2), np.empty((count, len(q)))
     prior = _Prior(code=entry.code, env=entry.env, cells=cells, q=q, reach=reach)

@@ -14,7 +14,7 @@ from instan.inference.modes.weights import (
     in_stan_coordinates,
     more_than_bumps,
     probe,
-    weighted_draws,
+    weigh,
 )
 from instan.inference.run import NOTABLE, Modes
 from instan.inference.start import LARGEST_HESSIAN
@@ -23,13 +23,15 @@ from instan.ir.subset import Array
 
 _NEGLIGIBLE = 20.0  # a deficit in a peak's rough log mass, beyond what its error explains
 _LIGHTEST = 1e-5  # a smaller share of the mass cannot move an estimate
-_MOST_MODES, _MOST_COORDINATES = 24, 600  # that are weighed: modes, and modes times dimensions
+_LARGEST = 1000  # dimensions, beyond which a climb seldom ends within its allowance
+# There is room to weigh so many modes, and between these limits so many modes times dimensions.
+_FEWEST_MODES, _MOST_MODES, _MOST_COORDINATES = 4, 24, 600
 _IMPASSABLE = 15.0  # the depth of a valley that no chain crosses
 _ALIKE = 2.0  # a difference in rough log mass that says nothing
 
 
 class Survey(NamedTuple):
-    """`gaussians` are in Stan's coordinates, and absent if there was nothing to weigh.
+    """`gaussians` are in Stan's coordinates, and absent if there was nothing to weigh closely.
 
     There is one for each of the modes that matter, and then one for each of so many `mirrors`:
     other labellings, into which a chain could stray.
@@ -46,7 +48,7 @@ def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey,
 
     If they are free to move and some should, the places that they should move to are returned too.
     """
-    if not 0 < team.dimension <= LARGEST_HESSIAN:
+    if not 0 < team.dimension <= _LARGEST:
         return Survey(), None
     unit, own = team.metric, np.vstack([np.zeros(team.dimension), metric.whiten(u)])
     team.install(team.maps, metric)
@@ -94,10 +96,10 @@ def _likely(peaks: Peaks, needed: list[int]) -> Array:
 
 def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Survey, int]:
     """What these peaks come to, and that of the heaviest mode."""
-    sds = np.zeros_like(peaks.q)
-    sds[rows] = np.sqrt(peaks.widths[rows] ** 2 @ team.metric.factor**2)
+    sds = np.zeros(peaks.q.shape)
+    sds[rows] = team.metric.sds(peaks.widths[rows])
     alike = labels.labellings(peaks.q[rows], sds[rows], peaks.heights[rows], team.density.bounds)
-    room = min(_MOST_MODES, _MOST_COORDINATES // team.dimension)
+    room = int(np.clip(_MOST_COORDINATES // team.dimension, _FEWEST_MODES, _MOST_MODES))
     groups = [rows[each] for each in alike]
     groups = [each for k, each in enumerate(groups) if k < room or np.isin(each, needed).any()]
     # If the last that there was room for hold mass, so may those that were left out.
@@ -105,27 +107,34 @@ def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Su
     is_doubtful |= [peaks.hits[each].sum() < OFTEN for each in groups]
 
     chosen = _one_labelling(peaks.q, sds, groups)
-    gaussians = fit_gaussians(team, peaks.centres[chosen], peaks.widths[chosen])
-    apart = more_than_bumps(team, gaussians)
-    in_q = in_stan_coordinates(team, gaussians.at(apart))
-    modes = Modes(centres=in_q.centres, sds=np.linalg.norm(in_q.roots, axis=1))
-    q, shares = weighted_draws(team, gaussians.at(apart))
-    weights = np.nan_to_num(np.bincount(modes.nearest(q), shares, len(apart)))
-
-    order = np.argsort(-weights, kind="stable")
-    matter = order[: max(np.count_nonzero(weights > _LIGHTEST), 1)]
-    heaviest = groups[apart[order[0]]]
+    if team.dimension <= LARGEST_HESSIAN:
+        apart, modes, gaussians = weigh(team, peaks.centres[chosen], peaks.widths[chosen])
+    else:
+        apart, modes, gaussians = *_weigh_roughly(team, peaks, chosen, sds), None
+    order = np.argsort(-modes.weights, kind="stable")
+    heaviest = apart[order[0]]
     modes = Modes(
-        weights=weights[order],
+        weights=modes.weights[order],
         centres=modes.centres[order],
         sds=modes.sds[order],
-        swapped=labels.swapped(peaks.q[heaviest], sds[heaviest]),
-        is_complete=bool(weights @ is_doubtful[apart] < NOTABLE),
+        swapped=labels.swapped(peaks.q[groups[heaviest]], sds[groups[heaviest]]),
+        is_complete=bool(modes.weights @ is_doubtful[apart] < NOTABLE),
     )
+    if gaussians is None:
+        return Survey(modes), int(chosen[heaviest])
+    matter = order[: max(np.count_nonzero(modes.weights > _LIGHTEST), 1)]
     mirrors = [row for k in apart[matter] for row in _near(team, peaks, chosen[k], groups[k])]
     others = fit_gaussians(team, peaks.centres[mirrors], peaks.widths[mirrors])
-    places = in_q.at(matter).joined(in_stan_coordinates(team, others))
-    return Survey(modes, places, len(mirrors)), int(chosen[apart[order[0]]])
+    gaussians = gaussians.at(matter).joined(in_stan_coordinates(team, others))
+    return Survey(modes, gaussians, len(mirrors)), int(chosen[heaviest])
+
+
+def _weigh_roughly(team: Team, peaks: Peaks, rows: Array, sds: Array) -> tuple[Array, Modes]:
+    """By heights and widths alone, where Hessians would be too large."""
+    apart = more_than_bumps(team, peaks.centres[rows], (peaks.masses - peaks.heights)[rows])
+    rows = rows[apart]
+    weights = np.exp(peaks.masses[rows] - peaks.masses[rows].max())
+    return apart, Modes(weights / weights.sum(), peaks.q[rows], sds[rows])
 
 
 def _one_labelling(q: Array, sds: Array, groups: list[Array]) -> Array:

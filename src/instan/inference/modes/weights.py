@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.inference.chain import GRADIENT, Chain, Q, Z, evaluate
+from instan.inference.run import Modes
 from instan.inference.team import Team
 from instan.ir.subset import Array, Floats, Floats2, interrupted, lanes, routine
 
@@ -28,14 +29,16 @@ class Gaussians(NamedTuple):
     def joined(self, others: "Gaussians") -> "Gaussians":
         return Gaussians(*map(np.concatenate, zip(self, others, strict=True)))
 
-    def distances(self, points: Array) -> Array:
-        """For each Gaussian, the squared distance of each point, in its sds."""
-        return np.square((points - self.centres[:, None]) @ np.linalg.inv(self.roots)).sum(axis=2)
+    @property
+    def volumes(self) -> Array:
+        """Logarithms."""
+        return np.linalg.slogdet(self.roots)[1]
 
     def log_students(self, points: Array) -> Array:
-        power = (FREEDOM + points.shape[1]) / 2
-        volumes = np.linalg.slogdet(self.roots)[1]
-        return -power * np.log1p(self.distances(points) / FREEDOM) - volumes[:, None]
+        """A row for each Gaussian: the log density of its Student t, up to a shared constant."""
+        standard = (points - self.centres[:, None]) @ np.linalg.inv(self.roots)
+        distances, power = np.square(standard).sum(axis=2), (FREEDOM + points.shape[1]) / 2
+        return -power * np.log1p(distances / FREEDOM) - self.volumes[:, None]
 
 
 @routine("values", "gradients", "q")
@@ -88,9 +91,8 @@ def floors(team: Team, start: Array, ends: Array) -> Array:
     return probe(team, lines)[0].min(axis=0)
 
 
-def more_than_bumps(team: Team, gaussians: Gaussians) -> Array:
+def more_than_bumps(team: Team, centres: Array, volumes: Array) -> Array:
     """The first, and each that differs from those before it: beyond a valley, taller or wider."""
-    centres, volumes = gaussians.centres, np.linalg.slogdet(gaussians.roots)[1]
     heights, kept = probe(team, centres)[0], [0]
     for k in range(1, len(centres)):
         lowest = floors(team, centres[k], centres[kept])
@@ -101,16 +103,22 @@ def more_than_bumps(team: Team, gaussians: Gaussians) -> Array:
     return np.array(kept)
 
 
-def weighted_draws(team: Team, gaussians: Gaussians) -> tuple[Array, Array]:
-    """Points q from around each Gaussian, and their shares of the mass that all of them cover.
+def weigh(team: Team, centres: Array, widths: Array) -> tuple[Array, Modes, Gaussians]:
+    """The peaks that are modes, their weights, and their Gaussians in Stan's coordinates.
 
-    Such an estimate is seldom much too high, so a spike's height cannot pass for mass.
+    Importance sampling seldom gives much too high a mass, so a spike's height cannot pass for it.
     """
+    gaussians = fit_gaussians(team, centres, widths)
+    apart = more_than_bumps(team, centres, gaussians.volumes)
+    gaussians = gaussians.at(apart)
+    in_q = in_stan_coordinates(team, gaussians)
+    modes = Modes(centres=in_q.centres, sds=np.linalg.norm(in_q.roots, axis=1))
+
     random, d = np.random.default_rng(team.chains[0].key % 2**64), team.dimension
     noise = random.standard_normal((_DRAWS, d))
     noise /= np.sqrt(random.chisquare(FREEDOM, (_DRAWS, 1)) / FREEDOM)
     z = (gaussians.centres[:, None] + np.vstack([noise, -noise]) @ gaussians.roots).reshape(-1, d)
     values, _, q = probe(team, z)
     logs = values - np.logaddexp.reduce(gaussians.log_students(z))
-    shares = np.nan_to_num(np.exp(logs - np.nanmax(logs)))
-    return q, shares / shares.sum()
+    masses = np.bincount(modes.nearest(q), np.nan_to_num(np.exp(logs - logs.max())), len(apart))
+    return apart, modes._replace(weights=np.nan_to_num(masses / masses.sum())), in_q
