@@ -33,7 +33,7 @@ def sample(
     def job() -> Run:
         warmup = warm_up(team, settings)
         adaptation = warmup.run()
-        spent, parts = team.gradients, []
+        spent, parts = team.gradients, list[Any]()
         count = wanted if least is None else min(least, wanted)
         if length := trial_length(wanted, warmup.draw_cost) if warmup.may_thin else 0:
             team.phase = ("sampling", adaptation.iterations, wanted)

@@ -24,8 +24,10 @@ _FACTORS = (2, 4, 8)  # by which one round may thin
 # variables; and those below which an estimate of Monte Carlo error is itself unreliable.
 _NEEDED, _AMPLE = 125, 250
 _R_HAT = 1.008  # the verdict's limit, with a margin
+_APART = 1.25  # an R-hat that more draws are unlikely to mend
 # Where more than a few draws need steps halved twice, a tail is stiff, and may be seldom visited.
-_FEW_STRAINED, _STRAINED_THINNING = 0.002, 8
+_FEW_STRAINED, _ROUGH_THINNING = 0.002, 8
+_EARNING = 4  # the thinning that earns a run one more halving
 
 
 class Trial(NamedTuple):
@@ -38,9 +40,9 @@ def excused_halvings(thinning: int) -> int:
     """A transition that needs more halvings than this is reported as divergent.
 
     Each halving lets a chain twice as far into a funnel's neck, where about half as much mass is
-    left. So a run earns one each time that it doubles, and is as likely as before to show the neck.
+    left. A run earns one by being four times as long, so it is ever more likely to show the neck.
     """
-    return min(2 + int(math.log2(thinning)) // 2, 5)
+    return 2 + int(math.log2(thinning) / math.log2(_EARNING))
 
 
 def trial_length(wanted: int, cost: float) -> int:
@@ -70,30 +72,31 @@ def run_trial(team: Team, length: int) -> Trial:
 
 def _further_thinning(team: Team, trial: Trial) -> int:
     draws, stats, thinning = trial
-    if stats[:, :, DIVERGENT].any():  # which no further draws could undo
-        return 1
-    spent = stats[:, :, LEAPFROGS].sum() * team.leapfrog_cost
+    halvings = stats[:, :, HALVINGS]
+    if stats[:, :, DIVERGENT].any() or halvings.max() > excused_halvings(MOST_THINNING):
+        return 1  # no further draws could undo that
     ess, r_hat = least_mixed(draws, _AMPLE)
-    halvings = stats[:, :, HALVINGS].max()
-
-    # How many times longer the run must be to pass, and to leave no doubt.
-    needed = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1))
-    if halvings > excused_halvings(MOST_THINNING):
+    if r_hat > _APART:
         return 1
-    needed = max(needed, 4.0 ** (halvings - excused_halvings(thinning)))
-    is_rough = (stats[:, :, HALVINGS] >= 2).mean() > _FEW_STRAINED or team.jumps is not None
-    ample = max(_AMPLE / ess, needed, is_rough * _STRAINED_THINNING / thinning)
 
-    def affordable(budget: float) -> list[int]:
-        most = min(budget / spent, MOST_THINNING / thinning)
-        return [factor for factor in _FACTORS if factor <= most]
+    # How many times as long the run must be to pass, and to leave no doubt.
+    strain = _EARNING ** (halvings.max() - excused_halvings(thinning))
+    to_pass = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1), strain)
+    is_rough = (halvings >= 2).mean() > _FEW_STRAINED or team.jumps is not None
+    to_be_sure = max(to_pass, _AMPLE / ess, is_rough * _ROUGH_THINNING / thinning)
 
-    if ample > 1 and (factors := affordable(UNNOTICED)):
-        return next((factor for factor in factors if factor >= 1.5 * ample), factors[-1])
-    is_hopeless = needed > min(PATIENCE / spent, MOST_THINNING / thinning) * 1.5
-    if needed > 1 and not is_hopeless and (factors := affordable(PATIENCE)):
-        return next((factor for factor in factors if factor >= 1.2 * needed), factors[-1])
-    return 1
+    spent = stats[:, :, LEAPFROGS].sum() * team.leapfrog_cost
+    cheap, bearable = (min(x / spent, MOST_THINNING / thinning) for x in (UNNOTICED, PATIENCE))
+    if to_be_sure > 1 and cheap >= _FACTORS[0]:
+        return _factor(1.5 * to_be_sure, cheap)
+    # These measures are rough, so a pass that is a little out of reach is still tried for.
+    return _factor(1.2 * to_pass, bearable) if 1 < to_pass < 1.5 * bearable else 1
+
+
+def _factor(wanted: float, most: float) -> int:
+    """The least that is as large as `wanted`, or else the largest up to `most`."""
+    allowed = [factor for factor in (1, *_FACTORS) if factor == 1 or factor <= most]
+    return next((factor for factor in allowed if factor >= wanted), allowed[-1])
 
 
 def _thinned(trial: Trial, factor: int) -> Trial:

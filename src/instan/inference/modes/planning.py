@@ -23,14 +23,14 @@ def plan_jumps(team: Team, survey: Survey, may_jump: bool) -> Modes:
     modes, gaussians, mirrors, is_free = survey
     if gaussians is None or len(gaussians.centres) < 2 or not (found := _whitened(team, gaussians)):
         return modes
-    notable = max(np.count_nonzero(modes.weights > NOTABLE), 1)
+    notable = max(int(np.sum(modes.weights > NOTABLE)), 1)
     if not mirrors:  # which have to be exact copies of the first
         d = team.dimension
         found = Gaussians(np.zeros((1, d)), np.eye(d)[None]).joined(found)
         kept = more_than_bumps(team, found.centres, found.volumes)
         if len(kept) == 1:  # they only seemed apart, as along a ridge that a map has straightened
             return Modes(swapped=modes.swapped)
-        found, notable = found.at(kept), np.count_nonzero(kept <= notable)
+        found, notable = found.at(kept), int(np.sum(kept <= notable))
     if may_jump and is_free:
         team.jumps = Jumps(found, len(found.centres) - mirrors)
         homes = np.arange(len(team.chains)) % notable

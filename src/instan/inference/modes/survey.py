@@ -54,18 +54,24 @@ def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey,
     team.install(team.maps, metric)
     heights, _, q = probe(team, own)
     peaks, ends = search(team, own, q[1], heights[0])
-    needed = _admit_centre(peaks, ends[0], q[0])
-    if not is_free:  # a verdict has to tell where the chains are
-        needed += ends[ends != NOWHERE].tolist()
+    kept = [] if is_free else ends[ends != NOWHERE].tolist()  # the peaks of chains that must stay
+    needed = kept + _admit_centre(peaks, ends[0], q[0])
     rows = _likely(peaks, needed)
-    found, best = (Survey(), rows[0]) if len(rows) == 1 else _weigh(team, peaks, rows, needed)
+    found, homes = Survey(), rows
+    if len(rows) > 1:
+        candidates = _candidates(team, peaks, rows, needed)
+        if team.dimension <= LARGEST_HESSIAN:
+            found, homes = _weigh(team, peaks, candidates)
+        else:
+            found, homes = _weigh_roughly(team, peaks, candidates, kept)
     team.move_to(team.maps, unit, u)
     if not is_free:
         return found._replace(is_free=False), None
+    homes = np.resize(homes, len(u))
     # A chain that has found no peak may be in a funnel, with all the mass.
-    is_lost = heights < peaks.heights[best] - _NEGLIGIBLE - 2 * team.dimension
-    astray = np.where(ends == NOWHERE, is_lost, ends != best)[1:, None]
-    return found, np.where(astray, metric.colour(peaks.centres[best]), u) if astray.any() else None
+    is_lost = heights[1:] < peaks.heights[homes] - _NEGLIGIBLE - 2 * team.dimension
+    astray = np.where(ends[1:] == NOWHERE, is_lost, ends[1:] != homes)[:, None]
+    return found, np.where(astray, metric.colour(peaks.centres[homes]), u) if astray.any() else None
 
 
 def _admit_centre(peaks: Peaks, above: int, q: Array) -> list[int]:
@@ -94,8 +100,19 @@ def _likely(peaks: Peaks, needed: list[int]) -> Array:
     return rows[is_likely[rows]]
 
 
-def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Survey, int]:
-    """What these peaks come to, and that of the heaviest mode."""
+class _Candidates(NamedTuple):
+    """The peaks that are to be weighed, by falling rough mass."""
+
+    rows: Array  # all of one labelling
+    labellings: list[Array]  # of each, itself among them
+    is_doubtful: Array  # whether there may be more like it
+    sds: Array  # of every peak, in Stan's coordinates
+
+    def swapped(self, peaks: Peaks, k: int) -> Array:
+        return labels.swapped(peaks.q[self.labellings[k]], self.sds[self.labellings[k]])
+
+
+def _candidates(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> _Candidates:
     sds = np.zeros(peaks.q.shape)
     sds[rows] = team.metric.sds(peaks.widths[rows])
     alike = labels.labellings(peaks.q[rows], sds[rows], peaks.heights[rows], team.density.bounds)
@@ -105,36 +122,39 @@ def _weigh(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> tuple[Su
     # If the last that there was room for hold mass, so may those that were left out.
     is_doubtful = (np.arange(len(groups)) >= 0.75 * room) & (len(alike) > room)
     is_doubtful |= [peaks.hits[each].sum() < OFTEN for each in groups]
+    return _Candidates(_one_labelling(peaks.q, sds, groups), groups, is_doubtful, sds)
 
-    chosen = _one_labelling(peaks.q, sds, groups)
-    if team.dimension <= LARGEST_HESSIAN:
-        apart, modes, gaussians = weigh(team, peaks.centres[chosen], peaks.widths[chosen])
-    else:
-        apart, modes, gaussians = *_weigh_roughly(team, peaks, chosen, sds), None
-    order = np.argsort(-modes.weights, kind="stable")
-    heaviest = apart[order[0]]
-    modes = Modes(
-        weights=modes.weights[order],
-        centres=modes.centres[order],
-        sds=modes.sds[order],
-        swapped=labels.swapped(peaks.q[groups[heaviest]], sds[groups[heaviest]]),
-        is_complete=bool(modes.weights @ is_doubtful[apart] < NOTABLE),
+
+def _weigh(team: Team, peaks: Peaks, candidates: _Candidates) -> tuple[Survey, Array]:
+    """What the candidates come to, and the peak of the heaviest."""
+    rows, labellings, is_doubtful, _ = candidates
+    order, modes, gaussians = weigh(team, peaks.centres[rows], peaks.widths[rows])
+    modes = modes._replace(
+        swapped=candidates.swapped(peaks, order[0]),
+        is_complete=bool(modes.weights @ is_doubtful[order] < NOTABLE),
     )
-    if gaussians is None:
-        return Survey(modes), int(chosen[heaviest])
-    matter = order[: max(np.count_nonzero(modes.weights > _LIGHTEST), 1)]
-    mirrors = [row for k in apart[matter] for row in _near(team, peaks, chosen[k], groups[k])]
+    count = max(int(np.sum(modes.weights > _LIGHTEST)), 1)
+    mirrors = [row for k in order[:count] for row in _near(team, peaks, rows[k], labellings[k])]
     others = fit_gaussians(team, peaks.centres[mirrors], peaks.widths[mirrors])
-    gaussians = gaussians.at(matter).joined(in_stan_coordinates(team, others))
-    return Survey(modes, gaussians, len(mirrors)), int(chosen[heaviest])
+    gaussians = gaussians.at(np.arange(count)).joined(in_stan_coordinates(team, others))
+    return Survey(modes, gaussians, len(mirrors)), rows[order[:1]]
 
 
-def _weigh_roughly(team: Team, peaks: Peaks, rows: Array, sds: Array) -> tuple[Array, Modes]:
-    """By heights and widths alone, where Hessians would be too large."""
-    apart = more_than_bumps(team, peaks.centres[rows], (peaks.masses - peaks.heights)[rows])
-    rows = rows[apart]
-    weights = np.exp(peaks.masses[rows] - peaks.masses[rows].max())
-    return apart, Modes(weights / weights.sum(), peaks.q[rows], sds[rows])
+def _weigh_roughly(
+    team: Team, peaks: Peaks, candidates: _Candidates, kept: list[int]
+) -> tuple[Survey, Array]:
+    """Where Hessians would be too large, heights and widths can only tell the best from the worst.
+
+    The chains are to start at all that may be the best, so that R-hat shows if they are apart.
+    """
+    rows = candidates.rows
+    rows = rows[more_than_bumps(team, peaks.centres[rows], (peaks.masses - peaks.heights)[rows])]
+    deficits = peaks.masses[rows].max() - peaks.masses[rows]
+    modes = Modes(swapped=candidates.swapped(peaks, 0))
+    if kept and peaks.masses[kept].max() < peaks.masses[rows].max() - 2 * _NEGLIGIBLE:
+        weights = np.exp(-deficits) / np.exp(-deficits).sum()
+        modes = modes._replace(weights=weights, centres=peaks.q[rows], sds=candidates.sds[rows])
+    return Survey(modes), rows[deficits < _NEGLIGIBLE]
 
 
 def _one_labelling(q: Array, sds: Array, groups: list[Array]) -> Array:

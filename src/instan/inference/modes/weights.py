@@ -104,7 +104,7 @@ def more_than_bumps(team: Team, centres: Array, volumes: Array) -> Array:
 
 
 def weigh(team: Team, centres: Array, widths: Array) -> tuple[Array, Modes, Gaussians]:
-    """The peaks that are modes, their weights, and their Gaussians in Stan's coordinates.
+    """The peaks that are modes, heaviest first; their weights; and their Gaussians in q.
 
     Importance sampling seldom gives much too high a mass, so a spike's height cannot pass for it.
     """
@@ -121,4 +121,10 @@ def weigh(team: Team, centres: Array, widths: Array) -> tuple[Array, Modes, Gaus
     values, _, q = probe(team, z)
     logs = values - np.logaddexp.reduce(gaussians.log_students(z))
     masses = np.bincount(modes.nearest(q), np.nan_to_num(np.exp(logs - logs.max())), len(apart))
-    return apart, modes._replace(weights=np.nan_to_num(masses / masses.sum())), in_q
+    order = np.argsort(-masses, kind="stable")
+    weights = np.nan_to_num(masses / masses.sum())
+    return (
+        apart[order],
+        Modes(weights[order], modes.centres[order], modes.sds[order]),
+        in_q.at(order),
+    )
