@@ -29,7 +29,9 @@ class Verdict:
 
     def __str__(self) -> str:
         heading = "The run passed its convergence checks."
-        if not self.trusted:
+        if {finding.kind for finding in self.findings if finding.serious} == {"unchecked"}:
+            heading = "These estimates are unchecked: they may be right or wrong."
+        elif not self.trusted:
             heading = "Do not trust these estimates."
         elif "prior" in self.kinds:
             heading = "The run passed its convergence checks, but its priors need a look."
