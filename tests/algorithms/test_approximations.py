@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, signal, special, stats
 from support.shared import Case
 from support.small_models import (
     COIN,
@@ -14,10 +16,18 @@ from support.small_models import (
 )
 
 from instan import InstanWarning, SamplingError
+from instan.algorithms import exact_run
+from instan.algorithms.gaps import gaps
 from instan.inference.approximate.pathfinder import implied_gaussian
 from instan.inference.lbfgs import Memory
+from instan.posterior import Posterior
 
 METHODS = ["laplace_sample", "pathfinder", "variational"]
+
+
+@pytest.fixture
+def unaffordable(monkeypatch):
+    monkeypatch.setattr(exact_run, "BUDGET", 0)
 
 
 def is_standard(z):
@@ -123,7 +133,7 @@ def test_the_mean_field_maximises_the_elbo_by_quadrature():
     assert np.log(found["odds"]).std() == pytest.approx(np.exp(log_sd), rel=0.04)
 
 
-def test_a_mean_field_on_a_ridge_is_never_trusted():
+def test_a_mean_field_on_a_ridge_is_refuted_without_an_exact_run(unaffordable):
     years, noise = np.arange(1980.0, 2020), np.random.default_rng(0).normal(size=40)
     X, y = np.vander(years, 3), 0.01 * (years - 2000) ** 2 + noise
     posterior = regression(X, y)
@@ -134,20 +144,108 @@ def test_a_mean_field_on_a_ridge_is_never_trusted():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_pareto_k_is_high_where_the_tails_are_missed(method):
+def test_pareto_k_is_high_where_the_tails_are_missed(method, unaffordable):
     heavy = model("parameters { vector[100] x; } model { x ~ cauchy(0, 1); }")
     found = getattr(heavy, method)(seed=1)
     assert found.pareto_k > 0.7 and not found.verdict.trusted
-    assert "above 0.7" in str(found)
+    assert "above 0.7" in str(found) and "Do not trust" in str(found)
 
 
-def test_a_low_k_does_not_excuse_draws_that_need_their_weights():
+def figure(found, pattern):
+    return float(re.search(pattern, found.verdict.findings[0].text)[1])
+
+
+def test_a_low_k_does_not_excuse_a_mean_that_is_off():
     random = np.random.default_rng(1)
-    found = regression(random.normal(size=(200, 12)), random.normal(size=200)).laplace_sample(
-        seed=1
-    )
-    assert found.pareto_k < 0.7 and "moves the mean or sd of sigma" in found.diagnose()
+    X, y = random.normal(size=(200, 12)), random.normal(size=200)
+    found = regression(X, y).laplace_sample(seed=1)
+    assert found.pareto_k < 0.7 and not found.verdict.trusted
+    # Under flat priors, the residual sum of squares over sigma squared is chi-squared.
+    sigma = np.sqrt(np.linalg.lstsq(X, y)[1] / stats.chi2(187).ppf(np.arange(0.5, 1e4) / 1e4))
+    shift = (sigma.mean() - found["sigma"].mean()) / sigma.std()
+    said = figure(found, r"disagrees on sigma: the mean of sigma is (\S+) sd too low")
+    assert said == pytest.approx(shift, abs=0.1)
+
+
+def test_one_narrow_pair_is_found_among_hundreds_of_right_parameters():
+    covariance = np.eye(200)
+    assert gaussian(np.zeros(200), covariance).laplace_sample(seed=1).verdict.trusted
+    covariance[6, 150] = covariance[150, 6] = 0.75
+    found = gaussian(np.zeros(200), covariance).variational(seed=1)
+    said = figure(found, r"disagrees on x\[7\] and x\[151\]: the sd of x\[\d+\] is (\S+) times")
+    assert said == pytest.approx(np.sqrt(1 - 0.75**2), rel=0.15) and not found.verdict.trusted
+
+
+def pair(generated):
+    """Its mean field has sds of 0.92 for 1."""
+    code = f"""parameters {{ real a, b; }}
+    model {{ [a, b] ~ multi_normal([0, 0], [[1, 0.4], [0.4, 1]]); }}
+    generated quantities {{ {generated} }}"""
+    return model(code).variational(seed=1)
+
+
+def test_derived_variables_are_checked():
+    found = pair("real noise = normal_rng(0, 1); tuple(real, real) t = (a, a + b + 9 * a * b);")
+    assert figure(found, r"disagrees on t.2: the mean of t.2 is (\S+) sd too low") > 0.25
     assert not found.verdict.trusted
+
+
+def test_what_has_no_sd_to_compare_does_not_spoil_a_verdict():
+    found = pair("""real fixed = 0.1, ratio = 1 / a, lost = sqrt(a), noise = cauchy_rng(a * b, 1);
+        real rare = a > 3.2, never = a > 30;""")
+    assert found.verdict.trusted and "The mean of ratio may not exist" in found.diagnose()
+
+
+def test_a_missed_tail_towards_a_bound_is_found():
+    code = "parameters { real<lower=0, upper=1> s; } model { s ~ beta(0.35, 0.35); }"
+    found = model(code).laplace_sample(seed=1)
+    logit_sd = np.sqrt(2 * special.polygamma(1, 0.35))
+    said = figure(found, r"on s on the unconstrained scale.*: the sd of s is (\S+) times")
+    assert said == pytest.approx(np.sqrt(2 / 0.35) / logit_sd, rel=0.15)
+
+
+@pytest.mark.parametrize("method", ["laplace_sample", "pathfinder"])
+def test_a_good_approximation_is_trusted_when_its_verdict_is_first_read(method):
+    found = getattr(suite("wells"), method)(seed=1)
+    assert found.exact_fit is None
+    assert found.verdict.trusted and "agrees" in found.verdict.kinds
+    assert found.exact_fit.verdict.trusted
+    assert getattr(suite("wells"), method)(seed=1).verdict == found.verdict
+
+
+def test_a_dear_check_waits_until_it_is_asked_for():
+    found = suite("lynx").pathfinder(seed=1)
+    assert "These estimates are unchecked" in str(found) and "verify()" in str(found)
+    assert not found.verdict.trusted and found.exact_fit is None
+    assert found.verify().trusted and found.verdict.trusted
+
+
+def test_a_slowly_mixing_run_keeps_to_the_budget(monkeypatch):
+    monkeypatch.setattr(exact_run, "BUDGET", 3e7)
+    code = "parameters { real a, b; } model { a ~ normal(0, 1); b ~ normal(sin(5 * a), 0.002); }"
+    found = model(code).laplace_sample(seed=1)
+    assert "mixed too slowly" in found.diagnose() and not found.verdict.trusted
+    run = found.exact_fit.run
+    assert (run.warmup_gradients + run.sampling_gradients) * 50 < 3e7  # a leapfrog's least cost
+
+
+def test_a_run_that_is_not_trusted_confirms_nothing(monkeypatch):
+    sample = Posterior.sample
+    monkeypatch.setattr(Posterior, "sample", lambda *x, **y: sample(*x, **y, iter_sampling=20))
+    found = gaussian(np.zeros(2), np.eye(2)).laplace_sample(seed=1)
+    assert "These estimates are unchecked" in str(found) and "Too few effective" in str(found)
+    assert not found.verdict.trusted
+
+
+def test_the_errors_of_gaps_match_their_spread_over_many_runs():
+    random = np.random.default_rng(1)
+    noise = random.normal(size=(4, 1100, 400)) * np.sqrt(1 - 0.8**2)
+    chains = signal.lfilter([1], [1, -0.8], noise, axis=1)[:, 100:]
+    draws = stats.norm(0.3, np.exp(-0.3)).ppf(np.arange(0.5, 1000) / 1000)
+    found = gaps(np.tile(draws[:, None], 400), chains)
+    assert found.size.mean(axis=1) == pytest.approx([0.3, -0.3], abs=0.015)
+    assert found.size.std(axis=1) == pytest.approx(found.mcse.mean(axis=1), rel=0.2)
+    assert found.below(0.3).mean() < 0.06 and found.above(0.3).mean() < 0.01
 
 
 def test_a_mean_field_that_does_not_converge_says_why():

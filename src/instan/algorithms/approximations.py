@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from instan.algorithms import exact_run
 from instan.algorithms.optimum import ITERATIONS, Optimum, Point, optimize
 from instan.algorithms.outcomes import describe_mean_field
 from instan.algorithms.running import run, run_from_inits
 from instan.algorithms.weights import Weights, too_narrow
 from instan.display import findings
 from instan.display.table import format_spread
-from instan.display.verdict import Finding
+from instan.display.verdict import Finding, Verdict
 from instan.draws import Draws
 from instan.errors import InstanWarning, SamplingError
+from instan.fit import Fit
 from instan.inference.approximate import pathfinder as paths
 from instan.inference.approximate.gaussian import Sample, draw
 from instan.inference.approximate.meanfield import mean_field, narrowness
@@ -32,17 +34,24 @@ FEWEST_CHECKED = 2500
 
 
 class Approximation(Draws):
-    """Draws from a stand-in for the posterior. `pareto_k` says how well it covers the real one."""
+    """Draws from a stand-in for the posterior. Only an exact run can make its verdict trust it.
+
+    `exact_fit` is that run, once the verdict has made one.
+    """
 
     title = ""
     columns = ("log_p__", "log_g__")
     is_resampled = False
+    exact_fit: Fit | None = None
+    _forced = False
 
     def __init__(self, posterior: Posterior, sample: Sample, count: int, seed: int) -> None:
         self.posterior, self.seed = posterior, seed
         self._weights = Weights(sample)
         self.pareto_k = self._weights.k
         kept = self._weights.resample(count, seed) if self.is_resampled else np.arange(count)
+        usable = kept if self.is_resampled else np.flatnonzero(self._weights.allowed)
+        self._starts = sample.q[np.random.default_rng(seed).choice(usable, exact_run.CHAINS)]
         self.points, *densities = (part[None, kept] for part in sample)
         statistics = dict(zip(self.columns, densities, strict=True))
         super().__init__(posterior.layout, *posterior.outputs(self.points, seed), statistics)
@@ -64,16 +73,35 @@ class Approximation(Draws):
         """The parameters of a random draw for each chain, to pass as `inits`."""
         check_whole("chains", chains, 1, self.num_draws_sampling)
         rows = np.random.default_rng(seed).choice(self.num_draws_sampling, chains, replace=False)
-        inits = [
-            Point(self.posterior, q, 0.0, self.seed).create_inits() for q in self.points[0, rows]
-        ]
+        inits = self._inits_at(self.points[0, rows])
         return inits[0] if chains == 1 else inits
 
+    def _inits_at(self, points: Array) -> list[dict[str, Any]]:
+        return [Point(self.posterior, q, 0.0, self.seed).create_inits() for q in points]
+
+    def verify(self) -> Verdict:
+        """Check against an exact run, however long that takes. The result becomes `verdict`."""
+        vars(self).pop("verdict", None)
+        self._forced = True
+        try:
+            return self.verdict
+        finally:
+            self._forced = False  # after Ctrl-C, printing must not start the long run again
+
     def _findings(self) -> list[Finding]:
+        check = exact_run.ExactRun(self, self._inits_at(self._starts), self._forced)
+        self.exact_fit = check.fit
         return [
-            *self._weights.findings(self.posterior, self.is_resampled),
+            *check.findings,
+            *([] if check.settled else self._cheap_findings()),
+            self._weights.tail(decides=not check.settled),
+            *self._weights.rejections(self.is_resampled),
             *findings.failed_draws(self.layout, self.values, self.estimates, self.failures),
         ]
+
+    def _cheap_findings(self) -> list[Finding]:
+        """Faults of this method that show without an exact run."""
+        return []
 
     def format(self, longest: int | None = 12, digits: Any = None) -> str:
         """What `print` shows. With no chains to give an MCSE, the sd decides the digits."""
@@ -181,6 +209,7 @@ class Variational(Approximation):
     mean: Point
     converged: bool
     _troubles: list[Finding]
+    _narrowness: Array
 
     variational_params_np = property(lambda self: self.mean.row())
     variational_params_dict = property(lambda self: self.mean.cells())
@@ -196,6 +225,9 @@ class Variational(Approximation):
 
     def _findings(self) -> list[Finding]:
         return [*self._troubles, *super()._findings()]
+
+    def _cheap_findings(self) -> list[Finding]:
+        return too_narrow(self.posterior, self.mean.q, self._narrowness)
 
 
 def variational(
@@ -236,5 +268,5 @@ def variational(
     result = Variational(posterior, sample, draws, seed)
     result.mean = Point(posterior, end.q, posterior.log_density_gradient(end.q)[0], seed)
     result.converged = not troubles
-    result._troubles = troubles + too_narrow(posterior, end.q, factors)
+    result._troubles, result._narrowness = troubles, factors
     return result

@@ -1,4 +1,7 @@
-"""Importance weights as a check of an approximation (Yao, Vehtari, Simpson and Gelman, 2018)."""
+"""Importance weights (Yao, Vehtari, Simpson and Gelman, 2018), and other cheap checks.
+
+They can show that an approximation is wrong, but never that it is right.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from instan.algorithms.gaps import TOLERANCE
 from instan.analysis import psis
 from instan.display.findings import moved, named
 from instan.display.verdict import Finding
@@ -18,16 +22,13 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 
-FEWEST_EFFECTIVE = 100
-# In standard deviations, beyond Monte Carlo error: a mean or an sd that is further off is wrong.
-TOLERANCE = 0.2
 _EVEN = 0.01  # weights whose logs spread less than this have no tail to fit
 
 
 class Weights:
     def __init__(self, sample: Sample) -> None:
         ratios = sample.log_p - sample.log_approximation
-        allowed = np.isfinite(ratios)
+        allowed = self.allowed = np.isfinite(ratios)
         if not allowed.any():
             raise SamplingError(
                 "The program rejects every draw of the approximation. Declare each parameter with"
@@ -38,14 +39,6 @@ class Weights:
         self.weights = np.zeros(len(ratios))
         self.weights[allowed] = np.exp(logs)
         self.rejected = len(ratios) - len(logs)
-        self.effective = float(1 / (self.weights @ self.weights))
-        # What weighting does to each coordinate's mean and sd, in its own sds.
-        self.centre, spread = sample.q.mean(axis=0), sample.q.std(axis=0)
-        with np.errstate(all="ignore"):
-            z = (sample.q - self.centre) / spread
-            shift = self.weights @ z
-            stretch = np.log(self.weights @ (z - shift) ** 2) / 2
-        self.errors = np.fmax(np.abs(shift), np.abs(stretch))
 
     def resample(self, count: int, seed: int) -> Array:
         """Rows in proportion to their weights. Even spacing repeats as few as it can."""
@@ -54,51 +47,31 @@ class Weights:
         marks = (np.arange(count) + random.random()) * (edges[-1] / count)
         return random.permutation(np.searchsorted(edges[:-1], marks, "right"))
 
-    def findings(self, posterior: Posterior, resampled: bool) -> list[Finding]:
-        total = len(self.weights)
-        limit = psis.reliable_below(total)
-        found = []
+    def tail(self, decides: bool) -> Finding:
+        """What Pareto k says. A high one is serious if it `decides`, for want of an exact run."""
+        limit = psis.reliable_below(len(self.weights))
         if self.k > limit:
             text = (
                 f"Pareto k is {np.ceil(100 * self.k) / 100:.2f}, above {limit:.2g}: the"
                 " approximation misses part of the posterior, and no weighting can repair it."
-                " Its spread may be far too small. Use sample."
             )
-            found.append(Finding("pareto k", text, True))
-        else:
-            text = (
-                f"Pareto k is {np.floor(100 * self.k) / 100:z.2f}, below {limit:.2g}: near its"
-                " draws, the approximation is close enough for weights to correct. k cannot see"
-                " mass far from them."
-            )
-            found += [Finding("pareto k", text), *self._misfit(posterior, resampled)]
-        if self.rejected:
-            text = (
-                f"{self.rejected:,} of {total:,} draws fell where the program rejects them, and"
-                f" were {'left out' if resampled else 'kept'}. Declare each parameter with the"
-                " bounds that the model needs."
-            )
-            found.append(Finding("rejected", text, not resampled and self.rejected > total / 100))
-        return found
-
-    def _misfit(self, posterior: Posterior, resampled: bool) -> list[Finding]:
-        """A small k says that weights can correct the draws, not that they need no correcting."""
-        if self.effective < FEWEST_EFFECTIVE:
-            text = (
-                f"But by weight its {len(self.weights):,} draws are worth only"
-                f" {self.effective:.0f} from the posterior. Use sample."
-            )
-            return [Finding("ess", text, True)]
-        noise = (1 + math.sqrt(2 * math.log(len(self.errors) + 1))) / math.sqrt(self.effective)
-        wrong = self.errors > TOLERANCE + noise
-        if resampled or not wrong.any():
-            return []
+            return Finding("pareto k", text, decides)
         text = (
-            f"But weighting the draws moves the mean or sd of"
-            f" {_owners(posterior, self.centre, wrong)} by up to"
-            f" {self.errors.max():.1f} sd. Use sample, or pathfinder, which applies the weights."
+            f"Pareto k is {np.floor(100 * self.k) / 100:z.2f}, below {limit:.2g}, but k cannot see"
+            " mass far from the draws."
         )
-        return [Finding("biased", text, True)]
+        return Finding("pareto k", text)
+
+    def rejections(self, resampled: bool) -> list[Finding]:
+        if not self.rejected:
+            return []
+        total = len(self.weights)
+        text = (
+            f"{self.rejected:,} of {total:,} draws fell where the program rejects them, and"
+            f" were {'left out' if resampled else 'kept'}. Declare each parameter with the"
+            " bounds that the model needs."
+        )
+        return [Finding("rejected", text, not resampled and self.rejected > total / 100)]
 
 
 def too_narrow(posterior: Posterior, centre: Array, factors: Array) -> list[Finding]:
@@ -106,13 +79,10 @@ def too_narrow(posterior: Posterior, centre: Array, factors: Array) -> list[Find
     narrow = factors > math.exp(TOLERANCE)
     if not narrow.any():
         return []
+    names = named(posterior.layout, np.flatnonzero(moved(posterior, centre, narrow)))
     text = (
-        f"The sd of {_owners(posterior, centre, narrow)} is too small, by a factor of"
+        f"The sd of {names} is too small, by a factor of"
         f" {factors.max():.2g} or more at worst: a mean field leaves out their correlations."
         " Use pathfinder, laplace_sample or sample."
     )
     return [Finding("narrow", text, True)]
-
-
-def _owners(posterior: Posterior, centre: Array, coordinates: Array) -> str:
-    return named(posterior.layout, np.flatnonzero(moved(posterior, centre, coordinates)))
