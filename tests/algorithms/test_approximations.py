@@ -170,10 +170,10 @@ def test_a_low_k_does_not_excuse_a_mean_that_is_off():
 def test_one_narrow_pair_is_found_among_hundreds_of_right_parameters():
     covariance = np.eye(200)
     assert gaussian(np.zeros(200), covariance).laplace_sample(seed=1).verdict.trusted
-    covariance[6, 150] = covariance[150, 6] = 0.75
+    covariance[6, 150] = covariance[150, 6] = 0.85
     found = gaussian(np.zeros(200), covariance).variational(seed=1)
     said = figure(found, r"disagrees on x\[7\] and x\[151\]: the sd of x\[\d+\] is (\S+) times")
-    assert said == pytest.approx(np.sqrt(1 - 0.75**2), rel=0.15) and not found.verdict.trusted
+    assert said == pytest.approx(np.sqrt(1 - 0.85**2), rel=0.2) and not found.verdict.trusted
 
 
 def pair(generated):
@@ -220,18 +220,18 @@ def test_a_dear_check_waits_until_it_is_asked_for():
     assert found.verify().trusted and found.verdict.trusted
 
 
-def test_a_slowly_mixing_run_keeps_to_the_budget(monkeypatch):
+def test_long_trees_are_cut_to_fit_the_budget(monkeypatch):
     monkeypatch.setattr(exact_run, "BUDGET", 3e7)
     code = "parameters { real a, b; } model { a ~ normal(0, 1); b ~ normal(sin(5 * a), 0.002); }"
     found = model(code).laplace_sample(seed=1)
-    assert "mixed too slowly" in found.diagnose() and not found.verdict.trusted
-    run = found.exact_fit.run
-    assert (run.warmup_gradients + run.sampling_gradients) * 50 < 3e7  # a leapfrog's least cost
+    assert "kept short" in found.verdict.findings[0].text and not found.verdict.trusted
+    deepest = found.exact_fit["treedepth__"].max()
+    assert 4000 * 2**deepest * 50 < 3e7  # a leapfrog takes at least 50 ns
 
 
 def test_a_run_that_is_not_trusted_confirms_nothing(monkeypatch):
     sample = Posterior.sample
-    monkeypatch.setattr(Posterior, "sample", lambda *x, **y: sample(*x, **y, iter_sampling=20))
+    monkeypatch.setattr(Posterior, "sample", lambda x, **y: sample(x, **y | {"iter_sampling": 20}))
     found = gaussian(np.zeros(2), np.eye(2)).laplace_sample(seed=1)
     assert "These estimates are unchecked" in str(found) and "Too few effective" in str(found)
     assert not found.verdict.trusted

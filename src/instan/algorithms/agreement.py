@@ -78,8 +78,8 @@ class Comparison:
             )
         shift, stretch = np.abs(self.gaps.size).max(axis=1)
         text = (
-            f"{run} agrees: every mean is within {shift:.2f} sd, and every sd within"
-            f" {math.expm1(stretch):.0%}."
+            f"{run} agrees: every mean is within {shift:.2f} sd, and every sd within a factor"
+            f" of {math.exp(stretch):.2f}."
         )
         return [Finding("agrees", text), *findings.heavy_tails(self.fit.layout, self.heavy)]
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.algorithms.agreement import Comparison, bounded_coordinates, unchecked
+from instan.display.trust import problems
 from instan.display.verdict import Finding
 from instan.errors import InstanError
 from instan.formats.layout import Variable, span_of
@@ -18,12 +19,11 @@ if TYPE_CHECKING:
 
 CHAINS = 4
 # The nanoseconds that a check may take unasked. They are reckoned from counts of operations, so
-# that a verdict is the same on every run.
+# that a verdict is the same on every run. The sampler's thinning and halved steps come on top.
 BUDGET = 2e9
-_ITERATIONS = CHAINS * 1500  # of a run, with its warm-up
+_WARMUP, _DRAWS, _MOST_DRAWS = 500, 1000, 8000  # in a chain
 _CELL = 300.0  # nanoseconds to summarise and compare one draw of one variable
 _SHALLOWEST, _DEEPEST = 4, 10
-_MOST_DRAWS = 8000  # in a chain
 _ASK = "Call verify() to check it at the cost of a full run, or use sample."
 
 
@@ -47,10 +47,14 @@ class ExactRun:
         depth = _DEEPEST if forced else self._affordable_depth()
         if depth is None:
             return unchecked(f"Only an exact run can check it, and that is slow here. {_ASK}")
+        is_limited = depth < _DEEPEST
         fit = self.fit = self._posterior.sample(
             chains=CHAINS,
             seed=self._approximation.seed,
             inits=inits,
+            # Left to itself, warm-up may choose several transitions a draw, whatever they cost.
+            iter_warmup=_WARMUP if is_limited else None,
+            iter_sampling=_DRAWS,
             max_treedepth=depth,
             store={each.name.split(".")[0] for each in self._variables},
             show_progress=None if forced else False,
@@ -63,10 +67,11 @@ class ExactRun:
                 return comparison.findings()
             if fit.extend(more, show_progress=False).verdict.trusted:
                 return Comparison(self._approximation, fit).findings()
-        if depth < _DEEPEST and fit.max_treedepths.any():
-            return unchecked(f"A short exact run mixed too slowly to check it. {_ASK}")
-        faults = " ".join(finding.text for finding in fit.verdict.findings if finding.serious)
-        return unchecked(f"The run of sample that was to check it cannot be trusted. {faults}")
+        faults = " ".join(finding.text for finding in problems(fit))
+        offer = f" That run was kept short. {_ASK}" if is_limited else ""
+        return unchecked(
+            f"The run of sample that was to check it cannot be trusted. {faults}{offer}"
+        )
 
     def _cost(self, draws: int, gradients: int) -> float:
         posterior = self._posterior
@@ -77,7 +82,7 @@ class ExactRun:
     def _affordable_depth(self) -> int | None:
         """The greatest tree depth that keeps to the budget even if every tree reaches it."""
         for depth in range(_DEEPEST, _SHALLOWEST - 1, -1):
-            if self._cost(CHAINS * 1000, _ITERATIONS * 2**depth) <= BUDGET:
+            if self._cost(CHAINS * _DRAWS, CHAINS * (_WARMUP + _DRAWS) * 2**depth) <= BUDGET:
                 return depth
         return None
 
