@@ -81,7 +81,8 @@ class Approximation(Draws):
 
     def verify(self) -> Verdict:
         """Check against an exact run, however long that takes. The result becomes `verdict`."""
-        vars(self).pop("verdict", None)
+        for cached in ("verdict", "_checked"):
+            vars(self).pop(cached, None)
         self._forced = True
         try:
             return self.verdict

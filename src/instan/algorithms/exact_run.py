@@ -61,11 +61,11 @@ class ExactRun:
         )
         if fit.interrupted:
             raise KeyboardInterrupt  # so that no verdict is kept
-        if fit.verdict.trusted:
+        if not problems(fit):
             comparison = Comparison(self._approximation, fit)
             if comparison.is_clear or not (more := self._affordable_iterations(fit)):
                 return comparison.findings()
-            if fit.extend(more, show_progress=False).verdict.trusted:
+            if not problems(fit.extend(more, show_progress=False)):
                 return Comparison(self._approximation, fit).findings()
         faults = " ".join(finding.text for finding in problems(fit))
         offer = f" That run was kept short. {_ASK}" if is_limited else ""
