@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from support.densities import bind, common_factor, density, funnel, standard_normal
 
+from instan.analysis.convergence import summarize
 from instan.errors import SamplingError
 from instan.inference import COLUMNS, InitializationError, Settings, extend, sample
 from instan.inference.settings import METRICS
-from instan.ir.maths import exp, log
 from instan.ir.subset import Floats, insist, interrupted, require
 
 HIERARCHY = """
@@ -64,7 +64,7 @@ def test_extending_equals_asking_for_more(hierarchy, thin):
 
 
 def test_slow_chains_make_several_transitions_a_draw_and_report_them_all():
-    target, settings = density(funnel, 60), Settings(iter_sampling=300)
+    target, settings = density(funnel, 60, cost=1e5), Settings(iter_sampling=300)
     run = sample(target, settings)
     assert run.adaptation.repeats > 1 and "transitions a draw" in str(run.adaptation)
     assert column(run, "n_leapfrog__").sum() + 4 == run.sampling_gradients
@@ -99,7 +99,7 @@ def test_the_columns_mean_what_stans_do(hierarchy):
     np.testing.assert_allclose(column(run, "lp__"), -0.5 * (terms.sum(axis=2) + rest[..., 0]))
     assert column(run, "n_leapfrog__").sum() + 4 == run.sampling_gradients
 
-    run = sample(density(standard_normal, 10), Settings(adapt_delta=0.8))
+    run = sample(density(standard_normal, 10), Settings(reparameterize=False))
     kinetic = column(run, "energy__") + column(run, "lp__")
     assert kinetic.min() > 0 and kinetic.mean() == pytest.approx(5, abs=0.3)
     depth, leapfrogs = column(run, "treedepth__"), column(run, "n_leapfrog__")
@@ -118,7 +118,9 @@ def test_paths_serve_a_gaussian_and_trees_a_funnel():
     run = sample(density(common_factor, 30), Settings())
     assert run.adaptation.path_length == 2 and column(run, "accept_stat__").mean() > 0.9
     assert 0.02 < (column(run, "treedepth__") > 0).mean() < 0.12
-    assert sample(density(funnel, 50), Settings(iter_sampling=1)).adaptation.path_length == 0
+    assert (
+        sample(density(funnel, 50, cost=1e4), Settings(iter_sampling=1)).adaptation.path_length == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -149,7 +151,7 @@ def test_warmup_is_longer_in_many_dimensions_and_when_chains_mix_slowly():
     + [{"metric": np.eye(5) + 0.5}],
 )
 def test_overrides_turn_the_maps_off(hierarchy, override):
-    run = sample(hierarchy, Settings(**override))
+    run = sample(hierarchy, Settings(**override, adapt_engaged="reparameterize" in override))
     assert not run.adaptation.maps and run.adaptation.path_length == 0
     assert not run.state["halvings"].any()
     if "step_size" in override:
@@ -157,6 +159,16 @@ def test_overrides_turn_the_maps_off(hierarchy, override):
     if "metric" in override:
         given = override["metric"]
         np.testing.assert_allclose(run.adaptation.variances, given if given.ndim == 1 else 1.5)
+
+
+@pytest.mark.parametrize(
+    "first", [{"step_size": 5.0}, {"step_size": 1e-6}, {"metric": np.array([1e4, 1e-4, 1, 1, 9])}]
+)
+def test_a_step_and_a_metric_are_only_first_values(hierarchy, first):
+    for target in (hierarchy, density(common_factor, 5)):
+        run = sample(target, Settings(**first))
+        assert 0.3 < run.adaptation.step_size < 2 and not column(run, "divergent__").any()
+        assert summarize(run.draws).ess.min() > 600
 
 
 def test_the_depth_limit_holds():
@@ -176,38 +188,12 @@ def test_a_density_of_no_parameters_gives_empty_draws():
     assert sample(density(standard_normal, 0), Settings(iter_sampling=7)).draws.shape == (4, 7, 0)
 
 
-def two_modes(env: int, q: Floats, out: Floats) -> float:
-    """Unit normals at -12 and 12. The first has exp(-env) times the mass of the second."""
-    low, high = -0.5 * (q[0] + 12.0) ** 2 - env, -0.5 * (q[0] - 12.0) ** 2
-    top = max(low, high)
-    total = exp(low - top) + exp(high - top)
-    out[0] = 12.0 * (exp(high - top) - exp(low - top)) / total - q[0]
-    return top + log(total)
-
-
-def sides(handicap, **options):
-    target = density(two_modes, 1)
-    target.gradient = type(target.gradient)(code=target.gradient.code, env=handicap)
-    draws = sample(target, Settings(chains=12, init_radius=20, **options)).draws[..., 0]
-    assert np.allclose(draws.std(axis=1), 1, atol=0.25)
-    return np.sign(draws[:, 0])
-
-
-def test_chains_stay_in_modes_that_matter_or_that_they_were_given():
-    assert set(sides(5)) == {-1, 1}
-    assert (sides(60, inits=np.resize([-12.0, 12.0], (12, 1))) == [-1, 1] * 6).all()
-
-
 def test_no_time_is_spent_on_chains_in_modes_of_equal_height():
     code = "parameters { real x, y; } model { abs(x) ~ normal(20, 1); y ~ normal(x, 1); }"
     inits = np.array([[20.0, 20], [-20, -20]] * 2)
     run = sample(bind(code), Settings(inits=inits, iter_sampling=100))
     assert run.adaptation.iterations < 250 and run.adaptation.repeats == 1
     assert (np.sign(run.draws[..., 0]) == np.sign(inits[:, :1])).all()
-
-
-def test_chains_start_again_from_a_mode_of_no_mass():
-    assert (sides(60) == 1).sum() >= 10
 
 
 def far_support(env: int, q: Floats, out: Floats) -> float:
@@ -309,7 +295,8 @@ def test_a_damaged_state_is_refused(hierarchy):
     settings = Settings(iter_sampling=1)
     run = sample(hierarchy, settings)
     for name, values in run.state.items():
-        damages = [None, np.concatenate([values] * 9, axis=-1) if values.size else None]
+        damages = [np.concatenate([values] * 9, axis=-1) if values.size else None]
+        damages += [None] * (name != "transition")  # which older states lack
         if values.dtype == int and name != "key":
             damages.append(values - 10**6)
         if name in ("deepest", "maps.spans", "maps.drivers"):

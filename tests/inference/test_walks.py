@@ -9,6 +9,7 @@ from support import mapping
 from support.densities import bind
 from support.invariance import mutant
 
+from instan.analysis.convergence import summarize
 from instan.inference import Settings, maps, nuts, sample, walk_map
 from instan.inference.sites import Hierarchy
 
@@ -114,12 +115,13 @@ def test_a_dropped_jacobian_shows(tmp_path):
     assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000), place_walk=broken.place)
 
 
-def test_a_second_order_walk_has_no_map_and_nothing_hides_its_divergences():
+def test_a_second_order_walk_has_no_map_and_nothing_hides_its_funnel():
     code = LEVEL.replace("(t in 2:N)", "(t in 3:N)").replace("x[t - 1]", "2 * x[t - 1] - x[t - 2]")
     target = bind(code, {"N": 45, "y": np.random.default_rng(1).normal(size=45)})
-    run = sample(target, Settings(iter_warmup=100, iter_sampling=10))
+    run = sample(target, Settings(iter_warmup=100))
     assert "walk" not in run.adaptation.maps
-    assert not run.state["halvings"].any() and not run.state["path_length"].any()
+    found = summarize(run.draws)
+    assert run.stats[..., nuts.DIVERGENT].any() or found.ess.min() < 400
 
 
 def test_a_walk_resumes_exactly_and_a_damaged_one_is_refused():

@@ -212,3 +212,10 @@ def test_update_refuses_a_line_that_replaces_nothing_and_serves_nothing():
         with pytest.raises(instan.ProgramError, match=words):
             fit.update(line, {"x": x, "y": y, "z": -y})
     assert "t" in fit.update("gq> t <- a + b")
+
+
+@pytest.mark.parametrize(("wins", "trials", "kind"), [(200, 300, "agrees"), (2, 3, "off")])
+def test_quap_is_trusted_only_where_it_is_right(wins, trials, kind):
+    fit = instan.quap(f"w ~ dbinom({trials}, p), p ~ dunif(0, 1)", data={"w": wins}, seed=1)
+    assert "p" in str(instan.precis(fit)) and fit.exact_fit is None
+    assert fit.verdict.kinds == {kind} and fit.verdict.trusted == (kind == "agrees")

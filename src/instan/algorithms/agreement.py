@@ -15,7 +15,7 @@ from instan.formats.layout import columns_of
 from instan.inference.density import HALF_LINE, INTERVAL
 
 if TYPE_CHECKING:
-    from instan.algorithms.approximations import Approximation
+    from instan.algorithms.approximations import Checked
     from instan.fit import Fit
     from instan.posterior import Posterior
 
@@ -38,7 +38,7 @@ def bounded_coordinates(posterior: Posterior) -> Array:
 class Comparison:
     """Its `gaps` have a place for each of the fit's columns, then for each bounded coordinate."""
 
-    def __init__(self, approximation: Approximation, fit: Fit) -> None:
+    def __init__(self, approximation: Checked, fit: Fit) -> None:
         self.fit, self.bounded = fit, bounded_coordinates(fit.posterior)
         spans = {each.name: columns_of(each) for each in approximation.layout.variables}
         columns = [column for each in fit.layout.variables for column in spans[each.name]]

@@ -33,17 +33,43 @@ Array = np.ndarray
 FEWEST_CHECKED = 2500
 
 
-class Approximation(Draws):
+class Checked(Draws):
     """Draws from a stand-in for the posterior. Only an exact run can make its verdict trust it.
 
     `exact_fit` is that run, once the verdict has made one.
     """
 
+    posterior: Posterior
+    points: Array
+    seed: int
+    exact_fit: Fit | None = None
+    _forced = False
+
+    def _inits_at(self, points: Array) -> list[dict[str, Any]]:
+        return [Point(self.posterior, q, 0.0, self.seed).create_inits() for q in points]
+
+    def verify(self) -> Verdict:
+        """Check against an exact run, however long that takes. The result becomes `verdict`."""
+        for cached in ("verdict", "_checked"):
+            vars(self).pop(cached, None)
+        self._forced = True
+        try:
+            return self.verdict
+        finally:
+            self._forced = False  # after Ctrl-C, printing must not start the long run again
+
+    def _run_exactly(self, starts: Array) -> exact_run.ExactRun:
+        check = exact_run.ExactRun(self, self._inits_at(starts), self._forced)
+        self.exact_fit = check.fit
+        return check
+
+
+class Approximation(Checked):
+    """One that has a density, and so importance weights."""
+
     title = ""
     columns = ("log_p__", "log_g__")
     is_resampled = False
-    exact_fit: Fit | None = None
-    _forced = False
 
     def __init__(self, posterior: Posterior, sample: Sample, count: int, seed: int) -> None:
         self.posterior, self.seed = posterior, seed
@@ -76,22 +102,8 @@ class Approximation(Draws):
         inits = self._inits_at(self.points[0, rows])
         return inits[0] if chains == 1 else inits
 
-    def _inits_at(self, points: Array) -> list[dict[str, Any]]:
-        return [Point(self.posterior, q, 0.0, self.seed).create_inits() for q in points]
-
-    def verify(self) -> Verdict:
-        """Check against an exact run, however long that takes. The result becomes `verdict`."""
-        for cached in ("verdict", "_checked"):
-            vars(self).pop(cached, None)
-        self._forced = True
-        try:
-            return self.verdict
-        finally:
-            self._forced = False  # after Ctrl-C, printing must not start the long run again
-
     def _findings(self) -> list[Finding]:
-        check = exact_run.ExactRun(self, self._inits_at(self._starts), self._forced)
-        self.exact_fit = check.fit
+        check = self._run_exactly(self._starts)
         return [
             *check.findings,
             *([] if check.settled else self._cheap_findings()),

@@ -14,7 +14,7 @@ from instan.formats.layout import Variable, span_of
 from instan.inference.metric import leapfrog_cost
 
 if TYPE_CHECKING:
-    from instan.algorithms.approximations import Approximation
+    from instan.algorithms.approximations import Checked
     from instan.fit import Fit
 
 CHAINS = 4
@@ -33,7 +33,7 @@ class ExactRun:
     It has `settled` the matter if it shows the approximation to be either right or wrong.
     """
 
-    def __init__(self, approximation: Approximation, inits: list[Any], forced: bool) -> None:
+    def __init__(self, approximation: Checked, inits: list[Any], forced: bool) -> None:
         self.fit: Fit | None = None
         self._approximation, self._posterior = approximation, approximation.posterior
         self._variables = _not_random(approximation)
@@ -95,7 +95,7 @@ class ExactRun:
         return more if more >= done else 0
 
 
-def _not_random(approximation: Approximation) -> list[Variable]:
+def _not_random(approximation: Checked) -> list[Variable]:
     """The variables that another seed leaves as they are, given the parameters."""
     points, first = approximation.points[:, :100], approximation.values[:, :100]
     again, _ = approximation.posterior.outputs(points, approximation.seed + 1)

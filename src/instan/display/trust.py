@@ -21,7 +21,8 @@ def cautions(source: Any) -> list[str]:
     found = []
     for name, fit in source.items() if isinstance(source, Mapping) else [("this fit", source)]:
         if kinds := ", ".join(dict.fromkeys(each.kind for each in problems(fit))):
-            found.append(f"{_OPENING} {name}: it failed its checks ({kinds}). Print it to see why.")
+            fault = "it is unchecked" if kinds == "unchecked" else f"it failed its checks ({kinds})"
+            found.append(f"{_OPENING} {name}: {fault}. Print it to see why.")
     return found
 
 

@@ -291,7 +291,8 @@ class Warmup(Windows):
     def _freeze(self) -> Adaptation:
         team, step, kernel = self.team, self.fixed_step or self.step, self._final_kernel()
         self._set_kernel(kernel, DEEPEST)
-        halvings = _HALVINGS if self.learns else 0
+        # Under a lower target, ordinary steps would be halved.
+        halvings = _HALVINGS if self.learns and self.target >= _TARGETS[0] else 0
         for chain in team.chains:
             # A chain that needs a much smaller step, as in another mode, keeps it and its trees.
             if chain.step < step / 3:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan.algorithms.approximations import Checked
+from instan.algorithms.exact_run import CHAINS
 from instan.algorithms.optimum import ITERATIONS, Optimum, optimize
-from instan.display.verdict import Finding, Verdict
+from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
 from instan.formula.simulation import Simulation
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 
+_FEW_OUTSIDE = 0.01  # a share of the Gaussian that may break the parameters' bounds unremarked
 _CENTRED = ("normal", "cauchy", "student_t", "double_exponential", "logistic")
 
 
@@ -67,7 +70,7 @@ def quap(
         )
         if hessian:
             _ = fit.covariance
-    for finding in fit.verdict.findings:
+    for finding in fit.optimum.verdict.findings:
         warnings.warn(finding.text, InstanWarning, stacklevel=2)
     return fit
 
@@ -84,7 +87,7 @@ def _centres(model: FormulaModel) -> dict[str, Array]:
     return found
 
 
-class Quap(Predicting):
+class Quap(Predicting, Checked):
     """Print it for the estimates. As `Draws`, it holds 1,000 from inside the parameters' bounds."""
 
     def __init__(self, optimum: Optimum, seed: int) -> None:
@@ -117,11 +120,20 @@ class Quap(Predicting):
         return pd.DataFrame(self.covariance, self._labels, self._labels)
 
     @property
-    def verdict(self) -> Verdict:
-        return self.optimum.verdict
+    def _problems(self) -> list[Finding]:
+        """Those of the search alone, so that a table need not wait for an exact run."""
+        return [finding for finding in self.optimum.verdict.findings if finding.serious]
 
     def _findings(self) -> list[Finding]:
-        return list(self.verdict.findings)
+        found = list(self.optimum.verdict.findings)
+        if self._problems:
+            return found
+        # The draws leave out what breaks a bound, but the table does not.
+        _, failures = self.posterior.bound.unconstrain_rows(self._normal(DRAWS))
+        if (share := len(failures) / DRAWS) > _FEW_OUTSIDE:
+            text = f"{share:.0%} of the Gaussian lies outside the parameters' bounds. Use ulam."
+            return [*found, Finding("off", text, True)]
+        return found + self._run_exactly(self.points[0, :CHAINS]).findings
 
     def _normal(self, n: int) -> Array:
         """The first n draws of one stream."""
@@ -161,7 +173,7 @@ class Quap(Predicting):
 
     def _inside(self, n: int) -> tuple[Array, Array]:
         """The first n draws that keep their bounds, and the unconstrained points of those."""
-        for tries, tolerated in ((n + n // 20 + 10, 0.01), (20 * n + 1000, 1)):
+        for tries, tolerated in ((n + n // 20 + 10, _FEW_OUTSIDE), (20 * n + 1000, 1)):
             rows = self._normal(tries)
             points = self._unconstrain(rows, ", and are left out", tolerated)
             if len(kept := np.flatnonzero(~np.isnan(points).any(axis=1))[:n]) == n:
@@ -173,7 +185,7 @@ class Quap(Predicting):
         return by_name(self.layout.parameters, self._inside(n)[0])
 
     @functools.cached_property
-    def points(self) -> Array:
+    def points(self) -> Array:  # type: ignore[override]
         return self._inside(DRAWS)[1][None]
 
     @functools.cached_property

@@ -85,9 +85,11 @@ def wide_starts(team: Team, random: np.random.Generator, count: int, known: Arra
     u = random.uniform(-1, 1, (each, 3, d)) * np.array([_PLAIN, *_RADII])[:, None]
     spreads = _NEAREST * (_FARTHEST / _NEAREST) ** random.random((each, 1, 1))
     u = np.hstack([u, team.metric.colour(spreads * random.standard_normal((each, 1, d)))])
-    # A value that its prior all but rules out gives way to the prior's too.
+    # A value far beyond the prior's draws mostly gives way to one of them, since it makes for a
+    # long climb. Some wide starts stay, in case those draws saw only one of the prior's modes.
     prior = _from_prior(team, random, each, known)
     low, high = prior.min(axis=0), prior.max(axis=0)
     is_absurd = np.abs(u - (low + high) / 2) > 1.5 * (high - low)
+    is_absurd[::2, 2] = False
     is_absurd[:, 0] = np.isfinite(low)
     return team.metric.whiten(np.where(is_absurd, prior[:, None], u).reshape(-1, d))

@@ -1,0 +1,82 @@
+"""What users are told of modes, and what their fits keep of them."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import instan
+
+pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
+
+TWO = """parameters { real other; real<lower=0> x; } model { other ~ std_normal();
+target += log_mix(0.25, lognormal_lpdf(x | log(2), 0.05), lognormal_lpdf(x | log(30), 0.05)); }"""
+MIXTURE = """
+data { int K, N; vector[N] y; }
+parameters { vector[K] mu; vector<lower=0>[K] sigma; simplex[K] w; }
+model {
+  mu ~ normal(0, 10); sigma ~ lognormal(0, 0.3); w ~ dirichlet(rep_vector(4, K));
+  for (n in 1:N) {
+    vector[K] parts;
+    for (k in 1:K) parts[k] = log(w[k]) + normal_lpdf(y[n] | mu[k], sigma[k]);
+    target += log_sum_exp(parts);
+  }
+}"""
+
+
+def text(fit, kind):
+    [found] = [each.text for each in fit.verdict.findings if each.kind == kind]
+    return found
+
+
+def test_modes_are_named_with_their_shares_and_survive_saving(tmp_path):
+    fit = instan.Model(code=TWO).sample(seed=1)
+    assert fit.verdict.trusted and "jumps among 2 modes" in str(fit)
+    assert "x is near 30 (7" in text(fit, "jumps") and "), 2 (2" in text(fit, "jumps")
+    fit.save(tmp_path / "fit")
+    loaded = instan.load(tmp_path / "fit")
+    assert str(loaded) == str(fit)
+    np.testing.assert_array_equal(loaded.extend(50)["x"], fit.extend(50)["x"])
+
+
+@pytest.mark.parametrize(
+    "options", [{"inits": {"x": 2}}, {"reparameterize": False}, {"algorithm": "metropolis"}]
+)
+def test_chains_that_cannot_jump_are_told_what_they_miss(options):
+    fit = instan.Model(code=TWO).sample(seed=1, **options)
+    assert not fit.verdict.trusted and "x is near 30 (7" in text(fit, "missed mode")
+    assert (fit["x"] < 3).all() if "inits" in options else (fit["x"] > 20).all()
+
+
+def test_inits_in_the_only_mode_that_matters_raise_no_alarm():
+    fit = instan.Model(code=TWO.replace("0.25", "1e-6")).sample(seed=1, inits={"x": 30})
+    assert fit.verdict.findings == ()
+
+
+def test_more_modes_than_can_be_weighed_are_not_trusted():
+    code = "parameters { vector[7] x; } model { abs(x) ~ normal([3, 4, 5, 6, 7, 8, 9], 0.3); }"
+    fit = instan.Model(code=code).sample(seed=1)
+    assert not fit.verdict.trusted and "many peaks" in text(fit, "unseen modes")
+
+
+@pytest.mark.parametrize("centres", [[-3, 3], [-1.4, 1.4], [-6, 0, 6]])
+def test_a_mixture_keeps_to_one_labelling(centres):
+    y = np.random.default_rng(1).normal(np.repeat(centres, 60))
+    posterior = instan.Model(code=MIXTURE).bind({"K": len(centres), "y": y})
+    for seed in range(3):
+        fit = posterior.sample(seed=seed)
+        assert fit.verdict.trusted and "(mu" in text(fit, "labels"), fit
+        np.testing.assert_allclose(fit["mu"].mean(axis=0), centres, atol=0.45)
+
+
+def test_threads_that_extend_one_fit_lose_no_draws():
+    model = instan.Model(code="parameters { real x; } model { x ~ std_normal(); }")
+    fit = model.sample(seed=1)
+
+    def work(number):
+        return fit.extend(500) if number % 3 else fit.verdict
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(24)))
+    np.testing.assert_array_equal(fit["x"], model.sample(seed=1, iter_sampling=9000)["x"])
+    assert fit.estimates.mean[0] == pytest.approx(fit["x"].mean(), rel=1e-9)
