@@ -20,7 +20,7 @@ model {
   target += -8 * log(tau) - 0.5 * dot_self(theta - mu) / square(tau);
   [28, 8, -3, 7, -1, 1, 18, 12] ~ normal(theta, [15, 10, 16, 11, 9, 11, 10, 18]);
 }"""
-SLOW = Settings(metric="diag_e", max_treedepth=4, iter_warmup=200)
+SLOW = Settings(metric="diag_e", max_treedepth=6, iter_warmup=200)
 
 
 def column(run, name):

@@ -78,39 +78,39 @@ class Record:
     """
 
     _offsets: ClassVar[dict[str, int]]
-    _size: ClassVar[int]
+    _blank: ClassVar[np.ndarray]
 
     def __init_subclass__(cls) -> None:
-        cls._offsets, cls._size = {}, 0
+        cls._offsets, words = {}, list[int]()
         for name, kind in kinds_of(cls).items():
-            cls._offsets[name] = cls._size
-            setattr(cls, name, _field(name, kind, cls._size))
-            cls._size += kind.slots
+            cls._offsets[name] = len(words)
+            setattr(cls, name, _field(name, kind, len(words)))
+            words += [_UNBOUND_ADDRESS if kind.form == "record" else 0] * kind.slots
+        # Spare words keep the records of different threads off each other's cache lines.
+        cls._blank = np.array(words + [0] * 8, np.int64)
 
     def __init__(self, **fields: Any) -> None:
-        # Spare words keep the records of different threads off each other's cache lines.
-        self._words = np.zeros(self._size + 8, np.int64)
+        self._words = self._blank.copy()
         self._floats = self._words.view(float)
         self._bound: dict[str, Any] = {}
         self.address = self._words.ctypes.data
-        for name, kind in kinds_of(type(self)).items():
-            if kind.form == "record":
-                self._words[self._offsets[name]] = _UNBOUND_ADDRESS
         for name, value in fields.items():
             setattr(self, name, value)
 
 
 def _field(name: str, kind: Kind, offset: int) -> property:
+    convert, is_float, place = kind.of, kind.of is float, slice(offset, offset + kind.slots)
+
     def read(record: Record) -> Any:
-        if kind.form != "scalar":
-            return record._bound[name]
-        return kind.of((record._floats if kind.of is float else record._words)[offset])
+        return convert((record._floats if is_float else record._words).item(offset))
 
     def write(record: Record, value: Any) -> None:
-        if kind.form == "scalar":
-            (record._floats if kind.of is float else record._words)[offset] = value
-        else:
-            record._words[offset : offset + kind.slots] = flatten(kind, value)
-            record._bound[name] = value
+        (record._floats if is_float else record._words)[offset] = value
 
-    return property(read, write)
+    def bind(record: Record, value: Any) -> None:
+        record._words[place] = flatten(kind, value)
+        record._bound[name] = value
+
+    if kind.form == "scalar":
+        return property(read, write)
+    return property(lambda record: record._bound[name], bind)

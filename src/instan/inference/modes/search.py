@@ -182,7 +182,7 @@ def search(team: Team, own: Array, known: Array, floor: float) -> tuple[Peaks, A
     limits = (gradients + time / cost for gradients, time in (_LEAST, _MORE, _MOST))
     budget.least, budget.more, budget.most = limits
     random = np.random.default_rng(chain.key % 2**64)
-    count = max(int(budget.least) // (15 + d), 32)
+    count = max(int(budget.least) // (10 + d), 32)
     while True:
         starts = wide_starts(team, random, count, known)
         if team.explore(_climb_from, chain, memory, peaks, budget, starts, np.empty(count, int)):
