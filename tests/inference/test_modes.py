@@ -35,6 +35,20 @@ def test_chains_visit_modes_in_proportion(d, w, gap, width):
     np.testing.assert_allclose((run.draws.mean(axis=2) < 0).mean(axis=1), w, atol=0.07)
 
 
+def test_modes_are_weighed_by_their_mass_where_it_lies_far_from_their_peaks():
+    """A factor's sign, against quadrature with the scores integrated out."""
+    x = np.random.default_rng(0).normal(0, 1.5, 40)
+    code = """data { vector[40] x; } parameters { real loading; vector[40] score; }
+    model { loading ~ normal(0.2, 1); score ~ std_normal(); x ~ normal(loading * score, 0.6); }"""
+    grid = np.linspace(-4, 4, 4000)
+    logs = stats.norm.logpdf(x[:, None], 0, np.hypot(grid, 0.6)).sum(0) - (grid - 0.2) ** 2 / 2
+    share = np.exp(logs[grid < 0]).sum() / np.exp(logs).sum()
+    for seed in range(3):
+        run = sample(bind(code, {"x": x}), Settings(seed=seed))
+        assert (run.draws[..., 0] < 0).mean() == pytest.approx(share, abs=0.06)
+        assert run.adaptation.modes.weights[1] == pytest.approx(share, abs=0.15)
+
+
 def test_a_mode_of_no_mass_holds_no_chain_unless_it_was_started_there():
     target = two(1, 1e-20, 12, 1)
     run = sample(target, Settings(chains=12, init_radius=20))

@@ -4,13 +4,15 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support.densities import bind, common_factor, density, standard_normal
+from support.densities import bind, density, standard_normal
 
 from instan.analysis.convergence import summarize
 from instan.inference import COLUMNS, Settings, extend, sample, trial
 from instan.inference.mixing import least_mixed
 
 BANANA = "parameters { real x, y; } model { x ~ std_normal(); y ~ normal(x * x, 0.3); }"
+RIDGE = """parameters { real x, y; vector[48] z; }
+model { x ~ std_normal(); y ~ normal(x, 0.1); z ~ std_normal(); }"""
 # Eight schools, spelled so that no map is made for its funnel.
 UNSEEN_FUNNEL = """
 parameters { real mu; real<lower=0> tau; vector[8] theta; }
@@ -20,7 +22,7 @@ model {
   target += -8 * log(tau) - 0.5 * dot_self(theta - mu) / square(tau);
   [28, 8, -3, 7, -1, 1, 18, 12] ~ normal(theta, [15, 10, 16, 11, 9, 11, 10, 18]);
 }"""
-SLOW = Settings(metric="diag_e", max_treedepth=6, iter_warmup=200)
+SLOW = Settings(metric="diag_e", max_treedepth=3, iter_warmup=200)
 
 
 def column(run, name):
@@ -33,7 +35,7 @@ def test_an_easy_run_is_not_thinned():
 
 
 def test_a_slow_run_is_thinned_to_the_count_that_was_asked_for():
-    run = sample(density(common_factor, 50), SLOW)
+    run = sample(bind(RIDGE), SLOW)
     assert run.draws.shape == (4, 1000, 50) and run.adaptation.repeats >= 8
     assert summarize(run.draws).ess.min() > 400
     assert 0 <= run.sampling_gradients - column(run, "n_leapfrog__").sum() <= 40
@@ -41,7 +43,7 @@ def test_a_slow_run_is_thinned_to_the_count_that_was_asked_for():
 
 @pytest.mark.parametrize("thin", [1, 3])
 def test_a_thinned_run_is_what_its_repeats_give_from_the_start(thin):
-    target, settings = density(common_factor, 50), dataclasses.replace(SLOW, iter_sampling=1200)
+    target, settings = bind(RIDGE), dataclasses.replace(SLOW, iter_sampling=1200)
     whole = sample(target, settings)
     settings = dataclasses.replace(settings, thin=thin)
     short = sample(target, dataclasses.replace(settings, iter_sampling=50))
@@ -58,7 +60,9 @@ def test_thinning_keeps_every_divergence():
 
 
 def test_a_dear_run_is_left_as_it_is():
-    assert sample(density(common_factor, 50, cost=1e7), SLOW).adaptation.repeats == 1
+    target = bind(RIDGE)
+    target.gradient_cost = 1e7
+    assert sample(target, SLOW).adaptation.repeats == 1
 
 
 def test_halved_steps_do_not_hide_a_funnel():

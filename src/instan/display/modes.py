@@ -26,7 +26,8 @@ def mode_findings(posterior: Posterior, run: Run, has_inits: bool) -> list[Findi
     if len(modes.weights) > 1:
         nearest = modes.nearest(spaced(run.draws, 4000))
         shares = np.bincount(nearest, minlength=len(modes.weights)) / len(nearest)
-        if run.adaptation.jumps:
+        # Jumps that have never reached a heavy mode have failed.
+        if run.adaptation.jumps and shares[modes.weights > NOTABLE].all():
             found += _visited(posterior, modes, shares)
         else:
             found += _weighed(posterior, modes, shares, has_inits)
@@ -60,7 +61,7 @@ def _visited(posterior: Posterior, modes: Modes, shares: Array) -> list[Finding]
 
 
 def _weighed(posterior: Posterior, modes: Modes, shares: Array, has_inits: bool) -> list[Finding]:
-    """For chains that make no jumps."""
+    """For chains that do not move between the modes."""
     is_notable = modes.weights > NOTABLE
     rows = np.flatnonzero(is_notable | (shares > NOTABLE))
     if len(rows) < 2:

@@ -80,7 +80,7 @@ def _further_thinning(team: Team, trial: Trial) -> int:
         return 1
 
     # How many times as long the run must be to pass, and to leave no doubt.
-    strain = _EARNING ** (halvings.max() - excused_halvings(thinning))
+    strain = _EARNING ** (halvings.max() - excused_halvings(1)) / thinning
     to_pass = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1), strain)
     is_rough = (halvings >= 2).mean() > _FEW_STRAINED or team.jumps is not None
     to_be_sure = max(to_pass, _AMPLE / ess, is_rough * _ROUGH_THINNING / thinning)

@@ -301,6 +301,7 @@ class Warmup(Windows):
                 chain.step = step
             chain.patience, chain.halvings = 0.0, halvings
         mapped = team.maps is not None and self.recent
+        visited = min(team.jumps.allowed, len(self.survey.modes.weights)) if team.jumps else 0
         return Adaptation(
             iterations=self.done,
             step_size=step,
@@ -313,7 +314,7 @@ class Warmup(Windows):
             excused_halvings=excused_halvings(1),
             maps={} if team.maps is None else team.maps.moved(),
             modes=self.survey.modes,
-            jumps=team.jumps.allowed if team.jumps and team.jumps.allowed > 1 else 0,
+            jumps=visited if visited > 1 else 0,
         )
 
 

@@ -23,7 +23,8 @@ def plan_jumps(team: Team, survey: Survey, may_jump: bool) -> Modes:
     modes, gaussians, mirrors, is_free = survey
     if gaussians is None or len(gaussians.centres) < 2 or not (found := _whitened(team, gaussians)):
         return modes
-    notable = max(int(np.sum(modes.weights > NOTABLE)), 1)
+    # The error of a log weight grows with the dimension.
+    notable = max(int(np.sum(modes.weights > NOTABLE * np.exp(-(team.dimension**0.5)))), 1)
     if not mirrors:  # which have to be exact copies of the first
         d = team.dimension
         found = Gaussians(np.zeros((1, d)), np.eye(d)[None]).joined(found)

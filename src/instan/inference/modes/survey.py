@@ -75,17 +75,18 @@ def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey,
 
 
 def _admit_centre(peaks: Peaks, above: int, q: Array) -> list[int]:
-    """List the metric's centre among the peaks, unless one that was found often can stand for it.
+    """See that the mass about the metric's centre is weighed, and return the row that holds it.
 
-    A funnel's mass has no peak, or lies far from the one `above` it, whose place the centre takes.
+    The peak `above` the centre stands for it. A funnel has none, so the centre is listed itself.
     """
     is_sound = peaks.hits[: peaks.count] >= OFTEN
     if (is_sound & (peaks.masses[: peaks.count] > peaks.floor - _ALIKE)).any():
         return []
-    k = above
-    if above == NOWHERE or not is_sound[above]:
-        k = min(peaks.count, len(peaks.hits) - 1)
-        peaks.hits[k], peaks.count = OFTEN, k + 1
+    if above != NOWHERE and is_sound[above]:
+        peaks.masses[above] = peaks.floor
+        return [above]
+    k = min(peaks.count, len(peaks.hits) - 1)
+    peaks.hits[k], peaks.count = OFTEN, k + 1
     peaks.centres[k], peaks.q[k], peaks.widths[k] = 0.0, q, 1.0
     peaks.heights[k] = peaks.masses[k] = peaks.floor
     return [k]
@@ -135,8 +136,11 @@ def _weigh(team: Team, peaks: Peaks, candidates: _Candidates) -> tuple[Survey, A
     )
     count = max(int(np.sum(modes.weights > _LIGHTEST)), 1)
     mirrors = [row for k in order[:count] for row in _near(team, peaks, rows[k], labellings[k])]
-    others = fit_gaussians(team, peaks.centres[mirrors], peaks.widths[mirrors])
-    gaussians = gaussians.at(np.arange(count)).joined(in_stan_coordinates(team, others))
+    gaussians = gaussians.at(np.arange(count))
+    if mirrors:  # Gaussians about the peaks themselves are exact copies of one another
+        every = [*rows[order[:count]], *mirrors]
+        about_peaks = fit_gaussians(team, peaks.centres[every], peaks.widths[every])
+        gaussians = in_stan_coordinates(team, about_peaks)
     return Survey(modes, gaussians, len(mirrors)), rows[order[:1]]
 
 

@@ -11,7 +11,7 @@ from instan.inference.team import Team
 from instan.ir.subset import Array, Floats, Floats2, interrupted, lanes, routine
 
 FREEDOM = 8.0  # of the Student t that stands for a mode, where a Gaussian's tails would be too thin
-_REFITS = 4
+_REFITS, _MOVES = 4, 10
 _GROWTH = 8.0  # the most by which one refit widens a Gaussian
 _DRAWS = 128
 _BUMP = 2.0  # the most by which a mere bump is taller or wider than what it sits on, in logarithms
@@ -69,13 +69,46 @@ def fit_gaussians(team: Team, centres: Array, widths: Array) -> Gaussians:
     for _ in range(_REFITS):
         values, gradients, _ = probe(team, centres[:, None] + np.stack([-roots, roots]))
         hessians = (gradients[0] - gradients[1]) @ roots.mT / 2
-        # Where a probe has left the support, the next ones are shorter.
-        failed = ~np.isfinite(values.sum(axis=(0, 2)) + hessians.sum(axis=(1, 2)))
-        hessians[failed] = 16 * np.eye(team.dimension)
-        curvatures, directions = np.linalg.eigh((hessians + hessians.mT) / 2)
-        stretch = np.clip(np.abs(curvatures) ** -0.5, 1 / _GROWTH, _GROWTH)
-        roots = (directions * stretch[:, None]).mT @ roots
+        roots = _rescaling(hessians, values.sum(axis=(0, 2))) @ roots
     return Gaussians(centres, roots)
+
+
+def _rescaling(hessians: Array, heights: Array) -> Array:
+    """Their inverse square roots. Where a probe has left the support, the next ones are shorter."""
+    failed = ~np.isfinite(heights + hessians.sum(axis=(1, 2)))
+    hessians = np.where(failed[:, None, None], 4 * np.eye(hessians.shape[1]), hessians)
+    curvatures, directions = np.linalg.eigh((hessians + hessians.mT) / 2)
+    stretch = np.clip(np.abs(curvatures) ** -0.5, 1 / _GROWTH, _GROWTH)
+    return (directions * stretch[:, None]) @ directions.mT
+
+
+def _toward_mass(team: Team, gaussians: Gaussians, random: np.random.Generator) -> Gaussians:
+    """In many dimensions a mode's mass lies far from its peak. Steps of variational inference, by
+    regressing gradients on draws, move each Gaussian there for as long as that pays."""
+    d = team.dimension
+    (centres, roots), best = gaussians, Gaussians(*map(np.copy, gaussians))
+    most = np.full(len(centres), -inf)
+    noise = random.standard_normal((3 * d + 16, d))
+    noise = noise @ np.linalg.inv(np.linalg.cholesky(noise.T @ noise / len(noise))).T
+    noise = np.vstack([noise, -noise])
+    for _ in range(_MOVES):
+        values, gradients, _ = probe(team, centres[:, None] + noise @ roots)
+        bounds = values.mean(axis=1) + Gaussians(centres, roots).volumes
+        if not (better := bounds > most + 0.05).any():
+            break
+        most[better], best.centres[better], best.roots[better] = (
+            bounds[better],
+            centres[better],
+            roots[better],
+        )
+        slopes = gradients @ roots.mT
+        # Half of each step, since the regression sees only a part of the mode.
+        rescaling = _rescaling((np.eye(d) - noise.T @ slopes / len(noise)) / 2, bounds)
+        roots = rescaling @ roots
+        centres = (
+            centres + (np.nan_to_num(slopes.mean(axis=1))[:, None] @ rescaling @ roots)[:, 0] / 2
+        )
+    return best
 
 
 def in_stan_coordinates(team: Team, gaussians: Gaussians) -> Gaussians:
@@ -108,13 +141,13 @@ def weigh(team: Team, centres: Array, widths: Array) -> tuple[Array, Modes, Gaus
 
     Importance sampling seldom gives much too high a mass, so a spike's height cannot pass for it.
     """
-    gaussians = fit_gaussians(team, centres, widths)
-    apart = more_than_bumps(team, centres, gaussians.volumes)
+    random, d = np.random.default_rng(team.chains[0].key % 2**64), team.dimension
+    gaussians = _toward_mass(team, fit_gaussians(team, centres, widths), random)
+    apart = more_than_bumps(team, gaussians.centres, gaussians.volumes)
     gaussians = gaussians.at(apart)
     in_q = in_stan_coordinates(team, gaussians)
     modes = Modes(centres=in_q.centres, sds=np.linalg.norm(in_q.roots, axis=1))
 
-    random, d = np.random.default_rng(team.chains[0].key % 2**64), team.dimension
     noise = random.standard_normal((_DRAWS, d))
     noise /= np.sqrt(random.chisquare(FREEDOM, (_DRAWS, 1)) / FREEDOM)
     z = (gaussians.centres[:, None] + np.vstack([noise, -noise]) @ gaussians.roots).reshape(-1, d)
