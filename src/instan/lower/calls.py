@@ -17,6 +17,9 @@ from instan.lower.expressions import Expressions
 from instan.lower.values import Value, blank, entry, promoted, shape_of, stored
 from instan.stan import tree
 
+# The log cdf at a lower bound past which the upper tail is small. Short of it, either tail serves.
+_FAR_RIGHT = -1e-3
+
 
 class Frame:
     """One inlined call of a user's function, or the program around them all."""
@@ -150,12 +153,29 @@ class Calls(Expressions):
             y = entry(variate, index)
             tests = [le(a, b) for a, b in ((low, y), (y, high)) if a is not None and b is not None]
             self.add(select(reduce(both, tests, TRUE), 0.0, -math.inf))
-        sites = [site for site in (limits.at_upper, limits.at_lower) if site]
-        tails = [
-            self.value(s) if isinstance(s.callee, tree.Definition) else self.items(s) for s in sites
-        ]
+        tails = self.tails(limits)
         count = getattr(tails[0], "count", None)
         with builder.loop(ONE if count is None else count) as index:
-            logs = [tail.item(index) if isinstance(tail, Items) else tail for tail in tails]
-            mass = call(builder, log_diff_exp, *logs) if len(logs) == 2 else logs[0]
+            mass = self.log_mass(tails, index)
             self.add(neg(mul(mass, product(shape) if count is None else ONE)))
+
+    def tails(self, limits: tree.Truncation) -> list[Any]:
+        """The cdfs at the bounds, the upper first: a family's `Items`, or a user's value."""
+        sites = [site for site in (limits.at_upper, limits.at_lower) if site]
+        return [
+            self.value(s) if isinstance(s.callee, tree.Definition) else self.items(s) for s in sites
+        ]
+
+    def log_mass(self, tails: list[Any], index: Expr) -> Expr:
+        """One item's log probability of falling within the bounds."""
+        builder = self.builder
+        logs = [tail.item(index) if isinstance(tail, Items) else tail for tail in tails]
+        if len(logs) == 1:
+            return logs[0]
+        cells = [builder.cell("tail", convert(log, FLOAT)) for log in logs]
+        if all(isinstance(tail, Items) for tail in tails):
+            # Far to the right both cdfs round to 1, so their complements are subtracted.
+            with builder.when(le(_FAR_RIGHT, logs[1])):
+                for cell, tail in zip(cells, tails[::-1], strict=True):
+                    builder.store(cell, ZERO, convert(tail.item(index, "lccdf"), FLOAT))
+        return call(builder, log_diff_exp, *[builder.read(cell, ZERO, FLOAT) for cell in cells])

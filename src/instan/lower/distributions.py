@@ -120,8 +120,9 @@ class Items:
         with self.builder.about(f"in {self.family.name}, "):
             return call(self.builder, function, *[known[name] for name in names])
 
-    def item(self, index: Expr) -> Any:
-        items = {}
+    def item(self, index: Expr, method: str = "") -> Any:
+        """The call's own method on one item, or another that takes the same arguments."""
+        method, items = method or self.method, {}
         for name, argument in self.arguments.items():
             items[name] = argument.value.get(index) if argument.many else argument.value
             if not argument.domain.rank:
@@ -132,9 +133,9 @@ class Items:
         flags = tuple(argument.varies for argument in self.arguments.values())
         if self.drops and not any(flags):
             return lift(0.0)
-        function, scalars = getattr(self.family.methods, self.method), tuple(items.values())
+        function, scalars = getattr(self.family.methods, method), tuple(items.values())
         simple = not (self.extras or any(isinstance(x, Tensor) for x in scalars))
-        if self.method == "lpdf" and simple and inlined(function, scalars) is not None:
+        if method == "lpdf" and simple and inlined(function, scalars) is not None:
             if self.to_target:
                 self.check_possible(inlined(function, scalars), scalars[0], index)
             term = Term(self.family.name, function, flags if self.drops else None)
@@ -144,7 +145,7 @@ class Items:
         given = {
             name: extras[name] for name in function.__code__.co_varnames[:count] if name in extras
         }
-        first = [self.lower.random] if self.method == "rng" else []
+        first = [self.lower.random] if method == "rng" else []
         with self.builder.about(f"in {self.family.name}, "):
             return call(self.builder, function, *first, *scalars, **given)
 
