@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
-from instan.ir.algebra import add, load, mul, product, sub
+from instan.ir.algebra import add, load, mul, ne, product, select, sub
 from instan.ir.builder import Builder
 from instan.ir.expr import FLOAT, INT, ONE, POINTER, ZERO, Buffer, Expr, Symbol, lift
 from instan.ir.statements import Alloc, Call, Entry, Subroutine
@@ -192,5 +192,8 @@ def _weigh(builder: Builder, results: list[Any], adjoints: Buffer) -> Buffer:
     for leaf in results:
         weights = cursor.view(shape_of(leaf))
         with builder.loops(weights.shape) as index:
-            builder.store(target, ZERO, mul(weights.at(*index), entry(leaf, index)), adds=True)
+            # A result that nothing uses may be infinite.
+            weight = weights.at(*index)
+            term = select(ne(weight, 0.0), mul(weight, entry(leaf, index)), 0.0)
+            builder.store(target, ZERO, term, adds=True)
     return target

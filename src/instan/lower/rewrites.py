@@ -8,7 +8,6 @@ from instan.ir.builder import Builder
 from instan.ir.expr import Expr
 from instan.ir.maths import exp, log
 from instan.ir.reader import call
-from instan.library.containers.reductions import root
 from instan.library.scalar.elementary import pow, smooth_pow
 from instan.library.scalar.gaussian import Phi, log_Phi
 from instan.library.scalar.logistic import inv_logit, log1m, log1m_inv_logit, log_inv_logit
@@ -59,5 +58,5 @@ def _power(x: Expr, exponent: float) -> Expr | None:
         return None if power is None else div(1.0, power)
     square = mul(x, x)
     if exponent == 0.5:
-        return _call(root, x)
+        return make("sqrt", x)
     return {1.0: x, 2.0: square, 3.0: mul(square, x), 4.0: mul(square, square)}.get(exponent)

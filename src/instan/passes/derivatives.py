@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from instan.ir.algebra import div, lt, make, mul, neg, select
+from instan.ir.algebra import div, lt, make, mul, ne, neg, select
 from instan.ir.expr import FLOAT, Expr, Operand, lift
 from instan.ir.reader import partials_of
 from instan.ir.statements import Block, Call, Read, Store, nested
@@ -20,7 +20,8 @@ _RULES: dict[str, Callable[..., tuple[Operand, ...]]] = {
     "mul": lambda y, a, b: (b, a),
     "fma": lambda y, a, b, c: (b, a, 1.0),
     "div": lambda y, a, b: (div(1.0, b), neg(mul(y, div(1.0, b)))),
-    "sqrt": lambda y, a: (div(0.5, y),),
+    # A vertical tangent counts as level, as in Stan: what is under the root has mostly underflowed.
+    "sqrt": lambda y, a: (select(ne(y, 0.0), div(0.5, y), 0.0),),
     "abs": lambda y, a: (_sign(a),),
     "copysign": lambda y, a, b: (mul(_sign(a), make("copysign", 1.0, b)), 0.0),
 }
@@ -28,6 +29,22 @@ _RULES: dict[str, Callable[..., tuple[Operand, ...]]] = {
 
 def partials(e: Expr) -> list[Expr]:
     return partials_of(e) if e.op == "call" else [lift(x) for x in _RULES[e.op](e, *e.args)]
+
+
+def absorbs(e: Expr, operand: Expr) -> bool:
+    """Whether `e` can be finite where its operand is infinite, as `exp(x)` and `1 / x` can."""
+    if e.op == "call":
+        return e.value.c_name not in ("log", "log1p")
+    return e.op == "div" and operand is e.args[1]
+
+
+def is_finite(e: Expr, depth: int = 3) -> bool:
+    """Whether it is plainly so: a little arithmetic on integers and moderate constants."""
+    if e.op == "const":
+        return abs(e.value) < 1e30
+    if depth and e.op in ("add", "sub", "mul", "neg"):
+        return all(is_finite(arg, depth - 1) for arg in e.args)
+    return e.op == "to_float"
 
 
 class Activity:

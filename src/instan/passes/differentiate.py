@@ -6,15 +6,20 @@ The reverse sweep reads no memory that can change, only what `tape` saves for it
 
 The target's adjoint is 1. So a loop or branch that changes nothing else that has a derivative is
 reversed in place, each pass right after its forward sweep, and saves nothing.
+
+A zero adjoint times an infinite partial derivative is zero. While the target is finite, a value can
+be infinite only if a later step drops it: a branch, a cell that nothing reads, or an operation such
+as `exp`. So adjoints are tested for zero only upstream of those.
 """
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from instan.ir.algebra import add, both, either, mul, ne, negate, offset, select
+from instan.ir.algebra import add, both, div, lt, make, mul, ne, negate, offset, select
 from instan.ir.builder import Builder
 from instan.ir.expr import (
     BOOL,
@@ -42,14 +47,18 @@ from instan.ir.statements import (
     nested,
 )
 from instan.passes import tape
-from instan.passes.derivatives import Activity, base_of, partials
+from instan.passes.derivatives import Activity, absorbs, base_of, is_finite, partials
 
 
 class _Adjoint(NamedTuple):
-    """`value` where `guard` holds, and elsewhere zero even if a partial derivative is NaN."""
+    """`value` where `guard` holds, and elsewhere zero even if a partial derivative is NaN.
+
+    It `may_vanish` if it can be a zero that stands between an infinite value and the target.
+    """
 
     guard: Expr
     value: Expr
+    may_vanish: bool = False
 
     @property
     def amount(self) -> Expr:
@@ -57,10 +66,13 @@ class _Adjoint(NamedTuple):
 
     def plus(self, other: "_Adjoint") -> "_Adjoint":
         if self.guard is other.guard:
-            return _Adjoint(self.guard, add(self.value, other.value))
+            value = add(self.value, other.value)
+            return _Adjoint(self.guard, value, self.may_vanish and other.may_vanish)
         if self.guard is negate(other.guard):
-            return _Adjoint(TRUE, select(self.guard, self.value, other.value))
-        return _Adjoint(either(self.guard, other.guard), add(self.amount, other.amount))
+            value = select(self.guard, self.value, other.value)
+            return _Adjoint(TRUE, value, self.may_vanish or other.may_vanish)
+        sure = any(x.guard is TRUE and not x.may_vanish for x in (self, other))
+        return _Adjoint(TRUE, add(self.amount, other.amount), not sure)
 
 
 def _depends_on(symbols: set[Expr], e: Expr) -> bool:
@@ -147,7 +159,6 @@ class _Sweep:
                     heapq.heappush(queue, (-operand.height, next(order), operand))
 
     def transpose(self, e: Expr, adjoint: _Adjoint) -> list[tuple[Expr, _Adjoint]]:
-        guard, value = adjoint
         if self.is_outside(e):
             cell = self.outside.setdefault(e, Buffer("d", ONE))
             self.reverse.store(cell, ZERO, adjoint.amount, adds=True)
@@ -156,11 +167,30 @@ class _Sweep:
         elif e.op == "select":
             test, yes, no = e.args
             arms = (yes, test), (no, negate(test))
-            return [(arm, _Adjoint(both(guard, taken), value)) for arm, taken in arms]
+            return [(x, adjoint._replace(guard=both(adjoint.guard, taken))) for x, taken in arms]
         else:
             slopes = zip(e.args, partials(e), strict=True)
-            return [(x, _Adjoint(guard, mul(value, k))) for x, k in slopes if k is not FLOAT_ZERO]
+            return [(x, self.chain(adjoint, e, x, k)) for x, k in slopes if k is not FLOAT_ZERO]
         return []
+
+    def chain(self, adjoint: _Adjoint, e: Expr, operand: Expr, slope: Expr) -> _Adjoint:
+        """An operand's share of the adjoint of `e`. Zero times any slope is zero."""
+        guard, value, may_vanish = adjoint
+        if may_vanish and not is_finite(slope):
+            if e.op == "mul" and self.is_outside(slope):
+                # Unless the adjoint is zero, an infinite factor spoils the target too. So the
+                # factor can be tested instead, once, ahead of the loop.
+                slope = select(lt(make("abs", slope), math.inf), slope, 0.0)
+            else:
+                guard, may_vanish = both(guard, ne(value, 0.0)), False
+        # The slope of a logarithm can overflow where its product with a tiny adjoint would not.
+        divides = guard is not TRUE and slope is div(1.0, operand)
+        share = div(value, operand) if divides else mul(value, slope)
+        return _Adjoint(guard, share, may_vanish or absorbs(e, operand))
+
+    def gathered(self, buffer: Expr, index: Expr) -> _Adjoint:
+        """The adjoint in a cell, which is zero if nothing has used the value."""
+        return _Adjoint(TRUE, self.reverse.read(buffer, index, FLOAT), may_vanish=True)
 
     # Statements: each method writes the reverse, and returns the forward sweep.
 
@@ -183,7 +213,7 @@ class _Sweep:
         if s.buffer is self.program.target:
             self.give(s.value, _Adjoint(TRUE, FLOAT_ONE))
         elif (adjoint := self.program.adjoints.get(s.buffer)) is not None:
-            self.give(s.value, _Adjoint(TRUE, self.reverse.read(adjoint, s.index, FLOAT)))
+            self.give(s.value, self.gathered(adjoint, s.index))
             if not s.adds:
                 self.reverse.store(adjoint, s.index, 0.0)
         return [s]
@@ -239,9 +269,7 @@ class _Sweep:
             self.reverse.block += [Alloc(cell, zeroed=True) for cell in sweeps[0].outside.values()]
             self.reverse.block += reverse
             for e, cell in sweeps[0].outside.items():
-                # The code inside may never have used `e`, whose partials may then be NaN.
-                total = self.reverse.read(cell, ZERO, FLOAT)
-                self.give(e, _Adjoint(ne(total, 0.0), total))
+                self.give(e, self.gathered(cell, ZERO))
         return forward
 
     If = For

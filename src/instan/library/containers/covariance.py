@@ -5,10 +5,9 @@ from math import inf, pi
 from typing import Any
 
 from instan.ir.maths import exp
-from instan.ir.subset import Array, require, tabulate, total
+from instan.ir.subset import Array, require, sqrt, tabulate, total
 from instan.library.containers import checks
 from instan.library.containers.dense import dot
-from instan.library.containers.reductions import root
 from instan.library.declare import function
 from instan.library.scalar.elementary import sin
 
@@ -74,18 +73,18 @@ def gp_exp_quad_cov(gap: float) -> float:
 
 @_kernel
 def gp_exponential_cov(gap: float) -> float:
-    return exp(-root(gap))
+    return exp(-sqrt(gap))
 
 
 @_kernel
 def gp_matern32_cov(gap: float) -> float:
-    r = root(3.0 * gap)
+    r = sqrt(3.0 * gap)
     return (1.0 + r) * exp(-r)
 
 
 @_kernel
 def gp_matern52_cov(gap: float) -> float:
-    r = root(5.0 * gap)
+    r = sqrt(5.0 * gap)
     return (1.0 + r + gap * (5.0 / 3.0)) * exp(-r)
 
 
@@ -93,7 +92,7 @@ def _periodic(x: Array, y: Array, height: float, reach: float, period: float) ->
     _positive(reach, "the length scale")
     _positive(period, "the period")
     return _stationary(
-        x, y, height, period, lambda gap: exp(-2.0 * (sin(pi * root(gap)) / reach) ** 2)
+        x, y, height, period, lambda gap: exp(-2.0 * (sin(pi * sqrt(gap)) / reach) ** 2)
     )
 
 

@@ -1,6 +1,6 @@
 """Matrix products, Cholesky factors and triangular solves, with their pull-backs."""
 
-from math import nan
+from math import inf, nan
 
 from instan.ir.subset import (
     Array,
@@ -52,6 +52,20 @@ def lower_part(a: Array) -> Array:
     return tabulate(a.shape, lambda i, j: a[i, j] if j <= i else 0.0)
 
 
+def is_zero(adjoint: Array) -> bool:
+    """Whether a pull-back has nothing to do. It must then not meet a result that is infinite."""
+    for i in range(len(adjoint)):
+        for j in range(adjoint.shape[1]):
+            if adjoint[i, j] != 0.0:
+                return False
+    return True
+
+
+def finite_part(a: Array) -> Array:
+    """A factor in a pull-back. While the target is finite, its infinities meet only zeros."""
+    return tabulate(a.shape, lambda i, j: a[i, j] if abs(a[i, j]) < inf else 0.0)
+
+
 @routine("out")
 def _product(a: Floats2, b: Floats2, out: Floats2) -> None:
     add_product(out, 1.0, a, b)
@@ -62,9 +76,13 @@ def _product_back(
     a: Floats2, b: Floats2, out: Floats2, a_bar: Floats2, b_bar: Floats2, out_bar: Floats2
 ) -> None:
     if a_bar.size > 0:
-        add_product(a_bar, 1.0, out_bar, transposed(b))
+        add_product(a_bar, 1.0, out_bar, transposed(finite_part(b)))
     if b_bar.size > 0:
-        add_product(b_bar, 1.0, a.T, out_bar)
+        # An infinity in `a` spoils a whole row of the result, so one column tells if there is any.
+        if total(len(out), lambda i: 0.0 * out[i, 0]) == 0.0:
+            add_product(b_bar, 1.0, a.T, out_bar)
+        else:
+            add_product(b_bar, 1.0, finite_part(a).copy().T, out_bar)
 
 
 def product(a: Array, b: Array) -> Array:
@@ -125,6 +143,8 @@ def _factorise_back(upper: Array, bar: Array) -> None:
 def _cholesky_back(
     a: Floats2, lower: Floats2, upper: Floats2, a_bar: Floats2, lower_bar: Floats2, bar: Floats2
 ) -> None:
+    if is_zero(lower_bar):
+        return
     # From the last row up, `bar` becomes the adjoint of `a`, mirrored and doubled on its diagonal.
     n = len(a)
     for i in range(n):
@@ -171,10 +191,12 @@ def _solve_lower(lower: Floats2, b: Floats2, x: Floats2) -> None:
 def _solve_lower_back(
     lower: Floats2, b: Floats2, x: Floats2, lower_bar: Floats2, b_bar: Floats2, x_bar: Floats2
 ) -> None:
+    if is_zero(x_bar):
+        return
     divide_by_upper(lower.T, x_bar)
     add_matrix(b_bar, 1.0, x_bar)
     if lower_bar.size > 0:
-        add_matrix(lower_bar, -1.0, lower_part(product(x_bar, transposed(x))))
+        add_matrix(lower_bar, -1.0, lower_part(product(x_bar, transposed(finite_part(x)))))
 
 
 def solve_lower(lower: Array, b: Array) -> Array:

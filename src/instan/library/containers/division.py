@@ -17,7 +17,9 @@ from instan.library.containers import checks
 from instan.library.containers.dense import (
     add_matrix,
     cholesky,
+    finite_part,
     identity,
+    is_zero,
     product,
     solve_factored,
     solve_lower,
@@ -122,10 +124,12 @@ def solve(a: Array, b: Array) -> Array:
 def _solve_back(
     a: Floats2, b: Floats2, x: Floats2, a_bar: Floats2, b_bar: Floats2, x_bar: Floats2
 ) -> None:
+    if is_zero(x_bar):
+        return
     pulled = solve(a.T, x_bar)
     add_matrix(b_bar, 1.0, pulled)
     if a_bar.size > 0:
-        add_matrix(a_bar, -1.0, product(pulled, x.T))
+        add_matrix(a_bar, -1.0, product(pulled, finite_part(x).T))
 
 
 def _solve_spd(a: Array, b: Array) -> Array:
@@ -186,7 +190,16 @@ def _determinant(a: Floats2, logged: int, out: Floats) -> None:
 def _determinant_back(
     a: Floats2, logged: int, out: Floats, a_bar: Floats2, out_bar: Floats
 ) -> None:
-    add_matrix(a_bar, out_bar[0] * (1.0 if logged != 0 else out[0]), inverse(a.T))
+    if out_bar[0] == 0.0:
+        return
+    near, scale = a.T.copy(), out.copy()
+    if logged == 0 and out[0] == 0.0:
+        # The cofactors would be zero times an infinite inverse, so those of a neighbour serve.
+        hair = 1e-13 * sum_of(a, lambda x: abs(x)) / a.size + 1e-100
+        for k in range(len(a)):
+            near[k, k] += hair
+        _determinant(near, 0, scale)
+    add_matrix(a_bar, out_bar[0] * (1.0 if logged != 0 else scale[0]), inverse(near))
 
 
 @function("matrix -> real")

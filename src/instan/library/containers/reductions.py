@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from instan.ir.maths import exp, log
-from instan.ir.subset import Array, detach, empty, primitive, sqrt, tabulate, tiny, total
+from instan.ir.subset import Array, detach, empty, sqrt, tabulate, tiny, total
 from instan.library.containers import checks
 from instan.library.containers.shapes import row_major
 from instan.library.declare import function
@@ -13,12 +13,6 @@ from instan.library.scalar import logistic
 
 _REALS = "vector|row_vector|matrix|real[] -> real"
 _SEQUENCE = "vector|row_vector|real[]"
-
-
-@primitive(lambda x, result: 0.5 / result if result != 0.0 else 0.0)
-def root(x: float) -> float:
-    """The root of a sum of squares. Its slope is taken as 0 where they all vanish."""
-    return sqrt(x)
 
 
 def sum_of(x: Array, term: Callable[[Any], Any]) -> Any:
@@ -78,7 +72,7 @@ def variance(x: Array) -> float:
 
 @function(_REALS)
 def sd(x: Array) -> float:
-    return root(variance(x))
+    return sqrt(variance(x))
 
 
 @function("vector|row_vector -> real")
@@ -93,7 +87,7 @@ def norm1(x: Array) -> float:
 
 @function(f"{_SEQUENCE} -> real")
 def norm2(x: Array) -> float:
-    return root(dot_self(x))
+    return sqrt(dot_self(x))
 
 
 @function("vector|row_vector, vector|row_vector -> real", "real, real -> real")
@@ -106,7 +100,7 @@ def squared_distance(a: Any, b: Any) -> float:
 
 @function("vector|row_vector, vector|row_vector -> real")
 def distance(a: Array, b: Array) -> float:
-    return root(squared_distance(a, b))
+    return sqrt(squared_distance(a, b))
 
 
 @function(f"V -> V where V = {_SEQUENCE}|int[]")

@@ -84,6 +84,11 @@ def inv_square(x: float) -> float:
     return 1.0 / (x * x)
 
 
+def slope(rise: float, run: float) -> float:
+    """rise / run for a partial derivative. A vertical tangent counts as level, as `sqrt`'s does."""
+    return rise / run if run != 0.0 else 0.0
+
+
 def _pow_partials(x: float, y: float, result: float) -> tuple[float, float]:
     """At x = 0 an infinite slope counts as 0, as in Stan, so a zero in the data does no harm."""
     at_zero = 1.0 if y == 1.0 else 0.0
@@ -107,7 +112,7 @@ def smooth_pow(x: float, y: float) -> float:
 
 
 @unary
-@primitive(lambda x, result: 1.0 / (3.0 * result * result), c_name="cbrt")
+@primitive(lambda x, result: slope(1.0, 3.0 * result * result), c_name="cbrt")
 def cbrt(x: float) -> float:
     return math.cbrt(x)
 
@@ -145,7 +150,7 @@ def lmultiply(a: float, b: float) -> float:
 
 
 @binary
-@primitive(lambda x, y, result: (x / result, y / result), c_name="hypot")
+@primitive(lambda x, y, result: (slope(x, result), slope(y, result)), c_name="hypot")
 def hypot(x: float, y: float) -> float:
     return math.hypot(x, y)
 
@@ -210,13 +215,13 @@ def tan(x: float) -> float:
 
 
 @unary
-@primitive(lambda x, result: inv_sqrt((1.0 - x) * (1.0 + x)), c_name="asin")
+@primitive(lambda x, result: slope(1.0, sqrt((1.0 - x) * (1.0 + x))), c_name="asin")
 def asin(x: float) -> float:
     return math.asin(x)
 
 
 @unary
-@primitive(lambda x, result: -inv_sqrt((1.0 - x) * (1.0 + x)), c_name="acos")
+@primitive(lambda x, result: slope(-1.0, sqrt((1.0 - x) * (1.0 + x))), c_name="acos")
 def acos(x: float) -> float:
     return math.acos(x)
 
@@ -236,8 +241,13 @@ def atan(x: float) -> float:
     return copysign(base + fma(u * (u * u), polynomial(u * u, _ARC_TANGENT), u), x)
 
 
+def _atan2_partials(y: float, x: float, result: float) -> tuple[float, float]:
+    scale = slope(1.0, x * x + y * y)
+    return (x * scale, -y * scale) if scale != 0.0 else (0.0, 0.0)
+
+
 @binary
-@primitive(lambda y, x, result: (x / (x * x + y * y), -y / (x * x + y * y)), c_name="atan2")
+@primitive(_atan2_partials, c_name="atan2")
 def atan2(y: float, x: float) -> float:
     return math.atan2(y, x)
 
@@ -283,7 +293,7 @@ def asinh(x: float) -> float:
 
 
 @unary
-@primitive(lambda x, result: inv_sqrt(x - 1.0) * inv_sqrt(x + 1.0), c_name="acosh")
+@primitive(lambda x, result: slope(1.0, sqrt(x - 1.0) * sqrt(x + 1.0)), c_name="acosh")
 def acosh(x: float) -> float:
     return math.acosh(x)
 

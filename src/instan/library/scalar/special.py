@@ -9,7 +9,7 @@ from instan.ir.maths import exp, log, log1p, polynomial
 from instan.ir.subset import external, floor, primitive, require, sqrt
 from instan.library import capsules
 from instan.library.declare import elementwise
-from instan.library.scalar.elementary import SQRT2, binary, hypot, unary
+from instan.library.scalar.elementary import SQRT2, binary, hypot, slope, unary
 from instan.library.scalar.gamma import log_gamma, psi
 from instan.library.scalar.gaussian import LOG_SQRT_2PI, SQRT_2PI, erf
 
@@ -59,8 +59,9 @@ _kv = _bessel("kv", -0.5, -0.5)
 
 
 def _owen_partials(h: float, a: float, flag: int, result: float) -> tuple[float, float, float]:
-    in_h = exp(-0.5 * h * h) * erf(a * h / SQRT2) / (-2.0 * SQRT_2PI)
-    return in_h, exp(-0.5 * h * h * (1.0 + a * a)) / (2.0 * pi * (1.0 + a * a)), 0.0
+    both = a * h if a != 0.0 and h != 0.0 else 0.0
+    in_h = exp(-0.5 * h * h) * erf(both / SQRT2) / (-2.0 * SQRT_2PI)
+    return in_h, exp(-0.5 * (h * h + both * both)) / (2.0 * pi * (1.0 + a * a)), 0.0
 
 
 @external(_address("owens_t"), _owen_partials)
@@ -128,7 +129,7 @@ def _bessel_series(v: float, x: float) -> tuple[float, float, float]:
 @primitive(lambda v, x, which, result: (nan, nan, 0.0))
 def _bessel_part(v: float, x: float, which: int) -> float:
     if x == 0.0:
-        parts = (0.0 if v == 0.0 else -inf, -inf, -1.0 if v == 0.0 else inf)
+        parts = (0.0 if v == 0.0 else -inf, 0.0, -1.0 if v == 0.0 else inf)
     else:
         parts = _bessel_hankel(v, x) if x > 25.0 + 0.5 * v * v else _bessel_series(v, x)
     return parts[0] if which == 0 else (parts[1] if which == 1 else parts[2])
@@ -160,12 +161,12 @@ def _lambert(x: float, branch: float, far: float) -> float:
 
 
 @unary
-@primitive(lambda x, w: w / x / (1.0 + w) if x != 0.0 else 1.0)
+@primitive(lambda x, w: slope(w / x, 1.0 + w) if x != 0.0 else 1.0)
 def lambert_w0(x: float) -> float:
     return _lambert(x, 1.0, log1p(x))
 
 
 @unary
-@primitive(lambda x, w: w / x / (1.0 + w))
+@primitive(lambda x, w: slope(w / x, 1.0 + w))
 def lambert_wm1(x: float) -> float:
     return _lambert(x, -1.0, log(-x) - log(-log(-x)))

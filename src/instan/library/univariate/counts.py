@@ -31,7 +31,9 @@ class Poisson:
 
     @staticmethod
     def lpdf(n: int, lambda_: float) -> float:
-        return (n * log(lambda_) if n != 0 else 0.0) - lambda_ - log_gamma(n + 1.0)
+        return (
+            (n * log(lambda_) if n != 0 and lambda_ < inf else 0.0) - lambda_ - log_gamma(n + 1.0)
+        )
 
     @staticmethod
     def lcdf(n: int, lambda_: float) -> float:
@@ -54,7 +56,7 @@ class PoissonLog:
 
     @staticmethod
     def lpdf(n: int, alpha: float) -> float:
-        return n * alpha - exp(alpha) - log_gamma(n + 1.0)
+        return (n * alpha if n != 0 and alpha < inf else 0.0) - exp(alpha) - log_gamma(n + 1.0)
 
     @staticmethod
     def rng(random: Random, alpha: float) -> int:

@@ -75,7 +75,9 @@ class ChiSquare:
     @staticmethod
     def lpdf(y: float, nu: float) -> float:
         half = 0.5 * nu
-        return lmultiply(half - 1.0, y) - 0.5 * y - half * LN2 - log_gamma(half)
+        return (
+            lmultiply(half - 1.0, y) - 0.5 * y - half * LN2 - log_gamma(half) if y < inf else -inf
+        )
 
     @staticmethod
     def lcdf(y: float, nu: float) -> float:

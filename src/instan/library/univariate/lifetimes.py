@@ -106,7 +106,7 @@ class Rayleigh:
 
     @staticmethod
     def lpdf(y: float, sigma: float) -> float:
-        return -0.5 * square(y / sigma) + log(y) - 2.0 * log(sigma)
+        return -0.5 * square(y / sigma) + log(y) - 2.0 * log(sigma) if y < inf else -inf
 
     @staticmethod
     def lcdf(y: float, sigma: float) -> float:

@@ -45,7 +45,8 @@ class SkewNormal:
     @staticmethod
     def lpdf(y: float, xi: float, omega: float, alpha: float) -> float:
         z = (y - xi) / omega
-        return together(LN2 + log_Phi(alpha * z)) - 0.5 * square(z) - log(omega) - LOG_SQRT_2PI
+        kernel = together(LN2 + log_Phi(alpha * z)) - 0.5 * square(z)
+        return kernel - log(omega) - LOG_SQRT_2PI if abs(y) < inf else -inf
 
     @staticmethod
     def lcdf(y: float, xi: float, omega: float, alpha: float) -> float:
@@ -73,7 +74,7 @@ class ExpModNormal:
     @staticmethod
     def lpdf(y: float, mu: float, sigma: float, lambda_: float) -> float:
         delayed = _log_delayed((y - mu) / sigma, lambda_ * sigma)
-        return together(delayed + LN2) + log(lambda_) - LN2
+        return together(delayed + LN2) + log(lambda_) - LN2 if abs(y) < inf else -inf
 
     @staticmethod
     def lcdf(y: float, mu: float, sigma: float, lambda_: float) -> float:
@@ -108,7 +109,7 @@ class SkewDoubleExponential:
     @staticmethod
     def lpdf(y: float, mu: float, sigma: float, tau: float) -> float:
         loss = (tau - 1.0 if y < mu else tau) * (y - mu) / sigma
-        return -2.0 * loss + log(tau) + log1m(tau) - log(sigma) + LN2
+        return -2.0 * loss + log(tau) + log1m(tau) - log(sigma) + LN2 if abs(y) < inf else -inf
 
     @staticmethod
     def lcdf(y: float, mu: float, sigma: float, tau: float) -> float:

@@ -197,7 +197,7 @@ class Gumbel:
     @staticmethod
     def lpdf(y: float, mu: float, beta: float) -> float:
         z = (mu - y) / beta
-        return z - exp(z) - log(beta)
+        return z - exp(z) - log(beta) if abs(y) < inf else -inf
 
     @staticmethod
     def lcdf(y: float, mu: float, beta: float) -> float:
