@@ -44,10 +44,25 @@ class Scalars(Text):
         if e.op == "call":
             if inlines_in_scalar_code(e.value):
                 return self.value(convert(inlined(e.value.function, e.args), e.type))
-            return self.let(self.call(e.value, e.type, [self.typed(arg) for arg in e.args]))
+            call = self.call(e.value, e.type, [self.typed(arg) for arg in e.args])
+            return self.let(call) if self.pure or suits_lanes(e.value) else self.once(e, call)
         if e.op == "select" and any(map(self.is_worth_a_branch, e.args[1:])):
             return self.choose(e)
         return operate(self, e, [self.value(arg) for arg in e.args], 1)
+
+    def once(self, e: Expr, call: str) -> str:
+        """Make a slow call only in the first of the branches that need it."""
+        if (e, "once") not in self.values:
+            left = self.leave(self.depth_of(e) + 1)
+            self.remember((e, "made"), self.slot(BOOL))
+            self.remember((e, "once"), self.slot(e.type))
+            self.line(f"store i1 false, ptr {self.values[e, 'made']}")
+            self.stretches += left
+        made, slot = self.values[e, "made"], self.values[e, "once"]
+        with self.stretch() as first:
+            self.line(f"store {e.type} {self.let(call)}, ptr {slot}", f"store i1 true, ptr {made}")
+        self.branch(self.let(f"load i1, ptr {made}"), [], first)
+        return self.let(f"load {e.type}, ptr {slot}")
 
     def is_worth_a_branch(self, arm: Expr) -> bool:
         """What a branch computes is lost to later code, so a large arm would be written often."""

@@ -94,11 +94,14 @@ class Text:
         for key in self.stretches.pop().computed:
             self.values.pop(key, None)
 
+    def depth_of(self, e: Expr) -> int:
+        """The outermost stretch in which `e` can be computed."""
+        return max([self.depths[symbol] for symbol in e.free], default=0)
+
     def hoist(self, e: Expr) -> list[Stretch]:
         """Step out of each loop in which `e` does not change, and return what was left."""
         if len(self.stretches) > 1:
-            depth = max([self.depths[symbol] for symbol in e.free], default=0)
-            for level in range(depth + 1, len(self.stretches)):
+            for level in range(self.depth_of(e) + 1, len(self.stretches)):
                 if self.stretches[level].loops:
                     return self.leave(level)
         return []
