@@ -7,31 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import expit
-from support.interpreter import Interpreter
 from support.peer_process import Peer
-from support.random_programs import PanelWriter, Writer, panel_data, random_data
+from support.random_checks import DATA_FOR, case, close, differences, disagreement, interpreted
+from support.random_programs import PanelWriter, Writer, random_data
 
 import instan
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.errors.InstanWarning")
 SEEDS = st.integers(0, 2**32)
-
-
-def differences(posterior, q, step=1e-6):
-    lp = lambda x: posterior.log_density_gradient(x)[0]  # noqa: E731
-    return np.array([(lp(q + h) - lp(q - h)) / (2 * step) for h in step * np.eye(len(q))])
-
-
-def interpreted(code, data, q):
-    a, s, v, b, c = np.split(q, np.cumsum([1, 1, data["N"], data["K"]]))
-    share = expit(c)
-    values = {"a": a[0], "s": np.exp(s[0]), "v": v, "b": b, "c": 3 * share - 1}
-    return Interpreter(code, data | values).target + s[0] + np.log(3 * share * (1 - share)).sum()
-
-
-def close(ours, expected, tolerance):
-    return np.linalg.norm(np.subtract(ours, expected)) <= tolerance * np.linalg.norm(expected)
 
 
 def compare(seed, peer):
@@ -67,25 +50,15 @@ def test_gradients_are_stanlis():
     assert np.mean(answered) > 0.3
 
 
-def panel(seed):
-    source = random.Random(seed)
-    code, data = PanelWriter(source).program(), panel_data(source)
-    posterior = instan.Model(code=code).bind(data)
-    q = np.random.default_rng(seed).normal(size=posterior.dimension) * 0.7
-    lp, gradient = posterior.log_density_gradient(q)
-    assert close(lp, interpreted(code, data, q), 1e-10), code
-    assert close(gradient, differences(posterior, q), 1e-5), code
-
-
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(SEEDS)
 def test_rows_that_are_fused_merged_and_vectorised_keep_their_density(seed):
-    panel(seed)
+    assert disagreement(PanelWriter, seed) is None, case(PanelWriter, seed)[0]
 
 
 def survive(seed):
     source = random.Random(seed)
-    writer, make_data = source.choice([(Writer, random_data), (PanelWriter, panel_data)])
+    writer, make_data = source.choice(list(DATA_FOR.items()))
     code, data = writer(source, wild=True).program(), make_data(source)
     with suppress(instan.DataError, instan.SamplingError):
         posterior = instan.Model(code=code).bind(data)
