@@ -152,8 +152,8 @@ def arms(fits, first):
     model, flagged = instan.Model(code=ARMS), 0
     for seed in range(first, first + fits):
         random = np.random.default_rng(seed)
-        trials = np.exp(random.uniform(np.log(500), np.log(50_000), random.integers(2, 6)))
-        data = {"trials": trials.astype(int), "wins": random.binomial(trials.astype(int), 0.04)}
+        trials = random.integers(500, 50_001, random.integers(2, 6))
+        data = {"trials": trials, "wins": random.binomial(trials, 0.04)}
         fit = model.sample(data, seed=seed, show_progress=False)
         if alarms(fit):
             flagged += 1

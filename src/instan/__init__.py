@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from instan.posterior import Posterior as Posterior
     from instan.storage.saving import load as load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {

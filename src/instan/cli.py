@@ -231,7 +231,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-treedepth", type=int, metavar="N", help="default: 10")
     add("--metric", choices=["diag_e", "low_rank", "dense_e", "unit_e"], help="default: chosen")
     add("--inv-metric", metavar="FILE", help="a metric file, which holds inv_metric")
-    add("--step-size", type=float, metavar="X", help="default: chosen")
+    add("--step-size", type=float, metavar="X", help="the first of warm-up (default: chosen)")
+    add(
+        "--no-adapt",
+        dest="adapt_engaged",
+        action="store_false",
+        help="keep the step size and the metric as they are given",
+    )
     add(
         "--no-reparameterize",
         dest="reparameterize",

@@ -79,7 +79,7 @@ def transitions(columns: Mapping[str, Array], max_treedepth: int) -> list[Findin
     if count := np.count_nonzero(columns["divergent__"]):
         text = (
             f"{count:,} of {total:,} transitions diverged, so part of the posterior may be missed."
-            " Smaller steps (adapt_delta=0.99) or tighter priors may help."
+            " Another parameterisation or tighter priors may help."
         )
         findings.append(Finding("divergences", text, True))
     if count := np.count_nonzero(columns["treedepth__"] >= max_treedepth):
