@@ -5,10 +5,12 @@ import functools
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import stats
 from support.family_oracles import FAMILIES
 from support.scalar_oracles import gradient, precise, value
 from support.scalar_programs import Statements, operands
 
+import instan
 from instan.library import catalogue
 
 LIBRARY = catalogue().distributions
@@ -103,3 +105,32 @@ def test_vectorised_forms_are_the_same_in_both_tails(arguments, side):
     target, slopes = Statements([text]).run(text, point, ROWS)
     assert target == pytest.approx(-(40.1**2) / 2 - float(mp.log(mp.ncdf(-40) - mp.ncdf(-45))))
     assert slopes[0] == pytest.approx(-40.1 * side)
+
+
+@pytest.mark.parametrize(
+    ("family", "low", "high", "oracle"),
+    [
+        ("normal(m, 1)", 40, 45, stats.truncnorm(40, 45)),
+        ("normal(m, 1)", -45, -40, stats.truncnorm(-45, -40)),
+        ("normal(m, 1)", 9, "", stats.truncnorm(9, np.inf)),
+        ("normal(m, 1)", "", -9, stats.truncnorm(-np.inf, -9)),
+        ("neg_binomial(1, exp(m))", 60, "", stats.geom(0.5, loc=59)),
+    ],
+)
+def test_log_likelihoods_and_replicates_are_right_far_in_a_tail(family, low, high, oracle):
+    is_count, y = family.startswith("neg"), oracle.median()
+    code = f"""data {{ {"int" if is_count else "real"} y; }} parameters {{ real m; }}
+    model {{ m ~ normal(0, 1e-7); y ~ {family} T[{low}, {high}]; }}"""
+    fit = instan.Model(code=code).sample({"y": y}, seed=1)
+    wanted = oracle.logpmf(y) if is_count else oracle.logpdf(y)
+    np.testing.assert_allclose(fit.log_lik(), wanted, atol=1e-4)
+    drawn = fit.replicates(seed=1)["y"][:, 0]
+    for cut in oracle.ppf([0.1, 0.6, 0.9]):
+        assert (drawn <= cut).mean() == pytest.approx(oracle.cdf(cut), abs=0.04)
+
+
+def test_a_formulas_own_densities_are_right_far_in_the_upper_tail():
+    lines = "y ~ dnorm(m, 1) & T[40, 45], m ~ dnorm(0, 1e-7)"
+    fit = instan.ulam(lines, data={"y": [40.1, 40.02]}, seed=1)
+    wanted = stats.truncnorm(40, 45).logpdf([40.1, 40.02])
+    np.testing.assert_allclose(instan.sim(fit, ll=True).mean(axis=0), wanted, atol=1e-4)

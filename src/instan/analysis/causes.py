@@ -12,6 +12,7 @@ Array = np.ndarray
 
 NO_MEAN = 0.7
 FUNNEL = 0.45
+NOTABLE = 0.01  # the share of the mass from which a mode is named, and must be visited
 
 
 def spaced(draws: Array, most: int) -> Array:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from instan.analysis.causes import spaced
+from instan.analysis.causes import NOTABLE, spaced
 from instan.display.findings import moved, named
 from instan.display.verdict import Finding
-from instan.inference.run import NOTABLE, Modes, Run
 
 if TYPE_CHECKING:
+    from instan.inference import Modes, Run
     from instan.posterior import Posterior
 
 Array = np.ndarray

@@ -145,8 +145,11 @@ class Density:
         if low and self.discrete:
             low = fill("low - 1", low, {"low": low})
         if low and high:
-            mass = self.call("lcdf", high).into("log_diff_exp", self.call("lcdf", low))
-            return term.into("-", mass)
+            # Far to the right both cdfs round to 1, so their complements are subtracted.
+            tails = {"a": self.call("lcdf", low), "b": self.call("lcdf", high)}
+            tails |= {"c": self.call("lccdf", low), "d": self.call("lccdf", high)}
+            mass = "ifelse(a < -0.001, log_diff_exp(b, a), log_diff_exp(c, d))"
+            return term.into("-", fill(mass, self.place, tails))
         if low:
             return term.into("-", self.call("lccdf", low))
         return term.into("-", self.call("lcdf", high)) if high else term

@@ -19,8 +19,6 @@ COLUMNS = (
     "energy__",
 )
 
-NOTABLE = 0.01  # the share of the mass from which a mode is named, and must be visited
-
 # Called on the caller's thread about ten times a second, and never in a shorter run, with the
 # phase ("warm-up" or "sampling"), each chain's iterations in it, and the number now planned.
 Progress: TypeAlias = Callable[[str, list[int], int], None]

@@ -78,8 +78,12 @@ class Distribution:
     methods: Any
 
     @property
+    def support(self) -> Domain:
+        return next(iter(self.arguments.values()))
+
+    @property
     def discrete(self) -> bool:
-        return next(iter(self.arguments.values())).type.startswith("int")
+        return self.support.type.startswith("int")
 
 
 @dataclass(frozen=True, eq=False)

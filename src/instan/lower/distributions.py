@@ -120,9 +120,9 @@ class Items:
         with self.builder.about(f"in {self.family.name}, "):
             return call(self.builder, function, *[known[name] for name in names])
 
-    def item(self, index: Expr, method: str = "") -> Any:
-        """The call's own method on one item, or another that takes the same arguments."""
-        method, items = method or self.method, {}
+    def checked(self, index: Expr) -> dict[str, Any]:
+        """The arguments of one item."""
+        items = {}
         for name, argument in self.arguments.items():
             items[name] = argument.value.get(index) if argument.many else argument.value
             if not argument.domain.rank:
@@ -130,6 +130,11 @@ class Items:
             if argument.many:
                 self.check(name, items[name], index)
         self.run("check", items | self.extras)
+        return items
+
+    def item(self, index: Expr, method: str = "") -> Any:
+        """The call's own method on one item, or another that takes the same arguments."""
+        method, items = method or self.method, self.checked(index)
         flags = tuple(argument.varies for argument in self.arguments.values())
         if self.drops and not any(flags):
             return lift(0.0)

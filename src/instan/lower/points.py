@@ -24,7 +24,7 @@ from instan.ir.algebra import (
 from instan.ir.expr import ENDLESS, FLOAT, INT, ONE, TRUE, ZERO, Buffer, Expr, lift
 from instan.ir.reader import call
 from instan.ir.statements import Check
-from instan.library.scalar.logistic import log_diff_exp
+from instan.library.truncation import draw_within
 from instan.lower.calls import Frame
 from instan.lower.distributions import Items
 from instan.lower.flow import adds_to_target
@@ -34,8 +34,6 @@ from instan.lower.values import entry, shape_of
 from instan.stan import tree
 
 NAN = lift(math.nan)
-# A truncated replicate is drawn until it falls inside, and is NaN after this many tries.
-_TRIES = 100_000
 
 
 class Point(NamedTuple):
@@ -98,14 +96,12 @@ class Points(Terms):
 
     def each_item(self, term: Term, items: Items) -> None:
         limits, count = term.truncation, ONE if items.count is None else items.count
-        sites = [x for x in (limits.at_upper, limits.at_lower) if x] if limits else []
-        tails, inside = [self.items(site) for site in sites], self.within(limits)
+        tails, inside = self.tails(limits) if limits else [], self.within(limits)
         first = self.advance(count)
         with self.some_of(first, count) as index:
             density, y = convert(items.item(index), FLOAT), _variate_of(items, index)
-            if logs := [tail.item(index) for tail in tails]:
-                mass = call(self.builder, log_diff_exp, *logs) if len(logs) == 2 else logs[0]
-                density = select(inside(y), sub(density, mass), -math.inf)
+            if tails:
+                density = select(inside(y), sub(density, self.log_mass(tails, index)), -math.inf)
             seen = NAN if shape_of(y) or term.is_residual else y
             self.point(add(first, index), self.made(term, density, seen))
 
@@ -231,23 +227,20 @@ class Replicated(Listed):
         if term.role != LIKELIHOOD or self.roles.no_replicate(term):
             return
         assert isinstance(term.node, tree.Call)
-        builder, items, inside = self.builder, self.items(term.node), self.within(term.truncation)
+        builder, items, limits = self.builder, self.items(term.node), term.truncation
         rng = copy.copy(items)
         rng.method, rng.arguments = "rng", dict(list(items.arguments.items())[1:])
         with builder.loop(ONE if items.count is None else items.count) as index:
             y = _variate_of(items, index)
-            drawn = self.draw_inside(rng, index, inside) if term.truncation else rng.item(index)
+            drawn = self.draw_inside(rng, index, limits) if limits else rng.item(index)
             with builder.loops(shape_of(y)) as cell:
                 self.point(self.advance(ONE), self.made(term, entry(drawn, cell), entry(y, cell)))
 
-    def draw_inside(self, rng: Items, index: Expr, inside: Callable[[Expr], Expr]) -> Expr:
-        builder, kept = self.builder, self.builder.cell("kept", NAN)
-        with builder.escapable() as found, builder.loop(_TRIES):
-            drawn = rng.item(index)
-            with builder.when(inside(drawn)):
-                builder.store(kept, ZERO, convert(drawn, FLOAT))
-                builder.exit(found)
-        return builder.read(kept, ZERO, FLOAT)
+    def draw_inside(self, rng: Items, index: Expr, limits: tree.Truncation) -> Expr:
+        ends = (limits.lower, -math.inf), (limits.upper, math.inf)
+        bounds = [convert(endless if x is None else self.value(x), FLOAT) for x, endless in ends]
+        arguments = rng.checked(index).values()
+        return call(self.builder, draw_within, rng.family, self.random, *bounds, *arguments)
 
     def loop(self, *parts: Any) -> None:
         Terms.loop(self, *parts)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from instan.analysis.causes import NOTABLE
 from instan.inference.metric import Metric
 from instan.inference.modes import labels
 from instan.inference.modes.search import NOWHERE, OFTEN, Peaks, search
@@ -16,7 +17,7 @@ from instan.inference.modes.weights import (
     probe,
     weigh,
 )
-from instan.inference.run import NOTABLE, Modes
+from instan.inference.run import Modes
 from instan.inference.start import LARGEST_HESSIAN
 from instan.inference.team import Team
 from instan.ir.subset import Array
