@@ -3,6 +3,10 @@ import shutil
 import tempfile
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-goldens", action="store_true", help="rewrite the expected IR")
+
+
 def pytest_configure(config):
     """Give the run a cache of its own, which its workers inherit, unless one is named."""
     if "INSTAN_CACHE" not in os.environ:

@@ -45,6 +45,11 @@ class Pipeline:
         self.entries: list[Function] = []
         self.subroutines: list[Function] = []
 
+    def after(self, name: str, body: Block) -> Block:
+        """Show the watcher what a pass has made."""
+        self.watch(name, body)
+        return body
+
     def simplify(self, entry: Entry) -> Entry:
         self.watch("lowered", entry.body)
         for buffer in entry.parameters:
@@ -52,28 +57,35 @@ class Pipeline:
                 with self.simplifier.builder.aside(self.setup.block):
                     buffer.size = self.simplifier.extent(buffer.size)
         with scope(self.simplifier.checked), scope(self.simplifier.extents):
-            return entry._replace(body=drop_copies(prune(self.simplifier.run(entry.body))))
+            body = self.after("simplify", self.simplifier.run(entry.body))
+            body = self.after("prune", prune(body))
+            return entry._replace(body=self.after("aliases", drop_copies(body)))
 
     def add(self, entry: Entry) -> Block:
         """Take a simplified entry through the other passes, and return its final body."""
-        setup, target = self.setup, entry.target
+        setup, target, body, after = self.setup, entry.target, entry.body, self.after
         effects = (FATAL, REJECT) if entry.hot else (FATAL,)
-        body = entry.body
-        self.watch("simplified", body)
-        body = setup.take(body if target is None else spread_totals(body, target), effects)
         if target is not None:
-            body = collapse(fuse(narrow_scopes(body), target, setup.static), target, setup)
-        body = open_calls(forget_ranges(body), self.rule, entry.adjoints or ())
-        body = setup.take(write_sums(body, setup.static, entry.hot), effects)
-        self.watch("expanded", body)
+            body = after("totals", spread_totals(body, target))
+        body = after("hoist", setup.take(body, effects))
+        if target is not None:
+            body = after("scopes", narrow_scopes(body))
+            body = after("fuse", fuse(body, target, setup.static))
+            body = after("collapse", collapse(body, target, setup))
+        body = after("expand", open_calls(forget_ranges(body), self.rule, entry.adjoints or ()))
+        body = after("sums", write_sums(body, setup.static, entry.hot))
+        body = after("hoist", setup.take(body, effects))
         if target is not None and entry.adjoints:
-            body = prune(differentiate(prune(body), target, entry.adjoints, setup.static))
+            body = differentiate(prune(body), target, entry.adjoints, setup.static)
+            body = after("differentiate", prune(body))
         if entry.hot:
-            body = precompute(mark_nests(body, setup.static), setup, setup.static)
-            body = carry(mark_lanes(body))
+            body = after("nests", mark_nests(body, setup.static))
+            body = after("tables", precompute(body, setup, setup.static))
+            body = after("vectorise", mark_lanes(body))
+            body = after("carry", carry(body))
         else:
-            body = mark_lanes(ahead_of_loops(body))
-        self.watch("final", body)
+            body = after("tables", ahead_of_loops(body))
+            body = after("vectorise", mark_lanes(body))
         self.entries.append(_framed(entry, body))
         return body
 

@@ -1,0 +1,34 @@
+"""On targets with exact answers, a run at its defaults is right or is flagged."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+from support.shared import shared
+
+import instan
+
+pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+worst_error = runpy.run_path(str(BENCHMARKS / "calibration.py"))["worst_error"]
+
+OWN = sorted(path.parent.name for path in BENCHMARKS.glob("exact/*/model.stan"))
+SHARED = ["absent", "difference", "mild", "saturation", "spike", "stick", "tones", "wrapped"]
+# Funnels that have no map, a density with jumps in it, and more modes than can be weighed.
+UNCURED = {"counts", "difference", "wrapped", "change", "slab"}
+
+
+@pytest.mark.parametrize("name", OWN + SHARED)
+def test_a_trusted_run_is_right(name):
+    folder = BENCHMARKS / "exact" / name if name in OWN else shared("exact", name)
+    posterior = instan.Model(folder / "model.stan").bind(folder / "data.json")
+    answers = json.loads((folder / "exact.json").read_text())
+    for seed in range(3):
+        fit = posterior.sample(seed=seed)
+        if fit.verdict.trusted:
+            assert worst_error(fit, answers) < 5.5, fit
+        if fit.verdict.trusted or name in UNCURED:
+            return
+    pytest.fail(f"Three runs were flagged: {fit}")
