@@ -42,6 +42,13 @@ class Prior(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+class Outline(NamedTuple):
+    """What the search for modes asks of a program's terms."""
+
+    priors: int  # the top-level ones that can be evaluated
+    is_mixture: bool
+
+
 # How each compiled function is called.
 def _setup(table: int, inputs: int, listed: int, random: Random) -> None: ...
 def _two_arrays(table: int, given: Floats, result: Floats) -> float: ...  # type: ignore[empty-body]
@@ -100,9 +107,9 @@ class Bound:
         inputs: Sequence[Any],
         arrays: Mapping[str, Array],
         seed: int,
-        count_priors: Callable[[], int] = int,
+        outline: Callable[[], Outline],
     ) -> None:
-        self._compile, self._seed, self._count_priors = compile, seed, count_priors
+        self._compile, self._seed, self._outline = compile, seed, outline
         self._absent = [x.name for x in inputs if x.name not in arrays]
         if any(x.rank == 0 and x.name in self._absent for x in inputs):
             raise self._missing()
@@ -168,9 +175,13 @@ class Bound:
     def prior(self) -> Prior | None:
         """The top-level priors, if there are any that can be told from the rest of the model."""
         with contextlib.suppress(InstanError):
-            if count := self._count_priors():
+            if count := self._outline().priors:
                 return Prior(self.priors.entry("part"), count)
         return None
+
+    @property
+    def is_mixture(self) -> bool:
+        return self._outline().is_mixture
 
     @functools.cached_property
     def _inits(self) -> Prepared:

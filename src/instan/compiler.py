@@ -11,7 +11,7 @@ import numpy as np
 
 from instan import stan
 from instan.backend.code import load
-from instan.bound import Bound, Compiled
+from instan.bound import Bound, Compiled, Outline
 from instan.ir.expr import SMALL
 from instan.library.types import Type
 from instan.stan import tree
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # The further input of a thinned density: for each observation, whether it counts.
 KEPT = "kept__"
+_MIXING = {"log_mix", "log_sum_exp", "hmm_marginal"}
 
 
 class Input(NamedTuple):
@@ -83,13 +84,17 @@ class Program:
             inputs,
             arrays,
             seed,
-            lambda: 0 if variant else self._count_priors(),
+            lambda: self._outline._replace(priors=0) if variant else self._outline,
         )
 
-    def _count_priors(self) -> int:
-        from instan.lower.roles import PRIOR
+    @functools.cached_property
+    def _outline(self) -> Outline:
+        from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
 
-        return len(self.roles.of(PRIOR))
+        nodes = tree.walk(*(s for block in self.tree.blocks.values() for s in block))
+        sums = any(isinstance(node, tree.Call) and node.name in _MIXING for node in nodes)
+        has_data = self.roles.of(LIKELIHOOD) or self.roles.of(UNCLEAR)
+        return Outline(len(self.roles.of(PRIOR)), sums and bool(has_data))
 
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
         key = purpose, *constants.items()

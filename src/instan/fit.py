@@ -209,19 +209,27 @@ class Fit(Draws):
         layout, columns = self.layout, self._stats()
         found += findings.transitions(columns, self.settings.max_treedepth)
         found += findings.frozen(self.posterior, self.run.draws)
-        found += mode_findings(self.posterior, self.run, self.settings.inits is not None)
+        settings = self.settings
+        is_default = (
+            self.sampler is inference and settings.reparameterize and settings.adapt_engaged
+        )
+        has_mixed = not any(finding.kind == "r_hat" for finding in found)
+        found += mode_findings(self.posterior, self.run, is_default and settings.is_free, has_mixed)
         if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:
             found.append(findings.short_of(self._min_ess, ess, self.num_draws_sampling))
         if failed := any(finding.serious for finding in found):
             # Without a proper posterior, every other oddity of the draws is a symptom.
             if improper := findings.improper(self.posterior, self.run.draws):
                 return [*improper, *(finding for finding in found if finding.serious)]
-            found += findings.modes(layout, self.values, self.estimates, columns["lp__"])
+            is_mixture = self.posterior.bound.is_mixture
+            found += findings.modes(
+                layout, self.values, self.estimates, columns["lp__"], is_mixture
+            )
             if any(finding.kind in ("divergences", "energy") for finding in found):
                 links = hints.missing_links(self.posterior.model.program)
                 found += [Finding("link", text) for text in links]
                 found += findings.funnel(layout, self.values)
-        if not any(finding.kind == "modes" for finding in found):
+        if not any(finding.kind in ("modes", "weights", "jumps") for finding in found):
             found += findings.collinear(layout, self.values, self.estimates, failed)
         return found
 

@@ -190,8 +190,55 @@ def test_labellings_are_told_from_other_peaks_of_the_same_height(seed):
     bounds = np.array([UNBOUNDED, UNBOUNDED, HALF_LINE, INTERVAL])
     q += random.normal(0, 1e-3, q.shape)
     sds = np.full(q.shape, 0.1)
-    assert labels.labellings(q[[0, 1, 3]], sds[:3], np.zeros(3), bounds) == [[0, 1], [2]]
-    assert labels.labellings(q[[0, 2]], sds[:2], np.zeros(2), bounds) == [[0], [1]]
-    assert labels.labellings(q[:2], sds[:2], np.array([0, 1.0]), bounds) == [[0], [1]]
+
+    def grouped(rows, heights=0.0, tilt=0.0):
+        def density(x):
+            return x[:, 3] * (x[:, 0] - x[:, 1]) + x[:, 2] + tilt * x[:, 0]
+
+        return labels.labellings(q[rows], sds[rows], heights + np.zeros(len(rows)), bounds, density)
+
+    assert grouped([0, 1, 3]) == [[0, 1], [2]]
+    assert (
+        grouped([0, 2])
+        == grouped([0, 1], np.array([0, 1]))
+        == grouped([0, 1], tilt=0.1)
+        == [[0], [1]]
+    )
     assert labels.swapped(q[:2], sds[:2]).tolist() == [0, 1, 3]
     assert labels.most_ordered(q[:2], sds[:2]) == int(b < a)
+
+
+def test_equal_modes_in_hundreds_of_dimensions_each_get_chains():
+    random = np.random.default_rng(0)
+    y = random.logistic(size=(200, 10)) < 1.5 * random.normal(size=(200, 1))
+    code = """data { array[200, 10] int y; } parameters { vector[10] a, b; vector[200] t; }
+    model { t ~ std_normal(); a ~ normal(0, 2); b ~ normal(0, 2);
+      for (n in 1:200) y[n] ~ bernoulli_logit(a * t[n] + b); }"""
+    for seed in range(2):
+        run = sample(bind(code, {"y": y * 1}), Settings(seed=seed, iter_sampling=20))
+        assert sorted(np.sign(run.draws[:, -1, 0])) == [-1, -1, 1, 1]
+
+
+@pytest.mark.parametrize("others", [0, 1200])
+def test_no_chain_is_left_stranded(others):
+    """A power of a large number gives some starts a log density near -1e50."""
+    code = """data { int D; vector[5] size; array[5] int tools; }
+    parameters { real a; real<lower=0> b, g; vector[D] z; }
+    model { a ~ normal(1, 1); b ~ exponential(1); g ~ exponential(1); z ~ std_normal();
+      tools ~ poisson(exp(a) * size .^ b / g); }"""
+    data = {"D": others, "size": [1e3, 4e3, 9e3, 2e4, 3e5], "tools": [13, 24, 40, 55, 71]}
+    for seed in range(10):
+        run = sample(bind(code, data), Settings(seed=seed, iter_warmup=30, iter_sampling=1))
+        assert np.ptp(run.stats[..., nuts.LP]) < 300
+
+
+def test_peaks_that_are_whole_periods_apart_stay_apart():
+    target = bind("parameters { real f; } model { f ~ normal(0, 20); target += 50 * cos(f); }")
+    assert sample(target, Settings()).draws.var() == pytest.approx(400, rel=0.12)
+
+
+def test_one_modes_maps_do_not_bend_the_other():
+    code = """parameters { real<lower=0, upper=1> p; }
+    model { target += log_mix(0.5, beta_lpdf(p | 1, 30), beta_lpdf(p | 30, 1)); }"""
+    runs = [sample(bind(code), Settings(seed=seed)) for seed in range(8)]
+    assert sum(run.stats[..., nuts.DIVERGENT].any() for run in runs) <= 1

@@ -67,6 +67,8 @@ class ExactRun:
                 return comparison.findings()
             if not problems(fit.extend(more, show_progress=False)):
                 return Comparison(self._approximation, fit).findings()
+        if [finding.kind for finding in problems(fit)] == ["missed mode"]:
+            return [Finding("off", problems(fit)[0].text, True)]
         faults = " ".join(finding.text for finding in problems(fit))
         offer = f" That run was kept short. {_ASK}" if is_limited else ""
         return unchecked(

@@ -14,6 +14,7 @@ import numpy as np
 Array = np.ndarray
 
 FEWEST_DRAWS = 4
+R_HAT, ESS_PER_CHAIN = 1.01, 100  # the limits of a run that can be trusted
 ROUNDING = 16 * np.finfo(float).eps
 # Numbers handled at a time: enough to spread NumPy's overhead, few enough to stay in cache.
 BLOCK = 65536

@@ -66,6 +66,7 @@ class Workspace(Record):
         self._chunks: list[np.ndarray] = []
         self._write = write
         self._printed = ""
+        self.is_muted = False
         this = weakref.proxy(self)  # a cycle would keep the arena until the next collection
         self._callbacks = _Grow(lambda size: this._grow(size)), _Show(lambda: this._show())
         grow, show = (ctypes.c_void_p.from_buffer(callback).value for callback in self._callbacks)
@@ -92,9 +93,9 @@ class Workspace(Record):
         """Text comes in pieces. A return starts afresh, and a backspace in the line or the
         failure that follows stands for the pieces so far."""
         text = self._report()[1]
-        if text.endswith("\n"):
+        if text.endswith("\n") and not self.is_muted:
             (self._write or sys.stdout.write)(text.replace("\b", self._printed))
-        else:
+        elif not text.endswith("\n"):
             self._printed = "" if text == "\r" else self._printed + text
 
     def _grow(self, size: int) -> None:

@@ -42,8 +42,15 @@ def refit_each(
         settings = draws.settings
     # The full fit's last draws are a start that suits every fold.
     starts = np.resize(draws.points[:, -1], (settings.chains, points.posterior.dimension))
+    # But given starts would keep the chains from moving between modes.
+    has_modes = (
+        settings.is_free and hasattr(draws, "run") and len(draws.run.adaptation.modes.weights)
+    )
     settings = dataclasses.replace(
-        settings, inits=starts, save_warmup=False, iter_sampling=max(settings.iter_sampling, 500)
+        settings,
+        inits=None if has_modes else starts,
+        save_warmup=False,
+        iter_sampling=max(settings.iter_sampling, 500),
     )
     jobs = zip((points.numbers[x] for x in groups), job_seeds(seed, len(groups)), strict=True)
     refit = functools.partial(_refit, points.posterior, settings, points.listing.count)

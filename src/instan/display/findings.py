@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.analysis import causes
-from instan.analysis.convergence import FEWEST_DRAWS, Summary, energy_fraction
+from instan.analysis.convergence import ESS_PER_CHAIN, FEWEST_DRAWS, R_HAT, Summary, energy_fraction
 from instan.display.verdict import Finding
 from instan.formats.layout import Layout, columns_of
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 
-R_HAT = 1.01
-ESS_PER_CHAIN = 100
 ENERGY_FRACTION = 0.3
 # Chains that mix badly cover only part of a ridge, which makes it look less narrow.
 COLLINEAR, COLLINEAR_IF_FAILED = 0.995, 0.98
@@ -38,7 +36,7 @@ def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[F
     """`remedy` says how to get more effective draws; `{}` in it is the number needed."""
     chains, length, _ = values.shape
     if length < FEWEST_DRAWS:
-        text = f"{length} draws in a chain are too few to check. Raise iter_sampling."
+        text = f"Chains of length {length} are too short to check. Raise iter_sampling."
         return [Finding("ess", text, True)] if layout.parameter_width else []
     findings = []
     r_hat = np.where(found.constant, np.nan, found.r_hat)
@@ -46,7 +44,7 @@ def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[F
     # Among hundreds of sound variables, one in a hundred is a little over by chance.
     if len(apart) > np.count_nonzero(r_hat > 0) // 100 or (r_hat > 2 * R_HAT - 1).any():
         worst = int(np.nanargmax(r_hat))
-        size = f"{r_hat[worst]:.3f}" if r_hat[worst] < 100 else "over 100"
+        size = f"{np.ceil(1000 * r_hat[worst]) / 1000:.3f}" if r_hat[worst] < 100 else "over 100"
         text = (
             f"The chains disagree on {named(layout, apart)}: R-hat is {size} for"
             f" {layout.label(worst)}, and should be at most {R_HAT}."
@@ -62,7 +60,7 @@ def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[F
         )
         findings.append(Finding("ess", text, True))
     if chains == 1 and layout.parameter_width:
-        findings.append(Finding("one chain", "One chain gives no R-hat, and cannot show modes."))
+        findings.append(Finding("one chain", "One chain gives no R-hat, so less can be checked."))
     return findings
 
 
@@ -192,14 +190,16 @@ def _sum(layout: Layout, first: int, second: int, weight: float) -> str:
     return f"{layout.label(first)} {'+' if weight > 0 else '-'} {factor}{layout.label(second)}"
 
 
-def modes(layout: Layout, values: Array, found: Summary, lp: Array) -> list[Finding]:
+def modes(
+    layout: Layout, values: Array, found: Summary, lp: Array, is_mixture: bool
+) -> list[Finding]:
     parted = causes.separate_modes(values, found.r_hat[: layout.parameter_width])
     if parted is None:
         return []
     column, groups = parted
     places = [f"{values[g, :, column].mean():.3g} in {_chains(g)}" for g in groups]
     heights = [lp[group].mean() for group in groups]
-    advice = "They are equally high: if components can swap labels, declare them ordered."
+    advice = "They are equally high." + is_mixture * " If labels can swap, declare them ordered."
     if max(heights) - min(heights) > 1:
         best = _chains(groups[np.argmax(heights)])
         advice = f"The log density is highest in {best}, by up to {np.ptp(heights):.3g}."

@@ -69,3 +69,7 @@ class Density(Protocol):
 
     @property
     def prior(self) -> Prior | None: ...
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether the likelihood sums over components, whose labels may mean nothing."""

@@ -37,10 +37,12 @@ def sample(
         count = wanted if least is None else min(least, wanted)
         if length := trial_length(wanted, warmup.draw_cost) if warmup.may_thin else 0:
             team.phase = ("sampling", adaptation.iterations, wanted)
-            start, trial = capture(team), run_trial(team, length)
+            start, is_kept = capture(team), length <= wanted and settings.thin == 1
+            with team.muted(not is_kept):
+                trial = run_trial(team, length, wanted if settings.thin == 1 else length)
             repeats, excused = team.chains[0].repeats, excused_halvings(trial.thinning)
             adaptation = dataclasses.replace(adaptation, repeats=repeats, excused_halvings=excused)
-            if length <= wanted and settings.thin == 1:
+            if is_kept:
                 parts, count = [trial], max(count - length, 0)
             else:  # the chains go back, and make the same transitions again
                 restore(team, start | {"repeats": np.full(settings.chains, repeats)})

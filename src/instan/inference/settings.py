@@ -52,6 +52,11 @@ class Settings:
                 f"metric must be an array or one of {', '.join(METRICS)}, not {self.metric!r}."
             )
 
+    @property
+    def is_free(self) -> bool:
+        """Whether the user has left it to the sampler where the chains start."""
+        return (self.inits is None or bool(np.isnan(self.inits).all())) and self.init_radius > 0
+
     def starts(self, dimension: int) -> Array:
         """The given initial values, with a row for each chain."""
         given = np.asarray(np.nan if self.inits is None else self.inits, float)

@@ -1,8 +1,9 @@
 """The chains of one run, and the threads that move them."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -102,10 +103,20 @@ class Team:
 
     def explore(self, function: Any, *arguments: Any) -> Any:
         """`call`, for points that no chain need visit: the model's faults there end nothing."""
-        result = native(function)(self.workspaces[0], *arguments)
+        with self.muted():
+            result = native(function)(self.workspaces[0], *arguments)
         self.workspaces[0].reset()
         self.check()
         return result
+
+    @contextlib.contextmanager
+    def muted(self, is_muted: bool = True) -> Iterator[None]:
+        """Silence the model's `print`, for work that is no part of the chains that users see."""
+        for workspace in self.workspaces:
+            workspace.is_muted = is_muted
+        yield
+        for workspace in self.workspaces:
+            workspace.is_muted = False
 
     def evaluate_under(self, maps: mapping.Maps | None, u: Array) -> tuple[Array, Array]:
         """`evaluate` with other maps and a unit metric."""

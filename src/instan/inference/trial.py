@@ -9,21 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from instan.analysis.convergence import ESS_PER_CHAIN, R_HAT
 from instan.inference import nuts
 from instan.inference.mixing import least_mixed
 from instan.inference.nuts import ACCEPT, DEPTH, DIVERGENT, HALVINGS, LEAPFROGS
 from instan.inference.team import Team
 from instan.ir.subset import Array
 
-LENGTH, SHORTEST = 1000, 200  # draws of each chain
+LENGTH, SHORTEST = 1000, 250  # draws of each chain
 # Nanoseconds, from counts of operations: what nobody notices, and what a pass is worth.
 UNNOTICED, PATIENCE = 1e8, 8e9
 MOST_THINNING = 64
 _FACTORS = (2, 4, 8)  # by which one round may thin
 # Effective draws for each chain: those that the verdict needs, with a margin for derived
 # variables; and those below which an estimate of Monte Carlo error is itself unreliable.
-_NEEDED, _AMPLE = 125, 250
-_R_HAT = 1.008  # the verdict's limit, with a margin
+_NEEDED, _AMPLE = 1.25 * ESS_PER_CHAIN, 250
+_R_HAT = R_HAT - 0.002  # the verdict's limit, with a margin
 _APART = 1.25  # an R-hat that more draws are unlikely to mend
 # Where more than a few draws need steps halved twice, a tail is stiff, and may be seldom visited.
 _FEW_STRAINED, _ROUGH_THINNING = 0.002, 8
@@ -56,11 +57,11 @@ def trial_length(wanted: int, cost: float) -> int:
     return length - length % _FACTORS[-1]
 
 
-def run_trial(team: Team, length: int) -> Trial:
+def run_trial(team: Team, length: int, wanted: int) -> Trial:
     """Make `length` draws, and leave the chains with as many repeats as those took."""
     draws, _, stats = nuts.advance(team, length)
     trial = Trial(draws, stats)
-    while (factor := _further_thinning(team, trial)) > 1:
+    while (factor := _further_thinning(team, trial, wanted)) > 1:
         kept = _thinned(trial, factor)
         for chain in team.chains:
             chain.repeats *= factor
@@ -70,7 +71,7 @@ def run_trial(team: Team, length: int) -> Trial:
     return trial
 
 
-def _further_thinning(team: Team, trial: Trial) -> int:
+def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     draws, stats, thinning = trial
     halvings = stats[:, :, HALVINGS]
     if stats[:, :, DIVERGENT].any() or halvings.max() > excused_halvings(MOST_THINNING):
@@ -82,6 +83,10 @@ def _further_thinning(team: Team, trial: Trial) -> int:
     # How many times as long the run must be to pass, and to leave no doubt.
     strain = _EARNING ** (halvings.max() - excused_halvings(1)) / thinning
     to_pass = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1), strain)
+    if SHORTEST <= wanted < draws.shape[1]:
+        # A short run has no margin, so that it is thinned otherwise than a long one only to pass.
+        few, short_r_hat = least_mixed(np.ascontiguousarray(draws[:, :wanted]), _AMPLE)
+        to_pass = max(to_pass, ESS_PER_CHAIN / few, (short_r_hat - 1) / (R_HAT - 1))
     is_rough = (halvings >= 2).mean() > _FEW_STRAINED or team.jumps is not None
     to_be_sure = max(to_pass, _AMPLE / ess, is_rough * _ROUGH_THINNING / thinning)
 

@@ -9,7 +9,7 @@ import numpy as np
 from instan.errors import SamplingError
 from instan.inference import start
 from instan.inference.blas import one_thread
-from instan.inference.coordinates import learned, whitened
+from instan.inference.coordinates import Coordinates, learned, whitened
 from instan.inference.kernels import Kernel, Shape, for_sampling, for_tuning
 from instan.inference.learning import Points
 from instan.inference.metric import Metric, most_rank
@@ -61,12 +61,12 @@ class Windows:
         self.done += count
         return stretch
 
-    def approach(self, unset: Array, climbs: int) -> tuple[Metric, Array]:
+    def approach(self, climbs: int) -> tuple[Metric, Array]:
         """Bring the chains near the heaviest mode or, if they were given starts, near their own."""
-        team, is_free = self.team, bool(unset.all()) and self.settings.init_radius > 0
+        team = self.team
         metric, u = start.approach(team, self.kind, climbs)
         with one_thread(team.dimension):
-            self.survey, better = survey(team, metric, u, is_free)
+            self.survey, better = survey(team, metric, u, self.settings.is_free)
         if better is None:
             return metric, u
         team.place(better)
@@ -126,7 +126,7 @@ class Warmup(Windows):
                 maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
                 team.move_to(maps, metric, u)
         if team.dimension > 0:
-            found, u = self.approach(unset, climbs)
+            found, u = self.approach(climbs)
             metric = found if self.fits else metric
         with one_thread(team.dimension):
             if self.given is not None:
@@ -255,11 +255,7 @@ class Warmup(Windows):
         with one_thread(team.dimension):
             found = None
             with contextlib.suppress(np.linalg.LinAlgError):  # as when improper draws overflow
-                # Mirrors part the labellings evenly only while the coordinates are symmetric.
-                if self.learns and not self.survey.mirrors:
-                    found = learned(team, self.kind, self.hierarchy, Points(None, q, gradients))
-                else:
-                    found = whitened(team, self.kind, Points(None, q, gradients))
+                found = self._fitted(Points(None, q, gradients))
             if found is None or not math.isfinite(found.difficulty):
                 return
             maps = found.points.maps
@@ -271,6 +267,16 @@ class Warmup(Windows):
         self.shape = Shape(team.dimension, residual, found.roughest, found.difficulty)
         guess = 1.4 / max(found.stiffness, 0.7) * ((1 - self.target) / 0.2) ** 0.4
         self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
+
+    def _fitted(self, plain: Points) -> Coordinates | None:
+        # Mirrors part the labellings evenly only while the coordinates are symmetric.
+        if not self.learns or self.survey.mirrors:
+            return whitened(self.team, self.kind, plain)
+        if not self.survey.is_split:
+            return learned(self.team, self.kind, self.hierarchy, plain)
+        # The other maps would suit one mode, and bend the rest out of shape.
+        sited = self.hierarchy.fit(plain.u, plain.gradients) if self.hierarchy else plain
+        return whitened(self.team, self.kind, sited)
 
     def _in_several_modes(self) -> bool:
         is_stuck = self.team.jumps is None and self.last_count > _LAST

@@ -22,7 +22,9 @@ from instan.inference.modes.weights import FREEDOM, Gaussians
 from instan.inference.vectors import Floats3
 from instan.ir.maths import exp, log
 from instan.ir.records import Record
-from instan.ir.subset import Floats, Floats2, halted, lanes, routine
+from instan.ir.subset import Floats, Floats2, Ints, halted, lanes, routine
+
+_MOST_SPARE = 6
 
 
 class _Scratch(Record):
@@ -40,6 +42,7 @@ class Jumps(Record):
     inverses: Floats3
     volumes: Floats  # logarithms
     strides: Floats  # by which each mode multiplies the chain's step
+    spare: Ints  # the halvings that take each mode's step to the shortest of all
 
     def __init__(self, gaussians: Gaussians, allowed: int) -> None:
         centres, roots = map(np.ascontiguousarray, gaussians)
@@ -49,6 +52,7 @@ class Jumps(Record):
         strides[(strides > 0.5) & (strides < 2)] = 1.0  # warm-up knows such a mode better
         super().__init__(allowed=allowed, centres=centres, roots=roots, inverses=inverses)
         self.volumes, self.strides = gaussians.volumes, strides
+        self.spare = np.ceil(np.log2(strides / strides.min())).clip(0, _MOST_SPARE).astype(np.int64)
 
     def advance(self, workspace: Any, chain: Chain, *arguments: Any) -> None:
         """In place of the plain kernel's routine."""
@@ -121,7 +125,12 @@ def _move(chain: Chain, jumps: Jumps, scratch: _Scratch, stats: Floats) -> bool:
     mode, share = _jump(chain, jumps, scratch)
     for i in lanes(chain.space.dimension):
         scratch.origin[i] = chain.points[chain.here, Z, i]
-    if halted() or not nuts.move(chain, jumps.strides[mode], stats):
+    # A tree may stray into a narrower mode, and the halvings that this takes show no funnel.
+    spare = jumps.spare[mode] if chain.halvings > 0 else 0
+    chain.halvings, chain.halved = chain.halvings + spare, chain.halved + spare
+    goes_on = not halted() and nuts.move(chain, jumps.strides[mode], stats)
+    chain.halvings, chain.halved = chain.halvings - spare, chain.halved - spare
+    if not goes_on:
         return False
     # That transition is reversible for the density, so only the mode's share is left to judge.
     here = chain.points[chain.here]

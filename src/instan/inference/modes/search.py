@@ -17,6 +17,7 @@ from instan.ir.subset import Array, Floats, Floats2, Ints, halted, interrupted, 
 _MOST_PEAKS = 400
 _CLIMBS = 100
 _ROUGHLY, _SURELY = 1e-3, 1e-9  # rises in the log density
+_ABYSS = 1e8  # so far down, a climb stops only because its steps are lost to rounding
 _FEW_PASSES = 30  # of a loop, which cost about as much as the cheapest gradient
 _FEWEST_STARTS = 16
 # What the search spends, as so many gradients and so many nanoseconds more: at least, at least
@@ -56,8 +57,8 @@ class Peaks(Record):
             rare += 1 if self.hits[k] < OFTEN and self.masses[k] > self.masses[best] - _RIVAL else 0
         if self.climbs < _FEWEST_STARTS:
             return False
-        if self.count == 0 or self.masses[best] < self.floor - 2.0 * _RIVAL:
-            return True
+        if self.count == 0 or (once == self.count and self.masses[best] < self.floor - _RIVAL):
+            return True  # these are stray ends of climbs into a funnel
         if rare > 0:
             return False
         if 3 * self.hits[best] >= 2 * hits:
@@ -91,10 +92,13 @@ def _same_peak(chain: Chain, peaks: Peaks) -> int:
                 nearest, least = k, distance
     if nearest == NOWHERE:
         return NOWHERE
-    for i in lanes(d):  # not half way, where a symmetric density may have a third peak
-        between[Z, i] = here[Z, i] + 0.382 * (peaks.centres[nearest, i] - here[Z, i])
     floor = min(chain.value, peaks.heights[nearest]) - 0.1
-    return nearest if evaluate(chain, between) > floor else NOWHERE
+    for share in (0.236, 0.583):  # uneven, since a periodic density has other peaks on the way
+        for i in lanes(d):
+            between[Z, i] = here[Z, i] + share * (peaks.centres[nearest, i] - here[Z, i])
+        if not evaluate(chain, between) > floor:
+            return NOWHERE
+    return nearest
 
 
 def _add_peak(chain: Chain, memory: Memory, peaks: Peaks) -> int:
@@ -118,7 +122,7 @@ def _peak_above(chain: Chain, memory: Memory, peaks: Peaks) -> int:
     if not abs(chain.value) < inf:
         return NOWHERE
     peaks.climbs += 1
-    if not _settles(chain, memory, _CLIMBS, _ROUGHLY):
+    if not _settles(chain, memory, _CLIMBS, _ROUGHLY) or chain.value < peaks.floor - _ABYSS:
         return NOWHERE
     k = _same_peak(chain, peaks)
     if k != NOWHERE:

@@ -27,7 +27,7 @@ _LIGHTEST = 1e-5  # a smaller share of the mass cannot move an estimate
 _LARGEST = 1000  # dimensions, beyond which a climb seldom ends within its allowance
 # There is room to weigh so many modes, and between these limits so many modes times dimensions.
 _FEWEST_MODES, _MOST_MODES, _MOST_COORDINATES = 4, 24, 600
-_IMPASSABLE = 15.0  # the depth of a valley that no chain crosses
+_IMPASSABLE = 100.0  # a valley this deep on the straight way leaves no chain a way round
 _ALIKE = 2.0  # a difference in rough log mass that says nothing
 
 
@@ -43,36 +43,48 @@ class Survey(NamedTuple):
     mirrors: int = 0
     is_free: bool = True  # false if the user chose where the chains start
 
+    @property
+    def is_split(self) -> bool:
+        """Whether chains will spend so much time in other modes that coordinates must suit all."""
+        return self.is_free and self.gaussians is not None and self.modes.weights[1:].sum() > 1e-3
+
 
 def survey(team: Team, metric: Metric, u: Array, is_free: bool) -> tuple[Survey, Array | None]:
     """Search from chains that have a unit metric, stand at `u`, and have found a first `metric`.
 
     If they are free to move and some should, the places that they should move to are returned too.
     """
-    if not 0 < team.dimension <= _LARGEST:
-        return Survey(), None
     unit, own = team.metric, np.vstack([np.zeros(team.dimension), metric.whiten(u)])
     team.install(team.maps, metric)
     heights, _, q = probe(team, own)
-    peaks, ends = search(team, own, q[1], heights[0])
-    kept = [] if is_free else ends[ends != NOWHERE].tolist()  # the peaks of chains that must stay
-    needed = kept + _admit_centre(peaks, ends[0], q[0])
-    rows = _likely(peaks, needed)
-    found, homes = Survey(), rows
-    if len(rows) > 1:
-        candidates = _candidates(team, peaks, rows, needed)
-        if team.dimension <= LARGEST_HESSIAN:
-            found, homes = _weigh(team, peaks, candidates)
-        else:
-            found, homes = _weigh_roughly(team, peaks, candidates, kept)
+    found, homes, is_elsewhere = Survey(), own[:1], np.zeros(len(u), bool)
+    if team.dimension <= _LARGEST:
+        peaks, ends = search(team, own, q[1], heights[0])
+        kept = [] if is_free else ends[1:][ends[1:] != NOWHERE].tolist()
+        found, rows = _judge(team, peaks, _admit_centre(peaks, ends[0], q[0]), kept)
+        rows = np.resize(rows, len(u))
+        homes = peaks.centres[rows]
+        # A chain that has found no peak may be in a funnel, with all the mass.
+        is_elsewhere = (ends[1:] != rows) & (ends[1:] != NOWHERE)
+    is_stranded = heights[1:] < probe(team, homes)[0] - _NEGLIGIBLE - 2 * team.dimension
     team.move_to(team.maps, unit, u)
-    if not is_free:
-        return found._replace(is_free=False), None
-    homes = np.resize(homes, len(u))
-    # A chain that has found no peak may be in a funnel, with all the mass.
-    is_lost = heights[1:] < peaks.heights[homes] - _NEGLIGIBLE - 2 * team.dimension
-    astray = np.where(ends[1:] == NOWHERE, is_lost, ends[1:] != homes)[:, None]
-    return found, np.where(astray, metric.colour(peaks.centres[homes]), u) if astray.any() else None
+    astray = (is_elsewhere | is_stranded)[:, None] & is_free
+    better = np.where(astray, metric.colour(homes), u) if astray.any() else None
+    return found._replace(is_free=is_free), better
+
+
+def _judge(team: Team, peaks: Peaks, needed: list[int], kept: list[int]) -> tuple[Survey, Array]:
+    """What the peaks come to, and those for the chains to start at.
+
+    Those that are `needed` are weighed in any case, as are those at which chains must be `kept`.
+    """
+    rows = _likely(peaks, needed + kept)
+    if len(rows) == 1:
+        return Survey(), rows
+    candidates = _candidates(team, peaks, rows, needed, kept)
+    if team.dimension <= LARGEST_HESSIAN:
+        return _weigh(team, peaks, candidates)
+    return _weigh_roughly(team, peaks, candidates, kept)
 
 
 def _admit_centre(peaks: Peaks, above: int, q: Array) -> list[int]:
@@ -93,10 +105,18 @@ def _admit_centre(peaks: Peaks, above: int, q: Array) -> list[int]:
     return [k]
 
 
+def _deficits(peaks: Peaks, rows: Array) -> Array:
+    """How far each falls short of the best in both height and mass, since widths are noisy."""
+    best = rows[peaks.masses[rows].argmax()]
+    return np.minimum(
+        peaks.masses[best] - peaks.masses[rows], peaks.heights[best] - peaks.heights[rows]
+    )
+
+
 def _likely(peaks: Peaks, needed: list[int]) -> Array:
     """The peaks that may hold mass or are needed, by falling rough mass."""
     masses = peaks.masses[: peaks.count]
-    is_likely = masses > masses.max() - _NEGLIGIBLE - 3 * peaks.q.shape[1] ** 0.5
+    is_likely = _deficits(peaks, np.arange(peaks.count)) < _NEGLIGIBLE + 3 * peaks.q.shape[1] ** 0.5
     is_likely[needed] = True
     rows = np.argsort(-masses)
     return rows[is_likely[rows]]
@@ -114,17 +134,24 @@ class _Candidates(NamedTuple):
         return labels.swapped(peaks.q[self.labellings[k]], self.sds[self.labellings[k]])
 
 
-def _candidates(team: Team, peaks: Peaks, rows: Array, needed: list[int]) -> _Candidates:
+def _candidates(
+    team: Team, peaks: Peaks, rows: Array, needed: list[int], kept: list[int]
+) -> _Candidates:
     sds = np.zeros(peaks.q.shape)
     sds[rows] = team.metric.sds(peaks.widths[rows])
-    alike = labels.labellings(peaks.q[rows], sds[rows], peaks.heights[rows], team.density.bounds)
+    alike = [[k] for k in range(len(rows))]
+    if team.density.is_mixture:
+        facts = peaks.q[rows], sds[rows], peaks.heights[rows], team.density.bounds
+        alike = labels.labellings(*facts, lambda q: _model_density(team, q))
     room = int(np.clip(_MOST_COORDINATES // team.dimension, _FEWEST_MODES, _MOST_MODES))
     groups = [rows[each] for each in alike]
-    groups = [each for k, each in enumerate(groups) if k < room or np.isin(each, needed).any()]
+    groups = [
+        each for k, each in enumerate(groups) if k < room or np.isin(each, needed + kept).any()
+    ]
     # If the last that there was room for hold mass, so may those that were left out.
     is_doubtful = (np.arange(len(groups)) >= 0.75 * room) & (len(alike) > room)
     is_doubtful |= [peaks.hits[each].sum() < OFTEN for each in groups]
-    return _Candidates(_one_labelling(peaks.q, sds, groups), groups, is_doubtful, sds)
+    return _Candidates(_one_labelling(peaks.q, sds, groups, kept), groups, is_doubtful, sds)
 
 
 def _weigh(team: Team, peaks: Peaks, candidates: _Candidates) -> tuple[Survey, Array]:
@@ -154,19 +181,26 @@ def _weigh_roughly(
     """
     rows = candidates.rows
     rows = rows[more_than_bumps(team, peaks.centres[rows], (peaks.masses - peaks.heights)[rows])]
-    deficits = peaks.masses[rows].max() - peaks.masses[rows]
     modes = Modes(swapped=candidates.swapped(peaks, 0))
-    if kept and peaks.masses[kept].max() < peaks.masses[rows].max() - 2 * _NEGLIGIBLE:
-        weights = np.exp(-deficits) / np.exp(-deficits).sum()
+    if kept and _deficits(peaks, np.append(rows, kept))[len(rows) :].min() > 2 * _NEGLIGIBLE:
+        weights = np.exp(peaks.masses[rows] - np.logaddexp.reduce(peaks.masses[rows]))
         modes = modes._replace(weights=weights, centres=peaks.q[rows], sds=candidates.sds[rows])
-    return Survey(modes), rows[deficits < _NEGLIGIBLE]
+    return Survey(modes), rows[_deficits(peaks, rows) < _NEGLIGIBLE]
 
 
-def _one_labelling(q: Array, sds: Array, groups: list[Array]) -> Array:
-    """A peak of each group: the most ordered of the first, and of the others the nearest to it."""
-    first = groups[0][labels.most_ordered(q[groups[0]], sds[groups[0]])]
-    distances = (np.square((q[group] - q[first]) / sds[first]).sum(axis=1) for group in groups)
+def _one_labelling(q: Array, sds: Array, groups: list[Array], kept: list[int]) -> Array:
+    """A peak of each group: the nearest to a kept one, or else to the most ordered of the first."""
+    anchor = kept[0] if kept else groups[0][labels.most_ordered(q[groups[0]], sds[groups[0]])]
+    distances = (np.square((q[group] - q[anchor]) / sds[anchor]).sum(axis=1) for group in groups)
     return np.array([group[each.argmin()] for group, each in zip(groups, distances, strict=True)])
+
+
+def _model_density(team: Team, q: Array) -> Array:
+    before = team.maps, team.metric
+    team.install(None, Metric.of_covariance(np.ones(team.dimension)))
+    values = probe(team, q)[0]
+    team.install(*before)
+    return values
 
 
 def _near(team: Team, peaks: Peaks, row: int, group: Array) -> list[int]:

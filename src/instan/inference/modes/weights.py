@@ -14,6 +14,7 @@ FREEDOM = 8.0  # of the Student t that stands for a mode, where a Gaussian's tai
 _REFITS, _MOVES = 4, 10
 _GROWTH = 8.0  # the most by which one refit widens a Gaussian
 _DRAWS = 128
+_ALONG = np.sqrt([2, 3, 5, 6, 7, 10, 11, 13, 15]) % 1  # uneven, so as not to follow a period
 _BUMP = 2.0  # the most by which a mere bump is taller or wider than what it sits on, in logarithms
 
 
@@ -120,7 +121,7 @@ def in_stan_coordinates(team: Team, gaussians: Gaussians) -> Gaussians:
 
 def floors(team: Team, start: Array, ends: Array) -> Array:
     """The least log density on the straight line to each end."""
-    lines = start + np.linspace(0.1, 0.9, 9)[:, None, None] * (ends - start)
+    lines = start + _ALONG[:, None, None] * (ends - start)
     return probe(team, lines)[0].min(axis=0)
 
 

@@ -83,7 +83,7 @@ class Tuning(Windows):
         start.scatter(team, given, settings.init_radius)
         unset = np.isnan(given)
         climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
-        metric, q = self.approach(unset, climbs)
+        metric, q = self.approach(climbs)
         if self.kind == "given":
             metric = given_metric(np.asarray(settings.metric, float), team.dimension)
         for chain in team.chains:
