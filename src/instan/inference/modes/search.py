@@ -27,6 +27,7 @@ _CLIMB_COST = 150.0  # nanoseconds of L-BFGS's own work, for each gradient
 # The share of climbs that would find a new peak: where one draws most climbs, and where none does.
 _UNSEEN_IF_SMOOTH, _UNSEEN_IF_RUGGED = 0.1, 0.02
 _HITS_IF_RUGGED = 30  # of the best peak, so that one with a tenth of its basin is seldom missed
+_CLIMBS_IF_MANY = 2000  # where heavy peaks form a row, the last of them draw few climbs
 OFTEN = 3  # a peak that fewer climbs have found may have unseen peers
 _RIVAL = 5.0  # the most by which a peak's rough log mass falls short, if it is a rival of the best
 NOWHERE = -1
@@ -52,14 +53,15 @@ class Peaks(Record):
         for k in range(self.count):
             once, hits = once + (1 if self.hits[k] == 1 else 0), hits + self.hits[k]
             best = k if self.masses[k] > self.masses[best] else best
-        rare = 0
+        rivals, rare = 0, 0
         for k in range(self.count):
-            rare += 1 if self.hits[k] < OFTEN and self.masses[k] > self.masses[best] - _RIVAL else 0
+            if self.masses[k] > self.masses[best] - _RIVAL:
+                rivals, rare = rivals + 1, rare + (1 if self.hits[k] < OFTEN else 0)
         if self.climbs < _FEWEST_STARTS:
             return False
         if self.count == 0 or (once == self.count and self.masses[best] < self.floor - _RIVAL):
             return True  # these are stray ends of climbs into a funnel
-        if rare > 0:
+        if rare > 0 or (rivals > 2 and self.climbs < _CLIMBS_IF_MANY):
             return False
         if 3 * self.hits[best] >= 2 * hits:
             return once <= _UNSEEN_IF_SMOOTH * self.climbs
