@@ -28,6 +28,8 @@ _R_HAT = R_HAT - 0.002  # the verdict's limit, with a margin
 _APART = 1.25  # an R-hat that more draws are unlikely to mend
 # Where more than a few draws need steps halved twice, a tail is stiff, and may be seldom visited.
 _FEW_STRAINED, _ROUGH_THINNING = 0.002, 8
+# So it is where many draws need them halved once, unless the ESS is high.
+_FEW_HALVED, _AMPLE_IF_BENT = 0.08, 430
 _EARNING = 4  # the thinning that earns a run one more halving
 
 
@@ -76,7 +78,8 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     halvings = stats[:, :, HALVINGS]
     if stats[:, :, DIVERGENT].any() or halvings.max() > excused_halvings(MOST_THINNING):
         return 1  # no further draws could undo that
-    ess, r_hat = least_mixed(draws, _AMPLE)
+    is_bent = (halvings >= 1).mean() > _FEW_HALVED
+    ess, r_hat = least_mixed(draws, _AMPLE_IF_BENT if is_bent else _AMPLE)
     if r_hat > _APART:
         return 1
 
@@ -88,6 +91,7 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
         few, short_r_hat = least_mixed(np.ascontiguousarray(draws[:, :wanted]), _AMPLE)
         to_pass = max(to_pass, ESS_PER_CHAIN / few, (short_r_hat - 1) / (R_HAT - 1))
     is_rough = (halvings >= 2).mean() > _FEW_STRAINED or team.jumps is not None
+    is_rough |= is_bent and ess < _AMPLE_IF_BENT
     to_be_sure = max(to_pass, _AMPLE / ess, is_rough * _ROUGH_THINNING / thinning)
 
     spent = stats[:, :, LEAPFROGS].sum() * team.leapfrog_cost

@@ -59,7 +59,7 @@ class Peaks(Record):
                 rivals, rare = rivals + 1, rare + (1 if self.hits[k] < OFTEN else 0)
         if self.climbs < _FEWEST_STARTS:
             return False
-        if self.count == 0 or (once == self.count and self.masses[best] < self.floor - _RIVAL):
+        if self.count == 0 or (self.hits[best] < OFTEN and self.masses[best] < self.floor - _RIVAL):
             return True  # these are stray ends of climbs into a funnel
         if rare > 0 or (rivals > 2 and self.climbs < _CLIMBS_IF_MANY):
             return False

@@ -123,7 +123,7 @@ def _likely(peaks: Peaks, needed: list[int]) -> Array:
 
 
 class _Candidates(NamedTuple):
-    """The peaks that are to be weighed, by falling rough mass."""
+    """The peaks that are to be weighed, by falling rough mass, but the rare ones last."""
 
     rows: Array  # all of one labelling
     labellings: list[Array]  # of each, itself among them
@@ -150,7 +150,10 @@ def _candidates(
     ]
     # If the last that there was room for hold mass, so may those that were left out.
     is_doubtful = (np.arange(len(groups)) >= 0.75 * room) & (len(alike) > room)
-    is_doubtful |= [peaks.hits[each].sum() < OFTEN for each in groups]
+    is_rare = np.array([peaks.hits[each].sum() < OFTEN for each in groups])
+    # A rare peak may be a stray end of a climb, and is then to count as a bump on a sound one.
+    order = np.argsort(is_rare, kind="stable")
+    groups, is_doubtful = [groups[k] for k in order], (is_doubtful | is_rare)[order]
     return _Candidates(_one_labelling(peaks.q, sds, groups, kept), groups, is_doubtful, sds)
 
 
