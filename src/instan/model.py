@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from instan.fit import Fit
     from instan.formats.layout import AxisLabels
     from instan.posterior import Posterior
+    from instan.runs.dimensions import Dims
+    from instan.runs.labelling import Coords, Labels
     from instan.stan.diagnostics import Diagnostic
 
 _NEEDS_CPP = ("exe_file", "user_header")
@@ -63,6 +65,7 @@ class Model:
 
     _name: str | None = None
     axis_labels: AxisLabels = {}
+    index_labels: Mapping[str, Sequence[str]] = {}  # of the data that the model itself has coded
     fit_class: type[Fit] | None = None  # what NUTS returns, if not a plain Fit
 
     def __init__(
@@ -110,6 +113,13 @@ class Model:
         model._adopt(_program(code), code, name)
         return model
 
+    @functools.cached_property
+    def labels(self) -> Labels:
+        """The variables' dimensions, for data that bring no labels of their own."""
+        from instan.runs.labelling import of_program
+
+        return of_program(self.program.tree, self.index_labels)
+
     def record(self) -> dict[str, Any] | None:
         """What a saved fit needs besides the program: for a Stan program, nothing."""
         return None
@@ -129,14 +139,22 @@ class Model:
     def code(self) -> str:
         return self._code
 
-    def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
+    def bind(
+        self,
+        data: Any = None,
+        *,
+        seed: int = 0,
+        dims: Dims | None = None,
+        coords: Coords | None = None,
+    ) -> Posterior:
         """Check the data and compile for them. `seed` serves rngs in transformed data.
 
-        `data` is a mapping, a data frame, the path of a file, or a list of those.
+        `data` is a mapping, a data frame, the path of a file, or a list of those. `dims` names
+        the axes of some variables, and `coords` gives the labels along some dimensions.
         """
         from instan.posterior import Posterior
 
-        return Posterior(self, data, seed)
+        return Posterior(self, data, seed, dims=dims, coords=coords)
 
     def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
         """Bind with the run's seed, and call one of the posterior's methods."""
@@ -150,14 +168,16 @@ class Model:
                 raise SamplingError("optimize does not take output_dir. Use optimized_params_pd.")
             make_folder(folder)
         seed = run_seed(options.pop("seed", None), options.get("output"))
-        result = getattr(self.bind(data, seed=seed), method)(*arguments, seed=seed, **options)
+        naming = {name: options.pop(name) for name in ("dims", "coords") if name in options}
+        posterior = self.bind(data, seed=seed, **naming)
+        result = getattr(posterior, method)(*arguments, seed=seed, **options)
         if folder is not None:
             with keeping(result):
                 result.save_csvfiles(folder, sig_figs=sig_figs)
         return result
 
     def sample(self, data: Any = None, **options: Any) -> Fit:
-        """Bind the data and draw from the posterior. The options are `Posterior.sample`'s."""
+        """Bind the data and draw. The options are those of `bind` and `Posterior.sample`."""
         return self._run("sample", data, options)
 
     def sample_many(

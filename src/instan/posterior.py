@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import os
 import threading
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,15 +20,17 @@ from instan.fit import Fit
 from instan.formats.data import Wanted, to_arrays
 from instan.formats.files import PathLike
 from instan.formats.layout import Layout, Placed, columns_of, side_by_side, span_of
-from instan.formats.sources import read_values
+from instan.formats.sources import Values, read_values
 from instan.inference.density import Entry
-from instan.runs import intake, memory, no_start, slices
+from instan.runs import intake, labelling, memory, no_start, slices
+from instan.runs.labelling import Coords, Labels
 from instan.runs.seeds import choose_seed
 
 if TYPE_CHECKING:
     from instan.algorithms.approximations import Laplace, Pathfinder, Variational
     from instan.algorithms.optimum import Optimum
     from instan.model import Model
+    from instan.runs.dimensions import Dims
 
 Array = np.ndarray
 
@@ -59,23 +62,55 @@ def fit_class(posterior: Posterior, settings: inference.Settings) -> type[Fit]:
     return TextbookFit
 
 
+def _dimension_names(model: Model, labels: Labels | None) -> Mapping[str, Sequence[str]]:
+    return (labels or model.labels).dims
+
+
 class Posterior:
     """What `Model.bind` returns: checked, compiled and ready for any number of runs.
 
     `layout` has the variables that `outputs` gives. A fit's posterior may leave large ones out of
-    it; those are `on_demand`.
+    it; those are `on_demand`. `data` holds numbers only: with `labels`, the data passed in are
+    taken to be coded so already.
     """
 
-    def __init__(self, model: Model, data: Any = None, seed: int = 0) -> None:
-        self.model, self.seed = model, seed
-        self.bound = intake.bind(model.program, intake.read(model.program, data), seed)
+    def __init__(
+        self,
+        model: Model,
+        data: Any = None,
+        seed: int = 0,
+        labels: Labels | None = None,
+        *,
+        dims: Dims | None = None,
+        coords: Coords | None = None,
+    ) -> None:
+        values = intake.read(model.program, data)
+        if labels is None:
+            values, labels = labelling.encode(model.program.tree, values, dims, coords)
+        self.model, self.seed, self.data_labels = model, seed, labels
+        self.bound = intake.bind(model.program, values, seed)
         self.data = self.bound.data
-        self.layout = Layout(self.bound.variables, model.axis_labels)
+        own = labels.of_axes(self.bound.variables) if labels else {}
+        names = functools.partial(_dimension_names, model, labels)
+        self.layout = Layout(self.bound.variables, {**model.axis_labels, **own}, names)
         self.on_demand: list[Placed] = []
         self._threads = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Posterior, (self.model, self.data, self.seed)
+        return Posterior, (self.model, self.data, self.seed, self.data_labels)
+
+    @property
+    def labels(self) -> Labels:
+        """The dimensions of the variables, and the labels along them."""
+        return self.data_labels or self.model.labels
+
+    def recode(self, data: Any, *, new_groups: bool = False) -> tuple[Values, Labels]:
+        """New data, coded and ordered by the fitted labels; and those labels, with any new ones.
+
+        A label that was not fitted needs `new_groups`, and is numbered after the fitted ones.
+        """
+        values = read_values(data, list(self.data), partial=True)
+        return labelling.recode(values, self.labels, new_groups)
 
     @property
     def dimension(self) -> int:
@@ -114,7 +149,8 @@ class Posterior:
     def unconstrain(self, values: Any) -> Array:
         """The point at which the parameters have these values; NaN for those not given."""
         inputs = [Wanted(each.name, float, len(each.shape)) for each in self.layout.parameters]
-        return self.bound.unconstrain(to_arrays(read_values(values), inputs))
+        values = labelling.in_order_of(read_values(values), self.layout.axis_labels)
+        return self.bound.unconstrain(to_arrays(values, inputs))
 
     def constrain(self, q: Any, *, seed: int = 0) -> dict[str, Any]:
         """Every variable at a point, or at each row of `q`. `seed` serves generated quantities."""
@@ -136,7 +172,7 @@ class Posterior:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         stored = side_by_side(x[:4] for x in self.bound.variables if x.name in names)
-        twin.layout = Layout(stored, self.layout.axis_labels)
+        twin.layout = Layout(stored, self.layout.axis_labels, self.layout.dims)
         twin.on_demand = [x for x in self.bound.variables if x.name not in names]
         return twin
 
@@ -327,10 +363,12 @@ class Posterior:
                     f" not {type(given).__name__}."
                 )
             names = {x.name for x in given.layout.variables} & {x.name for x in parameters}
+            fitted = given.layout.axis_labels
             if isinstance(given, Draws):
                 chains, given = given.chains, {name: given[name] for name in names}
             else:  # a mode
                 given = {name: [given[name]] for name in names}
+            given = labelling.matched_draws(given, fitted, self.layout.axis_labels)
         if absent := [each.name for each in parameters if each.name not in given]:
             raise DataError(f"The previous fit has no draws of {', '.join(absent)}.")
         inputs = [Wanted(each.name, float, 1 + len(each.shape)) for each in parameters]

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 # Pasted text brings spaces of no width, which `str.strip` does not know.
 _NO_WIDTH = "\u200b\u2060\ufeff"
 _AROUND_LABELS = re.compile(r"""[\s'"]*([\[,\]])[\s'"]*""")
+# How the names begin of Stan's functions whose results do not keep their arguments' labels.
+REORDERING = ("sort_", "reverse", "eigen", "singular_values", "svd")
 
 
 def tidy(text: str) -> str:
@@ -40,6 +42,10 @@ def lookalikes(title: str, labels: Sequence[str], known: int = 0) -> str:
         f"{'; ...' * (len(alike) > 5)}. They count as different groups. If they are one, spell them"
         " alike."
     )
+
+
+def some(labels: Sequence[str]) -> str:
+    return ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
 
 
 def label(name: str, index: Iterable[int]) -> str:

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -47,13 +47,20 @@ def side_by_side(variables: Iterable[tuple[str, str, Sequence[int], type]]) -> l
 
 
 class Layout:
-    """Variables side by side, parameters first, each in row-major order."""
+    """Variables side by side, parameters first, each in row-major order.
+
+    `dims` gives the name of each variable's dimensions, which few uses need.
+    """
 
     def __init__(
-        self, variables: Iterable[Variable], axis_labels: AxisLabels | None = None
+        self,
+        variables: Iterable[Variable],
+        axis_labels: AxisLabels | None = None,
+        dims: Callable[[], Mapping[str, Sequence[str]]] = dict,
     ) -> None:
         self.variables = list(variables)
         self.axis_labels = axis_labels or {}
+        self.dims = dims
         self.parameters = [each for each in self.variables if each.block == "parameters"]
         self.width = sum(each.size for each in self.variables)
         self.parameter_width = sum(each.size for each in self.parameters)

@@ -60,17 +60,13 @@ def read(program: Program, data: Any) -> Values:
     declared = program.tree.variables("data")
     extents = [x for each in declared if each.sized for x in each.sized.dims + each.sized.sizes]
     sizes = {use.name for use in tree.variables(*extents) if use.type.scalar}
-    return read_values(data, [each.name for each in declared if each.name not in sizes])
+    values = read_values(data, [each.name for each in declared if each.name not in sizes])
+    return _with_matrix(values, _all_inputs(program))
 
 
 def bind(program: Program, values: Values, seed: int) -> Bound:
     """The program with these values, and with the sizes that they settle."""
-    inputs = [
-        each
-        for node in program.tree.variables("data")
-        for each in _inputs(node.name, node.span.line, node.sized, [])
-    ]
-    values = _with_matrix(values, inputs)
+    inputs = _all_inputs(program)
     arrays, unfit = convert(values, inputs)
     sources = _infer_sizes(arrays, inputs, {*unfit})
     refusal = ""
@@ -89,6 +85,11 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
         names = [str(name) for table in values.tables for name in table]
         faults.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
     raise DataError("\n".join(faults))
+
+
+def _all_inputs(program: Program) -> list[_Input]:
+    declared = program.tree.variables("data")
+    return [x for node in declared for x in _inputs(node.name, node.span.line, node.sized, [])]
 
 
 def _inputs(name: str, line: int, sized: Any, outer: list[tree.Expression]) -> Iterator[_Input]:

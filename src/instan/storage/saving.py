@@ -24,6 +24,7 @@ from instan.inference import COLUMNS, Adaptation, Modes, Run, Settings
 from instan.inference.state import STATE_VERSION
 from instan.model import Model
 from instan.posterior import Posterior, fit_class, make_settings
+from instan.runs.labelling import Labels
 from instan.storage.recorded import Recorded, from_csv
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ def describe_run(posterior: Posterior, settings: Settings, run: Run) -> Tree:
         "model": describe_model(posterior.model),
         "data": posterior.data,
         "data_seed": posterior.seed,
+        "labels": posterior.data_labels and posterior.data_labels._asdict(),
         "settings": {"algorithm": "nuts", **_fields(settings)},
         "adaptation": _fields(run.adaptation) | {"modes": run.adaptation.modes._asdict()},
         "warmup": _phase(run.warmup_draws, run.warmup_stats, run.warmup_gradients),
@@ -169,10 +171,11 @@ def restore(tree: Tree, where: PathLike) -> Draws:
     """A fit or, if its program no longer runs as it did, the draws alone."""
     if "draws" not in tree:  # a checkpoint
         return _restore_fit(tree, None, None)
-    layout = Layout(
-        side_by_side((x, tree["blocks"][x], a.shape[2:], float) for x, a in tree["draws"].items()),
-        tree["model"]["labels"],
+    placed = side_by_side(
+        (name, tree["blocks"][name], x.shape[2:], float) for name, x in tree["draws"].items()
     )
+    labels = _labels(tree) or Labels({}, {}, {})
+    layout = Layout(placed, tree["model"]["labels"] | labels.of_axes(placed), labels.dims.copy)
     statistics = tree["sampling"]["statistics"]
     values = np.empty((*statistics["lp__"].shape, layout.width))
     for each in layout.variables:
@@ -188,6 +191,11 @@ def restore(tree: Tree, where: PathLike) -> Draws:
             stacklevel=3,
         )
         return Recorded(layout, values, statistics, tree["settings"]["max_treedepth"])
+
+
+def _labels(tree: Tree) -> Labels | None:
+    saved = tree.get("labels")
+    return Labels(*(saved[name] for name in Labels._fields)) if saved else None
 
 
 def restore_model(tree: Tree) -> Model:
@@ -246,7 +254,7 @@ def _bind(tree: Tree, run: Run, layout: Layout | None, values: Array | None) -> 
     """The posterior of a saved run, if it is still the one that the draws came from."""
     model, seed, q = restore_model(tree["model"]), tree["data_seed"], run.draws
     if model.program.tree.code == tree["model"]["code"]:
-        posterior = Posterior(model, tree["data"], seed)
+        posterior = Posterior(model, tree["data"], seed, _labels(tree))
     else:  # a formula that is now written out in another way, and that holds its own data
         posterior = model.bind(seed=seed)
     shapes = {points.shape[::2] for points in (q, run.warmup_draws)}
