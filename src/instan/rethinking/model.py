@@ -28,6 +28,7 @@ from instan.formula.writer import write
 from instan.model import Model
 from instan.rethinking.columns import numbers, read_columns
 from instan.rethinking.numbering import as_positions
+from instan.runs.labelling import align
 from instan.stan import Diagnostic, Faults
 from instan.stan.limits import CHARACTERS, room_to_recurse
 from instan.stan.syntax import words
@@ -116,9 +117,13 @@ class FormulaModel(Model):
             "missing": missing,
         }
         with room_to_recurse():
-            self.plan, written = self._plan(self._read(data))
-            code, origins, self.data = write(self.plan, prior_only)
-        self._adopt(compile_plan(code, origins, self.formula), code, None)
+            values = self._read(data).copy()
+            written = self._write(values)
+            # Only the program shows which columns have a value for each group.
+            given = {name: values[each.title] for name, each in self.columns.items()}
+            if moved := align(self.program.tree, given, self.index_labels):
+                values.update({self.columns[name].title: x for name, x in moved.items()})
+                written = self._write(values)
         if not restored:
             with room_to_recurse():
                 check_coverage(self, written)
@@ -126,6 +131,14 @@ class FormulaModel(Model):
         self.axis_labels = self._axis_labels()
         for warning in self.plan.warnings:
             warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
+
+    def _write(self, values: Values) -> list[Line]:
+        """Plan and write the program, and return the lines as `_plan` does."""
+        self.plan, written = self._plan(values)
+        code, origins, self.data = write(self.plan, self.options["prior_only"])
+        self._adopt(compile_plan(code, origins, self.formula), code, None)
+        self.index_labels = {name: x.labels for name, x in self.columns.items() if x.labels}
+        return written
 
     def _read(self, data: Any) -> Values:
         """Only data can give a name that has no line, or one that has a `~` and serves no other."""
@@ -201,8 +214,10 @@ class FormulaModel(Model):
         data = self.values if data is None else data
         return FormulaModel(self.formula if formula is None else formula, data, **options)
 
-    def bind(self, data: Any = None, *, seed: int = 0) -> Posterior:
+    def bind(self, data: Any = None, *, seed: int = 0, **naming: Any) -> Posterior:
         """Other columns may call for another program. This one's own data include its sizes."""
+        if any(naming.values()):
+            raise TypeError("Formulas take their labels from their columns, not dims or coords.")
         values = self.data if data is None else self._read(data)
         coded = set(values) == set(self.data) and set(self.data) - set(self.columns)
         if data is not None and not coded:
