@@ -9,13 +9,13 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.errors import InstanError
-from instan.formats.labels import numbered_labels, tidy_cell
+from instan.errors import InstanError, ProgramError, SamplingError
+from instan.formats.labels import REORDERING, numbered_labels, some, tidy_cell
 from instan.stan import limits, tree
 from instan.stan.diagnostics import GiveUp, Report
 from instan.stan.source import Source
@@ -25,6 +25,7 @@ from instan.stan.syntax.lexer import Lexer
 
 if TYPE_CHECKING:
     from instan.draws import Draws
+    from instan.formats.layout import Layout
 
 Array = np.ndarray
 
@@ -38,12 +39,12 @@ _TESTS: dict[str, Any] = _COMPARISONS | {"==": np.equal, "!=": np.not_equal}
 _TESTS |= {"&&": np.logical_and, "||": np.logical_or, "!": np.logical_not}
 _ARITHMETIC = {"add": np.add, "subtract": np.subtract, "minus": np.negative, "plus": np.positive}
 _ARITHMETIC |= {"multiply": np.multiply, "divide": np.divide, "pow": np.power}
+# Shortcuts that need no compiling. Every other function comes from Stan's library.
 _SAME_NAME = "exp log log2 log10 log1p expm1 sqrt cbrt square abs floor ceil sin cos tan tanh"
 _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
     "fmin": np.minimum,
     "fmax": np.maximum,
-    "inv": lambda x: 1 / x,
     "logit": lambda p: np.log(p) - np.log1p(-p),
     "inv_logit": lambda x: 1 / (1 + np.exp(-x)),
     "Phi": lambda x: np.vectorize(math.erfc, [float])(-x / math.sqrt(2)) / 2,
@@ -58,21 +59,48 @@ _CELL = re.compile(r"([A-Za-z][\w.]*\[[^\[\]]*\])")
 
 def evaluate(draws: Draws, text: str) -> Array:
     """The value at each draw, of shape (chains * draws, ...). A test gives 1 or 0."""
-    # A cell may go by a label that Stan could not parse, as in a[New York].
-    labels = draws.layout.labels() if "[" in text else []
-    numbered = dict(zip(labels, draws.layout.labels(numbered=True) if labels else (), strict=True))
-    if draws.layout.axis_labels:
-        numbered = {tidy_cell(label): cell for label, cell in numbered.items()} | numbered
-    plain, settled = "", set()
+    plain, settled = "", {}
     for piece in _CELL.split(text):
-        cell = numbered.get(piece) or numbered.get(tidy_cell(piece))
-        plain += cell or re.sub(r"\blp__\b", "target()", piece)
-        if cell:
-            settled.add(len(plain))
+        if _CELL.fullmatch(piece):
+            piece, axes = _numbered(draws.layout, piece)
+            settled[len(plain) + len(piece)] = axes
+        plain += re.sub(r"\blp__\b", "target()", piece)
     with limits.room_to_recurse(), np.errstate(all="ignore"):
         value = _Evaluation(draws, settled).value(_parse(plain, text))
     count = draws.chains * draws.num_draws_sampling
     return np.broadcast_to(value, (count, *value.shape[1:])).copy()
+
+
+def _numbered(layout: Layout, cell: str) -> tuple[str, Collection[int]]:
+    """The cell with positions for its labels, which Stan could not parse; and the axes changed."""
+    name, _, inside = cell[:-1].partition("[")
+    axes = layout.axis_labels.get(name, ())
+    # Commas part the subscripts, unless they are in quotes or in the one label of a vector.
+    parts = [inside] if len(axes) == 1 else re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", inside)
+    changed = []
+    for axis, (part, labels) in enumerate(zip(parts, axes, strict=False)):
+        places = {tidy_cell(f"[{text}]"): k for k, text in enumerate(labels or (), 1)}
+        if place := places.get(tidy_cell(f"[{part}]")):
+            parts[axis] = str(place)
+            changed.append(axis)
+        elif labels and re.fullmatch(r"""\s*(["'].*|[^\W\d][\w ]*)""", part):
+            raise ExpressionError(f"{name} has no label {part.strip()}. It has {some(labels)}.")
+    return f"{name}[{','.join(parts)}]" if changed else cell, changed
+
+
+def shaped_like(layout: Layout, text: str, shape: tuple[int, ...]) -> str:
+    """The variable whose axes an expression has, as it goes cell by cell; or else the text."""
+    words = re.findall(r"\w+\b(?!\s*\[)", text)
+    if any(call.startswith(REORDERING) for call in re.findall(r"(\w+)\s*\(", text)):
+        return text
+    # A variable that is computed on demand has only its labels to show its shape.
+    shapes = {name: tuple(len(x or ()) for x in axes) for name, axes in layout.axis_labels.items()}
+    shapes |= {each.name: each.shape for each in layout.variables}
+    wholes = [word for word in words if shapes.get(word) == shape]
+    labelled = [word for word in wholes if word in layout.axis_labels]
+    if any(layout.axis_labels[word] != layout.axis_labels[labelled[0]] for word in labelled):
+        return text
+    return [*labelled, *wholes, text][0]
 
 
 def _parse(text: str, written: str) -> tree.Expression:
@@ -94,9 +122,9 @@ def _parse(text: str, written: str) -> tree.Expression:
 
 
 class _Evaluation:
-    """The cells that end at the `settled` places of the text have had their labels looked up."""
+    """`settled` has, by where a cell ends in the text, the axes whose labels were looked up."""
 
-    def __init__(self, draws: Draws, settled: set[int]) -> None:
+    def __init__(self, draws: Draws, settled: Mapping[int, Collection[int]]) -> None:
         self.draws, self.settled = draws, settled
 
     def value(self, node: tree.Expression) -> Array:
@@ -135,15 +163,19 @@ class _Evaluation:
             x = self.value(arguments[0])
             return _REDUCTIONS[name](x.reshape(len(x), -1), axis=1)
         function = (_ARITHMETIC | _ELEMENTWISE).get(name.removeprefix("elt_"))
-        if function is None or node.operator == "%/%":
-            known = ", ".join([*_ELEMENTWISE, *_REDUCTIONS])
+        if function and node.operator != "%/%" and len(arguments) == getattr(function, "nin", 1):
+            return self.each(node, function, *arguments)
+        if node.operator or name.endswith("_rng"):
             raise ExpressionError(
-                f"`{node.operator or name}` cannot be used like this on draws. The functions are"
-                f" {known}. Compute anything else in generated quantities."
+                f"`{node.operator or name}` cannot be used on draws. Compute it in generated"
+                " quantities."
             )
-        if len(arguments) != (wanted := getattr(function, "nin", 1)):
-            raise ExpressionError(f"In `{node.span.text}`, {name} takes {wanted} argument(s).")
-        return self.each(node, function, *arguments)
+        from instan.quantities import library
+
+        try:
+            return library.call(node, [self.value(each) for each in arguments])
+        except (ProgramError, SamplingError) as error:
+            raise ExpressionError(f"Cannot work out `{node.span.text}`. {error}") from None
 
     def each(self, node: tree.Expression, function: Any, *arguments: tree.Expression) -> Array:
         """Apply a function cell by cell. A scalar goes with every cell."""
@@ -171,7 +203,7 @@ class _Evaluation:
 
         def position(index: tree.Expression, size: int) -> int:
             number = self.value(index)
-            if number.shape == (1,) and node.span.end not in self.settled:
+            if number.shape == (1,) and len(picks) - 1 not in self.settled.get(node.span.end, ()):
                 try:
                     number = np.array([layout.position(inner.span.text, len(picks) - 1, number[0])])
                 except KeyError as error:

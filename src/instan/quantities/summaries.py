@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from instan.analysis.convergence import Summary, summarize
 from instan.display.digits import Digits, decimals_of, place, rounded, significant
 from instan.display.trust import cautions
 from instan.formats.layout import Layout, columns_of, side_by_side
-from instan.quantities.expressions import ExpressionError
+from instan.quantities.expressions import ExpressionError, shaped_like
 
 if TYPE_CHECKING:
     from instan.display.frames import Table
@@ -75,12 +74,8 @@ def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
         return draws.values[:, :, columns], [layout.label(column) for column in columns]
     values = draws[text]
     name = text if values.ndim == 1 or text.isidentifier() else f"({text})"
-    # An expression goes cell by cell, so it has the labels of the whole variables in it.
-    wholes = re.findall(r"\w+\b(?!\s*\[)", text)
-    axes = [layout.axis_labels[each] for each in wholes if each in layout.axis_labels]
     shape = values.shape[1:]
-    fits = axes and [len(x or range(n)) for x, n in zip(axes[0], shape, strict=False)] == [*shape]
-    own = {name: axes[0]} if fits and all(each == axes[0] for each in axes) else {}
+    own = {name: layout.axis_labels.get(shaped_like(layout, text, shape), ())}
     labels = Layout(side_by_side([(name, "", shape, float)]), own).labels()
     return values.reshape(draws.chains, draws.num_draws_sampling, len(labels)), labels
 
