@@ -171,6 +171,12 @@ class Draws:
                 raise self._lacks(name)
         return frame[[column for name in wanted for column in by_variable[name]]]
 
+    def tidy(self, *names: str) -> pd.DataFrame:
+        """A long frame of some variables or expressions, with a row for each draw and label."""
+        from instan.quantities.tidy import tidy
+
+        return tidy(self, names)
+
     def save_csvfiles(
         self, dir: PathLike | None = None, *, sig_figs: int | None = None
     ) -> list[Path]:
@@ -188,13 +194,14 @@ class Draws:
         *,
         dims: Mapping[str, Sequence[str]] | None = None,
         coords: Mapping[str, Sequence[Any]] | None = None,
-        posterior_predictive: str | Sequence[str] | Mapping[str, str] = (),
+        posterior_predictive: bool | str | Sequence[str] | Mapping[str, str] = (),
         log_likelihood: bool = True,
     ) -> Any:
         """An `xarray.DataTree` with ArviZ's groups.
 
         `dims` names a variable's axes, and `coords` labels them. `posterior_predictive` moves
         variables to that group; as {"y": "y_rep"}, under the names of what they replicate.
+        With `True`, the group holds `replicates` of the observations.
         """
         from instan.interop.xarrays import to_arviz
 
