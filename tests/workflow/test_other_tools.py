@@ -164,6 +164,7 @@ def test_arviz_gets_every_group(fit):
             "n_steps",
             "diverging",
             "energy",
+            "reached_max_treedepth",
         },
         "posterior_predictive": {"y"},
         "log_likelihood": {"y"},

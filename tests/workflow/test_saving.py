@@ -268,7 +268,7 @@ def test_a_formula_fit_keeps_its_formula_and_its_labels(tmp_path):
         assert str(loaded) == str(fit) and "a[f]" in str(loaded)
         assert_array_equal(*(instan.sim(x, {"sex": ["f"]}, seed=1) for x in (loaded, fit)))
     assert_array_equal(
-        loaded.to_arviz()["posterior"]["a"].sel(a_dim_0="f").values.ravel(), fit["a[f]"]
+        loaded.to_arviz()["posterior"]["a"].sel(sex_dim="f").values.ravel(), fit["a[f]"]
     )
     path = saved(fit, tmp_path / "fit", lambda tree: tree["model"]["formula"].update(formula="~"))
     with pytest.warns(InstanWarning, match="Stan program stands in for its formula"):
