@@ -5,12 +5,12 @@ else these functions return None, and the careful reader decides and words the e
 """
 
 import codecs
+import csv
 import io
 import re
-import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,12 +21,30 @@ from instan.formats.files import as_text
 Array = np.ndarray
 Repeat = Callable[[Array, Array], Any]
 
-_HEAD = re.compile(rb"(?:.+\n){200}")
+_SAMPLED = 200
+_HEAD = re.compile(rb"(?:.+\n){%d}" % _SAMPLED)
 
 
-def pays(size: int, width: int = 0) -> bool:
-    """Whether so many bytes repay pandas' cost for each column, and its import if due."""
-    return size - 3000 * width > (100_000 if "pandas" in sys.modules else 4_000_000)
+class _Form(NamedTuple):
+    """What `grid` makes of a table's first rows and its last."""
+
+    rows: list[grid.Row]
+    separator: str
+    decimal: str
+    sample: list[tuple[str, Array]]
+
+    @property
+    def numeric(self) -> list[int]:
+        return [i for i, (_, values) in enumerate(self.sample) if values.dtype.kind in "if"]
+
+    @property
+    def worded(self) -> list[int]:
+        return [i for i, (_, values) in enumerate(self.sample) if values.dtype.kind not in "if"]
+
+
+def pays(size: int, has_pandas: bool, width: int = 0) -> bool:
+    """Whether so many bytes repay pandas' cost for each column, and its import if that is due."""
+    return size - 3000 * width > (100_000 if has_pandas else 4_000_000)
 
 
 def _parse(content: bytes, **options: Any) -> Any:
@@ -44,7 +62,7 @@ def _parse(content: bytes, **options: Any) -> Any:
 
 def matrix(lines: list[str]) -> Array | None:
     """Lines of numbers between commas."""
-    frame = _parse("\n".join(lines).encode(), dtype=float, na_filter=False)
+    frame = _parse("\n".join(lines).encode(), dtype=float, na_filter=False, quoting=csv.QUOTE_NONE)
     return None if frame is None else frame.to_numpy()
 
 
@@ -56,58 +74,85 @@ def columns(
     `repeat` makes a column from its distinct values and the position of each cell's among those.
     """
     content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
-    if not (head := _HEAD.match(content)) or b"\0" in content or b"\r" in content:
+    form = _form(content, separator, decimal)
+    if form is None or _has_stray_bytes(content, form.separator):
         return None
-    last = content[-10_000:].removesuffix(b"\n").rpartition(b"\n")
+    frame = _read(content, form)
+    if frame is None or not _is_rectangular(content, form, len(frame)):
+        return None
+    numbers = {i: frame[i].to_numpy(copy=True) for i in form.numeric}
+    gaps = {i: np.isnan(values) for i, values in numbers.items()}
+    if np.logical_and.reduce(list(gaps.values())).any():  # perhaps a blank row
+        return None
+    coded = {i: frame[i].factorize() for i in form.worded}
+    labels = {i: distinct.tolist() for i, (_, distinct) in coded.items()}
+    if not _are_plain_labels(list(labels.values()), form, decimal):
+        return None
+    found = {i: np.ma.array(x, mask=gaps[i]) if gaps[i].any() else x for i, x in numbers.items()}
+    found |= {i: repeat(grid.column(labels[i], form.decimal), coded[i][0]) for i in labels}
+    return [(name, found[i]) for i, (name, _) in enumerate(form.sample)]
+
+
+def _form(content: bytes, separator: str | None, decimal: str | None) -> _Form | None:
+    """None unless the names come first, no row is left out, and some column is of numbers."""
+    head = _HEAD.match(content)
+    _, newline, last = content[-10_000:].removesuffix(b"\n").rpartition(b"\n")
+    if not head or not newline:
+        return None
     try:
-        rows, separator = grid.split_text(as_text(head[0] + last[2], ""), "", separator)
-        if not last[1] or len(rows) != 201 or not all("".join(row).strip() for row in rows):
+        rows, separator = grid.split_text(as_text(head[0] + last, ""), "", separator)
+        if len(rows) != _SAMPLED + 1 or not all("".join(row).strip() for row in rows):
             return None
         mark = grid.decimal_mark(rows[1:], separator) if decimal is None else decimal
-        sample = grid.find_columns(rows, "", True, mark, separator)
+        form = _Form(rows, separator, mark, grid.find_columns(rows, "", True, mark, separator))
     except DataError:
         return None
-    names = [name for name, _ in sample]
-    if names != [cell.strip() for cell in rows[0]] or len(sample[0][1]) != 200:
-        return None
-    numeric = [i for i, (_, values) in enumerate(sample) if values.dtype.kind in "if"]
-    if not numeric or separator not in ",;\t|" or mark not in {".", ","} - {separator}:
-        return None
+    starts_with_names = [name for name, _ in form.sample] == [cell.strip() for cell in rows[0]]
+    keeps_all_rows = all(len(values) == _SAMPLED for _, values in form.sample)
+    has_plain_marks = separator in ",;\t|" and mark in {".", ","} - {separator}
+    return (
+        form if starts_with_names and keeps_all_rows and has_plain_marks and form.numeric else None
+    )
+
+
+def _has_stray_bytes(content: bytes, separator: str) -> bool:
+    """A null, a lone carriage return, or a quote in the middle of a cell."""
+    if b"\0" in content or b"\r" in content:
+        return True
     inside_a_cell = f'"(?<=[^{separator}\n]")[^{separator}\n]'.encode()
-    if b'"' in content and re.search(inside_a_cell, content.removeprefix(codecs.BOM_UTF8)):
-        return None
-    worded = [i for i in range(len(names)) if i not in numeric]
+    return b'"' in content and bool(re.search(inside_a_cell, content.removeprefix(codecs.BOM_UTF8)))
+
+
+def _read(content: bytes, form: _Form) -> Any:
+    """A frame whose columns are those of the sample, with numbers wherever that has them."""
     frame = _parse(
         content,
         skiprows=1,
-        sep=separator,
-        decimal=mark,
+        sep=form.separator,
+        decimal=form.decimal,
         # pandas is quicker where it finds text itself, but would turn true and false into booleans.
-        dtype={i: object for i in worded if sample[i][1].dtype != object},
-        na_values=dict.fromkeys(numeric, sorted(grid.MISSING)),
+        dtype={i: object for i in form.worded if form.sample[i][1].dtype != object},
+        na_values=dict.fromkeys(form.numeric, sorted(grid.MISSING)),
         keep_default_na=False,
         skipinitialspace=True,
         skip_blank_lines=False,
     )
-    if frame is None or frame.shape[1] != len(names):
+    if frame is None or frame.shape[1] != len(form.sample):
         return None
-    found = {i: frame[i].to_numpy(copy=True) for i in numeric}
-    if any(values.dtype not in (np.int64, np.float64) for values in found.values()):
-        return None
-    coded = {i: frame[i].factorize() for i in worded}
-    labels = {i: distinct.tolist() for i, (_, distinct) in coded.items()}
-    absent = {i: np.isnan(values) for i, values in found.items()}
-    # pandas pads short rows, keeps blank ones, and joins lines between stray quotes.
-    counts = [
-        np.count_nonzero(np.frombuffer(content, np.uint8) == ord(x)) for x in (separator, "\n")
-    ]
-    if (
-        counts != [(len(frame) + 1) * (len(names) - 1), len(frame) + content.endswith(b"\n")]
-        or any(not isinstance(x, str) or separator in x for xs in labels.values() for x in xs)
-        or np.logical_and.reduce(list(absent.values())).any()
-        or (decimal is None and grid.decimal_mark([*rows[1:], *labels.values()], separator) != mark)
-    ):
-        return None
-    found |= {i: np.ma.array(found[i], mask=mask) for i, mask in absent.items() if mask.any()}
-    found |= {i: repeat(grid.column(labels[i], mark), coded[i][0]) for i in worded}
-    return [(name, found[i]) for i, name in enumerate(names)]
+    return frame if all(frame[i].dtype in (np.int64, np.float64) for i in form.numeric) else None
+
+
+def _is_rectangular(content: bytes, form: _Form, rows: int) -> bool:
+    """pandas pads short rows and joins lines between stray quotes, which changes these counts."""
+    marks = np.frombuffer(content, np.uint8)
+    separators, newlines = (np.count_nonzero(marks == ord(x)) for x in (form.separator, "\n"))
+    lines = newlines + (not content.endswith(b"\n"))
+    return bool(lines == rows + 1 and separators == lines * (len(form.sample) - 1))
+
+
+def _are_plain_labels(labels: list[list[Any]], form: _Form, decimal: str | None) -> bool:
+    """Whether all are text, and none holds the separator or proves another decimal mark."""
+    if any(not isinstance(x, str) or form.separator in x for column in labels for x in column):
+        return False
+    cells = [*form.rows[1:], *labels]
+    return decimal is not None or grid.decimal_mark(cells, form.separator) == form.decimal

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -168,7 +169,9 @@ def read_chain(path: Path) -> Chain:
 
 
 def _numbers(lines: list[str]) -> Array:
-    rows = bulk.matrix(lines) if bulk.pays(sum(map(len, lines)), lines[0].count(",")) else None
+    # Both parsers round correctly, so the choice changes only the time taken.
+    is_long = bulk.pays(sum(map(len, lines)), "pandas" in sys.modules, lines[0].count(","))
+    rows = bulk.matrix(lines) if is_long else None
     return np.loadtxt(lines, delimiter=",", ndmin=2) if rows is None else rows
 
 

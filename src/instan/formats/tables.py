@@ -52,13 +52,15 @@ def read_table(
     content = read_bytes(path)
     if encoding != "utf-8-sig":
         content = as_text(content, path, encoding).encode()
-
-    def repeat(distinct: np.ndarray, codes: np.ndarray) -> Any:
-        """pandas takes long over each text that it is given, so it gets each only once."""
-        return (pd.Index(distinct) if distinct.dtype == object else distinct).take(codes)
-
-    table = parse_delimited(content, str(path), header, separator, decimal, repeat)
+    table = parse_delimited(content, str(path), header, separator, decimal, for_frame=True)
     return pd.DataFrame(table, copy=False)
+
+
+def _repeat_for_frame(distinct: np.ndarray, codes: np.ndarray) -> Any:
+    """pandas takes long over each text that it is given, so it gets each only once."""
+    import pandas as pd
+
+    return (pd.Index(distinct) if distinct.dtype == object else distinct).take(codes)
 
 
 def parse_delimited(
@@ -67,9 +69,11 @@ def parse_delimited(
     header: bool = True,
     separator: str | None = None,
     decimal: str | None = None,
-    repeat: bulk.Repeat = np.take,
+    for_frame: bool = False,
 ) -> Table:
-    is_long = header and bulk.pays(len(content))
+    """`for_frame` says that the columns are bound for pandas, whose import then costs nothing."""
+    is_long = header and bulk.pays(len(content), for_frame)
+    repeat = _repeat_for_frame if for_frame else np.take
     if is_long and (found := bulk.columns(content, separator, decimal, repeat)):
         return Table(found, where)
     rows, separator = grid.split_text(as_text(content, where), where, separator)
