@@ -84,8 +84,11 @@ def sbc(
     check_whole("simulations", simulations, 1)
     own, *seeds = job_seeds(choose_seed(seed), simulations + 1)
     rng = np.random.default_rng(own)
+    names: dict[str, str] = {}  # the simulated data hold codes, and no longer labels
     if simulate is None:
-        shared, worlds = _from_prior(model.bind(data, seed=own), simulations, own)
+        posterior = model.bind(data, seed=own)
+        shared, worlds = _from_prior(posterior, simulations, own)
+        names |= zip(posterior.layout.labels(numbered=True), posterior.layout.labels(), strict=True)
     else:
         shared = dict(intake.read(model.program, data).items())
         worlds = [simulate(rng) for _ in seeds]
@@ -97,6 +100,7 @@ def sbc(
         raise failures[0]
     many.warn_of_failures(outcomes, "have no ranks")
     ranks = pd.DataFrame([ranks for ranks, _ in done.values()], list(done)).dropna(axis=1)
+    ranks = ranks.rename(columns=names)
     tests = pd.DataFrame(_test(ranks.to_numpy(), rng), ranks.columns)
     return Calibration(ranks, tests, sum(not trusted for _, trusted in done.values()), failures)
 
