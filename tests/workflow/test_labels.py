@@ -297,3 +297,9 @@ def test_a_formula_shares_its_dimensions():
     drawn = fit.to_arviz(log_likelihood=False)["posterior"]
     assert (drawn["a"] + 9 * drawn["b"]).shape[2:] == (3,)
     assert fit.posterior.recode({"g": ["west"]})[0]["g"].tolist() == [3]
+
+
+def test_calibration_names_its_ranks_by_label():
+    code = GROUPS.replace("0.01", "1").partition("generated")[0]
+    found = instan.sbc(instan.Model(code=code), ROWS, simulations=2, seed=1, iter_sampling=100)
+    assert list(found.ranks) == ["z[east]", "z[north]", "z[west]"]

@@ -46,7 +46,11 @@ def is_labelled(value: Any, axis: int, wanted: Sequence[str]) -> bool:
 def are_alike(axes: Sequence[tuple[Any, int]]) -> bool:
     """Whether these axes of these values have one list of labels, as one frame's columns do."""
     first, *others = (_index(value, axis) for value, axis in axes)
-    return all(np.array_equal(first, each) for each in others)
+    return all(_is_view(first, each) or np.array_equal(first, each) for each in others)
+
+
+def _is_view(one: Any, other: Any) -> bool:
+    return hasattr(one, "is_") and one.is_(other)
 
 
 def is_shuffled_count(value: Any) -> bool:
@@ -54,7 +58,7 @@ def is_shuffled_count(value: Any) -> bool:
     index = _index(value, 0)
     if index is None or index.dtype.kind not in "iu" or index.is_monotonic_increasing:
         return False
-    return np.array_equal(np.sort(index), np.arange(len(index)) + 1)
+    return bool(index.min() == 1 and index.max() == len(index) and index.is_unique)
 
 
 def _index(value: Any, axis: int) -> Any:

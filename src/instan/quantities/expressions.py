@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.errors import InstanError, ProgramError, SamplingError
+from instan.errors import InstanError
 from instan.formats.labels import REORDERING, numbered_labels, some, tidy_cell
 from instan.stan import limits, tree
 from instan.stan.diagnostics import GiveUp, Report
@@ -172,10 +172,12 @@ class _Evaluation:
             )
         from instan.quantities import library
 
+        values = [self.value(each) for each in arguments]
         try:
-            return library.call(node, [self.value(each) for each in arguments])
-        except (ProgramError, SamplingError) as error:
-            raise ExpressionError(f"Cannot work out `{node.span.text}`. {error}") from None
+            return library.call(node, values)
+        except InstanError as error:
+            cause = re.sub(r"^Line \d+: ", "", str(error))  # of a program that nobody sees
+            raise ExpressionError(f"Cannot work out `{node.span.text}`: {cause}") from None
 
     def each(self, node: tree.Expression, function: Any, *arguments: tree.Expression) -> Array:
         """Apply a function cell by cell. A scalar goes with every cell."""

@@ -17,7 +17,8 @@ def call(node: tree.Call, arguments: Sequence[Array]) -> Array:
 
     The result is a number for each draw, or has the shape of the largest argument.
     """
-    count, largest = max(map(len, arguments)), max(arguments, key=np.ndim).shape[1:]
+    count = max(map(len, arguments), default=1)
+    largest = max((each.shape[1:] for each in arguments), key=len, default=())
     whole = [_is_whole(each) for each in arguments]
     forms = [(x.shape[1:], is_whole) for x, is_whole in zip(arguments, whole, strict=True)]
     faults = []
@@ -27,15 +28,15 @@ def call(node: tree.Call, arguments: Sequence[Array]) -> Array:
             try:
                 program = _program(node.name, node.conditioned, given, result)
             except Faults as error:
-                faults += error.diagnostics[:1]
+                faults += [each for each in error.diagnostics if each.severity == "error"][:1]
                 continue
             cells = [
                 np.broadcast_to(x, (count, *x.shape[1:])).reshape(count, -1) for x in arguments
             ]
             bound = program.bind({})
-            rows, _ = bound.outputs(np.hstack(cells, dtype=float), 0, 0)
+            rows, _ = bound.outputs(np.hstack([np.empty((count, 0)), *cells]), 0, 0)
             return rows[:, bound.variables[-1].offset :].reshape(count, *result)
-    raise ProgramError(f"{faults[-1].message} {faults[-1].fix}".strip())
+    raise ProgramError(f"{faults[0].message} {faults[0].fix}".strip())
 
 
 def _is_whole(values: Array) -> bool:

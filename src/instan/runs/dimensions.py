@@ -100,10 +100,13 @@ def _named_axes(variables: Sequence[tree.Declaration], dims: Dims) -> Iterator[t
     for name, given in dims.items():
         if name not in by_name:
             raise DataError(f"dims names {name}, which the program does not have.")
-        names, rank = [given] if isinstance(given, str) else given, by_name[name].type.rank
+        names = list(given) if isinstance(given, list | tuple) else [given]
+        rank = by_name[name].type.rank
         if len(names) != rank:
             raise DataError(f"dims gives {name} {len(names)} axes, but it has {rank}.")
-        yield from (((by_name[name], k), str(x)) for k, x in enumerate(names) if x is not None)
+        for axis, dim in enumerate(names):
+            if dim is not None:
+                yield (by_name[name], axis), str(dim)
 
 
 class _Groups:

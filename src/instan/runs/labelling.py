@@ -72,6 +72,8 @@ def encode(
     texts = {x.name for x in declared if x.type.base == "int" and _is_text(given[x.name])}
     if not (dims or coords or texts or any(map(_is_indexed, given.values()))):
         return values, None
+    if not isinstance(dims or {}, Mapping) or not isinstance(coords or {}, Mapping):
+        raise TypeError('dims and coords are mappings, as in coords={"J": ["a", "b"]}.')
     found, values = _dimensions(program, dims), values.copy()
     orders = _given_orders(found, coords or {})
     indices = {
@@ -83,14 +85,16 @@ def encode(
         _refuse_text(name, given[name])
     for dim, order in _column_orders(given, found.axes):
         orders.setdefault(dim, order)
+    read = {name: as_labels(read_cells(name, values[name])) for name in indices}
     for dim in dict.fromkeys(indices.values()):
-        parts = {x: as_labels(read_cells(x, values[x])) for x in indices if indices[x] == dim}
+        parts = {name: read[name] for name in indices if indices[name] == dim}
         orders[dim] = orders.get(dim) or _order_of(parts)
         if not orders[dim].chosen:
             _require_no_order(program, found, dim, orders[dim].labels, given, list(parts))
     _align(values, found, orders)
     for name, dim in indices.items():
-        part = as_labels(read_cells(name, values[name]))
+        has_moved = values[name] is not given[name]
+        part = as_labels(read_cells(name, values[name])) if has_moved else read[name]
         values[name] = _codes(name, part, orders[dim].labels, f"in {orders[dim].source}")
     for dim, order in orders.items():
         if dim in indices.values() or order.source == "coords":
@@ -105,8 +109,13 @@ def align(
     if not any(map(_is_indexed, values.values())) and not any(map(numbered_labels, coded.values())):
         return {}
     found, ordered = _dimensions(program), dict(values)
-    indices = [name for name in coded if name in found.indices]
-    _align(ordered, found, {found.indices[x]: _Order(list(coded[x]), x) for x in indices})
+    orders = {
+        # Where the rows are the groups, plain columns may be in either order.
+        dim: _Order(list(coded[name]), name, borrowed=dim in found.axes[name])
+        for name, dim in found.indices.items()
+        if name in coded
+    }
+    _align(ordered, found, orders)
     return {name: value for name, value in ordered.items() if value is not values[name]}
 
 
