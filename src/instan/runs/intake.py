@@ -61,12 +61,12 @@ def read(program: Program, data: Any) -> Values:
     extents = [x for each in declared if each.sized for x in each.sized.dims + each.sized.sizes]
     sizes = {use.name for use in tree.variables(*extents) if use.type.scalar}
     values = read_values(data, [each.name for each in declared if each.name not in sizes])
-    return _with_matrix(values, _all_inputs(program))
+    return _with_matrix(values, _declared(program))
 
 
 def bind(program: Program, values: Values, seed: int) -> Bound:
     """The program with these values, and with the sizes that they settle."""
-    inputs = _all_inputs(program)
+    inputs = _declared(program)
     arrays, unfit = convert(values, inputs)
     sources = _infer_sizes(arrays, inputs, {*unfit})
     refusal = ""
@@ -87,9 +87,9 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
     raise DataError("\n".join(faults))
 
 
-def _all_inputs(program: Program) -> list[_Input]:
-    declared = program.tree.variables("data")
-    return [x for node in declared for x in _inputs(node.name, node.span.line, node.sized, [])]
+def _declared(program: Program) -> list[_Input]:
+    nodes = program.tree.variables("data")
+    return [each for node in nodes for each in _inputs(node.name, node.span.line, node.sized, [])]
 
 
 def _inputs(name: str, line: int, sized: Any, outer: list[tree.Expression]) -> Iterator[_Input]:
