@@ -303,3 +303,13 @@ def test_calibration_names_its_ranks_by_label():
     code = GROUPS.replace("0.01", "1").partition("generated")[0]
     found = instan.sbc(instan.Model(code=code), ROWS, simulations=2, seed=1, iter_sampling=100)
     assert list(found.ranks) == ["z[east]", "z[north]", "z[west]"]
+
+
+def test_frames_with_no_name_in_common_go_by_position():
+    code = """data { int N, K; matrix[N, K] spend, views; } parameters { vector[K] b; }
+    model { b ~ std_normal(); target += sum((spend + views) * b); }"""
+    spend = pd.DataFrame({"spend_tv": [1.0], "spend_radio": [2.0]})
+    views = pd.DataFrame({"views_tv": [10.0], "views_radio": [20.0]})
+    posterior = instan.Model(code=code).bind({"spend": spend, "views": views})
+    assert posterior.layout.labels() == ["b[1]", "b[2]"]
+    assert posterior.log_density_gradient([0, 0])[1].tolist() == [11, 22]

@@ -6,7 +6,7 @@ put in their order.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -83,8 +83,7 @@ def encode(
     }
     for name in texts - set(indices):
         _refuse_text(name, given[name])
-    for dim, order in _column_orders(given, found.axes):
-        orders.setdefault(dim, order)
+    orders = _column_orders(given, found.axes) | orders
     read = {name: as_labels(read_cells(name, values[name])) for name in indices}
     for dim in dict.fromkeys(indices.values()):
         parts = {name: read[name] for name in indices if indices[name] == dim}
@@ -232,13 +231,21 @@ def _given_orders(found: Dimensions, coords: Coords) -> dict[str, _Order]:
 
 def _column_orders(
     given: Mapping[str, Any], axes: Mapping[str, Sequence[str]]
-) -> Iterator[tuple[str, _Order]]:
+) -> dict[str, _Order]:
+    """Each dimension's first frame names it, unless another calls all its columns otherwise."""
+    frames: dict[str, list[_Order]] = {}
     for name, value in given.items():
         if len(axes.get(name, ())) == 2 and indexed.has_text(value, 1):
             labels = indexed.labels_along(value, 1) or []
             # Numbers among them would change what b[1] means.
             if len(set(labels)) == len(labels) and not numbered_labels(labels):
-                yield axes[name][1], _Order(labels, f"{name}'s columns", borrowed=True)
+                order = _Order(labels, f"{name}'s columns", borrowed=True)
+                frames.setdefault(axes[name][1], []).append(order)
+    return {
+        dim: first
+        for dim, (first, *others) in frames.items()
+        if not any(set(first.labels).isdisjoint(each.labels) for each in others)
+    }
 
 
 def _order_of(parts: Mapping[str, Labelled]) -> _Order:
@@ -324,6 +331,9 @@ def _put_in_order(
     """`numbered` are the indices that pick from this dimension by position."""
     plain = [name for name, k in axes if not indexed.is_labelled(values[name], k, order.labels)]
     for name, axis in axes:
+        columns = indexed.labels_along(values[name], axis) if axis else None
+        if order.borrowed and columns and set(order.labels).isdisjoint(columns):
+            continue  # they name different things, as spend_tv and views_tv do
         value = indexed.aligned(name, values[name], axis, order.labels, order.source)
         if value is not values[name] and order.borrowed and (plain or numbered):
             raise DataError(
