@@ -17,6 +17,11 @@ _SITES, _BARS, _MULTIPLIER, _PRIOR, _PULL, _MEAN, _NOISE, _SCATTER = range(8)
 _LOCATION, _DIAGONAL, _EFFECT_BAR, _PULL_BAR, _PRIOR_BAR, BLOCK_ROWS = range(8, 14)
 
 
+def block_cost(n: int) -> float:
+    """Roughly the nanoseconds that a block of so many members adds to a gradient."""
+    return 100 + 30 * n + 0.5 * n**2 + n**3 / 80
+
+
 class Block(UsesSites):
     """Vectors and matrices are padded."""
 

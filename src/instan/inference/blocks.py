@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from instan.inference.block_map import standardise_rows
+from instan.inference.block_map import block_cost, standardise_rows
 from instan.inference.learning import FARTHEST_PEAK
 from instan.inference.maps import Maps, new_work
 from instan.inference.team import Team
@@ -23,9 +23,7 @@ class Blocks:
 
     @property
     def cost(self) -> float:
-        """Roughly the nanoseconds that the map adds to a gradient."""
-        n = len(self.members)
-        return 100 + 30 * n + 0.5 * n**2 + n**3 / 80
+        return block_cost(len(self.members))
 
     def fit(self, maps: Maps, q: Array, gradients: Array, n: int) -> Array:
         """Bind the map that the first `n` rows suggest, and return the u of every row."""

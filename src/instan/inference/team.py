@@ -11,6 +11,7 @@ import numpy as np
 from instan.backend import Failure, Workspace, native
 from instan.errors import SamplingError
 from instan.inference import maps as mapping
+from instan.inference.block_map import block_cost
 from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
 from instan.inference.density import Density
 from instan.inference.metric import Metric, leapfrog_cost
@@ -209,6 +210,12 @@ class Team:
     def leapfrog_cost(self) -> float:
         """Roughly, in nanoseconds."""
         return leapfrog_cost(self.density.gradient_cost, self.dimension, self.metric.rank)
+
+    @property
+    def mapped_cost(self) -> float:
+        """The same with the block map, which alone can cost much more than the model."""
+        members = self.maps.coefficients.get("members") if self.maps else None
+        return self.leapfrog_cost + (0 if members is None else block_cost(len(members)))
 
     def supervise(self, job: Callable[[], T], progress: Progress | None = None) -> T:
         """Run `job` on another thread, since machine code on this one would hold up Ctrl-C."""

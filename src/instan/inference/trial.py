@@ -19,7 +19,8 @@ from instan.ir.subset import Array
 LENGTH, SHORTEST = 1000, 250  # draws of each chain
 # Nanoseconds, from counts of operations: what nobody notices, and what a pass is worth.
 UNNOTICED, PATIENCE = 1e8, 8e9
-MOST_THINNING = 64
+_THINNINGS = (1, 2, 4, 8, 16, 32, 64)
+MOST_THINNING = _THINNINGS[-1]
 _FACTORS = (2, 4, 8)  # by which one round may thin
 # Effective draws for each chain: those that the verdict needs, with a margin for derived
 # variables; and those below which an estimate of Monte Carlo error is itself unreliable.
@@ -30,7 +31,6 @@ _APART = 1.25  # an R-hat that more draws are unlikely to mend
 _FEW_STRAINED, _ROUGH_THINNING = 0.002, 8
 # So it is where many draws need them halved once, unless the ESS is high.
 _FEW_HALVED, _AMPLE_IF_BENT = 0.08, 430
-_EARNING = 4  # the thinning that earns a run one more halving
 
 
 class Trial(NamedTuple):
@@ -43,9 +43,10 @@ def excused_halvings(thinning: int) -> int:
     """A transition that needs more halvings than this is reported as divergent.
 
     Each halving lets a chain twice as far into a funnel's neck, where about half as much mass is
-    left. A run earns one by being four times as long, so it is ever more likely to show the neck.
+    left. A run earns the first by being twice as long, and each further one by being four times
+    as long again, so it is ever more likely to show the neck.
     """
-    return 2 + int(math.log2(thinning) / math.log2(_EARNING))
+    return 2 + math.ceil(math.log2(thinning) / 2)
 
 
 def trial_length(wanted: int, cost: float) -> int:
@@ -84,7 +85,8 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
         return 1
 
     # How many times as long the run must be to pass, and to leave no doubt.
-    strain = _EARNING ** (halvings.max() - excused_halvings(1)) / thinning
+    earning = next(t for t in _THINNINGS if excused_halvings(t) >= halvings.max())
+    strain = earning / thinning
     to_pass = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1), strain)
     if SHORTEST <= wanted < draws.shape[1]:
         # A short run has no margin, so that it is thinned otherwise than a long one only to pass.
@@ -94,12 +96,16 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     is_rough |= is_bent and ess < _AMPLE_IF_BENT
     to_be_sure = max(to_pass, _AMPLE / ess, is_rough * _ROUGH_THINNING / thinning)
 
-    spent = stats[:, :, LEAPFROGS].sum() * team.leapfrog_cost
+    spent = stats[:, :, LEAPFROGS].sum() * team.mapped_cost
     cheap, bearable = (min(x / spent, MOST_THINNING / thinning) for x in (UNNOTICED, PATIENCE))
     if to_be_sure > 1 and cheap >= _FACTORS[0]:
         return _factor(1.5 * to_be_sure, cheap)
     # These measures are rough, so a pass that is a little out of reach is still tried for.
-    return _factor(1.2 * to_pass, bearable) if 1 < to_pass < 1.5 * bearable else 1
+    return (
+        _factor(to_pass if to_pass == strain else 1.2 * to_pass, bearable)
+        if 1 < to_pass < 1.5 * bearable
+        else 1
+    )
 
 
 def _factor(wanted: float, most: float) -> int:

@@ -206,7 +206,7 @@ class Warmup(Windows):
         team, first = self.team, self.team.chains[0]
         leapfrogs = self.recent[-1].stats[:, :, LEAPFROGS].mean() if self.recent else 3 / self.step
         leapfrogs = min(leapfrogs, 2 * first.path_length or leapfrogs)
-        return float(len(team.chains) * first.repeats * leapfrogs * team.leapfrog_cost)
+        return float(len(team.chains) * first.repeats * leapfrogs * team.mapped_cost)
 
     def _permitted(self, kernel: Kernel) -> Kernel:
         """`kernel`, or trees if the settings or a risk of divergences rule out paths."""

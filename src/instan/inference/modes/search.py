@@ -144,8 +144,16 @@ class _Budget(Record):
     more: float
     most: float
     usual: float
-    passes: int
     workspace: Workspace
+
+
+@routine()
+def _passes_at(chain: Chain, workspace: Workspace, z: Floats) -> int:
+    for i in lanes(len(z)):
+        chain.points[2, Z, i] = z[i]
+    before = workspace.fuel
+    evaluate(chain, chain.points[2])
+    return before - workspace.fuel
 
 
 @routine("ends")
@@ -159,13 +167,12 @@ def _climb_from(
             return True
         for i in lanes(starts.shape[1]):
             chain.points[0, Z, i] = starts[row, i]
-        fuel, before = int(min(_CLIMBS * 3.0 * budget.usual, 1e18)), chain.gradients
+        fuel, before = int(3 * _CLIMBS * budget.usual), chain.gradients
         chain.here, budget.workspace.fuel = 0, fuel
         ends[row] = k = _peak_above(chain, memory, peaks)
         if k != NOWHERE:
             peaks.hits[k] += 1
         passes = fuel - budget.workspace.fuel
-        budget.passes += passes
         budget.spent += max(float(chain.gradients - before), float(passes) / budget.usual)
         if interrupted():
             break
@@ -179,12 +186,13 @@ def search(team: Team, own: Array, known: Array, floor: float) -> tuple[Peaks, A
     heights, masses = np.empty((2, _MOST_PEAKS))
     peaks = Peaks(centres=centres, q=q, widths=widths, heights=heights, masses=masses, floor=floor)
     peaks.hits, peaks.probes = np.zeros(_MOST_PEAKS, np.int64), aligned(ROWS, width)
-    budget = _Budget(least=inf, more=inf, most=inf, usual=inf, workspace=team.workspaces[0])
+    workspace = team.workspaces[0]
+    usual = 2 * team.explore(_passes_at, chain, workspace, own[0]) + _FEW_PASSES
+    budget = _Budget(least=inf, more=inf, most=inf, usual=usual, workspace=workspace)
     memory, ends = Memory.empty(width, 8), np.empty(len(own), np.int64)
     team.explore(_climb_from, chain, memory, peaks, budget, own, ends)
 
-    cost = team.leapfrog_cost + _CLIMB_COST
-    budget.usual, budget.spent = 2 * budget.passes / budget.spent + _FEW_PASSES, 0
+    cost, budget.spent = team.leapfrog_cost + _CLIMB_COST, 0
     limits = (gradients + time / cost for gradients, time in (_LEAST, _MORE, _MOST))
     budget.least, budget.more, budget.most = limits
     random = np.random.default_rng(chain.key % 2**64)
