@@ -100,12 +100,10 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     cheap, bearable = (min(x / spent, MOST_THINNING / thinning) for x in (UNNOTICED, PATIENCE))
     if to_be_sure > 1 and cheap >= _FACTORS[0]:
         return _factor(1.5 * to_be_sure, cheap)
-    # These measures are rough, so a pass that is a little out of reach is still tried for.
-    return (
-        _factor(to_pass if to_pass == strain else 1.2 * to_pass, bearable)
-        if 1 < to_pass < 1.5 * bearable
-        else 1
-    )
+    # ESS and R-hat are rough, so a pass that is a little out of reach is still tried for.
+    if not 1 < to_pass < 1.5 * bearable:
+        return 1
+    return _factor(to_pass if to_pass == strain else 1.2 * to_pass, bearable)
 
 
 def _factor(wanted: float, most: float) -> int:
