@@ -65,11 +65,7 @@ def read(program: Program, data: Any) -> Values:
 
 def bind(program: Program, values: Values, seed: int) -> Bound:
     """The program with these values, and with the sizes that they settle."""
-    inputs = [
-        each
-        for node in program.tree.variables("data")
-        for each in _inputs(node.name, node.span.line, node.sized, [])
-    ]
+    inputs = _declared(program)
     values = _with_matrix(values, inputs)
     arrays, unfit = convert(values, inputs)
     sources = _infer_sizes(arrays, inputs, {*unfit})
@@ -89,6 +85,18 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
         names = [str(name) for table in values.tables for name in table]
         faults.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")
     raise DataError("\n".join(faults))
+
+
+def with_sizes(program: Program, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Some of a program's inputs, and the sizes that they settle."""
+    found = dict(arrays)
+    _infer_sizes(found, _declared(program), set())
+    return found
+
+
+def _declared(program: Program) -> list[_Input]:
+    nodes = program.tree.variables("data")
+    return [each for node in nodes for each in _inputs(node.name, node.span.line, node.sized, [])]
 
 
 def _inputs(name: str, line: int, sized: Any, outer: list[tree.Expression]) -> Iterator[_Input]:
