@@ -106,16 +106,9 @@ class Bound:
         self._absent = [x.name for x in inputs if x.name not in arrays]
         if any(x.rank == 0 and x.name in self._absent for x in inputs):
             raise self._missing()
-        # Copies, since the caller may change the originals.
-        self._arrays = [padded(arrays.get(x.name, np.zeros(0))) for x in inputs]
-        words: list[int] = []
-        self.data: dict[str, Array] = {}
-        for x, copy in zip(inputs, self._arrays, strict=True):
-            words += [copy.ctypes.data, *(copy.shape if x.name in arrays else [-1] * x.rank)]
-            copy.flags.writeable = False
-            if x.name in arrays:
-                self.data[x.name] = copy
-        self._inputs = np.array([*words, 0], np.int64)
+        self._inputs, self._arrays = _laid_out(inputs, arrays)
+        copies = zip(inputs, self._arrays, strict=True)
+        self.data = {x.name: copy for x, copy in copies if x.name in arrays}
 
         main = self._main = self.prepare("sampling")
         self.gradient = main.entry("gradient")
@@ -133,6 +126,17 @@ class Bound:
         prepared = Prepared(self._compile(purpose), self._inputs, self._arrays, self._seed, quiet)
         if failure := prepared.workspace.failure():
             raise self._missing() if failure.message.endswith(MISSING) else DataError(str(failure))
+        return prepared
+
+    def beside(
+        self, compiled: Compiled, inputs: Sequence[Any], arrays: Mapping[str, Array]
+    ) -> Prepared:
+        """Code that takes further inputs after these data."""
+        words, copies = _laid_out(inputs, arrays)
+        words = np.concatenate([self._inputs[:-1], words])
+        prepared = Prepared(compiled, words, [*self._arrays, *copies], self._seed, quiet=True)
+        if failure := prepared.workspace.failure():
+            raise DataError(str(failure))
         return prepared
 
     def _describe(self, facts: list[dict[str, Any]], listed: list[int]) -> None:
@@ -213,6 +217,17 @@ class Bound:
         flat = points.reshape(count, self.dimension)
         failures = self._main.fill("outputs", flat, rows, seed, **job)
         return rows.reshape(*shape[:-1], self.width), list(failures.values())
+
+
+def _laid_out(inputs: Sequence[Any], arrays: Mapping[str, Array]) -> tuple[Array, list[Array]]:
+    """The address and extents of each input, and the copies that they describe."""
+    # Copies, since the caller may change the originals.
+    copies = [padded(arrays.get(x.name, np.zeros(0))) for x in inputs]
+    words: list[int] = []
+    for x, copy in zip(inputs, copies, strict=True):
+        words += [copy.ctypes.data, *(copy.shape if x.name in arrays else [-1] * x.rank)]
+        copy.flags.writeable = False
+    return np.array([*words, 0], np.int64), copies
 
 
 def padded(array: Array) -> Array:

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from instan import stan
 from instan.backend.code import load
-from instan.bound import Bound, Compiled
+from instan.bound import Bound, Compiled, Prepared
 from instan.ir.expr import SMALL
+from instan.library import catalogue
 from instan.library.types import Type
 from instan.stan import tree
 from instan.stan.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from instan.ir.statements import Function
+    from instan.lower.prediction.plan import Plan, Question
+    from instan.lower.prediction.uses import Uses
+    from instan.lower.program import Lowering
     from instan.lower.roles import Roles
-    from instan.passes.pipeline import Watcher
+    from instan.passes.pipeline import Pipeline, Watcher
 
 # The further input of a thinned density: for each observation, whether it counts.
 KEPT = "kept__"
@@ -57,6 +61,7 @@ class Program:
         ]
         self._extents = _extents(self.tree)
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
+        self._plans: dict[Question, Plan] = {}
 
     def line(self, number: int) -> str:
         """The user's text on the line that a failed check names."""
@@ -68,6 +73,33 @@ class Program:
         from instan.lower.roles import Roles
 
         return Roles(self.tree)
+
+    @functools.cached_property
+    def uses(self) -> Uses:
+        from instan.lower.prediction.uses import Uses
+
+        return Uses(self.tree)
+
+    def quote(self, node: tree.Node) -> str:
+        """The start of a message about a part of the program, in the user's own words."""
+        line, text = node.span.line, " ".join(node.span.text.split())
+        if self.origin.lines and line:
+            text = self.line(line).rstrip(",")
+        return f"{f'Line {line}: ' * bool(line)}`{text if len(text) <= 80 else text[:77] + '...'}`"
+
+    def plan(self, question: Question) -> Plan:
+        """What a prediction has to run."""
+        from instan.lower.prediction.plan import Plan
+
+        if question not in self._plans:
+            with room_to_recurse():
+                self._plans[question] = Plan(self.tree, self.roles, self.uses, question)
+        return self._plans[question]
+
+    def predictor(self, plan: Plan, fitted: Bound, arrays: Mapping[str, np.ndarray]) -> Prepared:
+        """The code of a plan, with the data that were fitted and the new ones."""
+        compiled = self._load((*plan.question,), lambda: translate_plan(plan))
+        return fitted.beside(compiled, self.inputs, arrays)
 
     def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0, variant: str = "") -> Bound:
         """Check the data, and do all the work that depends on them alone.
@@ -93,12 +125,12 @@ class Program:
 
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
         key = purpose, *constants.items()
+        return self._load(key, lambda: translate(self.tree, purpose, constants))
+
+    def _load(self, key: tuple[Any, ...], write: Callable[[], Any]) -> Compiled:
         if key not in self._compiled:
             with room_to_recurse():
-                found = load(
-                    (self.tree.code, self.origin.lines, key),
-                    lambda: translate(self.tree, purpose, constants),
-                )
+                found = load((self.tree.code, self.origin.lines, key), write)
             self._compiled[key] = Compiled(*found)
         return self._compiled[key]
 
@@ -137,14 +169,41 @@ def translate(
     if purpose in ("sampling", "prior", "thinned"):
         new, memory = passes.simplifier.new, passes.simplifier.memory
         vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
-        for entry in site_entries(density, vectors, memory, improve):
+        for entry in site_entries(density, vectors, memory, improve, _places()):
             passes.add(entry)
     if purpose == "sampling":
         passes.add(passes.simplify(lowering.outputs("outputs")))
+    return _finish(lowering, passes, notes)
+
+
+def translate_plan(plan: Plan) -> tuple[list[Function], dict[str, Any]]:
+    """The set-up and the entry `predict`."""
+    from instan.lower.prediction.entry import Predicting
+    from instan.lower.rewrites import improve
+    from instan.passes.pipeline import Pipeline
+
+    lowering = Predicting(plan)
+    passes = Pipeline(lowering.setup, improve, None)
+    passes.add(passes.simplify(lowering.predictions("predict")))
+    return _finish(lowering, passes, {"shapes": lowering.shapes})
+
+
+def _finish(
+    lowering: Lowering, passes: Pipeline, notes: dict[str, Any]
+) -> tuple[list[Function], dict[str, Any]]:
     for subroutine in lowering.lower.subroutines:
         passes.add_subroutine(subroutine)
     functions, notes["table"] = passes.finish()
     return functions, notes | {"list": lowering.listed, "entries": [f.name for f in functions]}
+
+
+def _places() -> dict[str, tuple[int, int]]:
+    """The location's and the scale's place in each family that has both."""
+    return {
+        name: (location, scale)
+        for name, family in catalogue().distributions.items()
+        if (location := family.place("location")) and (scale := family.place("scale"))
+    }
 
 
 def _inputs(name: str, type: Type) -> Iterator[Input]:

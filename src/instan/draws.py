@@ -111,6 +111,9 @@ class Draws:
 
         def __getattr__(self, name: str) -> Any:
             """`fit.mu` is `fit["mu"]`, unless the name has another use."""
+            model = getattr(vars(self).get("posterior"), "model", None)
+            if method := getattr(model, "fit_methods", {}).get(name):  # such as a formula's `link`
+                return functools.partial(method, self)
             is_free = not name.startswith("_") and name not in _OF_SOME_DRAWS
             if is_free and "layout" in vars(self) and name in self:
                 return self.stan_variable(name)
@@ -260,17 +263,38 @@ class Draws:
 
     def observed(self, of: Of = None) -> dict[str, Array]:
         """The values of each variate of the likelihood, in the order that the model reads them."""
-        from instan.checks.predictive import Replicates
+        from instan.checks.predictive import replicates_of
 
-        return Replicates(self, of).observed()
+        return replicates_of(self, of).observed()
 
     def replicates(
         self, draws: int | None = None, seed: int | None = None, of: Of = None
     ) -> dict[str, Array]:
         """New values of what `observed` gives, a row for each draw or for so many of them."""
-        from instan.checks.predictive import Replicates
+        from instan.checks.predictive import replicates_of
 
-        return Replicates(self, of).draw(draws, seed)
+        return replicates_of(self, of).draw(draws, seed)
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: str = "outcome",
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        of: Of = None,
+        effects: str = "fitted",
+        new_groups: bool = False,
+    ) -> Any:
+        """Predictions of shape (draws, rows), for new `data` or for the fitted ones.
+
+        `kind` is "outcome", "mean" (where categories are a last axis) or "log_lik". `of` names the
+        outcome; several come by name. Varying `effects` are as "fitted", at the centre of their
+        "population", or "new". `new_groups` allows labels that were not fitted.
+        """
+        from instan.checks.prediction import predict
+
+        return predict(self, data, kind, draws, seed, of, effects, new_groups)
 
     def prior(self, draws: int = 1000, seed: int | None = None) -> Draws:
         """Draws of the same program without its likelihood. Their `replicates` predict from it."""

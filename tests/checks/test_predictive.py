@@ -7,7 +7,7 @@ from support.fits import program, scattered
 
 from instan import Model
 from instan.checks import CheckError, prior_draws
-from instan.checks.predictive import Replicates
+from instan.checks.predictive import replicates_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
 
@@ -42,13 +42,19 @@ def test_replicates_obey_a_truncation():
 
 def test_replicates_fill_the_cells_of_the_data():
     draws = draws_of("Y ~ multi_normal([m, 100]', [[1, 0.9], [0.9, 1]]);")
-    new = Replicates(draws).data(seed=1)["Y"]
+    new = replicates_of(draws).data(seed=1)["Y"]
     assert new.shape == (2000, 3, 2) and list(draws.observed()["Y"]) == [1, 2, 3, 4, 5, 6]
     assert np.corrcoef(new[:, 2, 0] - draws["m"], new[:, 2, 1])[0, 1] == pytest.approx(
         0.9, abs=0.03
     )
-    part = Replicates(draws_of("Y[2:3, 2] ~ normal(100 + m, 1);", 1)).data()["Y"][0]
+    part = replicates_of(draws_of("Y[2:3, 2] ~ normal(100 + m, 1);", 1)).data()["Y"][0]
     assert (part[1:, 1] > 90).all() and list(part[:, 0]) == [1, 3, 5] and part[0, 1] == 2
+
+
+def test_a_mixture_fills_the_cells_of_the_data():
+    term = "log_mix(0.3, normal_lpdf(y[n] | m, 1), normal_lpdf(y[n] | 100, 1))"
+    new = replicates_of(draws_of(f"for (n in 2:3) target += {term};")).data(seed=1)["y"]
+    assert (new[:, 0] == 0.5).all() and np.mean(new[:, 1:] < 50) == pytest.approx(0.3, abs=0.04)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +69,7 @@ def test_replicates_fill_the_cells_of_the_data():
 )
 def test_what_cannot_be_simulated_is_refused_with_its_line(model, words):
     with pytest.raises(CheckError, match=f"Line 2: .*{words}"):
-        Replicates(draws_of(model, 2)).data()
+        replicates_of(draws_of(model, 2)).data()
 
 
 def test_the_prior_ignores_the_data_and_predicts_new_ones():

@@ -12,7 +12,7 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))
 
 
-PAGES = ["usage", "data", "saving", "other-tools", "many-fits", "modes"]
+PAGES = ["usage", "data", "saving", "other-tools", "many-fits", "modes", "prediction"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

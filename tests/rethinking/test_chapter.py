@@ -139,7 +139,7 @@ def test_the_assignments_seventh_machine():
         theta ~ dnorm(100, 100), c(tau, sigma) ~ dhalfnorm(0, 50)"""
     fit = ulam(formula, table, seed=1)
     assert abs(fit["sigma"].mean() - 15.252) < 0.25
-    new = sim(fit, {"machine": ["V6", "V7"]}, n=40_000, seed=1)
+    new = sim(fit, {"machine": ["V6", "V7"]}, n=40_000, seed=1, new_groups=True)
     spread = np.sqrt(fit["theta"].var() + (fit["tau"] ** 2 + fit["sigma"] ** 2).mean())
     np.testing.assert_allclose(new.mean(0), [fit["mu[V6]"].mean(), fit["theta"].mean()], atol=0.7)
     assert abs(new[:, 1].std() / spread - 1) < 0.05

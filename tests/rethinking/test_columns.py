@@ -76,7 +76,8 @@ def test_new_data_are_matched_by_label():
     np.testing.assert_allclose(link(fit, {"g": [10, 30, 10]}).mean(0), [1, 3, 1], atol=0.02)
     fit = quap(GROUPS, {"g": ["x", "y"], "y": [3, 1]})
     np.testing.assert_allclose(link(fit, {"g": pd.Categorical(["y"])}).mean(0), 1, atol=0.02)
-    np.testing.assert_allclose(link(fit, {"g": 2}).mean(0), 1, atol=0.02)
+    with pytest.raises(DataError, match="Give the labels"):
+        link(fit, {"g": 2})
     with pytest.raises(DataError, match="'a', which was not fitted"):
         link(fit, {"g": ["a", "x"]})
 

@@ -36,7 +36,7 @@ def test_a_number_is_a_label_where_the_labels_are_numbers(fit):
 def test_only_varying_effects_predict_a_new_label():
     def predicted(lines, label):
         model = FormulaModel(f"y ~ dnorm(mu, 1), s ~ dexp(1), {lines}", DATA)
-        return link(model, {"g": [label]}, post={"a": [[1, 2, 3]], "s": [1e-9]})
+        return link(model, {"g": [label]}, post={"a": [[1, 2, 3]], "s": [1e-9]}, new_groups=True)
 
     fixed = "mu <- a[g] + s, a[g] ~ dnorm(0, 1)"
     with pytest.raises(DataError, match="'e', which was not fitted"):
@@ -49,7 +49,7 @@ def test_only_varying_effects_predict_a_new_label():
 
 def test_a_comparison_warns_of_a_label_that_it_nearly_matches():
     formula = 'y ~ dnorm(mu, 1), mu <- b * (g == "d"), b ~ dnorm(0, 1)'
-    with pytest.warns(InstanWarning, match="'D'"):
+    with pytest.warns(InstanWarning, match="'D'"), pytest.raises(DataError, match="mean `d`"):
         link(FormulaModel(formula, DATA), {"g": ["D"]}, post={"b": [1]})
     with pytest.warns(InstanWarning, match="'D'"):
         FormulaModel(formula, DATA | {"g": list("aDd") * 5})

@@ -15,8 +15,7 @@ def test_slips_after_a_fit():
     assert instan.ensemble([fit, fit], {"x": [0, 1]}, n=10)["sim"].shape == (10, 2)
     with pytest.raises(DataError, match="link computes it"):
         precis(fit, pars="l")
-    with pytest.raises(instan.CheckError, match=r"sim\(fit\)"):
-        fit.replicates()
+    assert [x.shape[0] for x in fit.replicates(10).values()] == [10]
 
 
 def test_slips_before_a_fit():

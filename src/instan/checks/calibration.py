@@ -104,10 +104,10 @@ def sbc(
 def _from_prior(
     posterior: Posterior, count: int, seed: int
 ) -> tuple[dict[str, Any], list[Mapping[str, Any]]]:
-    from instan.checks.predictive import Replicates, prior_draws
+    from instan.checks.predictive import prior_draws, replicates_of
 
     prior = prior_draws(posterior, count, seed)
-    drawn = Replicates(prior).data(None, seed)
+    drawn = replicates_of(prior).data(None, seed)
     drawn |= {each.name: prior[each.name] for each in prior.layout.parameters}
     return posterior.data, [{name: x[i] for name, x in drawn.items()} for i in range(count)]
 

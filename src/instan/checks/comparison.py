@@ -10,7 +10,7 @@ import pandas as pd
 
 from instan.analysis.criteria import stacking_weights
 from instan.checks import criteria
-from instan.checks.compiled import CheckError
+from instan.checks.compiled import CheckError, posterior_of
 from instan.checks.criteria import Score
 from instan.checks.observations import Observations, observations
 from instan.display import caller
@@ -192,8 +192,8 @@ def ensemble(
 ) -> dict[str, Array]:
     """`n` predictions, of which each fit makes its weight's share, in the order of the fits.
 
-    `weights` is as for `compare`, or a number for each fit. Formulas give "link" and "sim", also
-    for new `data`. Stan programs give "sim": replicates of the data that they were fitted to.
+    `weights` is as for `compare`, or a number for each fit. Every fit gives "sim", for the fitted
+    data or for new `data`, and formulas give "link" too.
     """
     check_whole("n", n, 1)
     if data is None and len(fits) > 1 and not hasattr(type(fits[-1]), "estimates"):
@@ -224,10 +224,12 @@ def ensemble(
 
 
 def _predict(fit: Any, data: Any, count: int, seed: int) -> dict[str, Array]:
-    if hasattr(type(fit), "sim"):
+    if hasattr(posterior_of(fit).model, "formula"):
         link = fit.link(data, n=count, seed=seed)
         link = next(iter(link.values())) if isinstance(link, Mapping) else link
         return {"link": link, "sim": fit.sim(data, n=count, seed=seed)}
-    if data is not None:
-        raise CheckError("A Stan program predicts new data through generate_quantities.")
-    return {"sim": np.hstack(list(fit.replicates(count, seed).values()))}
+    found = (
+        fit.replicates(count, seed) if data is None else fit.predict(data, draws=count, seed=seed)
+    )
+    outcomes = found.values() if isinstance(found, Mapping) else [found]
+    return {"sim": np.hstack([each.reshape(count, -1) for each in outcomes])}

@@ -225,6 +225,6 @@ def observations(draws: Any, of: Of = None) -> Observations:
     try:
         return Derived(draws, of or outcome)
     except CheckError:
-        if outcome and of in (None, outcome) and hasattr(draws, "sim"):
+        if outcome and of in (None, outcome):
             return Simulated(draws)
         raise

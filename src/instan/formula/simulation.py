@@ -27,6 +27,23 @@ class Undrawable(ProgramError):
     """A line gives a density, but no way to draw from it."""
 
 
+def repeated(
+    new: Mapping[str, Column], old: Mapping[str, tuple[int, ...]]
+) -> tuple[dict[str, Column], dict[int, int]]:
+    """The new columns with single values repeated, and what has become of each `old` length."""
+    found, lengths = dict(new), dict[int, int]()
+    for name, column in new.items():
+        if old[name]:
+            count = len(column.values) if column.values.ndim else 1
+            known = lengths.get(old[name][0], 1)
+            lengths[old[name][0]] = count if known == 1 else known
+    for name, column in new.items():
+        if len(old[name]) == 1 and column.values.size == 1:
+            values = np.full(lengths[old[name][0]], column.values.item())
+            found[name] = replace(column, values=values)
+    return found, lengths
+
+
 class Simulation:
     """Ask for names with `want`, then take the `plan`.
 
@@ -51,28 +68,20 @@ class Simulation:
         self._made: dict[object, Node] = {}
         # The columns that mark missing values, where none are missing any longer.
         self._complete = {k for k, x in fitted.columns.items() if self._changes(x.gaps_of)}
+        self._latent = _latent(fitted) if self.new or drawn else set()
         self.lengths = self._new_lengths()
         if new is not None and not new and fitted.rows:
             self.lengths[fitted.rows.value] = 1
 
     def _new_lengths(self) -> dict[int, int]:
-        """What has become of each length of the fitted columns. Single values are repeated."""
+        """What has become of each length of the fitted columns."""
         old = {
             name: self.fitted.columns[name].values.shape
             if name in self.fitted.columns
             else (self.fitted.variables[name].shape[0].value,)
             for name in self.new
         }
-        lengths: dict[int, int] = {}
-        for name, column in self.new.items():
-            if old[name]:
-                count = len(column.values) if column.values.ndim else 1
-                known = lengths.get(old[name][0], 1)
-                lengths[old[name][0]] = count if known == 1 else known
-        for name, column in self.new.items():
-            if len(old[name]) == 1 and column.values.size == 1:
-                values = np.full(lengths[old[name][0]], column.values.item())
-                self.new[name] = replace(column, values=values)
+        self.new, lengths = repeated(self.new, old)
         return lengths
 
     def plan(self) -> Plan:
@@ -151,7 +160,21 @@ class Simulation:
         if column := self.fitted.columns.get(name):
             return any(length in self.lengths for length in column.values.shape[:1])
         variable = self.fitted.variables[name]
-        return variable.role == "parameter" and name not in self.drawn and self._grows(variable)
+        return (
+            variable.role == "parameter"
+            and name not in self.drawn
+            and (self._grows(variable) or self._is_stale(variable))
+        )
+
+    def _is_stale(self, variable: Variable) -> bool:
+        """Whether it is a latent value for each row, and the rows or its predictors are new."""
+        fitted = self.fitted
+        if variable.name not in self._latent or variable.name in {*self.new, *self.given}:
+            return False
+        sources = fitted.sources([step.right for step in fitted.steps_of(variable.name)])
+        latent = [fitted.variables[name] for name in sources & self._latent - {variable.name}]
+        is_resized = self._rows(variable.shape[0]) != variable.shape[0]
+        return is_resized or any(map(self._changes, sources)) or any(map(self._is_stale, latent))
 
     def _grows(self, variable: Variable) -> bool:
         return any(self._groups(size) != size for size in variable.shape)
@@ -191,7 +214,7 @@ class Simulation:
             return
         self._seen.add(name)
         variable = self.fitted.lookup(node)
-        if name in self.drawn:
+        if name in self.drawn or self._is_stale(variable):
             self._draw(variable)
         elif variable.role == "data" or name in self.new:
             self._column(node)
@@ -225,7 +248,8 @@ class Simulation:
         return size._replace(value=max(size.value, column.levels))
 
     def _rows(self, size: Size) -> Size:
-        if size.column or size.text.isdigit():
+        is_latent = any(size == self.fitted.variables[name].shape[0] for name in self._latent)
+        if (size.column or size.text.isdigit()) and not is_latent:
             return self._groups(size)
         return size._replace(value=self.lengths.get(size.value, size.value))
 
@@ -325,7 +349,8 @@ class Simulation:
     def _draw(self, variable: Variable) -> None:
         steps = self.fitted.steps_of(variable.name)
         place = (steps[0].line if steps else variable.lines[0]).left
-        resize = self._rows if variable.role == "data" else self._groups
+        by_row = variable.role == "data" or self._is_stale(variable)
+        resize = self._rows if by_row else self._groups
         shape = [resize(size) for size in variable.shape]
         name, type = place.make("name", variable.name), self._type(variable.base, shape, place)
         whole = [s for s in steps if not s.line.condition and not s.is_part]
@@ -401,6 +426,18 @@ class Simulation:
             for end, sign in zip(ends, "-+", strict=True)
         )
         return place.make("call", exact, low, high, *value.args)
+
+
+def _latent(plan: Plan) -> set[str]:
+    """The parameters with a value for each row: as many, and neither coefficients nor groups."""
+    others = set()
+    for node in (node for line in plan.lines for node in line.right.walk()):
+        if node.calls("%*%", "dot_product", "merge_missing"):
+            others |= plan.sources(node.args[1:])
+        elif node.kind == "index" and node.args[1].kind not in ("loop", "empty"):
+            others.add(node.args[0].value)
+    vectors = [x for x in plan.parameters if x.shape and x.kind in PLAIN and x.name not in others]
+    return {x.name for x in vectors if plan.rows and x.shape[0].value == plan.rows.value}
 
 
 def _unskipped(line: Line) -> Line:

@@ -68,6 +68,11 @@ class Distribution:
       not `many`. Each method that has an argument `shared` is given the result.
     - `joint(y, ...)`, optional: the sum of `lpdf` over the items of a variate that is data.
       It takes the arguments whole, after they have been checked.
+    - `mean(...)`, on the arguments that it names: infinite or NaN where there is none. A family of
+      categories has `categories(...)` instead, which counts them.
+
+    The class attributes `location` and `scale` name the arguments that shift and stretch the
+    variate or, if `on_log_scale`, its logarithm.
 
     The variate's domain is what Stan checks in `lpdf`, and its bounds are the support. A class
     attribute `cdf_variate` gives the domain that the cdfs check, where that is another.
@@ -84,6 +89,11 @@ class Distribution:
     @property
     def discrete(self) -> bool:
         return self.support.type.startswith("int")
+
+    def place(self, meaning: str) -> int | None:
+        """Where the "location" or the "scale" stands among the arguments, the variate being 0."""
+        name = getattr(self.methods, meaning, None)
+        return list(self.arguments).index(name) if name else None
 
 
 @dataclass(frozen=True, eq=False)

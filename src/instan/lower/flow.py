@@ -19,10 +19,10 @@ Path: TypeAlias = tuple[tree.Call, ...]
 Loop: TypeAlias = tuple[Path, tree.Statement]
 
 _NONE: frozenset = frozenset()
-_SIZES = {"size", "rows", "cols", "dims", "num_elements"}
-_VIEWS = {"to_vector", "to_row_vector", "to_array_1d", "to_array_2d", "to_matrix", "transpose"}
-_VIEWS |= {"col", "row", "head", "tail", "segment", "block", "sub_col", "sub_row"}
-_PRODUCTS = {"multiply", "elt_multiply", "diag_pre_multiply", "diag_post_multiply", "divide"}
+SIZES = {"size", "rows", "cols", "dims", "num_elements"}
+VIEWS = {"to_vector", "to_row_vector", "to_array_1d", "to_array_2d", "to_matrix", "transpose"}
+VIEWS |= {"col", "row", "head", "tail", "segment", "block", "sub_col", "sub_row"}
+PRODUCTS = {"multiply", "elt_multiply", "diag_pre_multiply", "diag_post_multiply", "divide"}
 
 
 class Reads(NamedTuple):
@@ -183,7 +183,7 @@ class Flow:
         return Reads(itself, _NONE if declaration.type.scalar else itself, name=declaration.name)
 
     def call(self, node: tree.Call) -> Reads:
-        if node.name in _SIZES:
+        if node.name in SIZES:
             return Reads()
         given = [self.read(argument) for argument in node.arguments]
         found = combined(given)
@@ -194,9 +194,9 @@ class Flow:
             return found._replace(densities=found.densities | {density})
         if isinstance(node.callee, tree.Definition):
             return self.enter(node.callee, given) if node.callee not in self.active else found
-        if node.name in _VIEWS:
+        if node.name in VIEWS:
             return given[0]
-        if node.name in _PRODUCTS and all(each.parameters for each in given):
+        if node.name in PRODUCTS and all(each.parameters for each in given):
             self.scaled |= found.parameters
         if node.name == "subtract" and found.parameters:
             return found._replace(name=given[0].name or "")

@@ -7,7 +7,7 @@ sampler exact, provided that it can tell what each depends on: so a NaN in must 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
@@ -60,9 +60,10 @@ from instan.passes.memory import Memory
 from instan.passes.prune import prune
 from instan.passes.rewriting import forget_ranges
 
-# Where each family has its location and scale. `standardised` marks a multivariate normal's steps.
-_PLACES = dict.fromkeys(("normal", "cauchy", "logistic", "double_exponential"), (1, 2))
-_PLACES |= {"lognormal": (1, 2), "student_t": (2, 3), "standardised": (1, 2), "std_normal": (0, 0)}
+# Where each family has its location and scale among its arguments.
+Places = Mapping[str, tuple[int, int]]
+# `standardised` marks a multivariate normal's steps, and `std_normal` takes neither.
+_OTHER_PLACES = {"standardised": (1, 2), "std_normal": (0, 0)}
 
 
 class Vector(NamedTuple):
@@ -72,7 +73,9 @@ class Vector(NamedTuple):
     size: Expr
 
 
-def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Rule) -> list[Entry]:
+def site_entries(
+    density: Entry, vectors: list[Vector], memory: Memory, rule: Rule, places: Places
+) -> list[Entry]:
     """The slice and its pull-back, or nothing if no coordinate's scale depends on another."""
     table, q, length = density.parameters[:3]
     assert isinstance(q, Buffer) and q.size is not None
@@ -82,7 +85,7 @@ def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Ru
         Buffer("out_bar", size, True),
         Buffer("q_bar", q.size),
     )
-    finder = _Finder(density, q, out, vectors, memory)
+    finder = _Finder(density, q, out, vectors, memory, {**places, **_OTHER_PLACES})
     body = finder.block(forget_ranges(density.body), ()) + list(finder.whole_vectors())
     if not finder.is_hierarchical:
         return []
@@ -116,8 +119,15 @@ def site_entries(density: Entry, vectors: list[Vector], memory: Memory, rule: Ru
 
 class _Finder:
     def __init__(
-        self, density: Entry, q: Buffer, out: Buffer, vectors: list[Vector], memory: Memory
+        self,
+        density: Entry,
+        q: Buffer,
+        out: Buffer,
+        vectors: list[Vector],
+        memory: Memory,
+        places: Places,
     ) -> None:
+        self.places = places
         self.q, self.out, self.vectors, self.memory = q, out, vectors, memory
         self.target, self.outside = (
             density.target,
@@ -143,7 +153,9 @@ class _Finder:
     def sites_in(self, s: Store, nest: tuple[Index, ...]) -> Iterator[Statement]:
         terms = [term for _, term in addends(s.value)] if s.buffer is self.target else []
         for e in walk([s.value], lambda e: e.op != "sum" and self.activity.touches(e)):
-            if (e.op == "density" and e in terms) or (e.op == "call" and e.value.name in _PLACES):
+            if (e.op == "density" and e in terms) or (
+                e.op == "call" and e.value.name in self.places
+            ):
                 yield from self.prior(e)
             elif e.op == "mul":
                 yield from self.multiplier(list(_factors(e)), nest)
@@ -161,10 +173,10 @@ class _Finder:
 
     def prior(self, e: Expr) -> Iterator[Statement]:
         family = e.value.family if e.op == "density" else e.value.name
-        if family not in _PLACES:
+        if family not in self.places:
             return
         x = self.definition(e.args[0])
-        location, scale = (e.args[k] for k in _PLACES[family])
+        location, scale = (e.args[k] for k in self.places[family])
         if family == "std_normal":
             location, scale = FLOAT_ZERO, FLOAT_ONE
         if family == "lognormal":

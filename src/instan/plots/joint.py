@@ -118,7 +118,7 @@ def pathplot(
 
     Chains and draws count from 1.
     """
-    if not hasattr(fit, "trajectories"):
+    if not hasattr(type(fit), "trajectories"):
         raise SamplingError('Only a fit with algorithm="hmc" has trajectories.')
     if not (1 <= chain <= fit.chains and 1 <= first <= fit.num_draws_sampling):
         raise ValueError(

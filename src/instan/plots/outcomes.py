@@ -1,4 +1,4 @@
-"""A fit's observations, their replicates, and the linear model behind them."""
+"""A fit's observations, their replicates, and their means."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from instan.checks.compiled import CheckError
+from instan.checks.prediction import predictions
+from instan.checks.predictive import replicates_of
+from instan.library import catalogue
+from instan.lower.prediction.plan import Question
 
 Array = np.ndarray
 
 _CELLS = 400_000  # of all replicates together
-# For a family whose linear model is on the scale of its outcome, the place of that argument.
-_CENTRES = dict.fromkeys(("normal", "cauchy", "double_exponential", "logistic"), 0)
-_CENTRES |= dict.fromkeys(("poisson", "neg_binomial_2", "bernoulli"), 0)
-_CENTRES |= {"student_t": 1, "binomial": 1}
+_DRAWS = 1000  # of a mean
 
 
 def formula_of(fit: Any) -> Any:
@@ -23,25 +24,34 @@ def formula_of(fit: Any) -> Any:
     return model if hasattr(model, "formula") else None
 
 
-def expectation(model: Any, data: Any = None) -> tuple[str | None, Any]:
-    """The derived name at the centre of a formula's outcome, if any; and a binomial's trials."""
-    from instan.formula.families import density_of
+def trials_of(model: Any, data: Any = None) -> Any:
+    """The number of trials behind a formula's outcome, if it is plain to see, or else 1."""
+    for step in model.plan.steps_of(model.outcome)[:1]:
+        family = catalogue().distributions.get(step.density.name)
+        if family and list(family.arguments)[1:2] == ["N"]:
+            size = step.density.arguments[0]
+            if column := model.columns.get(size.value):
+                return (data or {}).get(column.title, column.values)
+            return size.constant or 1.0
+    return 1.0
 
-    for line in model.lines:
-        gives_density = line.arrow == "~" and not line.skips
-        if gives_density and model.names.get(line.subject.value) == model.outcome:
-            family = density_of(line.right)
-            trials: Any = 1.0
-            if family.name in ("binomial", "binomial_logit", "beta_binomial"):
-                size = family.arguments[0]
-                column = model.columns.get(model.names.get(size.value))
-                trials = (data or {}).get(size.value, column.values) if column else size.constant
-                if trials is None:
-                    return None, 1.0
-            centre = family.arguments[_CENTRES[family.name]] if family.name in _CENTRES else None
-            known = centre and centre.kind == "name" and model.names[centre.value] in model.derived
-            return (centre.value if centre and known else None), trials
-    return None, 1.0
+
+def expected(fit: Any, given: dict[str, Array], question: Question) -> Array | None:
+    """Draws of an outcome's mean in each row, if it has one."""
+    try:
+        [mean] = predictions(fit, given, question._replace(kind="mean"), _DRAWS, 0).values()
+    except CheckError:
+        return None
+    return mean if mean.ndim == 2 and np.isfinite(mean).any() else None
+
+
+def censored(fit: Any, name: str) -> Array | None:
+    """Which of an outcome's values are known only to lie above what was observed."""
+    try:
+        drawn = replicates_of(fit, name)
+    except CheckError:
+        return None
+    return drawn.censored(name)
 
 
 def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, Array, Array]:
@@ -71,13 +81,14 @@ def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
         return min(fit.chains * fit.num_draws_sampling, max(_CELLS // observed.size, 100))
 
     try:
-        known = fit.observed()
+        drawn = replicates_of(fit, name if formula_of(fit) else None)
     except CheckError:
-        # A formula can simulate the mixtures that its program only sums over.
-        if not (name and hasattr(fit, "sim") and name in formula_of(fit).columns):
+        # A formula can simulate some outcomes that its program does not show plainly.
+        if not (name and (model := formula_of(fit)) and name in model.columns):
             raise
-        observed = formula_of(fit).columns[name].values
+        observed = model.columns[name].values
         return name, observed, fit.sim(n=count(observed), vars=name, seed=0)
+    known = drawn.observed()
     if (name := name or next(iter(known))) not in known:
         raise KeyError(f"The model observes {', '.join(known)}, but not {name}.")
-    return name, known[name], fit.replicates(count(known[name]), seed=0)[name]
+    return name, known[name], drawn.draw(count(known[name]), 0)[name]

@@ -9,12 +9,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.display.digits import steadied
+from instan.lower.prediction.plan import Question
 from instan.plots import canvas, density
 from instan.plots.marginal import histogram
-from instan.plots.outcomes import expectation, formula_of, replicated
+from instan.plots.outcomes import censored, expected, formula_of, replicated, trials_of
 from instan.plots.series import interval, percent, spread
 
 Array = np.ndarray
+
+_KAPLAN_MEIER = "Some values are censored, so the data are shown as Kaplan and Meier's estimate."
 
 
 def ppcplot(
@@ -34,7 +37,12 @@ def ppcplot(
     name, observed, copies = replicated(fit, of, replicates)
     shared, ax = ax is not None, canvas.panel(ax)
     note, label = "", canvas.plain(name)
-    if stat is not None:
+    is_cut = censored(fit, name) if replicates is None else None
+    if is_cut is not None and is_cut.any():
+        if stat is not None:
+            raise ValueError(f"Some values of {name} are censored, so the data have no such stat.")
+        keys, note = _survival(ax, observed, is_cut, copies[spread(len(copies), n)]), _KAPLAN_MEIER
+    elif stat is not None:
         own, others = stat(observed), steadied(density.finite([stat(copy) for copy in copies]))
         keys = {"replicates": histogram(ax, others, 40)}
         keys["data"] = ax.axvline(own, color=canvas.INK, lw=2)
@@ -57,6 +65,22 @@ def ppcplot(
         canvas.bare(ax)
     ax.set_xlabel(label)
     return canvas.finish(ax, fit, keys, note, shared=shared)
+
+
+def _survival(ax: Any, observed: Array, is_cut: Array, copies: Array) -> dict[str, Any]:
+    """The share that lies above each value. A censored one counts for as long as it was seen."""
+
+    def curve(values: Array, is_cut: Array) -> tuple[Array, Array]:
+        order = np.lexsort((is_cut, values))
+        hazards = ~is_cut[order] / np.arange(len(values), 0, -1)
+        return np.r_[values.min(), values[order]], np.cumprod(np.r_[1, 1 - hazards])
+
+    style = {"color": canvas.MAIN, "alpha": 0.25, "lw": 0.7, "where": "post"}
+    lines = [ax.step(*curve(row, np.zeros_like(is_cut)), **style)[0] for row in copies]
+    [bold] = ax.step(*curve(observed, is_cut), color=canvas.INK, lw=2, where="post")
+    ax.set(xlim=density.padded(density.extent(observed), 0.02), ylim=(0, 1.02))
+    ax.set_ylabel("share above")
+    return {"replicates": lines[0], "data": bold}
 
 
 def _counts(ax: Any, observed: Array, copies: Array, prob: float) -> dict[str, Any]:
@@ -92,14 +116,14 @@ def postcheck(
     """
     name, observed, copies = replicated(fit, of, replicates)
     mean, trials = None, 1.0
-    if (model := formula_of(fit)) and name == model.outcome and hasattr(fit, "link"):
-        link, trials = expectation(model)
-        mean = fit.link(vars=link) if link else None
+    if (model := formula_of(fit)) and name == model.outcome:
+        mean, trials = expected(fit, {}, Question((name,), "mean")), trials_of(model)
     count = len(observed)
     if np.size(trials) not in (1, count) or (mean is not None and mean.shape[1] != count):
         mean, trials = None, 1.0
     with np.errstate(all="ignore"):
         observed, (low, high) = observed / trials, interval(copies, prob) / trials
+        mean = None if mean is None else mean / trials
     width = max(window or count, -(-count // (max_rows or count)))
     axes = canvas.panels(-(-count // width), 1, 1.6)
     size, keys = min(1.0, max(40 / width, 0.3)), {}

@@ -51,7 +51,7 @@ def series(source: Any, pars: Names = None) -> Series:
 
 
 def is_named(source: Any) -> bool:
-    return isinstance(source, Mapping) or hasattr(source, "columns")
+    return isinstance(source, Mapping) or hasattr(type(source), "columns")
 
 
 def one(source: Any, name: str) -> Array:

@@ -22,6 +22,7 @@ from instan.display.verdict import Verdict
 from instan.draws import Draws
 from instan.errors import InstanError
 from instan.formats.files import PathLike, check_writable, replacing, require
+from instan.lower.roles import LIKELIHOOD, UNCLEAR
 from instan.model import Model
 from instan.plots import canvas
 from instan.plots.marginal import by_name
@@ -122,6 +123,11 @@ def _has(fit: Draws, name: str) -> bool:
     return True
 
 
+def _observes(fit: Any) -> bool:
+    roles = fit.posterior.model.program.roles if hasattr(fit, "posterior") else None
+    return bool(roles and roles.of(LIKELIHOOD) + roles.of(UNCLEAR))
+
+
 def _chosen(plots: Sequence[str] | str | bool) -> dict[str, bool]:
     if isinstance(plots, bool):
         return dict.fromkeys(_USUAL if plots else (), False)
@@ -220,7 +226,8 @@ def _fit(fit: Any, options: _Options) -> Blocks:
         try:
             yield b.Picture.of(draw(fit, **given), caption)
         except (InstanError, ValueError) as error:
-            if asked:
+            # A reader would take a missing check of the likelihood for one that was passed.
+            if asked or (name == "ppc" and _observes(fit)):
                 yield b.Paragraph(f"There is no {name} plot. {error}")
 
 

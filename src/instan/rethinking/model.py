@@ -103,9 +103,10 @@ class FormulaModel(Model):
         restored: bool = False,
     ) -> None:
         from instan.rethinking.coverage import check_coverage
+        from instan.rethinking.predictions import link, sim
         from instan.rethinking.sampled import FormulaFit
 
-        self.fit_class = FormulaFit
+        self.fit_class, self.fit_methods = FormulaFit, {"link": link, "sim": sim}
         self.lines = read_lines(formula)
         self.formula = self.lines[0].left.span.source
         self.start = {name: numbers(f"start's {name}", x) for name, x in (start or {}).items()}
@@ -209,6 +210,11 @@ class FormulaModel(Model):
             return self.remade(data=values).bind(seed=seed)
         with quoting(self.formula):
             return super().bind(values, seed=seed)
+
+    def read_new(self, data: Any, new_groups: bool) -> dict[str, np.ndarray]:
+        from instan.rethinking.new_data import new_inputs
+
+        return new_inputs(self, data, new_groups)
 
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Initial values by their Stan names. One number serves for all of a parameter."""

@@ -43,18 +43,12 @@ class Samples(dict[str, Array]):
 
 
 class Predicting(Draws):
-    """The book's functions as methods, for what `ulam` and `quap` return."""
+    """What `ulam` and `quap` return."""
 
     def _lacks(self, var: Any) -> KeyError:
         if var in model_of(self).derived:
             return KeyError(f"The fit has no {var}. {_NOT_STORED}")
         return super()._lacks(var)
-
-    def link(self, data: Any = None, n: int | None = None, **options: Any) -> Any:
-        return link(self, data, n, **options)
-
-    def sim(self, data: Any = None, n: int | None = None, **options: Any) -> Any:
-        return sim(self, data, n, **options)
 
 
 def chosen(fit: Any, names: Iterable[str], pars: Names = None, omit: Names = None) -> list[str]:
@@ -91,7 +85,8 @@ def extract_samples(
     if not isinstance(fit, Draws):
         raise TypeError(f"extract_samples needs a fit, and got {type(fit).__name__}.")
     warn_if_untrusted(fit)
-    draws = fit.gaussian_draws(n or 10 * DRAWS) if hasattr(fit, "gaussian_draws") else fit
+    gaussian = getattr(type(fit), "gaussian_draws", None)
+    draws = gaussian(fit, n or 10 * DRAWS) if gaussian else fit
     later = [each.name for each in getattr(getattr(draws, "posterior", None), "on_demand", ())]
     known = [*draws, *later] if pars else list(draws)
     names = [name for name in chosen(fit, known, pars) if pars or not clean or name != "log_lik"]
@@ -118,14 +113,16 @@ def link(
     *,
     vars: Names = None,
     seed: int | None = None,
+    new_groups: bool = False,
     refresh: Any = None,
 ) -> Any:
     """Each linear model, after its inverse link, as draws by rows: one array, or several by name.
 
-    It uses 1,000 draws, or all of those in `post`. A new group gets a fresh varying effect.
+    It uses 1,000 draws, or all of those in `post`. A new group gets a fresh varying effect, but
+    a label that was not fitted needs `new_groups`.
     """
     with room_to_recurse():
-        request = Request(fit, data, n, post, replace, repeat=False)
+        request = Request(fit, data, n, post, replace, new_groups, repeat=False)
         plan, derived = request.model.plan, request.model.derived
         rowwise = [k for k in derived if plan.variables[k].by_row or not plan.variables[k].shape]
         names = request.names(vars, derived, "derived names")
@@ -156,6 +153,7 @@ def sim(
     replace: Mapping[str, Any] | None = None,
     *,
     seed: int | None = None,
+    new_groups: bool = False,
     refresh: Any = None,
 ) -> Any:
     """Simulated outcomes, as draws by rows: of the first outcome, or of each in `vars`.
@@ -163,7 +161,7 @@ def sim(
     Those in `vars` feed the ones after them. With `ll`, it is each row's log likelihood.
     """
     with room_to_recurse():
-        request = Request(fit, data, n, post, replace, repeat=True)
+        request = Request(fit, data, n, post, replace, new_groups, repeat=True)
         plan = request.model.plan
         outcomes = [name for name in request.model.columns if plan.steps_of(name)]
         if not request.model.outcome:

@@ -16,6 +16,7 @@ from instan.display.verdict import Finding
 from instan.draws import Draws
 from instan.errors import DataError, InstanWarning, SamplingError
 from instan.formula.simulation import Simulation
+from instan.library import catalogue
 from instan.rethinking.editing import updated
 from instan.rethinking.model import FormulaModel, quoting
 from instan.rethinking.predictions import Predicting
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 Array = np.ndarray
 
 _FEW_OUTSIDE = 0.01  # a share of the Gaussian that may break the parameters' bounds unremarked
-_CENTRED = ("normal", "cauchy", "student_t", "double_exponential", "logistic")
 
 
 def quap(
@@ -80,8 +80,10 @@ def _centres(model: FormulaModel) -> dict[str, Array]:
     found = {}
     for each in model.plan.parameters:
         prior = model.plan.densities[each.lines[0]]
-        if len(each.lines) == 1 and prior.name in _CENTRED and each.kind in ("real", "vector"):
-            centre = prior.arguments[-2].constant
+        family = catalogue().distributions.get(prior.name)
+        place = family.place("location") if family and family.support.lower < 0 else None
+        if len(each.lines) == 1 and place and prior.vectorised and each.kind in ("real", "vector"):
+            centre = prior.arguments[place - 1].constant
             if not any(each.bounds) and centre and abs(centre) > 2:
                 found[each.name] = np.full([size.value for size in each.shape], centre)
     return found

@@ -20,8 +20,9 @@ from instan.formula.simulation import Simulation
 from instan.formula.tree import suggestion
 from instan.formula.writer import write
 from instan.inference.settings import check_whole
-from instan.rethinking.columns import numbers, read_new_columns
+from instan.rethinking.columns import numbers
 from instan.rethinking.model import FormulaModel, compile_plan, quote, quoting
+from instan.rethinking.new_data import new_columns
 from instan.runs import memory
 from instan.runs.seeds import choose_seed
 
@@ -89,15 +90,12 @@ def by_name(variables: Iterable[Variable], rows: Array) -> dict[str, Array]:
     return {x.name: rows[:, span_of(x)].reshape(len(rows), *x.shape) for x in variables}
 
 
-def _new_values(model: FormulaModel, values: Mapping[str, Any]) -> dict[str, Column]:
+def _new_values(
+    model: FormulaModel, values: Mapping[str, Any], new_groups: bool
+) -> dict[str, Column]:
     """What the new data hold of the columns, and of the parameters with a value for each row."""
     plan = model.plan
-    if "i" in values and "i" in model.names and "i" not in plan.variables:
-        raise DataError(
-            "`i` counts the rows from 1, and new data cannot set it. For a trend, fit a column."
-        )
-    given = {k: values[c.title] for k, c in model.columns.items() if c.title in values}
-    new = read_new_columns(given, model.columns)
+    new = new_columns(model, values, new_groups)
     for title, name in model.names.items():
         each = plan.variables.get(name)
         if title not in values or not each or each.role != "parameter":
@@ -112,7 +110,14 @@ class Request:
     """What `link` and `sim` share: the new columns, and the draws to run on."""
 
     def __init__(
-        self, fit: Any, data: Any, n: int | None, post: Any, replace: Any, repeat: bool
+        self,
+        fit: Any,
+        data: Any,
+        n: int | None,
+        post: Any,
+        replace: Any,
+        new_groups: bool,
+        repeat: bool,
     ) -> None:
         check_whole("n", n, 1, optional=True)
         self.model = model = model_of(fit)
@@ -120,14 +125,17 @@ class Request:
         self.offered: list[str] = []
         if data is not None:
             values = read_values(data, [x.title for x in model.columns.values()], partial=True)
-            self.new, self.offered = _new_values(model, values), [str(name) for name in values]
+            self.new, self.offered = (
+                _new_values(model, values, new_groups),
+                [str(name) for name in values],
+            )
         self.own_post, repeat = post is not None, repeat and n is not None
         warn_if_untrusted(fit if post is None else post)
         if post is None:
             if fit is model:
                 raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")
             n = n or DRAWS
-            post = fit.inside(n) if hasattr(fit, "inside") else fit
+            post = fit.inside(n) if hasattr(type(fit), "inside") else fit
         known = [each.name for each in model.plan.order]
         if isinstance(post, Draws):
             parameters = post.layout.variables if self.own_post else post.layout.parameters

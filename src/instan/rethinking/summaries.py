@@ -107,7 +107,7 @@ def _as_cells(source: Any) -> tuple[Layout, list[Array]]:
     """The numbers of a table or of draws by name, as one series for each cell."""
     if (
         not isinstance(source, Mapping | str)
-        and not hasattr(source, "columns")
+        and not hasattr(type(source), "columns")
         and not hasattr(source, "__fspath__")
     ):
         source = {getattr(source, "name", None) or "x": source}

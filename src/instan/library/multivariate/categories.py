@@ -3,7 +3,7 @@
 from math import inf
 
 from instan.ir.maths import log
-from instan.ir.subset import Array, Random, empty, require, total
+from instan.ir.subset import Array, Random, empty, require, tabulate, total
 from instan.library import random as draw
 from instan.library.containers import checks
 from instan.library.containers.reductions import cumulative_sum, log_sum_exp, softmax, sum_, sum_of
@@ -42,6 +42,10 @@ class Categorical:
     def rng(random: Random, theta: Array) -> int:
         return 1 + pick(random, theta)
 
+    @staticmethod
+    def categories(theta: Array) -> int:
+        return len(theta)
+
 
 @distribution("categorical_logit", y=positive_count, beta=domains.finite_vector)
 class CategoricalLogit:
@@ -59,6 +63,10 @@ class CategoricalLogit:
     def rng(random: Random, beta: Array) -> int:
         checks.not_empty(beta)
         return 1 + pick(random, softmax(beta))
+
+    @staticmethod
+    def categories(beta: Array) -> int:
+        return len(beta)
 
 
 def _arrangements(y: Array, of: Array, keep: Keep) -> float:
@@ -121,6 +129,10 @@ class Dirichlet:
         for k in range(len(alpha)):
             logs[k] = log(draw.gamma(random, alpha[k] + 1.0)) - draw.exponential(random) / alpha[k]
         return softmax(logs)
+
+    @staticmethod
+    def mean(alpha: Array) -> Array:
+        return tabulate(len(alpha), lambda k: alpha[k] / sum_(alpha))
 
 
 @distribution("dirichlet_multinomial", y=domains.counts, alpha=domains.positive_vector)

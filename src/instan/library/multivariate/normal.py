@@ -98,6 +98,10 @@ class MultiNormal:
     def rng(random: Random, mu: Array, Sigma: Array, shared: Factor) -> Array:
         return _scatter(random, mu, shared[0], 1.0)
 
+    @staticmethod
+    def mean(mu: Array) -> Array:
+        return mu
+
 
 @distribution("multi_normal_cholesky", y=vectors, mu=finite_vectors, Sigma=factor)
 class MultiNormalCholesky(MultiNormal):
@@ -130,6 +134,10 @@ class MultiNormalPrecision:
         squares = dot_self(product(lower.T, _condensed_gaps(y, mu, len(lower))))
         return _normal(y.size, squares, -len(y) * log_determinant, keep, "Omega")
 
+    @staticmethod
+    def mean(mu: Array) -> Array:
+        return mu
+
 
 def _student(n: int, squares: float, nu: float, log_scale: float, keep: Keep) -> float:
     half = 0.5 * n
@@ -145,6 +153,8 @@ _STUDENT = {"y": vectors, "nu": domains.one_positive, "mu": finite_vectors}
 @distribution("multi_student_t", **_STUDENT, Sigma=covariance)
 class MultiStudent:
     """Student's t with nu degrees of freedom, location mu and scale matrix Sigma."""
+
+    location = "mu"
 
     @staticmethod
     def shared(Sigma: Array) -> Factor:
@@ -167,6 +177,8 @@ class MultiStudent:
 @distribution("multi_student_t_cholesky", **_STUDENT, Sigma=factor)
 class MultiStudentCholesky(MultiStudent):
     """Student's t, given the Cholesky factor of its scale matrix."""
+
+    location = "mu"
 
     shared = staticmethod(MultiNormalCholesky.shared)
 

@@ -49,6 +49,10 @@ class OrderedLogistic(_Ordinal):
         u = draw.uniform(random)
         return _category(eta + log(u) - log1p(-u), c)
 
+    @staticmethod
+    def categories(c: Array) -> int:
+        return len(c) + 1
+
 
 @distribution("ordered_probit", y=positive_count, eta=finite, c=cut_points)
 class OrderedProbit(_Ordinal):
@@ -65,3 +69,7 @@ class OrderedProbit(_Ordinal):
     @staticmethod
     def rng(random: Random, eta: float, c: Array) -> int:
         return _category(eta + draw.normal(random), c)
+
+    @staticmethod
+    def categories(c: Array) -> int:
+        return len(c) + 1

@@ -53,6 +53,10 @@ class Uniform:
     def rng(random: Random, alpha: float, beta: float) -> float:
         return alpha + (beta - alpha) * draw.uniform(random)
 
+    @staticmethod
+    def mean(alpha: float, beta: float) -> float:
+        return 0.5 * (alpha + beta)
+
 
 def _log_beta_kernel(theta: float, a: float, b: float) -> float:
     upper = (b - 1.0) * log1m(theta) if theta != 1.0 or b != 1.0 else 0.0
@@ -80,6 +84,10 @@ class Beta:
     def rng(random: Random, alpha: float, beta: float) -> float:
         return draw.beta(random, alpha, beta)
 
+    @staticmethod
+    def mean(alpha: float, beta: float) -> float:
+        return alpha / (alpha + beta)
+
 
 @distribution("beta_proportion", theta=probability, mu=proportion, kappa=positive_finite)
 class BetaProportion:
@@ -101,6 +109,10 @@ class BetaProportion:
     @staticmethod
     def rng(random: Random, mu: float, kappa: float) -> float:
         return Beta.rng(random, mu * kappa, (1.0 - mu) * kappa)
+
+    @staticmethod
+    def mean(mu: float) -> float:
+        return mu
 
 
 def _wrap(angle: float) -> float:
@@ -144,3 +156,7 @@ class VonMises:
     @staticmethod
     def rng(random: Random, mu: float, kappa: float) -> float:
         return mu + draw.von_mises(random, kappa)
+
+    @staticmethod
+    def mean(mu: float) -> float:
+        return mu

@@ -49,6 +49,10 @@ class Poisson:
     def rng(random: Random, lambda_: float) -> int:
         return draw.poisson(random, lambda_)
 
+    @staticmethod
+    def mean(lambda_: float) -> float:
+        return lambda_
+
 
 @distribution("poisson_log", n=count, alpha=real)
 class PoissonLog:
@@ -61,6 +65,10 @@ class PoissonLog:
     @staticmethod
     def rng(random: Random, alpha: float) -> int:
         return draw.poisson(random, exp(alpha))
+
+    @staticmethod
+    def mean(alpha: float) -> float:
+        return exp(alpha)
 
 
 def _log_ways(n: int, shape: float) -> float:
@@ -92,6 +100,10 @@ class NegBinomial:
     def rng(random: Random, alpha: float, beta: float) -> int:
         return draw.poisson(random, draw.gamma(random, alpha) / beta)
 
+    @staticmethod
+    def mean(alpha: float, beta: float) -> float:
+        return alpha / beta
+
 
 @distribution("neg_binomial_2", n=count, mu=positive_finite, phi=positive_finite)
 class NegBinomial2:
@@ -117,6 +129,10 @@ class NegBinomial2:
     def rng(random: Random, mu: float, phi: float) -> int:
         return NegBinomial.rng(random, phi, phi / mu)
 
+    @staticmethod
+    def mean(mu: float) -> float:
+        return mu
+
 
 @distribution("neg_binomial_2_log", n=count, eta=finite, phi=positive_finite)
 class NegBinomial2Log:
@@ -130,6 +146,10 @@ class NegBinomial2Log:
     @staticmethod
     def rng(random: Random, eta: float, phi: float) -> int:
         return draw.poisson(random, exp(eta) * draw.gamma(random, phi) / phi)
+
+    @staticmethod
+    def mean(eta: float) -> float:
+        return exp(eta)
 
 
 def _log_waiting_tails(n: int, r: float, alpha: float, beta: float) -> tuple[float, float]:
@@ -172,6 +192,10 @@ class BetaNegBinomial:
         odds = draw.gamma(random, alpha) / draw.gamma(random, beta)
         return NegBinomial.rng(random, r, odds)
 
+    @staticmethod
+    def mean(r: float, alpha: float, beta: float) -> float:
+        return r * beta / (alpha - 1.0) if alpha > 1.0 else inf
+
 
 @distribution("yule_simon", n=positive_count, alpha=positive_finite)
 class YuleSimon:
@@ -195,3 +219,7 @@ class YuleSimon:
     def rng(random: Random, alpha: float) -> int:
         log_failure = log1m_exp(-draw.exponential(random) / alpha)
         return to_int(1.0 - draw.exponential(random) / log_failure)
+
+    @staticmethod
+    def mean(alpha: float) -> float:
+        return alpha / (alpha - 1.0) if alpha > 1.0 else inf

@@ -44,6 +44,10 @@ class Exponential:
     def rng(random: Random, beta: float) -> float:
         return draw.exponential(random) / beta
 
+    @staticmethod
+    def mean(beta: float) -> float:
+        return 1.0 / beta
+
 
 @distribution("gamma", y=positive_finite, alpha=positive_finite, beta=positive_finite)
 class Gamma:
@@ -66,6 +70,10 @@ class Gamma:
     @staticmethod
     def rng(random: Random, alpha: float, beta: float) -> float:
         return draw.gamma(random, alpha) / beta
+
+    @staticmethod
+    def mean(alpha: float, beta: float) -> float:
+        return alpha / beta
 
 
 @distribution("chi_square", y=nonnegative, nu=positive_finite)
@@ -91,6 +99,10 @@ class ChiSquare:
     def rng(random: Random, nu: float) -> float:
         return Gamma.rng(random, 0.5 * nu, 0.5)
 
+    @staticmethod
+    def mean(nu: float) -> float:
+        return nu
+
 
 @distribution("inv_gamma", y=unchecked_positive, alpha=positive_finite, beta=positive_finite)
 class InvGamma:
@@ -115,6 +127,10 @@ class InvGamma:
     def rng(random: Random, alpha: float, beta: float) -> float:
         return beta / draw.gamma(random, alpha)
 
+    @staticmethod
+    def mean(alpha: float, beta: float) -> float:
+        return beta / (alpha - 1.0) if alpha > 1.0 else inf
+
 
 @distribution("inv_chi_square", y=unchecked_positive, nu=positive_finite)
 class InvChiSquare:
@@ -137,6 +153,10 @@ class InvChiSquare:
     @staticmethod
     def rng(random: Random, nu: float) -> float:
         return InvGamma.rng(random, 0.5 * nu, 0.5)
+
+    @staticmethod
+    def mean(nu: float) -> float:
+        return 1.0 / (nu - 2.0) if nu > 2.0 else inf
 
 
 @distribution("scaled_inv_chi_square", y=unchecked_positive, nu=positive_finite, s=positive_finite)
@@ -162,3 +182,7 @@ class ScaledInvChiSquare:
     @staticmethod
     def rng(random: Random, nu: float, s: float) -> float:
         return InvGamma.rng(random, 0.5 * nu, 0.5 * nu * square(s))
+
+    @staticmethod
+    def mean(nu: float, s: float) -> float:
+        return nu * s * s / (nu - 2.0) if nu > 2.0 else inf

@@ -1,7 +1,7 @@
 """Positive families that shift and scale log(y), and Pareto's."""
 
 from dataclasses import replace
-from math import inf
+from math import inf, pi
 
 from instan.ir.maths import LN2, exp, expm1, log, log1p
 from instan.ir.subset import Random, require, sqrt
@@ -9,6 +9,7 @@ from instan.library import random as draw
 from instan.library.declare import distribution
 from instan.library.domains import finite, nonnegative, positive, positive_finite, real
 from instan.library.scalar.elementary import lmultiply, square
+from instan.library.scalar.gamma import lbeta, log_gamma
 from instan.library.scalar.gaussian import LOG_SQRT_2PI, log_Phi
 from instan.library.scalar.logistic import (
     log1m_exp,
@@ -32,6 +33,9 @@ def _standardise(y: float, centre: float, slope: float) -> float:
 class Lognormal:
     """The exponential of a normal(mu, sigma) variate."""
 
+    location, scale = "mu", "sigma"
+    on_log_scale = True
+
     @staticmethod
     def lpdf(y: float, mu: float, sigma: float) -> float:
         kernel = together(-0.5 * square((log(y) - mu) / sigma) - LOG_SQRT_2PI)
@@ -48,6 +52,10 @@ class Lognormal:
     @staticmethod
     def rng(random: Random, mu: float, sigma: float) -> float:
         return exp(mu + sigma * draw.normal(random))
+
+    @staticmethod
+    def mean(mu: float, sigma: float) -> float:
+        return exp(mu + 0.5 * sigma * sigma)
 
 
 @distribution("weibull", y=_finite_lifetime, alpha=positive_finite, sigma=positive_finite)
@@ -73,6 +81,10 @@ class Weibull:
     def rng(random: Random, alpha: float, sigma: float) -> float:
         return sigma * exp(log(draw.exponential(random)) / alpha)
 
+    @staticmethod
+    def mean(alpha: float, sigma: float) -> float:
+        return sigma * exp(log_gamma(1.0 + 1.0 / alpha))
+
 
 @distribution("frechet", y=positive, alpha=positive_finite, sigma=positive_finite)
 class Frechet:
@@ -97,6 +109,10 @@ class Frechet:
     def rng(random: Random, alpha: float, sigma: float) -> float:
         return sigma * exp(-log(draw.exponential(random)) / alpha)
 
+    @staticmethod
+    def mean(alpha: float, sigma: float) -> float:
+        return sigma * exp(log_gamma(1.0 - 1.0 / alpha)) if alpha > 1.0 else inf
+
 
 @distribution("rayleigh", y=positive, sigma=positive)
 class Rayleigh:
@@ -119,6 +135,10 @@ class Rayleigh:
     @staticmethod
     def rng(random: Random, sigma: float) -> float:
         return sigma * sqrt(2.0 * draw.exponential(random))
+
+    @staticmethod
+    def mean(sigma: float) -> float:
+        return sigma * sqrt(0.5 * pi)
 
 
 @distribution("loglogistic", y=positive_finite, alpha=positive_finite, beta=positive_finite)
@@ -143,6 +163,10 @@ class Loglogistic:
     @staticmethod
     def rng(random: Random, alpha: float, beta: float) -> float:
         return alpha * exp(Logistic.rng(random, 0.0, 1.0 / beta))
+
+    @staticmethod
+    def mean(alpha: float, beta: float) -> float:
+        return alpha * exp(lbeta(1.0 + 1.0 / beta, 1.0 - 1.0 / beta)) if beta > 1.0 else inf
 
 
 def _log_lomax_tail(excess: float, scale: float, alpha: float) -> float:
@@ -171,6 +195,10 @@ class Pareto:
     def rng(random: Random, y_min: float, alpha: float) -> float:
         return y_min * exp(draw.exponential(random) / alpha)
 
+    @staticmethod
+    def mean(y_min: float, alpha: float) -> float:
+        return alpha * y_min / (alpha - 1.0) if alpha > 1.0 else inf
+
 
 @distribution("pareto_type_2", y=real, mu=real, lambda_=positive_finite, alpha=positive_finite)
 class ParetoType2:
@@ -195,3 +223,7 @@ class ParetoType2:
     @staticmethod
     def rng(random: Random, mu: float, lambda_: float, alpha: float) -> float:
         return mu + lambda_ * expm1(draw.exponential(random) / alpha)
+
+    @staticmethod
+    def mean(mu: float, lambda_: float, alpha: float) -> float:
+        return mu + lambda_ / (alpha - 1.0) if alpha > 1.0 else inf

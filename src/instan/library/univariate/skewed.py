@@ -1,9 +1,9 @@
 """Skewed families on the whole line."""
 
-from math import inf
+from math import inf, pi
 
 from instan.ir.maths import LN2, exp, log, log1p
-from instan.ir.subset import Random, detach
+from instan.ir.subset import Random, detach, sqrt
 from instan.library import random as draw
 from instan.library.declare import distribution
 from instan.library.domains import finite, positive, positive_finite, probability, real
@@ -61,6 +61,10 @@ class SkewNormal:
         z = alpha * abs(draw.normal(random)) + draw.normal(random)
         return xi + omega * z / hypot(1.0, alpha)
 
+    @staticmethod
+    def mean(xi: float, omega: float, alpha: float) -> float:
+        return xi + omega * alpha * sqrt(2.0 / (pi * (1.0 + alpha * alpha)))
+
 
 def _log_delayed(z: float, rate: float) -> float:
     """log P(Z <= z < Z + E), for Z standard normal and E exponential."""
@@ -94,6 +98,10 @@ class ExpModNormal:
     def rng(random: Random, mu: float, sigma: float, lambda_: float) -> float:
         return mu + sigma * draw.normal(random) + draw.exponential(random) / lambda_
 
+    @staticmethod
+    def mean(mu: float, lambda_: float) -> float:
+        return mu + 1.0 / lambda_
+
 
 def _log_skew_laplace_cdf(z: float, below: float, above: float) -> float:
     """`below` and `above` are the probabilities of each side of 0."""
@@ -123,3 +131,7 @@ class SkewDoubleExponential:
     def rng(random: Random, mu: float, sigma: float, tau: float) -> float:
         z = draw.exponential(random) / tau - draw.exponential(random) / (1.0 - tau)
         return mu + 0.5 * sigma * z
+
+    @staticmethod
+    def mean(mu: float, sigma: float, tau: float) -> float:
+        return mu + 0.5 * sigma * (1.0 - 2.0 * tau) / (tau * (1.0 - tau))

@@ -54,6 +54,10 @@ class Bernoulli:
     def rng(random: Random, theta: float) -> int:
         return int(draw.uniform(random) < theta)
 
+    @staticmethod
+    def mean(theta: float) -> float:
+        return theta
+
 
 @distribution("bernoulli_logit", n=binary, alpha=real)
 class BernoulliLogit:
@@ -66,6 +70,10 @@ class BernoulliLogit:
     @staticmethod
     def rng(random: Random, alpha: float) -> int:
         return int(draw.uniform(random) * (1.0 + exp(-alpha)) < 1.0)  # has no branch to mispredict
+
+    @staticmethod
+    def mean(alpha: float) -> float:
+        return inv_logit(alpha)
 
 
 @distribution("binomial", n=count, N=count, theta=probability)
@@ -96,6 +104,10 @@ class Binomial:
     def rng(random: Random, N: int, theta: float) -> int:
         return draw.binomial(random, N, theta)
 
+    @staticmethod
+    def mean(N: int, theta: float) -> float:
+        return N * theta
+
 
 @distribution("binomial_logit", n=count, N=count, alpha=finite)
 class BinomialLogit:
@@ -113,6 +125,10 @@ class BinomialLogit:
     @staticmethod
     def rng(random: Random, N: int, alpha: float) -> int:
         return draw.binomial(random, N, inv_logit(alpha))
+
+    @staticmethod
+    def mean(N: int, alpha: float) -> float:
+        return N * inv_logit(alpha)
 
 
 @distribution(
@@ -147,6 +163,10 @@ class BetaBinomial:
     def rng(random: Random, N: int, alpha: float, beta: float) -> int:
         return draw.binomial(random, N, draw.beta(random, alpha, beta))
 
+    @staticmethod
+    def mean(N: int, alpha: float, beta: float) -> float:
+        return N * alpha / (alpha + beta)
+
 
 @distribution("hypergeometric", n=count, N=count, a=count, b=count)
 class Hypergeometric:
@@ -166,6 +186,10 @@ class Hypergeometric:
     @staticmethod
     def rng(random: Random, N: int, a: int, b: int) -> int:
         return draw.hypergeometric(random, a, b, N)
+
+    @staticmethod
+    def mean(N: int, a: int, b: int) -> float:
+        return float(N) * a / (a + b)
 
 
 @distribution("discrete_range", n=integer, lower=integer, upper=integer)
@@ -191,3 +215,7 @@ class DiscreteRange:
     @staticmethod
     def rng(random: Random, lower: int, upper: int) -> int:
         return lower + draw.below(random, upper - lower + 1)
+
+    @staticmethod
+    def mean(lower: int, upper: int) -> float:
+        return 0.5 * lower + 0.5 * upper

@@ -1,6 +1,6 @@
 """Symmetric families on the whole line, and Gumbel's."""
 
-from math import inf, pi
+from math import inf, nan, pi
 
 from instan.ir.maths import LN2, exp, log, log1p
 from instan.ir.subset import Random, require, sqrt
@@ -19,6 +19,8 @@ from instan.library.univariate.terms import standardise
 class Normal:
     """Gaussian with mean mu and standard deviation sigma."""
 
+    location, scale = "mu", "sigma"
+
     @staticmethod
     def lpdf(y: float, mu: float, sigma: float) -> float:
         return -0.5 * square((y - mu) / sigma) - log(sigma) - LOG_SQRT_2PI
@@ -34,6 +36,10 @@ class Normal:
     @staticmethod
     def rng(random: Random, mu: float, sigma: float) -> float:
         return mu + sigma * draw.normal(random)
+
+    @staticmethod
+    def mean(mu: float) -> float:
+        return mu
 
 
 @distribution("std_normal", y=real)
@@ -56,6 +62,10 @@ class StdNormal:
     def rng(random: Random) -> float:
         return draw.normal(random)
 
+    @staticmethod
+    def mean() -> float:
+        return 0.0
+
 
 def _log_t_constant(nu: float) -> float:
     """The log density at 0, but for -log(pi) / 2."""
@@ -75,6 +85,8 @@ def _log_t_cdf(t: float, nu: float) -> float:
 class StudentT:
     """Student's t with nu degrees of freedom, location mu and scale sigma."""
 
+    location, scale = "mu", "sigma"
+
     @staticmethod
     def lpdf(y: float, nu: float, mu: float, sigma: float) -> float:
         kernel = -0.5 * (nu + 1.0) * log1p(square((y - mu) / sigma) / nu)
@@ -91,6 +103,10 @@ class StudentT:
     @staticmethod
     def rng(random: Random, nu: float, mu: float, sigma: float) -> float:
         return mu + sigma * draw.normal(random) * sqrt(0.5 * nu / draw.gamma(random, 0.5 * nu))
+
+    @staticmethod
+    def mean(nu: float, mu: float) -> float:
+        return mu if nu > 1.0 else nan
 
 
 @function(
@@ -122,6 +138,8 @@ def _log_cauchy_cdf(z: float) -> float:
 class Cauchy:
     """Cauchy with location mu and scale sigma."""
 
+    location, scale = "mu", "sigma"
+
     @staticmethod
     def lpdf(y: float, mu: float, sigma: float) -> float:
         return -log1p(square((y - mu) / sigma)) - log(sigma) - LOG_PI
@@ -147,6 +165,7 @@ def _log_laplace_cdf(z: float) -> float:
 class DoubleExponential:
     """Laplace with location mu and scale sigma."""
 
+    location, scale = "mu", "sigma"
     cdf_variate = real
 
     @staticmethod
@@ -165,11 +184,16 @@ class DoubleExponential:
     def rng(random: Random, mu: float, sigma: float) -> float:
         return mu + sigma * (draw.exponential(random) - draw.exponential(random))
 
+    @staticmethod
+    def mean(mu: float) -> float:
+        return mu
+
 
 @distribution("logistic", y=finite, mu=finite, sigma=positive_finite)
 class Logistic:
     """Logistic with location mu and scale sigma."""
 
+    location, scale = "mu", "sigma"
     cdf_variate = real
 
     @staticmethod
@@ -188,6 +212,10 @@ class Logistic:
     @staticmethod
     def rng(random: Random, mu: float, sigma: float) -> float:
         return mu + sigma * log(draw.exponential(random) / draw.exponential(random))
+
+    @staticmethod
+    def mean(mu: float) -> float:
+        return mu
 
 
 @distribution("gumbel", y=real, mu=finite, beta=positive)
@@ -210,3 +238,7 @@ class Gumbel:
     @staticmethod
     def rng(random: Random, mu: float, beta: float) -> float:
         return mu - beta * log(draw.exponential(random))
+
+    @staticmethod
+    def mean(mu: float, beta: float) -> float:
+        return mu + 0.5772156649015329 * beta

@@ -1,0 +1,84 @@
+"""New data for a fitted program: which of its inputs they change, and which sizes with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.errors import DataError
+from instan.formats.data import to_arrays
+from instan.formats.sources import read_values
+from instan.lower.prediction.sizes import Sizes
+from instan.lower.prediction.uses import Names, extents, text
+from instan.runs import intake
+from instan.stan import tree
+
+if TYPE_CHECKING:
+    from instan.posterior import Posterior
+
+Array = np.ndarray
+
+_MOST_GAPS = 10_000  # new groups without rows
+
+
+def read_new(model: Any, data: Any, new_groups: bool) -> dict[str, Array]:
+    """What some new data give of the inputs of a model's program."""
+    if hasattr(model, "formula"):
+        return model.read_new(data, new_groups)
+    program = model.program
+    values = read_values(data, [each.name for each in program.inputs], partial=True)
+    if values and not (arrays := to_arrays(values, program.inputs)):
+        known = ", ".join(each.name for each in program.inputs)
+        raise DataError(f"The new data have none of the program's data, which are {known}.")
+    return arrays if values else {}
+
+
+class NewData:
+    """The program's inputs as `arrays`: those given, the sizes that they settle, and the fitted
+    ones that still have their size. `rows` and `grown` are as in a `Question`."""
+
+    def __init__(self, posterior: Posterior, given: Mapping[str, Array], outcomes: Names) -> None:
+        program, fitted = posterior.model.program, posterior.data
+        self.declared = {x.name: x for x in program.tree.variables("data")}
+        self.fitted, self.given = fitted, dict(given)
+        self.counts = {k: int(x) for k, x in fitted.items() if not x.ndim and x.dtype.kind == "i"}
+        self.sizes = sizes = Sizes(program.uses, self.counts)
+        rows = sizes.rows(outcomes)
+        self.arrays = intake.with_sizes(program, given)
+        for variable, _, extent in program.uses.groupings:
+            if variable.name in given and text(extent) in self.counts.keys() - rows:
+                self._make_room(variable.name, text(extent))
+        for name in self.counts.keys() & self.arrays.keys():
+            for other in sizes.tied([name]) & self.counts.keys() - given.keys():
+                self.arrays[other] = np.maximum(self.arrays.get(other, 0), self.arrays[name])
+        differ = {
+            k
+            for k, x in self.arrays.items()
+            if k not in fitted or not np.array_equal(x, fitted[k], equal_nan=True)
+        }
+        self.lacking = {
+            name
+            for name, variable in self.declared.items()
+            if name not in given and differ & {x.name for x in tree.variables(*extents(variable))}
+        }
+        self.arrays = {k: x for k, x in fitted.items() if k not in self.lacking} | self.arrays
+        self.changed = {name.split(".")[0] for name in differ} | self.lacking
+        lengths = {text(x) for name in self.changed for x in extents(self.declared[name])}
+        self.rows = rows if rows & (lengths | differ) else frozenset()
+        more = {k for k in differ & self.counts.keys() if self.arrays[k] > self.counts[k]}
+        others = sizes.tied(text(x) for each in outcomes for x in extents(each))
+        self.units = sizes.groups | others | rows
+        self.grown = more & self.units - rows
+
+    def _make_room(self, index: str, size: str) -> None:
+        """An index past the last group stands for a new one."""
+        codes, fitted = self.given[index], self.counts[size]
+        last = int(codes.max(initial=0))
+        if last > fitted + codes.size + _MOST_GAPS:
+            raise DataError(
+                f"In the new data, {index} counts to {last:,}. Number new groups from {fitted + 1}."
+            )
+        if size not in self.given and last > fitted:
+            self.arrays[size] = np.maximum(self.arrays.get(size, 0), last)

@@ -1,0 +1,116 @@
+"""Finding the summaries of the fitted data, which new data must not change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from instan.library.declare import Function
+from instan.lower.flow import SIZES, VIEWS
+from instan.lower.prediction.sizes import Along
+from instan.lower.prediction.uses import Names, Unpredictable, is_elementwise, reads, targets
+from instan.stan import tree
+
+_STATISTICS = {"mean", "sd", "variance", "min", "max", "quantile"}
+_FACTORS = {"qr_thin_R", "crossprod", "columns_dot_self", "columns_dot_product", "quantile"}
+# Each row of the result comes from the same row of the arguments.
+_BY_ROW = VIEWS | {"rows_dot_product", "rows_dot_self", "append_col", "append_row", "append_array"}
+_BY_ROW |= {"diag_post_multiply", "diag_pre_multiply", "rep_matrix", "rep_array", "multiply"}
+_BY_ROW |= {"cumulative_sum", "csr_matrix_times_vector", "qr_thin_Q"}
+_ADVICE = "Work it out once in transformed data, in a variable of its own."
+
+
+class Summaries:
+    """`along` follows the rows that are new, and `moved` are the variables with new values."""
+
+    def __init__(self, along: Along, moved: Names) -> None:
+        self.along, self.uses, self.moved = along, along.uses, moved
+        self.frozen: set[tree.Node] = set()
+        self._entered: set[tree.Definition] = set()
+
+    def find(self, roots: Iterable[tree.Node]) -> None:
+        """Add to `frozen` the expressions in these that keep the values that were fitted."""
+        for node in roots:
+            if isinstance(node, tree.Expression) and self._is_summary(node):
+                self._freeze(node)
+            elif isinstance(node, tree.Call) and node.name in SIZES:
+                continue
+            elif isinstance(node, tree.Call) and isinstance(node.callee, tree.Definition):
+                self.find(node.arguments)
+                if node.callee not in self._entered and node.callee.body:
+                    self._entered.add(node.callee)
+                    self.find([node.callee.body])
+            elif isinstance(node, tree.Assign):
+                subscripts = [x for path in tree.paths(node.target) for x in path[1:]]
+                self.find(
+                    [node.value, *(x for each in subscripts for x in getattr(each, "indices", ()))]
+                )
+            else:
+                self.find(tree.children(node))
+
+    def _moves(self, node: tree.Node) -> bool:
+        return bool(self.uses.sources(node) & self.moved)
+
+    def _is_summary(self, node: tree.Expression) -> bool:
+        along = self.along
+        if node.type.discrete:  # sizes and indices describe the new data
+            return False
+        if isinstance(node, tree.Promote) and node.type.scalar:
+            fixed = all(x.role == "top" for x in reads(node)[0])
+            reduces = any(map(self._reduces, tree.walk(node))) or any(
+                self._reduces(x) for each in reads(node)[0] for x in self.uses.writes[each]
+            )
+            return fixed and (reduces or along.counts(node.value)) and self._moves(node)
+        if isinstance(node, tree.Variable):
+            return self._is_gathered(node) and self._moves(node)
+        if not isinstance(node, tree.Call) or not isinstance(node.callee, Function):
+            return False
+        if self._reduces(node):
+            return self._moves(node)
+        mixes = not (is_elementwise(node) or node.name in _BY_ROW or "ode_" in node.name)
+        if mixes and any(map(along.axes, node.arguments)) and self._moves(node):
+            why = "ties the rows together, so that it has no value for new ones"
+            raise Unpredictable(node, why, "Predict them in generated quantities.")
+        return False
+
+    def _reduces(self, node: tree.Node) -> bool:
+        """Whether a call of the library makes something of all the rows together."""
+        if not isinstance(node, tree.Call) or not isinstance(node.callee, Function):
+            return False
+        if node.name in SIZES or node.name in VIEWS or not node.arguments:
+            return False
+        first, axes = node.arguments[0], [self.along.axes(x) for x in node.arguments]
+        if node.name == "multiply" and first.type.rank and 0 in axes[1]:
+            return node.arguments[1].type.base != "row_vector"
+        whole = isinstance(first, tree.Variable) and first.declaration.block == "data"
+        if node.name in _STATISTICS and whole and first.type.rank:
+            return True
+        return any(axes) and (node.type.scalar or node.name in _FACTORS)
+
+    def _is_gathered(self, use: tree.Variable) -> bool:
+        """Whether it reads, after a loop over the rows, what that loop has added up."""
+        variable, along = use.declaration, self.along
+        if variable.role not in ("top", "local") or along.declared(variable):
+            return False
+        writes = [x for x in self.uses.writes[variable] if isinstance(x, tree.Assign)]
+        loops = {loop for x in writes for loop in along.loops(x)} - {*along.loops(variable)}
+        earlier = any(loop.span.start < use.span.start for loop in loops)
+        return earlier and loops.isdisjoint(self.uses.around(use))
+
+    def _freeze(self, node: tree.Expression) -> None:
+        """It is worked out again from the fitted variables, as they were left."""
+        why = "summarises rows that the new data change"
+        outer = [x for x in self.uses.around(node) if isinstance(x, tree.Assign)]
+        updated = targets(outer[0]) if outer and isinstance(node, tree.Variable) else set()
+        for variable in reads(node)[0]:
+            if variable.role == "loop" and not self.along.repeats(variable):
+                continue
+            if variable.role != "top" or variable.block == "transformed parameters":
+                raise Unpredictable(node, f"{why}, by way of {variable.name}", _ADVICE)
+            later = [
+                x
+                for x in self.uses.writes[variable]
+                if x.span.source is node.span.source and x.span.end >= node.span.end
+            ]
+            if later and variable not in updated:
+                raise Unpredictable(node, f"{why}, and {variable.name} is set again", _ADVICE)
+        self.frozen.add(node)
