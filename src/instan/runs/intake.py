@@ -60,13 +60,13 @@ def read(program: Program, data: Any) -> Values:
     declared = program.tree.variables("data")
     extents = [x for each in declared if each.sized for x in each.sized.dims + each.sized.sizes]
     sizes = {use.name for use in tree.variables(*extents) if use.type.scalar}
-    return read_values(data, [each.name for each in declared if each.name not in sizes])
+    values = read_values(data, [each.name for each in declared if each.name not in sizes])
+    return _with_matrix(values, _declared(program))
 
 
 def bind(program: Program, values: Values, seed: int) -> Bound:
     """The program with these values, and with the sizes that they settle."""
     inputs = _declared(program)
-    values = _with_matrix(values, inputs)
     arrays, unfit = convert(values, inputs)
     sources = _infer_sizes(arrays, inputs, {*unfit})
     refusal = ""

@@ -17,6 +17,7 @@ from instan.ir.subset import Array, Floats, Floats2, Ints, halted, interrupted, 
 _MOST_PEAKS = 400
 _CLIMBS = 100
 _ROUGHLY, _SURELY = 1e-3, 1e-9  # rises in the log density
+_ABYSS = 1e8  # so far down, a climb stops only because its steps are lost to rounding
 _FEW_PASSES = 30  # of a loop, which cost about as much as the cheapest gradient
 _FEWEST_STARTS = 16
 # What the search spends, as so many gradients and so many nanoseconds more: at least, at least
@@ -26,6 +27,7 @@ _CLIMB_COST = 150.0  # nanoseconds of L-BFGS's own work, for each gradient
 # The share of climbs that would find a new peak: where one draws most climbs, and where none does.
 _UNSEEN_IF_SMOOTH, _UNSEEN_IF_RUGGED = 0.1, 0.02
 _HITS_IF_RUGGED = 30  # of the best peak, so that one with a tenth of its basin is seldom missed
+_CLIMBS_IF_MANY = 2000  # where heavy peaks form a row, the last of them draw few climbs
 OFTEN = 3  # a peak that fewer climbs have found may have unseen peers
 _RIVAL = 5.0  # the most by which a peak's rough log mass falls short, if it is a rival of the best
 NOWHERE = -1
@@ -51,14 +53,15 @@ class Peaks(Record):
         for k in range(self.count):
             once, hits = once + (1 if self.hits[k] == 1 else 0), hits + self.hits[k]
             best = k if self.masses[k] > self.masses[best] else best
-        rare = 0
+        rivals, rare = 0, 0
         for k in range(self.count):
-            rare += 1 if self.hits[k] < OFTEN and self.masses[k] > self.masses[best] - _RIVAL else 0
+            if self.masses[k] > self.masses[best] - _RIVAL:
+                rivals, rare = rivals + 1, rare + (1 if self.hits[k] < OFTEN else 0)
         if self.climbs < _FEWEST_STARTS:
             return False
-        if self.count == 0 or self.masses[best] < self.floor - 2.0 * _RIVAL:
-            return True
-        if rare > 0:
+        if self.count == 0 or (self.hits[best] < OFTEN and self.masses[best] < self.floor - _RIVAL):
+            return True  # these are stray ends of climbs into a funnel
+        if rare > 0 or (rivals > 2 and self.climbs < _CLIMBS_IF_MANY):
             return False
         if 3 * self.hits[best] >= 2 * hits:
             return once <= _UNSEEN_IF_SMOOTH * self.climbs
@@ -91,10 +94,13 @@ def _same_peak(chain: Chain, peaks: Peaks) -> int:
                 nearest, least = k, distance
     if nearest == NOWHERE:
         return NOWHERE
-    for i in lanes(d):  # not half way, where a symmetric density may have a third peak
-        between[Z, i] = here[Z, i] + 0.382 * (peaks.centres[nearest, i] - here[Z, i])
     floor = min(chain.value, peaks.heights[nearest]) - 0.1
-    return nearest if evaluate(chain, between) > floor else NOWHERE
+    for share in (0.236, 0.583):  # uneven, since a periodic density has other peaks on the way
+        for i in lanes(d):
+            between[Z, i] = here[Z, i] + share * (peaks.centres[nearest, i] - here[Z, i])
+        if not evaluate(chain, between) > floor:
+            return NOWHERE
+    return nearest
 
 
 def _add_peak(chain: Chain, memory: Memory, peaks: Peaks) -> int:
@@ -118,7 +124,7 @@ def _peak_above(chain: Chain, memory: Memory, peaks: Peaks) -> int:
     if not abs(chain.value) < inf:
         return NOWHERE
     peaks.climbs += 1
-    if not _settles(chain, memory, _CLIMBS, _ROUGHLY):
+    if not _settles(chain, memory, _CLIMBS, _ROUGHLY) or chain.value < peaks.floor - _ABYSS:
         return NOWHERE
     k = _same_peak(chain, peaks)
     if k != NOWHERE:
