@@ -306,6 +306,17 @@ def test_correlated_effects():
     np.testing.assert_allclose(old, a + s * fit["z"][:, :1, 2])
 
 
+def test_groups_are_found_by_their_labels():
+    declared, labels = "vector[N] y; int J; array[N] int g;", np.array(list("edcba"))[G - 1]
+    model = "e ~ normal(a, s); y ~ normal(e[g], 1);"
+    fit = fit_of(model, {"g": labels}, declared, "vector[J] e;")
+    assert_mean(fit, np.c_[fit["e[d]"], fit["e[a]"]], {"g": ["d", "a"]})
+    with pytest.raises(DataError, match="new_groups=True"):
+        fit.predict({"g": ["z"]})
+    a, _, s, _ = columns(fit)
+    assert_follows(fit, stats.norm(a, np.hypot(s, 1)).cdf, {"g": ["z"]}, new_groups=True)
+
+
 def test_fixed_effects_have_no_new_group():
     declared = "vector[N] y; int J; array[N] int g;"
     fit = fit_of(

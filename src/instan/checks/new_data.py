@@ -9,7 +9,6 @@ import numpy as np
 
 from instan.errors import DataError
 from instan.formats.data import to_arrays
-from instan.formats.sources import read_values
 from instan.lower.prediction.sizes import Sizes
 from instan.lower.prediction.uses import Names, extents, text
 from instan.runs import intake
@@ -23,12 +22,13 @@ Array = np.ndarray
 _MOST_GAPS = 10_000  # new groups without rows
 
 
-def read_new(model: Any, data: Any, new_groups: bool) -> dict[str, Array]:
-    """What some new data give of the inputs of a model's program."""
+def read_new(posterior: Posterior, data: Any, new_groups: bool) -> dict[str, Array]:
+    """What some new data give of the inputs of a fitted program."""
+    model: Any = posterior.model
     if hasattr(model, "formula"):
         return model.read_new(data, new_groups)
     program = model.program
-    values = read_values(data, [each.name for each in program.inputs], partial=True)
+    values, _ = posterior.recode(data, new_groups=new_groups)
     if values and not (arrays := to_arrays(values, program.inputs)):
         known = ", ".join(each.name for each in program.inputs)
         raise DataError(f"The new data have none of the program's data, which are {known}.")

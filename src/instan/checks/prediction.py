@@ -54,7 +54,7 @@ def predict(
     warn_if_untrusted(fit)
     # With every group replaced, it does not matter whether one was fitted.
     unseen = new_groups or effects != "fitted"
-    given = {} if data is None else read_new(posterior.model, data, unseen)
+    given = {} if data is None else read_new(posterior, data, unseen)
     try:
         with _explaining(posterior):
             names = _outcomes(posterior, of, kind)
