@@ -113,6 +113,22 @@ def test_summaries_stay_as_fitted(derived, z):
 
 
 @pytest.mark.parametrize(
+    ("derived", "term", "expected"),
+    [
+        ("", "x[n] - x[1]", NEW - X[0]),
+        ("", "g[n] - max(g)", [-3, -2, -3]),
+        ("int least = min(g);", "x[g[n] - least + 1] - sum(x) / N", NEW[[1, 2, 1]] - X.mean()),
+        ("", "n - N %/% 2", [-19, -18, -17]),
+    ],
+)
+def test_baselines_and_counts_stay_as_fitted(derived, term, expected):
+    model = f"for (n in 1:N) y[n] ~ normal(a + b * ({term}), s);"
+    fit = fit_of(model, {"g": G}, "vector[N] y; array[N] int g;", derived=derived)
+    a, b, *_ = columns(fit)
+    assert_mean(fit, a + b * expected, {"x": NEW, "g": [2, 3, 2]})
+
+
+@pytest.mark.parametrize(
     "term",
     [
         "target += log_mix(p, normal_lpdf(y[n] | a + b * x[n], s), normal_lpdf(y[n] | -3, 2));",
@@ -335,6 +351,10 @@ def test_fixed_effects_have_no_new_group():
         ("y ~ normal(b * sort_asc(x), s);", "ties the rows together"),
         ("vector[N] m = b * x; y ~ normal(m - mean(m), s);", "summarises rows"),
         ("y ~ multi_normal(b * x, diag_matrix(rep_vector(s, N)));", "ties the rows"),
+        ("for (n in 1:N) y[n] ~ normal(b * rank(x, n), s);", "summarises rows"),
+        ("y ~ normal(b * x, s); target += -N * log1m_exp(-s / 9);", "grows with the rows"),
+        ("t ~ std_normal(); y ~ normal(x + s * cumulative_sum(t), 1);", "latent"),
+        ("t ~ normal(0, s); x ~ normal(t, 1); y ~ normal(b * t, 1);", "measures t"),
         ("y ~ normal(a, s); y ~ normal(b * x, s);", "not the only distribution"),
         ("for (n in 1:N) target += normal_lpdf(y[n] | b * x[n], s) - 1;", "add up to 0.36"),
         ("t[1] ~ normal(0, 1); t[2:N] ~ normal(t[1:(N - 1)], s); y ~ normal(t + x, 1);", "latent"),
@@ -343,7 +363,7 @@ def test_fixed_effects_have_no_new_group():
 def test_what_cannot_be_told_is_refused_with_its_line(model, why):
     fit = fit_of(model, parameters="vector[N] t;" * model.startswith("t"))
     with pytest.raises(CheckError, match=f"Line 6: `.*{why}"):
-        fit.predict({"x": NEW})
+        fit.predict({"x": NEW}, of="y")
 
 
 ARGUMENTS = {"N": 7, "a": 5, "b": 9, "lower": 2, "upper": 6, "theta": 0.3, "tau": 0.3, "mu": 0.4}

@@ -95,6 +95,15 @@ def test_new_predictors_reach_through_a_latent_value(size):
             assert stats.kstest(((y - a - b * x) / np.hypot(1, s)).ravel(), "norm").pvalue > 1e-5
 
 
+def test_a_new_measurement_of_a_latent_value_is_not_ignored():
+    fit = fit_of(
+        "y ~ dnorm(b * truth + a * k, s)\nx ~ dnorm(truth, 1)\nvector[n]: truth ~ dnorm(0, 1)"
+    )
+    for call in (fit.sim, fit.predict):
+        with pytest.raises(instan.InstanError, match="measures `?truth"):
+            call({"x": NEW, "k": 1})
+
+
 def test_a_band_is_the_populations(grouped):
     [ax] = instan.bandplot(grouped, "x").axes
     x, y = ax.lines[0].get_data()

@@ -22,9 +22,10 @@ from instan.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced
 from instan.lower.prediction.plan import Plan, Question
 from instan.lower.prediction.sizes import Along
 from instan.lower.prediction.uses import Unpredictable, extents, text
-from instan.lower.roles import UNCLEAR
+from instan.lower.roles import REST, UNCLEAR
 from instan.runs import memory
 from instan.runs.seeds import choose_seed
+from instan.stan import tree
 from instan.stan.limits import room_to_recurse
 
 if TYPE_CHECKING:
@@ -119,10 +120,18 @@ def _outcomes(posterior: Posterior, of: Of, kind: str) -> tuple[str, ...]:
             for term in likelihood(posterior, name, BY_HAND):
                 raise unplaced(term)
     wanted = {known[name] for name in names}
+    lengths = {x.declaration for each in wanted for x in tree.variables(*extents(each)[:1])}
     for term in roles.of(UNCLEAR):
-        cuts = any("cdf" in each.call.name for each in term.reads.densities)
-        if wanted & term.data or (cuts and term.node.span.text.lstrip().startswith("-")):
+        calls = {x.name for x in tree.walk(term.node) if isinstance(x, tree.Call)}
+        truncates = calls & {"minus", "subtract"} and any(name.endswith("cdf") for name in calls)
+        if wanted & term.data or truncates:
             raise refusal(posterior, term, term.doubt, BY_HAND)
+    for term in roles.of(REST) + roles.of(UNCLEAR):
+        if term.reads.parameters and not term.reads.densities and lengths & term.reads.data:
+            why = "grows with the rows, so it may belong to each one's density"
+            raise refusal(
+                posterior, term, why, "Write it in a loop, beside each observation's term."
+            )
     for term in roles.strays[: kind == "log_lik"]:
         why = "may belong to the likelihood, but is not part of one observation"
         raise refusal(posterior, term, why, BY_HAND)
@@ -143,6 +152,7 @@ def _predict(
     _require_usable(plans, new, question.kind)
     found: dict[str, Array] = {}
     for plan in plans:
+        plan.require_uninformed(given.keys() - {*question.outcomes})
         prepared = program.predictor(plan, posterior.bound, new.arrays)
         found |= _run(prepared, plan, points, seed)
     return {name: found[name] for name in question.outcomes}

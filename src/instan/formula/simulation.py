@@ -176,6 +176,17 @@ class Simulation:
         is_resized = self._rows(variable.shape[0]) != variable.shape[0]
         return is_resized or any(map(self._changes, sources)) or any(map(self._is_stale, latent))
 
+    def _require_unmeasured(self, latent: Variable) -> None:
+        """A draw from its prior would ignore a measurement of it in the new data."""
+        # The first outcome is what the model predicts, so new data may hold it.
+        subjects = dict.fromkeys(x for line in self.fitted.lines for x in line.subject.names)
+        observed = [name for name in subjects if name in self.fitted.columns]
+        for name in {*observed[1:]} & self.new.keys() - {*self.drawn}:
+            for step in self.fitted.steps_of(name):
+                if latent.name in self.fitted.sources([step.right]):
+                    message = f"This measures `{latent.name}`, so the new data must give that too."
+                    raise step.line.left.fault(message, DataError)
+
     def _grows(self, variable: Variable) -> bool:
         return any(self._groups(size) != size for size in variable.shape)
 
@@ -214,7 +225,10 @@ class Simulation:
             return
         self._seen.add(name)
         variable = self.fitted.lookup(node)
-        if name in self.drawn or self._is_stale(variable):
+        if name in self.drawn:
+            self._draw(variable)
+        elif self._is_stale(variable):
+            self._require_unmeasured(variable)
             self._draw(variable)
         elif variable.role == "data" or name in self.new:
             self._column(node)

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from instan.lower.prediction.latents import priors_of, redrawing, varying_effects
-from instan.lower.prediction.outcomes import Draw, Outcomes, Rewriting, family_of, outcomes_of
+from instan.lower.prediction.outcomes import (
+    Draw,
+    Outcomes,
+    Rewriting,
+    family_of,
+    observed_by,
+    outcomes_of,
+)
 from instan.lower.prediction.sizes import Along
 from instan.lower.prediction.summaries import Summaries
 from instan.lower.prediction.uses import (
@@ -21,7 +28,7 @@ from instan.lower.prediction.uses import (
     targets,
     text,
 )
-from instan.lower.roles import Roles
+from instan.lower.roles import LIKELIHOOD, Roles
 from instan.stan import tree
 
 _ALONE = "Predict new ones in generated quantities."
@@ -136,7 +143,8 @@ class Plan:
         self.rows, self.grown = (Along(uses, frozenset(x)) for x in (question.rows, question.grown))
         self.varying = varying_effects(program, roles, Along(uses, frozenset(question.units)))
         self.fates = {x: fate for x in program.variables("parameters") if (fate := self._fate(x))}
-        new = Along(uses, frozenset(question.rows + question.grown))
+        renewed = {text(x) for each in self.changed for x in extents(each)} & {*question.units}
+        new = Along(uses, frozenset({*question.rows, *question.grown, *renewed}))
         self.summaries = Summaries(new, self.changed | {*self.fates})
         self.stages: list[Stage] = []
         self.values: Names = set()
@@ -168,14 +176,8 @@ class Plan:
 
     def _row_counts(self, outcome: tree.Declaration) -> dict[tree.Node, tree.Expression]:
         """The outcome's length, for each size or end of a loop that spells the number of rows."""
-        ends = [
-            x
-            for node in self.uses.nodes
-            if isinstance(node, tree.Declaration)
-            for x in extents(node)
-        ]
-        ends += [node.upper for node in self.uses.nodes if isinstance(node, tree.For)]
-        spelt = [x for x in ends if isinstance(x, tree.Literal) and text(x) in self.question.rows]
+        literals = [x for x in self.uses.ends if isinstance(x, tree.Literal)]
+        spelt = [x for x in literals if text(x) in self.question.rows]
         lengths = [x for x in extents(outcome)[:1] if isinstance(x, tree.Variable)]
         return {x: length for length in lengths for x in spelt}
 
@@ -201,7 +203,7 @@ class Plan:
         stage.statements.extend(cut.of(blocks["transformed parameters"] + blocks["model"]))
         self.values |= cut.values
         self.shapes |= cut.shapes
-        self._require_separate(stage, cut.values)
+        self._require_separate(stage)
         for each, fate in self.fates.items():
             if each not in cut.values or any(each in x.subjects for x in [stage, *self.stages]):
                 continue
@@ -219,7 +221,7 @@ class Plan:
             self._add(priors, inner, [*waiting, *stage.subjects])
         self.stages.append(stage)
 
-    def _require_separate(self, stage: Stage, values: Names) -> None:
+    def _require_separate(self, stage: Stage) -> None:
         """New rows that are tied to each other would be tied to the fitted ones too."""
         redrawn = {x for x in self.fates if self.rows.declared(x)}
         for node in tree.walk(*stage.statements):
@@ -227,11 +229,33 @@ class Plan:
                 along = self.grown if stage.keeps else self.rows
                 if any(k >= node.place.type.rank - rank for k in along.axes(node.place)):
                     raise Unpredictable(node, "ties the rows or groups together", _ALONE)
-            if isinstance(node, tree.Index) and isinstance(node.value, tree.Variable):
-                axes = self.rows.axes(node.value)
-                steps = [x for k, x in enumerate(node.indices) if k in axes and _is_shifted(x)]
-                if steps and self.uses.sources(node.value) & redrawn:
-                    raise Unpredictable(node, "ties a row's latent value to another's", _ALONE)
+            if self._reads_earlier_rows(node) and self.uses.sources(node) & redrawn:
+                raise Unpredictable(node, "ties a row's latent value to another's", _ALONE)
+
+    def _reads_earlier_rows(self, node: tree.Node) -> bool:
+        match node:
+            case tree.Index(value, indices):
+                axes = self.rows.axes(value)
+                return any(k in axes and _is_shifted(x) for k, x in enumerate(indices))
+            case tree.Call("cumulative_sum", [value]):
+                return bool(self.rows.axes(value))
+            case tree.Assign(tree.Variable() as use, value) if use.declaration in reads(value)[0]:
+                return len(self.rows.loops(node)) > len(self.rows.loops(use.declaration))
+        return False
+
+    def require_uninformed(self, given: Container[str]) -> None:
+        """A draw from a latent value's prior would ignore a measurement of it in the new data."""
+        redrawn = {x for x in self.values & {*self.fates} if self.rows.declared(x)}
+        for term in self.roles.of(LIKELIHOOD):
+            names = [x.name for x in observed_by(term) if x.name not in self.question.outcomes]
+            for latent in redrawn & term.reads.parameters:
+                if names and names[0] in given:
+                    why = (
+                        f"measures {latent.name}, which for new rows is drawn from its prior alone"
+                    )
+                    raise Unpredictable(
+                        term.node, why, f"Leave {names[0]} out, or fit the new rows."
+                    )
 
     def _require_no_stale_effect(self) -> None:
         """A fitted effect would hide a change in the predictors of its prior."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from instan.library.declare import Function
 from instan.lower.flow import SIZES, VIEWS
 from instan.lower.prediction.sizes import Along
-from instan.lower.prediction.uses import Names, Unpredictable, is_elementwise, reads, targets
+from instan.lower.prediction.uses import Names, Unpredictable, bare, is_elementwise, reads, targets
 from instan.stan import tree
 
 _STATISTICS = {"mean", "sd", "variance", "min", "max", "quantile"}
@@ -17,6 +18,10 @@ _BY_ROW = VIEWS | {"rows_dot_product", "rows_dot_self", "append_col", "append_ro
 _BY_ROW |= {"diag_post_multiply", "diag_pre_multiply", "rep_matrix", "rep_array", "multiply"}
 _BY_ROW |= {"cumulative_sum", "csr_matrix_times_vector", "qr_thin_Q"}
 _ADVICE = "Work it out once in transformed data, in a variable of its own."
+
+
+def _is_int(node: Any) -> bool:
+    return node.type.discrete
 
 
 class Summaries:
@@ -51,26 +56,57 @@ class Summaries:
         return bool(self.uses.sources(node) & self.moved)
 
     def _is_summary(self, node: tree.Expression) -> bool:
-        along = self.along
-        if node.type.discrete:  # sizes and indices describe the new data
-            return False
-        if isinstance(node, tree.Promote) and node.type.scalar:
-            fixed = all(x.role == "top" for x in reads(node)[0])
-            reduces = any(map(self._reduces, tree.walk(node))) or any(
-                self._reduces(x) for each in reads(node)[0] for x in self.uses.writes[each]
-            )
-            return fixed and (reduces or along.counts(node.value)) and self._moves(node)
+        if node.type.discrete and node.type.scalar and self._is_number(node):
+            return self._is_fitted_count(node) and self._moves(node)
+        if isinstance(node, tree.Index):
+            return self._is_baseline(node) and self._moves(node)
         if isinstance(node, tree.Variable):
-            return self._is_gathered(node) and self._moves(node)
+            return not node.type.discrete and self._is_gathered(node) and self._moves(node)
         if not isinstance(node, tree.Call) or not isinstance(node.callee, Function):
+            return False
+        if node.name in SIZES or (node.type.discrete and self._is_size(node)):
             return False
         if self._reduces(node):
             return self._moves(node)
         mixes = not (is_elementwise(node) or node.name in _BY_ROW or "ode_" in node.name)
-        if mixes and any(map(along.axes, node.arguments)) and self._moves(node):
+        if mixes and any(map(self.along.axes, node.arguments)) and self._moves(node):
             why = "ties the rows together, so that it has no value for new ones"
             raise Unpredictable(node, why, "Predict them in generated quantities.")
         return False
+
+    def _is_number(self, node: tree.Expression) -> bool:
+        """Whether an integer is the same in every row, and ends up in a real number."""
+        ends = (x for x in self.uses.around(node) if not (is_elementwise(x) and _is_int(x)))
+        is_fixed = all(x.role == "top" for x in reads(node)[0])
+        return is_fixed and isinstance(next(ends, None), tree.Promote)
+
+    def _is_fitted_count(self, node: tree.Expression) -> bool:
+        writes = [x for each in reads(node)[0] for x in self.uses.writes[each]]
+        return self.along.counts(node) or any(map(self._reduces, [*tree.walk(node), *writes]))
+
+    def _is_size(self, node: tree.Call) -> bool:
+        """Whether an integer says how many the new data have of something."""
+        if node.name not in ("min", "max"):
+            return node.name == "sum"
+        outer = next(x for x in self.uses.around(node) if not isinstance(x, tree.Expression))
+        named: list[tree.Node] = [
+            x for x in tree.variables(*self.uses.ends) if x.declaration is outer
+        ]
+        ends = [x for use in named or [node] for x in (use, *self.uses.around(use))]
+        is_fitted = any(getattr(x, "block", "") == "parameters" for x in ends)
+        return not is_fitted and not self.uses.ends.isdisjoint(ends)
+
+    def _is_baseline(self, node: tree.Index) -> bool:
+        """Whether it is one row that the others are measured from, as in x - x[1]."""
+        is_fixed = all(x.role == "top" for x in reads(node)[0])
+        if not (is_fixed and self.along.axes(node.value)) or self.along.axes(node):
+            return False
+        outer: Any = next(x for x in self.uses.around(node) if not isinstance(x, tree.Promote))
+        others = (
+            [x for x in outer.arguments if bare(x) is not node] if is_elementwise(outer) else []
+        )
+        by_row = self.along.repeats(node) or any(map(self.along.axes, others))
+        return by_row and bool(reads(node.value)[0] & reads(*others)[0])
 
     def _reduces(self, node: tree.Node) -> bool:
         """Whether a call of the library makes something of all the rows together."""

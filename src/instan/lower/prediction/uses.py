@@ -109,6 +109,14 @@ class Uses:
                         self.writes[name].append(value)
         self._inputs: dict[tree.Declaration, Names] = {}
 
+    @functools.cached_property
+    def ends(self) -> set[tree.Expression]:
+        """The extents of all variables, and the upper ends of all loops."""
+        found = {
+            x for node in self.nodes if isinstance(node, tree.Declaration) for x in extents(node)
+        }
+        return found | {node.upper for node in self.nodes if isinstance(node, tree.For)}
+
     def around(self, node: tree.Node) -> Iterator[tree.Node]:
         """From its parent outward."""
         while node in self.parent:
