@@ -150,6 +150,12 @@ def test_a_mixture_however_it_is_written(term):
     np.testing.assert_allclose(found, np.log(p * first.pdf(NEW) + (1 - p) * second.pdf(NEW)))
 
 
+def test_a_summary_of_a_local_variable_stays_as_fitted():
+    fit = fit_of("vector[N] m = exp(b * x); y ~ normal(a + m / mean(m), s);")
+    a, b, *_ = columns(fit)
+    assert_mean(fit, a + np.exp(b * NEW) / np.exp(b * X).mean(axis=1, keepdims=True))
+
+
 def test_zero_inflation():
     model = """for (n in 1:N) { real lp = poisson_log_lpmf(y[n] | a + b * x[n]);
       if (y[n] == 0) target += log_mix(p, 0, lp); else target += log1m(p) + lp; }"""
@@ -349,7 +355,8 @@ def test_fixed_effects_have_no_new_group():
     [
         ("y - b * x ~ normal(a, s);", "density of a residual"),
         ("y ~ normal(b * sort_asc(x), s);", "ties the rows together"),
-        ("vector[N] m = b * x; y ~ normal(m - mean(m), s);", "summarises rows"),
+        ("vector[N] m = b * x; m -= mean(m); y ~ normal(m, s);", "summarises rows"),
+        ("t ~ std_normal(); y ~ normal((x * x') * t, s);", "ties the rows together"),
         ("y ~ multi_normal(b * x, diag_matrix(rep_vector(s, N)));", "ties the rows"),
         ("for (n in 1:N) y[n] ~ normal(b * rank(x, n), s);", "summarises rows"),
         ("y ~ normal(b * x, s); target += -N * log1m_exp(-s / 9);", "grows with the rows"),

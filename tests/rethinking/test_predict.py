@@ -104,12 +104,23 @@ def test_a_new_measurement_of_a_latent_value_is_not_ignored():
             call({"x": NEW, "k": 1})
 
 
+def test_several_columns_are_drawn_together():
+    fit = fit_of("c(y, w) ~ multi_normal(c(a, b * x), R, s)\nR ~ dlkjcorr(2)", w=DATA["y"] + X)
+    (a, b), variance = columns(fit, "a b"), fit["s"].prod(axis=1, keepdims=True)
+    found = fit.predict({"x": NEW}, of=["y", "w"], seed=1)
+    products = (found["y"] - a) * (found["w"] - b * NEW) / variance
+    assert products.mean() == pytest.approx(fit["R[1,2]"].mean(), abs=0.15)
+    np.testing.assert_allclose(fit.predict({"x": NEW}, "mean", of="w"), b * NEW)
+
+
 def test_a_band_is_the_populations(grouped):
     [ax] = instan.bandplot(grouped, "x").axes
     x, y = ax.lines[0].get_data()
     slope, intercept = np.polyfit(x, y, 1)
     assert slope == pytest.approx(grouped["b"].mean(), abs=0.02)
     assert intercept == pytest.approx((grouped["a"] * U.mean()).mean(), abs=0.1)
+    x, y = instan.bandplot(grouped, "x", "mu").axes[0].lines[0].get_data()
+    assert np.polyfit(x, y, 1)[0] == pytest.approx(slope, abs=0.3)
     x, y = instan.bandplot(grouped, "x", at={"g": "a"}).axes[0].lines[0].get_data()
     assert np.polyfit(x, y, 1)[0] == pytest.approx(5, abs=0.7)
 

@@ -210,9 +210,11 @@ def _draws(
     trials = np.asarray(trials_of(model, data))
     kept = tuple(model.names[title] for title in data if title not in pooled)
     question = Question((model.outcome,), "outcome", "population" if pooled else "fitted", kept)
-    given = model.read_new(data | _group_means(model, data, pooled), False)
+    typical = _group_means(model, data, pooled)
+    given = model.read_new(data | typical, False)
     if mean:
         fresh = {title: _new_group(_column(model, title)) for title in pooled}
+        fresh |= {title: np.concatenate([x, x[:1]]) for title, x in typical.items()}
         centre = fit.link(data | fresh, vars=mean, seed=0, new_groups=True)
     elif (centre := expected(fit, given, question)) is not None:
         centre = centre / trials

@@ -96,6 +96,8 @@ class Predicting(Lowering):
         q = self.start(random)
         self.original.target = writer.target = self.builder.cell("target", 0.0)
         self.constrain(q)
+        self.original.silent = True
+        self.original.run(plan.as_fitted)
         self.lower, writer.random = writer, random
         for node in self.variables("parameters"):
             writer.names[node] = writer.fitted[node]

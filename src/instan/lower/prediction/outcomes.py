@@ -74,14 +74,22 @@ def place_of(variate: tree.Expression) -> tree.Expression:
     return variate
 
 
+def _densities(term: Term) -> list[tree.Call]:
+    """The calls on its observations. A vector of several columns has no name to be known by."""
+    node = term.node
+    if is_family(node) and node.method == "lpdf" and cells_of(node.arguments[0]):
+        return [node]
+    return [each.call for each in term.observed]
+
+
 def is_observation(term: Term) -> bool:
     """Whether it holds a density, and not only cdfs or arithmetic."""
-    return any(each.call.name.endswith(("pdf", "pmf")) for each in term.observed)
+    return any(call.name.endswith(("pdf", "pmf")) for call in _densities(term))
 
 
 def _variate(term: Term) -> list[tree.Declaration]:
     """The data variables whose cells are the variate, or none if it is anything else."""
-    places = [cells_of(place_of(each.call.arguments[0])) for each in term.observed[:1]]
+    places = [cells_of(place_of(call.arguments[0])) for call in _densities(term)[:1]]
     found = [use.declaration for place in places for use in place or ()]
     return found if all(map(is_data, found)) else []
 
@@ -184,7 +192,7 @@ class Outcomes(Rewriting):
         self.draw(term, place)
 
     def _compound(self, unit: Any, terms: list[Term], first: Term, names: Names) -> None:
-        variate = first.observed[0].call.arguments[0]
+        variate = _densities(first)[0].arguments[0]
         cell = bare(variate if _variate(first) else _count_in(first) or variate)
         inside = list(tree.walk(unit))
         mentions = [x for x in inside if isinstance(x, type(cell)) and text(x) == text(cell)]

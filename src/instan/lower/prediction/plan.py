@@ -135,7 +135,8 @@ def _but(node: Any, **fields: Any) -> Any:
 
 
 class Plan:
-    """`setup` works out the transformed data anew, from the data in `read`. Then come `stages`."""
+    """`setup` works out the transformed data anew, from the data in `read`. For each draw,
+    `as_fitted` works out what the summaries need of the fitted model. Then come the `stages`."""
 
     def __init__(self, program: tree.Program, roles: Roles, uses: Uses, question: Question) -> None:
         self.program, self.roles, self.uses, self.question = program, roles, uses, question
@@ -170,7 +171,10 @@ class Plan:
             for x in extents(each)
         )
         self.setup = cut.of(program.blocks["data"] + program.blocks["transformed data"])
-        self.frozen = self.summaries.frozen
+        self.frozen, self.summarised = self.summaries.frozen, self.summaries.read
+        cut = Slice(Rewriting(), Summaries(new, set()), set())
+        cut.values = set(self.summarised)
+        self.as_fitted = cut.of(program.blocks["transformed parameters"] + program.blocks["model"])
         self.aliases = self._row_counts(subjects[0])
         self.read = [x for x in program.variables("data") if x in self.values]
 

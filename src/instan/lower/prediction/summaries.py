@@ -30,6 +30,7 @@ class Summaries:
     def __init__(self, along: Along, moved: Names) -> None:
         self.along, self.uses, self.moved = along, along.uses, moved
         self.frozen: set[tree.Node] = set()
+        self.read: Names = set()  # what the frozen expressions need of the fit
         self._entered: set[tree.Definition] = set()
 
     def find(self, roots: Iterable[tree.Node]) -> None:
@@ -66,9 +67,10 @@ class Summaries:
             return False
         if node.name in SIZES or (node.type.discrete and self._is_size(node)):
             return False
-        if self._reduces(node):
+        reduces = self._reduces(node)
+        if reduces and not (node.name == "multiply" and self.along.axes(node)):
             return self._moves(node)
-        mixes = not (is_elementwise(node) or node.name in _BY_ROW or "ode_" in node.name)
+        mixes = reduces or not (is_elementwise(node) or node.name in _BY_ROW or "ode_" in node.name)
         if mixes and any(map(self.along.axes, node.arguments)) and self._moves(node):
             why = "ties the rows together, so that it has no value for new ones"
             raise Unpredictable(node, why, "Predict them in generated quantities.")
@@ -140,7 +142,8 @@ class Summaries:
         for variable in reads(node)[0]:
             if variable.role == "loop" and not self.along.repeats(variable):
                 continue
-            if variable.role != "top" or variable.block == "transformed parameters":
+            is_outermost = all(isinstance(x, tree.Block) for x in self.uses.around(variable))
+            if not is_outermost:
                 raise Unpredictable(node, f"{why}, by way of {variable.name}", _ADVICE)
             later = [
                 x
@@ -150,3 +153,4 @@ class Summaries:
             if later and variable not in updated:
                 raise Unpredictable(node, f"{why}, and {variable.name} is set again", _ADVICE)
         self.frozen.add(node)
+        self.read |= {x for x in reads(node)[0] if x.role != "loop"}

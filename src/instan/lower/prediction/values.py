@@ -95,6 +95,7 @@ class Values(Recursion):
             earlier.callees,
         )
         self.fitted, self.frozen, self.aliases = earlier.names, plan.frozen, plan.aliases
+        self.summarised = plan.summarised
         self.silent, self.frame = True, Frame(drops=False)
         self.standing: Mapping[tree.Node, Any] = {}  # values that stand in for nodes
 
@@ -113,7 +114,9 @@ class Values(Recursion):
 
     def as_fitted(self, node: tree.Expression) -> Any:
         outer, self.frozen = (self.names, self.frozen), set()
-        self.names = self.names | {k: x for k, x in self.fitted.items() if k.role == "top"}
+        self.names = self.names | {
+            k: x for k, x in self.fitted.items() if k.role == "top" or k in self.summarised
+        }
         value = self.value(node)
         self.names, self.frozen = outer
         return value
