@@ -156,15 +156,30 @@ def test_a_summary_of_a_local_variable_stays_as_fitted():
     assert_mean(fit, a + np.exp(b * NEW) / np.exp(b * X).mean(axis=1, keepdims=True))
 
 
-def test_zero_inflation():
+@pytest.mark.parametrize("shift", [0, 2, 8])
+def test_zero_inflation(shift):
     model = """for (n in 1:N) { real lp = poisson_log_lpmf(y[n] | a + b * x[n]);
       if (y[n] == 0) target += log_mix(p, 0, lp); else target += log1m(p) + lp; }"""
-    fit = fit_of(model, {"y": COUNTS}, "array[N] int y;")
+    counts = np.random.default_rng(0).poisson(np.exp(shift + X / 2)) * (COUNTS > 0)
+    fit = fit_of(model, {"y": counts}, "array[N] int y;")
     a, b, _, p = columns(fit)
     rate = np.exp(a + b * NEW)
     assert_mean(fit, (1 - p) * rate)
     assert_follows(fit, lambda y: p * (y >= 0) + (1 - p) * stats.poisson(rate).cdf(y))
     assert fit.predict().dtype == int
+
+
+def test_a_mixture_of_large_and_small_counts():
+    parts = "neg_binomial_2_lpmf(y[n] | 30 * s, 2), binomial_lpmf(y[n] | 25, inv_logit(b * x[n]))"
+    fit = fit_of(
+        f"for (n in 1:N) target += log_mix(p, {parts});",
+        {"y": 2 * COUNTS.clip(0, 9)},
+        "array[N] int y;",
+    )
+    _, b, s, p = columns(fit)
+    first, second = stats.nbinom(2, 2 / (2 + 30 * s)), stats.binom(25, special.expit(b * NEW))
+    assert_mean(fit, p * first.mean() + (1 - p) * second.mean())
+    assert_follows(fit, lambda y: p * first.cdf(y) + (1 - p) * second.cdf(y))
 
 
 def test_a_hurdle_for_counts():

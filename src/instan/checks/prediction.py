@@ -39,13 +39,13 @@ _CHOICES = {"kind": ("outcome", "mean", "log_lik"), "effects": ("fitted", "popul
 
 def predict(
     fit: Any,
-    data: Any = None,
-    kind: str = "outcome",
-    draws: int | None = None,
-    seed: int | None = None,
-    of: Of = None,
-    effects: str = "fitted",
-    new_groups: bool = False,
+    data: Any,
+    kind: str,
+    draws: int | None,
+    seed: int | None,
+    of: Of,
+    effects: str,
+    new_groups: bool,
 ) -> Any:
     """See `Draws.predict`."""
     for name, choice in (("kind", kind), ("effects", effects)):
@@ -162,7 +162,12 @@ def _require_usable(plans: list[Plan], new: NewData, kind: str) -> None:
     read = list(dict.fromkeys(x.name for plan in plans for x in plan.read))
     if lacking := [name for name in read if name in new.lacking]:
         raise DataError(f"The new data lack {', '.join(lacking)}.")
-    observed = {x.name for plan in plans for x in plan.outcomes.observed if x.block == "data"}
+    sources = [x for plan in plans for x in plan.uses.made_of(plan.outcomes.observed)]
+    observed = {
+        x.name
+        for x in sources
+        if x.block == "data" and any(text(n) in new.rows for n in extents(x))
+    }
     if kind == "log_lik" and new.rows and (absent := observed - new.given.keys()):
         raise DataError(f"The new data lack {min(absent)}, whose log likelihood is asked for.")
     if new.changed and not new.rows and new.changed.isdisjoint(read):

@@ -65,6 +65,7 @@ class Simulation:
         self.supplied: dict[str, str] = {}  # each parameter here, and the fitted name it stands for
         self._taken = set(fitted.taken)
         self._seen: set[str] = set()
+        self._redrawn: list[Variable] = []
         self._made: dict[object, Node] = {}
         # The columns that mark missing values, where none are missing any longer.
         self._complete = {k for k, x in fitted.columns.items() if self._changes(x.gaps_of)}
@@ -85,6 +86,8 @@ class Simulation:
         return lengths
 
     def plan(self) -> Plan:
+        for latent in self._redrawn:
+            self._require_unmeasured(latent)
         return Plan(self.lines, self.columns)
 
     @property
@@ -228,7 +231,7 @@ class Simulation:
         if name in self.drawn:
             self._draw(variable)
         elif self._is_stale(variable):
-            self._require_unmeasured(variable)
+            self._redrawn.append(variable)
             self._draw(variable)
         elif variable.role == "data" or name in self.new:
             self._column(node)

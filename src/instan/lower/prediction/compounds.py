@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from instan.ir.algebra import add, both, convert, eq, le, lt, select, sub
-from instan.ir.expr import FLOAT, INT, ZERO, Buffer, Expr, lift, walk
+from instan.ir.expr import FLOAT, INT, TRUE, ZERO, Buffer, Expr, lift, walk
+from instan.ir.maths import exp, log
 from instan.ir.reader import call
-from instan.library.compound import TOLERANCE, over_counts, over_pieces
+from instan.library.compound import TOLERANCE, draw_from_tail, over_counts, over_pieces, tail_of
 from instan.library.truncation import log_mass_within
 from instan.lower.prediction import outcomes
 from instan.lower.prediction.outcomes import family_of, require
@@ -43,6 +45,7 @@ class _Trial:
 
 class Compounds(Values):
     trial: _Trial | None = None
+    drawing: Expr  # whether a count's tail is asked for a draw
     added: Buffer | None = None  # whether any term has been reached
 
     def Compound(self, node: outcomes.Compound) -> None:
@@ -60,14 +63,12 @@ class Compounds(Values):
             def log_mass(y: Expr) -> Expr:
                 return self.density(node, dict.fromkeys(node.mentions, y), -math.inf)
 
+            asked = log_mass, partial(self.survey, node), partial(self.tail, node)
             total, result = call(
-                builder, over_counts, self.random, _Ask(log_mass), first, high, draws
+                builder, over_counts, self.random, *map(_Ask, asked), first, high, draws
             )
         else:
-            survey, part = (
-                _Ask(lambda y: self.survey(node, y)),
-                _Ask(lambda *x: self.part(node, *x)),
-            )
+            survey, part = _Ask(partial(self.survey, node)), _Ask(partial(self.part, node))
             total, result = call(builder, over_pieces, self.random, survey, part, low, high, draws)
         gap = sub(total, 1.0)
         why = (
@@ -100,7 +101,9 @@ class Compounds(Values):
         self, node: outcomes.Compound, y: Expr, chosen: Expr | None, ends: Ends
     ) -> tuple[Expr, _Trial]:
         builder = self.builder
-        y = builder.read(builder.cell("y", y), ZERO, FLOAT)  # a symbol, known wherever it is passed
+        y = builder.read(
+            builder.cell("y", y), ZERO, y.type
+        )  # a symbol, known wherever it is passed
         cells = [builder.cell("trial", x) for x in (ZERO, INF, OPEN[0], NAN)]
         self.trial = trial = _Trial(y, cells[0], cells[1], cells[2], cells[3], chosen, ends)
         weight = self.density(node, dict.fromkeys(node.mentions, y), -math.inf)
@@ -115,6 +118,13 @@ class Compounds(Values):
         (weight, trial), read = self._try(node, y, chosen, (ends[0], ends[1])), self.builder.read
         return add(weight, read(trial.log_mass, ZERO, FLOAT)), read(trial.result, ZERO, FLOAT)
 
+    def tail(
+        self, node: outcomes.Compound, y: Expr, chosen: Expr, drawing: Expr
+    ) -> tuple[Expr, ...]:
+        self.drawing = drawing
+        log_mass, result = self.part(node, y, chosen, *OPEN)
+        return call(self.builder, exp, log_mass), result
+
     def Call(self, node: tree.Call) -> Any:
         if not (trial := self.trial):
             return super().Call(node)
@@ -122,9 +132,10 @@ class Compounds(Values):
             return self.component(node, trial)
         result = super().Call(node)
         if node.operator in _TESTS:
-            left, right = (self.seen[x] for x in node.arguments)
-            if trial.y in (left, right):
-                self.note(trial, right if left is trial.y else left)
+            left, right = (convert(self.seen[x], FLOAT) for x in node.arguments)
+            y = convert(trial.y, FLOAT)
+            if y in (left, right):
+                self.note(trial, right if left is y else left)
         return result
 
     def truncate(self, variate: Any, limits: tree.Truncation) -> None:
@@ -137,28 +148,55 @@ class Compounds(Values):
             convert(threshold, FLOAT),
             self.builder.read(trial.threshold, ZERO, FLOAT),
         )
-        is_next = both(le(trial.y, threshold), lt(threshold, least))
+        is_next = both(le(convert(trial.y, FLOAT), threshold), lt(threshold, least))
         self.builder.store(trial.threshold, ZERO, select(is_next, threshold, least))
 
     def component(self, node: tree.Call, trial: _Trial) -> Expr:
         """Stands for a family's log density, and draws from it if it is the chosen one."""
-        builder, kind = self.builder, self.stage.kind
+        builder = self.builder
         number = builder.read(trial.families, ZERO, INT)
         builder.store(trial.families, ZERO, add(number, 1))
         if trial.chosen is None:
             return lift(_ABSENT)
-        require(node, ["rng" if kind == "outcome" else "mean"])
-        require(node, ["lccdf"])
-        with builder.when(is_chosen := eq(number, trial.chosen)):
+        is_chosen = eq(number, trial.chosen)
+        with builder.when(is_chosen):
             items = Unobserved(self, node, None)
-            arguments = list(items.without_variate().checked(ZERO).values())
-            if items.count is not None or trial.y in walk(arguments):
-                raise Unpredictable(node, "is not a distribution of one value given others")
-            mass = call(builder, log_mass_within, items.family, *trial.ends, *arguments)
-            builder.store(trial.log_mass, ZERO, mass)
-            with builder.when(lt(-math.inf, mass)):
-                builder.store(trial.result, ZERO, items.result(kind, ZERO, trial.ends))
+            if trial.y.type == INT:
+                self.count_tail(items, trial)
+            else:
+                self.piece(items, trial)
         return select(is_chosen, 0.0, _ABSENT)
+
+    def piece(self, items: Unobserved, trial: _Trial) -> None:
+        builder, kind = self.builder, self.stage.kind
+        require(items.site, ["rng" if kind == "outcome" else "mean"])
+        require(items.site, ["lccdf"])
+        arguments = list(items.without_variate().checked(ZERO).values())
+        if items.count is not None or trial.y in walk(arguments):
+            raise Unpredictable(items.site, "is not a distribution of one value given others")
+        mass = call(builder, log_mass_within, items.family, *trial.ends, *arguments)
+        builder.store(trial.log_mass, ZERO, mass)
+        with builder.when(lt(-math.inf, mass)):
+            builder.store(trial.result, ZERO, items.result(kind, ZERO, trial.ends))
+
+    def count_tail(self, items: Unobserved, trial: _Trial) -> None:
+        """A family that is not this simple gets no mass, so that every count is gone through."""
+        builder, family, given = self.builder, items.family, items.without_variate()
+        if (
+            items.count is not None
+            or not hasattr(family.methods, "mean")
+            or family.support.lower < 0
+        ):
+            return
+        arguments = given.checked(ZERO)
+        if trial.y in walk(arguments.values()):
+            return
+        whole = given.run("mean", arguments)
+        mass, mean = call(builder, tail_of, family, whole, trial.y, *arguments.values())
+        builder.store(trial.log_mass, ZERO, call(builder, log, mass))
+        if self.drawing is TRUE:
+            mean = call(builder, draw_from_tail, family, self.random, trial.y, *arguments.values())
+        builder.store(trial.result, ZERO, mean)
 
 
 class _Ask:

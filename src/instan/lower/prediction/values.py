@@ -105,6 +105,8 @@ class Values(Recursion):
 
     def value(self, node: tree.Expression) -> Any:
         if node in self.standing:
+            if isinstance(node, tree.Index) and node.type.scalar:
+                self.values(node.indices)  # which messages show
             self.seen[node] = self.standing[node]
         elif node in self.frozen:
             self.seen[node] = self.as_fitted(node)
