@@ -73,6 +73,12 @@ def test_every_result_with_points_predicts(line):
         assert_mean(result, result["a"][:, None] + result["b"][:, None] * NEW)
 
 
+def test_an_ensemble_of_programs_takes_new_data(line):
+    found = instan.ensemble([line, line], data={"x": NEW}, weights=[1, 1], seed=1)["sim"]
+    a, b, *_ = columns(line)
+    np.testing.assert_allclose(found.mean(axis=0), (a + b * NEW).mean(axis=0), atol=0.25)
+
+
 @pytest.mark.parametrize(
     ("data", "kind", "message"),
     [

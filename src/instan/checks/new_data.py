@@ -41,10 +41,10 @@ class NewData:
 
     def __init__(self, posterior: Posterior, given: Mapping[str, Array], outcomes: Names) -> None:
         program, fitted = posterior.model.program, posterior.data
-        self.declared = {x.name: x for x in program.tree.variables("data")}
-        self.fitted, self.given = fitted, dict(given)
+        declared = {x.name: x for x in program.tree.variables("data")}
+        self.given = dict(given)
         self.counts = {k: int(x) for k, x in fitted.items() if not x.ndim and x.dtype.kind == "i"}
-        self.sizes = sizes = Sizes(program.uses, self.counts)
+        sizes = Sizes(program.uses, self.counts)
         rows = sizes.rows(outcomes)
         self.arrays = intake.with_sizes(program, given)
         for variable, _, extent in program.uses.groupings:
@@ -60,12 +60,12 @@ class NewData:
         }
         self.lacking = {
             name
-            for name, variable in self.declared.items()
+            for name, variable in declared.items()
             if name not in given and differ & {x.name for x in tree.variables(*extents(variable))}
         }
         self.arrays = {k: x for k, x in fitted.items() if k not in self.lacking} | self.arrays
         self.changed = {name.split(".")[0] for name in differ} | self.lacking
-        lengths = {text(x) for name in self.changed for x in extents(self.declared[name])}
+        lengths = {text(x) for name in self.changed for x in extents(declared[name])}
         self.rows = rows if rows & (lengths | differ) else frozenset()
         more = {k for k in differ & self.counts.keys() if self.arrays[k] > self.counts[k]}
         others = sizes.tied(text(x) for each in outcomes for x in extents(each))
