@@ -87,6 +87,13 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
     raise DataError("\n".join(faults))
 
 
+def with_sizes(program: Program, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Some of a program's inputs, and the sizes that they settle."""
+    found = dict(arrays)
+    _infer_sizes(found, _declared(program), set())
+    return found
+
+
 def _declared(program: Program) -> list[_Input]:
     nodes = program.tree.variables("data")
     return [each for node in nodes for each in _inputs(node.name, node.span.line, node.sized, [])]
