@@ -69,6 +69,13 @@ def test_a_mixture_keeps_to_one_labelling(centres):
         np.testing.assert_allclose(fit["mu"].mean(axis=0), centres, atol=0.45)
 
 
+def test_a_mixture_beside_hundreds_of_other_parameters_keeps_to_one_labelling():
+    code = MIXTURE.replace("w; }", "w; vector[200] z; }").replace("mu ~", "z ~ std_normal(); mu ~")
+    y = np.random.default_rng(1).normal(np.repeat([-4, 4], 30))
+    fit = instan.Model(code=code).sample({"K": 2, "y": y}, seed=1)
+    assert fit.verdict.trusted and "(mu" in text(fit, "labels"), fit
+
+
 def test_inits_may_choose_any_labelling():
     y = np.random.default_rng(1).normal(np.repeat([-6, 0, 6], 60))
     fit = instan.Model(code=MIXTURE).sample({"K": 3, "y": y}, seed=1, inits={"mu": [6, -6, 0]})

@@ -199,7 +199,9 @@ def modes(
     column, groups = parted
     places = [f"{values[g, :, column].mean():.3g} in {_chains(g)}" for g in groups]
     heights = [lp[group].mean() for group in groups]
-    advice = "They are equally high." + is_mixture * " If labels can swap, declare them ordered."
+    advice = "They are equally high."
+    if is_mixture:
+        advice += " If components can swap labels, declare them ordered."
     if max(heights) - min(heights) > 1:
         best = _chains(groups[np.argmax(heights)])
         advice = f"The log density is highest in {best}, by up to {np.ptp(heights):.3g}."

@@ -42,14 +42,13 @@ def mode_findings(posterior: Posterior, run: Run, may_jump: bool, has_mixed: boo
     if len(modes.swapped):
         direction = np.zeros(posterior.dimension)
         direction[modes.swapped] = 1 + np.arange(len(modes.swapped)) / len(modes.swapped)
-        columns = np.flatnonzero(moved(posterior, modes.centres[0], direction))
+        columns = np.flatnonzero(moved(posterior, run.draws[0, 0], direction))
         text = (
             f"Swapping the labels of the components ({named(posterior.layout, columns)}) gives the"
             " same fit, so those modes are one answer."
         )
-        text += (
-            may_jump * " The chains keep to one labelling, wherever the components are distinct."
-        )
+        if may_jump:
+            text += " The chains keep to one labelling, wherever the components are distinct."
         found.append(Finding("labels", text))
     return found
 

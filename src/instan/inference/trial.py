@@ -27,10 +27,10 @@ _FACTORS = (2, 4, 8)  # by which one round may thin
 _NEEDED, _AMPLE = 1.25 * ESS_PER_CHAIN, 250
 _R_HAT = R_HAT - 0.002  # the verdict's limit, with a margin
 _APART = 1.25  # an R-hat that more draws are unlikely to mend
-# Where more than a few draws need steps halved twice, a tail is stiff, and may be seldom visited.
-_FEW_STRAINED, _ROUGH_THINNING = 0.002, 8
-# So it is where many draws need them halved once, unless the ESS is high.
-_FEW_HALVED, _AMPLE_IF_BENT = 0.08, 430
+# A tail is stiff, and may be seldom visited, if more than a few draws halve a step twice; or if
+# many halve one once and the ESS is not high. Such a run is thinned by so much, if that is cheap.
+_FEW_STRAINED, _FEW_HALVED, _AMPLE_IF_BENT = 0.002, 0.08, 430
+_ROUGH_THINNING = 8
 
 
 class Trial(NamedTuple):
@@ -84,17 +84,14 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     if r_hat > _APART:
         return 1
 
-    # How many times as long the run must be to pass, and to leave no doubt.
-    earning = next(t for t in _THINNINGS if excused_halvings(t) >= halvings.max())
-    strain = earning / thinning
-    to_pass = max(_NEEDED / ess, (r_hat - 1) / (_R_HAT - 1), strain)
-    if SHORTEST <= wanted < draws.shape[1]:
-        # A short run has no margin, so that it is thinned otherwise than a long one only to pass.
-        few, short_r_hat = least_mixed(np.ascontiguousarray(draws[:, :wanted]), _AMPLE)
-        to_pass = max(to_pass, ESS_PER_CHAIN / few, (short_r_hat - 1) / (R_HAT - 1))
-    is_rough = (halvings >= 2).mean() > _FEW_STRAINED or team.jumps is not None
-    is_rough |= is_bent and ess < _AMPLE_IF_BENT
-    to_be_sure = max(to_pass, _AMPLE / ess, is_rough * _ROUGH_THINNING / thinning)
+    # How many times as long the run must be: to mix, to excuse its halvings, and to leave no doubt.
+    to_mix = max(_shortfall(ess, r_hat, _NEEDED, _R_HAT), _shortfall_of_start(draws, wanted))
+    to_excuse = next(t for t in _THINNINGS if excused_halvings(t) >= halvings.max()) / thinning
+    to_pass = max(to_mix, to_excuse)
+    is_stiff = (halvings >= 2).mean() > _FEW_STRAINED or (is_bent and ess < _AMPLE_IF_BENT)
+    to_be_sure = max(to_pass, _AMPLE / ess)
+    if is_stiff or team.jumps is not None:
+        to_be_sure = max(to_be_sure, _ROUGH_THINNING / thinning)
 
     spent = stats[:, :, LEAPFROGS].sum() * team.mapped_cost
     cheap, bearable = (min(x / spent, MOST_THINNING / thinning) for x in (UNNOTICED, PATIENCE))
@@ -103,7 +100,20 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     # ESS and R-hat are rough, so a pass that is a little out of reach is still tried for.
     if not 1 < to_pass < 1.5 * bearable:
         return 1
-    return _factor(to_pass if to_pass == strain else 1.2 * to_pass, bearable)
+    return _factor(to_excuse if to_excuse >= to_mix else 1.2 * to_mix, bearable)
+
+
+def _shortfall(ess: float, r_hat: float, least_ess: float, most_r_hat: float) -> float:
+    """ESS grows with a run's length, and R-hat's excess falls with it."""
+    return max(least_ess / ess, (r_hat - 1) / (most_r_hat - 1))
+
+
+def _shortfall_of_start(draws: Array, wanted: int) -> float:
+    """That of a short run. It has no margin, so that it differs from a long one only to pass."""
+    if not SHORTEST <= wanted < draws.shape[1]:
+        return 0.0
+    ess, r_hat = least_mixed(np.ascontiguousarray(draws[:, :wanted]), _AMPLE)
+    return _shortfall(ess, r_hat, ESS_PER_CHAIN, R_HAT)
 
 
 def _factor(wanted: float, most: float) -> int:
