@@ -19,6 +19,7 @@ X, NEW = RANDOM.normal(2, 1, N), np.array([-1.0, 2.0, 4.0])
 Y = 1 + X + RANDOM.normal(size=N)
 COUNTS = RANDOM.poisson(np.exp(X / 2)) * (RANDOM.random(N) < 0.7)
 G = np.arange(N) % 5 + 1
+TALLY = "array[5] int count = rep_array(0, 5); for (n in 1:N) count[g[n]] += 1;"
 
 
 def fit_of(model, data=None, declared="vector[N] y;", parameters="", derived="", functions=""):
@@ -125,6 +126,25 @@ def test_summaries_stay_as_fitted(derived, z):
         ("", "g[n] - max(g)", [-3, -2, -3]),
         ("int least = min(g);", "x[g[n] - least + 1] - sum(x) / N", NEW[[1, 2, 1]] - X.mean()),
         ("", "n - N %/% 2", [-19, -18, -17]),
+        ("", "(x[n] - x[1]) / (x[N] - x[1])", (NEW - X[0]) / (X[-1] - X[0])),
+        (
+            "real first; first = x[1]; real span = x[N] - first; vector[N] u = x - first;",
+            "u[n] / span",
+            (NEW - X[0]) / (X[-1] - X[0]),
+        ),
+        (
+            "matrix[N, 2] M = rep_matrix(x, 2), Z; for (k in 1:2) Z[, k] = M[, k] - M[1, k];",
+            "Z[n, 2]",
+            NEW - X[0],
+        ),
+        (
+            "matrix[N, 2] M = rep_matrix(x, 2); row_vector[2] top = M[1];",
+            "(M - rep_matrix(top, N))[n, 1] + M[n, 2] - top[2]",
+            2 * (NEW - X[0]),
+        ),
+        ("", "a * x[1] + x[n] + a", NEW),  # the new first row, which is -1
+        (TALLY, "x[n] / count[g[n]]", NEW / 8),
+        (TALLY + "array[N] int own = count[g];", "x[n] / to_vector(own)[n]", NEW / 8),
     ],
 )
 def test_baselines_and_counts_stay_as_fitted(derived, term, expected):
@@ -154,6 +174,13 @@ def test_a_mixture_however_it_is_written(term):
     assert_follows(fit, lambda y: p * first.cdf(y) + (1 - p) * second.cdf(y))
     found = fit.predict({"x": NEW, "y": NEW}, "log_lik")
     np.testing.assert_allclose(found, np.log(p * first.pdf(NEW) + (1 - p) * second.pdf(NEW)))
+
+
+def test_a_baseline_inside_a_function_is_refused():
+    functions = "vector since(vector v) { return v - v[1]; }"
+    fit = fit_of("y ~ normal(a + b * since(x), s);", functions=functions)
+    with pytest.raises(CheckError, match=r"`v\[1\]` summarises rows"):
+        fit.predict({"x": NEW})
 
 
 def test_a_summary_of_a_local_variable_stays_as_fitted():

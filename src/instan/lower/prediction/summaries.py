@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from instan.library.declare import Function
 from instan.lower.flow import SIZES, VIEWS
 from instan.lower.prediction.sizes import Along
-from instan.lower.prediction.uses import Names, Unpredictable, bare, is_elementwise, reads, targets
+from instan.lower.prediction.uses import (
+    Names,
+    Unpredictable,
+    is_data,
+    is_elementwise,
+    reads,
+    targets,
+)
 from instan.stan import tree
 
 _STATISTICS = {"mean", "sd", "variance", "min", "max", "quantile"}
@@ -22,6 +29,16 @@ _ADVICE = "Work it out once in transformed data, in a variable of its own."
 
 def _is_int(node: Any) -> bool:
     return node.type.discrete
+
+
+def _hands_on(outer: tree.Node, node: tree.Node) -> bool:
+    """Whether an expression only picks, repeats or rearranges the cells of one inside it."""
+    match outer:
+        case tree.Promote(value) | tree.Index(value):
+            return value is node
+        case tree.Call(name, [first, *_]):
+            return first is node and (name in VIEWS or name.startswith("rep_"))
+    return False
 
 
 class Summaries:
@@ -57,12 +74,12 @@ class Summaries:
         return bool(self.uses.sources(node) & self.moved)
 
     def _is_summary(self, node: tree.Expression) -> bool:
+        if self._is_baseline(node):
+            return self._moves(node)
         if node.type.discrete and node.type.scalar and self._is_number(node):
             return self._is_fitted_count(node) and self._moves(node)
-        if isinstance(node, tree.Index):
-            return self._is_baseline(node) and self._moves(node)
         if isinstance(node, tree.Variable):
-            return not node.type.discrete and self._is_gathered(node) and self._moves(node)
+            return self._is_gathered(node) and self._ends_as_real(node) and self._moves(node)
         if not isinstance(node, tree.Call) or not isinstance(node.callee, Function):
             return False
         if node.name in SIZES or (node.type.discrete and self._is_size(node)):
@@ -98,17 +115,53 @@ class Summaries:
         is_fitted = any(getattr(x, "block", "") == "parameters" for x in ends)
         return not is_fitted and not self.uses.ends.isdisjoint(ends)
 
-    def _is_baseline(self, node: tree.Index) -> bool:
-        """Whether it is one row that the others are measured from, as in x - x[1]."""
-        is_fixed = all(x.role == "top" for x in reads(node)[0])
-        if not (is_fixed and self.along.axes(node.value)) or self.along.axes(node):
+    def _ends_as_real(self, node: tree.Expression, passed: tuple[tree.Node, ...] = ()) -> bool:
+        """Whether it serves as a quantity. Integers may instead lay out the new rows."""
+        if not node.type.discrete:
+            return True
+        match outer := self.uses.parent.get(node):
+            case tree.Expression() if _hands_on(outer, node) or is_elementwise(outer):
+                return self._ends_as_real(outer, passed)
+            case tree.Call(name) if name in _STATISTICS | {"sum"}:
+                return self._ends_as_real(outer, passed)
+            case tree.Assign() | tree.Declaration() if outer.value is node and outer not in passed:
+                copies = targets(outer) if isinstance(outer, tree.Assign) else {outer}
+                uses = [x for x in self.uses.reading if x.declaration in copies]
+                return bool(uses) and all(self._ends_as_real(x, (*passed, outer)) for x in uses)
+        return False
+
+    def _is_baseline(self, node: tree.Expression) -> bool:
+        """Whether it comes of set rows that the others are measured from, as in x - x[1]."""
+        if not (origins := self._set_rows(node)):
             return False
-        outer: Any = next(x for x in self.uses.around(node) if not isinstance(x, tree.Promote))
-        others = (
-            [x for x in outer.arguments if bare(x) is not node] if is_elementwise(outer) else []
-        )
+        others = list(self._combined_with(node))
+        named = reads(*others)[0]
         by_row = self.along.repeats(node) or any(map(self.along.axes, others))
-        return by_row and bool(reads(node.value)[0] & reads(*others)[0])
+        return by_row and bool(origins & (named | self.uses.made_of(set(filter(is_data, named)))))
+
+    def _set_rows(self, node: tree.Node) -> Names:
+        """The variables of which it is a set row, as x[1] is, or a name for what those give."""
+        match node:
+            case tree.Index(value, indices) if not self.along.axes(node):
+                rows = [x for k, x in enumerate(indices) if k in self.along.axes(value)]
+                if rows and all(x.role == "top" for x in reads(*rows)[0]):
+                    return reads(value)[0]
+            case tree.Variable(declaration=named) if is_data(named) and not self.along.axes(node):
+                writes = self.uses.writes[named]
+                if len(writes) == 1 and writes[0].span.end <= node.span.start:
+                    return {x for part in tree.walk(*writes) for x in self._set_rows(part)}
+        return set()
+
+    def _combined_with(self, node: tree.Node) -> Iterator[tree.Expression]:
+        """The other operands of the arithmetic around it, as far as that is on data alone."""
+        for outer in self.uses.around(node):
+            if isinstance(outer, tree.Call) and (is_elementwise(outer) or outer.operator):
+                yield from (x for x in outer.arguments if x is not node)
+                if any(x.block == "parameters" for x in self.uses.sources(outer)):
+                    return
+            elif not _hands_on(outer, node):
+                return
+            node = outer
 
     def _reduces(self, node: tree.Node) -> bool:
         """Whether a call of the library makes something of all the rows together."""

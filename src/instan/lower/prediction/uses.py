@@ -117,6 +117,13 @@ class Uses:
         }
         return found | {node.upper for node in self.nodes if isinstance(node, tree.For)}
 
+    @functools.cached_property
+    def reading(self) -> list[tree.Variable]:
+        """The uses of variables, but for those that are assigned to."""
+        assigns = [node for node in self.nodes if isinstance(node, tree.Assign)]
+        written = {path[0] for node in assigns for path in tree.paths(node.target)}
+        return [x for x in self.nodes if isinstance(x, tree.Variable) and x not in written]
+
     def around(self, node: tree.Node) -> Iterator[tree.Node]:
         """From its parent outward."""
         while node in self.parent:
