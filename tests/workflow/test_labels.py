@@ -148,6 +148,7 @@ def test_coords_label_numbers_and_order_text():
         (LEVELS, {"u": pd.Series([1, 2, 3])}, {}, "does not say which is whose"),
         (LEVELS, {"u": U.rename({"west": "West"})}, {}, "lacks 'west'; only it has 'West'"),
         (GROUPS.replace("a[g], 0", "a[g] + g[1], 0"), {}, {}, "depends on how its labels"),
+        (GROUPS.replace("vector[J] z", "ordered[J] z"), {}, {}, "z rises from each label"),
         (GROUPS.replace("a[g]", "y"), {}, {}, "does not show what it indexes"),
         (
             """data { int N, K; array[N] int<lower=1, upper=K> g; }
@@ -170,6 +171,48 @@ def test_a_series_is_matched_by_label():
     assert bind(LEVELS, numbered).data["u"].tolist() == [0.5, 1, 1.5]
     with pytest.raises(DataError, match="sort_index"):
         bind(LEVELS, numbered | {"u": U.set_axis([3, 1, 2])})
+
+
+def test_series_with_no_name_in_common_go_by_position():
+    scale = pd.Series({"b_tv": 1.0, "b_radio": 2.0})
+    code = "data { int N, K; matrix[N, K] X; vector[K] scale; }"
+    assert bind(code, {"X": X, "scale": scale}).data["scale"].tolist() == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:Do not trust")
+@pytest.mark.parametrize("index", [U.index, pd.Index([1, 2, 3], name="g")])
+def test_a_new_series_is_matched_to_numbered_groups(index, tmp_path):
+    code = LEVELS.replace("normal(a[g[n]]", "normal(b * u[g[n]]")
+    u = U.set_axis(index)
+    draw(code, ROWS | {"g": [1, 2, 3, 1], "u": u}).save(tmp_path / "fit.nc")
+    found = instan.load(tmp_path / "fit.nc").predict({"u": 2 * u[::-1]}, "mean")
+    assert found.mean(axis=0) == pytest.approx([6, 2, 4, 6], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("g", "index"), [(ROWS["g"], U.index), ([1, 2, 3, 1], pd.Index([1, 2, 3], name="g"))]
+)
+def test_a_new_series_is_matched_to_the_groups_of_a_formula(g, index):
+    u = U.set_axis(index)
+    fit = quap("y ~ dnorm(mu, 0.01), mu <- b * u[g], b ~ dnorm(0, 9)", ROWS | {"g": g, "u": u})
+    found = fit.link({"g": g[:2], "u": 2 * u[::-1]})
+    assert found.mean(axis=0) == pytest.approx([6, 2], abs=0.05)
+
+
+def test_the_row_numbers_of_a_new_frame_are_not_groups():
+    lines = "y ~ dnorm(mu, 0.01), mu <- b * u[g], b ~ dnorm(0, 9)"
+    fit = quap(lines, ROWS | {"g": [1, 2, 3, 1], "u": U.to_numpy()})
+    found = fit.link(pd.DataFrame({"g": [4, 5], "u": [7, 9]}, index=[2, 1]))
+    assert found.mean(axis=0) == pytest.approx([14, 18], abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:Do not trust")
+def test_new_columns_are_matched_where_frames_give_no_labels():
+    code = """data { int N, K; matrix[N, K] X, Z; vector[N] y; } parameters { vector[K] b; }
+        model { y ~ normal((X + Z) * b, 0.01); }"""
+    fit = draw(code, {"X": X, "Z": 0 * X.add_prefix("z_"), "y": [6, 8]})
+    found = fit.predict({"X": 2 * X[["radio", "tv"]]}, "mean")
+    assert found.mean(axis=0) == pytest.approx([12, 16], abs=0.05)
 
 
 def test_rows_are_matched_by_their_names_but_not_by_their_numbers():

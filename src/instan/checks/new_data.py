@@ -11,7 +11,7 @@ from instan.errors import DataError
 from instan.formats.data import to_arrays
 from instan.lower.prediction.sizes import Sizes
 from instan.lower.prediction.uses import Names, extents, text
-from instan.runs import intake
+from instan.runs import intake, labelling
 from instan.stan import tree
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ def read_new(posterior: Posterior, data: Any, new_groups: bool) -> dict[str, Arr
     if hasattr(model, "formula"):
         return model.read_new(data, new_groups)
     program = model.program
-    values, _ = posterior.recode(data, new_groups=new_groups)
+    values, labels = posterior.recode(data, new_groups=new_groups)
+    values = labelling.align_unlabelled(program.tree, values, labels)
     if values and not (arrays := to_arrays(values, program.inputs)):
         known = ", ".join(each.name for each in program.inputs)
         raise DataError(f"The new data have none of the program's data, which are {known}.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.errors import DataError
+from instan.formats import indexed
 from instan.formats.data import to_arrays
 from instan.formats.sources import read_values
 from instan.formula.expand import indexed_axes
@@ -16,6 +17,7 @@ from instan.formula.scope import Column
 from instan.formula.simulation import repeated
 from instan.formula.tree import suggestion
 from instan.rethinking.columns import read_new_columns
+from instan.runs.labelling import by_number
 
 if TYPE_CHECKING:
     from instan.rethinking.model import FormulaModel
@@ -37,11 +39,33 @@ def new_columns(
             _require_fitted_labels(column, known, name in indices, new_groups)
     for (name, axis), names in indexed_axes(model.plan.lines).items():
         for index in names if name in model.columns and not axis else ():
+            if name in given and not _shares_row_numbers(given[name], given.get(index)):
+                codes = new.get(index, model.columns.get(index))
+                ordered = _in_group_order(model.columns[name].title, given[name], index, codes)
+                if ordered is not given[name]:
+                    new |= read_new_columns({name: ordered}, model.columns)
             if index in new and (
                 whole := _by_group(model.columns[name], new.get(name), new[index])
             ):
                 new[name] = whole
     return new
+
+
+def _shares_row_numbers(value: Any, index: Any) -> bool:
+    """Whether a column and an index come from one frame, whose own index only counts rows."""
+    if not indexed.is_shuffled_count(value) or value.index.name is not None:
+        return False
+    return indexed.are_alike([(value, 0), (index, 0)])
+
+
+def _in_group_order(title: str, value: Any, name: str, index: Column | None) -> Any:
+    """A series or frame whose own index names all the groups, in the order of their codes."""
+    if index is None or not index.labels:
+        return by_number(title, value, name) if indexed.is_shuffled_count(value) else value
+    own = indexed.labels_along(value, 0) or []
+    if not set(index.labels) <= set(own) or len(set(own)) < len(own):
+        return value  # it goes by position, or by row
+    return indexed.aligned(title, value, 0, list(dict.fromkeys([*index.labels, *own])), name)
 
 
 def _by_group(fitted: Column, given: Column | None, index: Column) -> Column | None:

@@ -6,7 +6,7 @@ put in their order.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,8 @@ class Labels(NamedTuple):
     dims: dict[str, list[str]]  # the dimension of each axis of each variable
     coords: dict[str, list[str]]  # the labels along the dimensions that have any
     indices: dict[str, str]  # the data that were given as labels, and the dimension of each
+    # The text that series and frames had along groups and columns which have no `coords`.
+    carried: AxisLabels | None = None
 
     def along(self, name: str, shape: Sequence[int]) -> list[list[str] | None]:
         """The labels along each axis of a variable, or None where it is numbered."""
@@ -98,7 +100,24 @@ def encode(
     for dim, order in orders.items():
         if dim in indices.values() or order.source == "coords":
             _settle_sizes(values, found.sizes[dim], order, program)
-    return values, Labels(found.axes, {dim: x.labels for dim, x in orders.items()}, indices)
+    labels = {dim: x.labels for dim, x in orders.items()}
+    return values, Labels(found.axes, labels, indices, _carried(values, found, orders))
+
+
+def _carried(values: Values, found: Dimensions, labelled: Container[str]) -> AxisLabels:
+    """The names of rows are left out, since new rows may come in any order."""
+    groups = {dim for name, dim in found.indices.items() if dim not in found.axes[name]}
+
+    def along(value: Any, axis: int, dim: str) -> list[str] | None:
+        is_kept = dim not in labelled and (axis or dim in groups) and indexed.has_text(value, axis)
+        return indexed.labels_along(value, axis) if is_kept else None
+
+    carried = {
+        name: [along(values[name], axis, dim) for axis, dim in enumerate(found.axes[name])]
+        for name in found.axes
+        if name in values
+    }
+    return {name: axes for name, axes in carried.items() if any(axes)}
 
 
 def align(
@@ -142,6 +161,31 @@ def recode(values: Values, fitted: Labels, new_groups: bool) -> tuple[Values, La
         )
         values[name] = _codes(name, part, coords[dim], "that were fitted", advice)
     return values, fitted._replace(coords=coords)
+
+
+def align_unlabelled(program: tree.Program, values: Values, fitted: Labels) -> Values:
+    """New values along the dimensions without labels, matched as the fitted ones were."""
+    if not any(_is_indexed(values.get(name)) for name in fitted.dims):
+        return values
+    found, values = _dimensions(program), values.copy()
+    for name, axes in (fitted.carried or {}).items():
+        for axis, labels in enumerate(axes):
+            given = indexed.labels_along(values.get(name), axis)
+            # Labels that follow the fitted ones are those of new groups.
+            if labels and given and given[: len(labels)] != labels and {*given} & {*labels}:
+                values[name] = indexed.aligned(name, values[name], axis, labels, "the fitted data")
+    # An index that is not given again still picks by number.
+    given_again = {name: values[name] for name in found.axes if name in values}
+    ordered = {name: None for name in found.indices if found.axes[name]} | given_again
+    labelled = {
+        dim
+        for name, dims in found.axes.items()
+        for dim, own in zip(dims, fitted.dims[name], strict=True)
+        if own in fitted.coords
+    }
+    _align(ordered, found, {}, labelled)
+    values.update({name: ordered[name] for name in given_again})
+    return values
 
 
 def in_order_of(values: Values, axis_labels: AxisLabels) -> Values:
@@ -286,6 +330,13 @@ def _require_no_order(
                 f"Line {use.span.line}: {name} holds text, but `{use.span.text}` depends on how its"
                 f" labels are numbered. So {remedy}."
             )
+    for node in program.variables("parameters"):
+        is_ordered = node.sized and node.sized.constraint in ("ordered", "positive_ordered")
+        if is_ordered and found.axes[node.name][-1] == dim:
+            raise DataError(
+                f"Line {node.span.line}: {texts[0]} holds text, but {node.name} rises from each"
+                f" label to the next. So {remedy}."
+            )
     for name, value in given.items():
         if found.indices.get(name) == dim and name not in {*texts, *sizes}:
             raise DataError(
@@ -301,12 +352,18 @@ def _require_no_order(
                 )
 
 
-def _align(values: dict[str, Any], found: Dimensions, orders: Mapping[str, _Order]) -> None:
+def _align(
+    values: dict[str, Any],
+    found: Dimensions,
+    orders: Mapping[str, _Order],
+    done: Container[str] = (),
+) -> None:
     """Put series and frames in their dimensions' order, or where there is none, in the first's."""
     along: dict[str, list[tuple[str, int]]] = {}
     for name in (each for each in found.axes if each in values):
         for axis, dim in enumerate(found.axes[name]):
-            along.setdefault(dim, []).append((name, axis))
+            if dim not in done:
+                along.setdefault(dim, []).append((name, axis))
     for dim, axes in along.items():
         counting = [x for x in values if found.indices.get(x) == dim and found.axes[x]]
         named = [(name, axis) for name, axis in axes if indexed.has_text(values[name], axis)]
@@ -322,7 +379,7 @@ def _align(values: dict[str, Any], found: Dimensions, orders: Mapping[str, _Orde
         elif counting:
             for name, axis in axes:
                 if not axis and indexed.is_shuffled_count(values[name]):
-                    values[name] = _by_number(name, values[name], counting[0])
+                    values[name] = by_number(name, values[name], counting[0])
 
 
 def _put_in_order(
@@ -331,8 +388,8 @@ def _put_in_order(
     """`numbered` are the indices that pick from this dimension by position."""
     plain = [name for name, k in axes if not indexed.is_labelled(values[name], k, order.labels)]
     for name, axis in axes:
-        columns = indexed.labels_along(values[name], axis) if axis else None
-        if order.borrowed and columns and set(order.labels).isdisjoint(columns):
+        own = indexed.labels_along(values[name], axis)
+        if order.borrowed and own and set(order.labels).isdisjoint(own):
             continue  # they name different things, as spend_tv and views_tv do
         value = indexed.aligned(name, values[name], axis, order.labels, order.source)
         if value is not values[name] and order.borrowed and (plain or numbered):
@@ -343,7 +400,7 @@ def _put_in_order(
         values[name] = value
 
 
-def _by_number(name: str, value: Any, index: str) -> Any:
+def by_number(name: str, value: Any, index: str) -> Any:
     """An index with a name holds the groups' numbers. One without may hold those of rows."""
     if value.index.name is None:
         raise DataError(

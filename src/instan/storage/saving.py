@@ -195,7 +195,7 @@ def restore(tree: Tree, where: PathLike) -> Draws:
 
 def _labels(tree: Tree) -> Labels | None:
     saved = tree.get("labels")
-    return Labels(*(saved[name] for name in Labels._fields)) if saved else None
+    return Labels(**saved) if saved else None
 
 
 def restore_model(tree: Tree) -> Model:
