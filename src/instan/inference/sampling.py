@@ -12,7 +12,7 @@ from instan.inference.run import COLUMNS, Adaptation, Progress, Run
 from instan.inference.settings import Settings, check_whole
 from instan.inference.state import capture, restore
 from instan.inference.team import Team
-from instan.inference.trial import excused_halvings, run_trial, trial_length
+from instan.inference.trial import run_trial, trial_length
 from instan.inference.warmup import Warmup
 from instan.ir.subset import Array
 
@@ -40,7 +40,7 @@ def sample(
             start, is_kept = capture(team), length <= wanted and settings.thin == 1
             with team.muted(not is_kept):
                 trial = run_trial(team, length, wanted if settings.thin == 1 else length)
-            repeats, excused = team.chains[0].repeats, excused_halvings(trial.thinning)
+            repeats, excused = team.chains[0].repeats, trial.excused
             adaptation = dataclasses.replace(adaptation, repeats=repeats, excused_halvings=excused)
             if is_kept:
                 parts, count = [trial], max(count - length, 0)

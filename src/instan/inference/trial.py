@@ -31,12 +31,21 @@ _APART = 1.25  # an R-hat that more draws are unlikely to mend
 # many halve one once and the ESS is not high. Such a run is thinned by so much, if that is cheap.
 _FEW_STRAINED, _FEW_HALVED, _AMPLE_IF_BENT = 0.002, 0.08, 430
 _ROUGH_THINNING = 8
+_DEEP = 4  # halvings. Chains that need so many and still mix slowly have seen only part of a neck.
 
 
 class Trial(NamedTuple):
     draws: Array
     stats: Array
     thinning: int = 1
+
+    @property
+    def excused(self) -> int:
+        """The halvings that the run has earned, by its length and by how well it mixes."""
+        earned = excused_halvings(self.thinning)
+        if earned >= _DEEP and least_mixed(self.draws, _AMPLE_IF_BENT)[0] < _AMPLE_IF_BENT:
+            return _DEEP - 1
+        return earned
 
 
 def excused_halvings(thinning: int) -> int:
@@ -80,12 +89,15 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     if stats[:, :, DIVERGENT].any() or halvings.max() > excused_halvings(MOST_THINNING):
         return 1  # no further draws could undo that
     is_bent = (halvings >= 1).mean() > _FEW_HALVED
-    ess, r_hat = least_mixed(draws, _AMPLE_IF_BENT if is_bent else _AMPLE)
+    ess, r_hat = least_mixed(
+        draws, _AMPLE_IF_BENT if is_bent or halvings.max() >= _DEEP else _AMPLE
+    )
     if r_hat > _APART:
         return 1
 
     # How many times as long the run must be: to mix, to excuse its halvings, and to leave no doubt.
-    to_mix = max(_shortfall(ess, r_hat, _NEEDED, _R_HAT), _shortfall_of_start(draws, wanted))
+    needed = _AMPLE_IF_BENT if halvings.max() >= _DEEP else _NEEDED
+    to_mix = max(_shortfall(ess, r_hat, needed, _R_HAT), _shortfall_of_start(draws, wanted))
     to_excuse = next(t for t in _THINNINGS if excused_halvings(t) >= halvings.max()) / thinning
     to_pass = max(to_mix, to_excuse)
     is_stiff = (halvings >= 2).mean() > _FEW_STRAINED or (is_bent and ess < _AMPLE_IF_BENT)
