@@ -15,7 +15,7 @@ from instan.ir.records import Record
 from instan.ir.subset import Array, Floats, Floats2, Ints, halted, interrupted, lanes, routine
 
 _MOST_PEAKS = 400
-_CLIMBS = 100
+_CLIMBS, _RESTARTS = 100, 3
 _ROUGHLY, _SURELY = 1e-3, 1e-9  # rises in the log density
 _ABYSS = 1e8  # so far down, a climb stops only because its steps are lost to rounding
 _FEW_PASSES = 30  # of a loop, which cost about as much as the cheapest gradient
@@ -118,6 +118,18 @@ def _add_peak(chain: Chain, memory: Memory, peaks: Peaks) -> int:
     return k
 
 
+def _is_confirmed(chain: Chain, memory: Memory) -> bool:
+    """A climb may only have stalled, on a plateau or in a bent ridge, where a fresh one goes on."""
+    for restart in range(_RESTARTS + 1):
+        before = chain.value
+        if not _settles(chain, memory, 2 * _CLIMBS, _SURELY):
+            return False
+        if restart > 0 and chain.value < before + _ROUGHLY:
+            return True
+        forget(memory)
+    return False
+
+
 def _peak_above(chain: Chain, memory: Memory, peaks: Peaks) -> int:
     forget(memory)
     chain.value = evaluate(chain, chain.points[chain.here])
@@ -129,8 +141,7 @@ def _peak_above(chain: Chain, memory: Memory, peaks: Peaks) -> int:
     k = _same_peak(chain, peaks)
     if k != NOWHERE:
         return k
-    # A climb may only have slowed down, on a plateau or in a bent ridge.
-    if not _settles(chain, memory, 2 * _CLIMBS, _SURELY):
+    if not _is_confirmed(chain, memory):
         return NOWHERE
     k = _same_peak(chain, peaks)
     return _add_peak(chain, memory, peaks) if k == NOWHERE else k
