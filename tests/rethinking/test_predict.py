@@ -105,7 +105,10 @@ def test_a_new_measurement_of_a_latent_value_is_not_ignored():
 
 
 def test_several_columns_are_drawn_together():
-    fit = fit_of("c(y, w) ~ multi_normal(c(a, b * x), R, s)\nR ~ dlkjcorr(2)", w=DATA["y"] + X)
+    # Without noise of its own, w has y's residuals at a = 0, b = 1: an improper posterior.
+    w = DATA["y"] + X + np.random.default_rng(3).normal(0, 2, N)
+    fit = fit_of("c(y, w) ~ multi_normal(c(a, b * x), R, s)\nR ~ dlkjcorr(2)", w=w)
+    assert fit["R[1,2]"].mean() > 0.5
     (a, b), variance = columns(fit, "a b"), fit["s"].prod(axis=1, keepdims=True)
     found = fit.predict({"x": NEW}, of=["y", "w"], seed=1)
     products = (found["y"] - a) * (found["w"] - b * NEW) / variance
