@@ -58,6 +58,9 @@ def excused_halvings(thinning: int) -> int:
     return 2 + math.ceil(math.log2(thinning) / 2)
 
 
+MOST_EXCUSED = excused_halvings(MOST_THINNING)
+
+
 def trial_length(wanted: int, cost: float) -> int:
     """The draws to try, or 0, if the user wants so many and one of each chain takes `cost` ns.
 
@@ -86,19 +89,18 @@ def run_trial(team: Team, length: int, wanted: int) -> Trial:
 def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     draws, stats, thinning = trial
     halvings = stats[:, :, HALVINGS]
-    if stats[:, :, DIVERGENT].any() or halvings.max() > excused_halvings(MOST_THINNING):
+    deepest = halvings.max()
+    if stats[:, :, DIVERGENT].any() or deepest > MOST_EXCUSED:
         return 1  # no further draws could undo that
     is_bent = (halvings >= 1).mean() > _FEW_HALVED
-    ess, r_hat = least_mixed(
-        draws, _AMPLE_IF_BENT if is_bent or halvings.max() >= _DEEP else _AMPLE
-    )
+    ess, r_hat = least_mixed(draws, _AMPLE_IF_BENT if is_bent or deepest >= _DEEP else _AMPLE)
     if r_hat > _APART:
         return 1
 
     # How many times as long the run must be: to mix, to excuse its halvings, and to leave no doubt.
-    needed = _AMPLE_IF_BENT if halvings.max() >= _DEEP else _NEEDED
+    needed = _AMPLE_IF_BENT if deepest >= _DEEP else _NEEDED
     to_mix = max(_shortfall(ess, r_hat, needed, _R_HAT), _shortfall_of_start(draws, wanted))
-    to_excuse = next(t for t in _THINNINGS if excused_halvings(t) >= halvings.max()) / thinning
+    to_excuse = next(t for t in _THINNINGS if excused_halvings(t) >= deepest) / thinning
     to_pass = max(to_mix, to_excuse)
     is_stiff = (halvings >= 2).mean() > _FEW_STRAINED or (is_bent and ess < _AMPLE_IF_BENT)
     to_be_sure = max(to_pass, _AMPLE / ess)

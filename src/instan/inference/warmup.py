@@ -21,12 +21,12 @@ from instan.inference.run import Adaptation
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.sites import Hierarchy
 from instan.inference.team import Team
-from instan.inference.trial import excused_halvings
+from instan.inference.trial import MOST_EXCUSED, excused_halvings
 from instan.ir.subset import Array
 
 _TARGETS = (0.8, 0.9, 0.95)  # each replaces the one before while divergences persist
 _JITTER = 0.1
-_HALVINGS = 6  # one more than any run excuses
+_HALVINGS = MOST_EXCUSED + 1
 _EARLY_DEPTH = 5
 _FIRST_CLIMBS = 25
 # Iterations: of the first window, before the last refit, of the last window, and in all.
