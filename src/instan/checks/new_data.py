@@ -10,7 +10,7 @@ import numpy as np
 from instan.errors import DataError
 from instan.formats.data import to_arrays
 from instan.lower.prediction.sizes import Sizes
-from instan.lower.prediction.uses import Names, extents, text
+from instan.lower.prediction.uses import Names, text
 from instan.runs import intake, labelling
 from instan.stan import tree
 
@@ -62,14 +62,15 @@ class NewData:
         self.lacking = {
             name
             for name, variable in declared.items()
-            if name not in given and differ & {x.name for x in tree.variables(*extents(variable))}
+            if name not in given
+            and differ & {x.name for x in tree.variables(*tree.extents(variable))}
         }
         self.arrays = {k: x for k, x in fitted.items() if k not in self.lacking} | self.arrays
         self.changed = {name.split(".")[0] for name in differ} | self.lacking
-        lengths = {text(x) for name in self.changed for x in extents(declared[name])}
+        lengths = {text(x) for name in self.changed for x in tree.extents(declared[name])}
         self.rows = rows if rows & (lengths | differ) else frozenset()
         more = {k for k in differ & self.counts.keys() if self.arrays[k] > self.counts[k]}
-        others = sizes.tied(text(x) for each in outcomes for x in extents(each))
+        others = sizes.tied(text(x) for each in outcomes for x in tree.extents(each))
         self.units = sizes.groups | others | rows
         self.grown = more & self.units - rows
 

@@ -21,7 +21,7 @@ from instan.lower.prediction.latents import varying_effects
 from instan.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced
 from instan.lower.prediction.plan import Plan, Question
 from instan.lower.prediction.sizes import Along
-from instan.lower.prediction.uses import Unpredictable, extents, text
+from instan.lower.prediction.uses import Unpredictable, text
 from instan.lower.roles import REST, UNCLEAR
 from instan.runs import memory
 from instan.runs.seeds import choose_seed
@@ -88,7 +88,7 @@ def varying_indices(posterior: Posterior) -> set[str]:
     picks = [(index.name, text(extent)) for index, _, extent in program.uses.groupings]
     groups = Along(program.uses, frozenset(extent for _, extent in picks))
     effects = varying_effects(program.tree, program.roles, groups)
-    sizes = {text(extent) for each in effects for extent in extents(each)}
+    sizes = {text(extent) for each in effects for extent in tree.extents(each)}
     return {index for index, extent in picks if extent in sizes}
 
 
@@ -120,7 +120,7 @@ def _outcomes(posterior: Posterior, of: Of, kind: str) -> tuple[str, ...]:
             for term in likelihood(posterior, name, BY_HAND):
                 raise unplaced(term)
     wanted = {known[name] for name in names}
-    lengths = {x.declaration for each in wanted for x in tree.variables(*extents(each)[:1])}
+    lengths = {x.declaration for each in wanted for x in tree.variables(*tree.extents(each)[:1])}
     for term in roles.of(UNCLEAR):
         calls = {x.name for x in tree.walk(term.node) if isinstance(x, tree.Call)}
         truncates = calls & {"minus", "subtract"} and any(name.endswith("cdf") for name in calls)
@@ -166,7 +166,7 @@ def _require_usable(plans: list[Plan], new: NewData, kind: str) -> None:
     observed = {
         x.name
         for x in sources
-        if x.block == "data" and any(text(n) in new.rows for n in extents(x))
+        if x.block == "data" and any(text(n) in new.rows for n in tree.extents(x))
     }
     if kind == "log_lik" and new.rows and (absent := observed - new.given.keys()):
         raise DataError(f"The new data lack {min(absent)}, whose log likelihood is asked for.")

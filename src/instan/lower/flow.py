@@ -227,9 +227,8 @@ class Origins:
         statements = [statement for block in program.blocks.values() for statement in block]
         for node in tree.walk(*program.functions, *statements):
             match node:
-                case tree.Declaration(sized=sized, value=value):
-                    length = (sized.dims + sized.sizes)[:1] if sized else []
-                    self.parents[node] += filter(None, [*length, value])
+                case tree.Declaration(value=value):
+                    self.parents[node] += filter(None, [*tree.extents(node)[:1], value])
                 case tree.Assign(target, value):
                     for variable, *_ in tree.paths(target):
                         self.parents[variable.declaration].append(value)  # type: ignore[attr-defined]

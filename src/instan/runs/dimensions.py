@@ -48,7 +48,9 @@ def find(program: tree.Program, dims: Dims | None = None) -> Dimensions:
     for one, other in links.by_size:
         groups.join(one, other, apart)
 
-    axes = {(each, k): size for each in links.variables for k, size in enumerate(_extents(each))}
+    axes = {
+        (each, k): size for each in links.variables for k, size in enumerate(tree.extents(each))
+    }
     roots = set(map(groups.of, axes))
     indices = [each for each in links.indices if groups.of((each, _VALUES)) in roots]
     counting: dict[Key, list[str]] = {}
@@ -172,7 +174,7 @@ class _Links:
         if node.sized is None or node in self.reordered:
             return
         own: list[Key] = [(node, k) for k in range(node.type.rank)]
-        for key, size in zip(own, _extents(node), strict=False):
+        for key, size in zip(own, tree.extents(node), strict=False):
             if measured := _measured(size):
                 self.by_size.append((measured, key))
         if node.type.base == "int" and node.sized.constraint == "lower_upper":
@@ -260,10 +262,6 @@ def _links(program: tree.Program) -> _Links:
 
 def _statements(program: tree.Program) -> list[tree.Statement]:
     return [statement for block in program.blocks.values() for statement in block]
-
-
-def _extents(node: tree.Declaration) -> list[tree.Expression]:
-    return node.sized.dims + node.sized.sizes if node.sized else []
 
 
 def _variable_in(node: tree.Expression) -> tree.Declaration | None:

@@ -58,7 +58,7 @@ class _Input(NamedTuple):
 def read(program: Program, data: Any) -> Values:
     """The values in some sources. Sizes may be left out, so they do not decide between sheets."""
     declared = program.tree.variables("data")
-    extents = [x for each in declared if each.sized for x in each.sized.dims + each.sized.sizes]
+    extents = [x for each in declared for x in tree.extents(each)]
     sizes = {use.name for use in tree.variables(*extents) if use.type.scalar}
     values = read_values(data, [each.name for each in declared if each.name not in sizes])
     return _with_matrix(values, _declared(program))

@@ -416,3 +416,8 @@ def is_use(node: Node) -> TypeGuard[Variable]:
 def variables(*roots: Node) -> list[Variable]:
     """The uses of variables in some statements or expressions."""
     return [node for node in walk(*roots) if is_use(node)]
+
+
+def extents(variable: Declaration) -> list[Expression]:
+    """The size of each axis, as declared."""
+    return variable.sized.dims + variable.sized.sizes if variable.sized else []

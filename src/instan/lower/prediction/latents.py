@@ -7,7 +7,7 @@ from typing import Any
 from instan.lower.flow import PRODUCTS
 from instan.lower.prediction.outcomes import Rewriting, family_of, require
 from instan.lower.prediction.sizes import Along
-from instan.lower.prediction.uses import Names, Unpredictable, bare, cells_of, extents, text
+from instan.lower.prediction.uses import Names, Unpredictable, bare, cells_of, text
 from instan.lower.roles import LIKELIHOOD, Roles, Term, is_family
 from instan.stan import tree
 
@@ -38,7 +38,7 @@ def varying_effects(program: tree.Program, roles: Roles, units: Along) -> Names:
 
     def is_shared(parameter: tree.Declaration) -> bool:
         """Coefficients may be as many as some groups, but no index picks them."""
-        sizes = {text(extents(parameter)[axis]) for axis in units.declared(parameter)}
+        sizes = {text(tree.extents(parameter)[axis]) for axis in units.declared(parameter)}
         return not sizes or (sizes <= groups and parameter not in picked)
 
     shared = set(filter(is_shared, parameters))

@@ -22,7 +22,6 @@ from instan.lower.prediction.uses import (
     Names,
     Unpredictable,
     Uses,
-    extents,
     head,
     reads,
     targets,
@@ -105,7 +104,7 @@ class Slice:
         match node:
             case tree.Declaration() if node in (self.values | self.shapes) - self.known:
                 is_read = node in self.values
-                self.need([*extents(node), *([node.value] if is_read and node.value else [])])
+                self.need([*tree.extents(node), *([node.value] if is_read and node.value else [])])
                 return node if is_read else Blank(node, span=node.span)
             case tree.Assign() if targets(node) & self.values - self.known:
                 self.need([node])
@@ -144,7 +143,7 @@ class Plan:
         self.rows, self.grown = (Along(uses, frozenset(x)) for x in (question.rows, question.grown))
         self.varying = varying_effects(program, roles, Along(uses, frozenset(question.units)))
         self.fates = {x: fate for x in program.variables("parameters") if (fate := self._fate(x))}
-        renewed = {text(x) for each in self.changed for x in extents(each)} & {*question.units}
+        renewed = {text(x) for each in self.changed for x in tree.extents(each)} & {*question.units}
         new = Along(uses, frozenset({*question.rows, *question.grown, *renewed}))
         self.summaries = Summaries(new, self.changed | {*self.fates})
         self.stages: list[Stage] = []
@@ -168,7 +167,7 @@ class Plan:
             x
             for each in program.variables("parameters")
             if each in cut.values | cut.shapes
-            for x in extents(each)
+            for x in tree.extents(each)
         )
         self.setup = cut.of(program.blocks["data"] + program.blocks["transformed data"])
         self.frozen, self.summarised = self.summaries.frozen, self.summaries.read
@@ -182,13 +181,13 @@ class Plan:
         """The outcome's length, for each size or end of a loop that spells the number of rows."""
         literals = [x for x in self.uses.ends if isinstance(x, tree.Literal)]
         spelt = [x for x in literals if text(x) in self.question.rows]
-        lengths = [x for x in extents(outcome)[:1] if isinstance(x, tree.Variable)]
+        lengths = [x for x in tree.extents(outcome)[:1] if isinstance(x, tree.Variable)]
         return {x: length for length in lengths for x in spelt}
 
     def _fate(self, parameter: tree.Declaration) -> str:
         """Whether it is drawn afresh ("outcome"), put at its "centre", or drawn where "grown"."""
         question = self.question
-        own = set(map(text, extents(parameter)))
+        own = set(map(text, tree.extents(parameter)))
         indices = {
             each.by.name
             for each in self.uses.groupings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from instan.lower.flow import SIZES
-from instan.lower.prediction.uses import LOOPS, Names, Uses, extents, head, text
+from instan.lower.prediction.uses import LOOPS, Names, Uses, head, text
 from instan.stan import tree
 
 Axes = frozenset[int]
@@ -33,7 +33,7 @@ class Sizes:
 
     def rows(self, outcomes: Names) -> frozenset[str]:
         """The extents of the outcomes' first axes, and the data that those are made of."""
-        firsts = [x for each in outcomes for x in extents(each)[:1]]
+        firsts = [x for each in outcomes for x in tree.extents(each)[:1]]
         lengths = [x for each in firsts for x in self._made_of(each)]
         return self.tied(map(text, firsts + lengths))
 
@@ -87,7 +87,7 @@ class Along:
 
     def declared(self, variable: tree.Declaration) -> Axes:
         if variable.role != "argument":
-            return frozenset(k for k, x in enumerate(extents(variable)) if self.is_extent(x))
+            return frozenset(k for k, x in enumerate(tree.extents(variable)) if self.is_extent(x))
         if variable in self._open:
             return _NONE
         self._open.add(variable)

@@ -37,10 +37,6 @@ def bare(node: tree.Expression) -> tree.Expression:
     return node.value if isinstance(node, tree.Promote) else node
 
 
-def extents(variable: tree.Declaration) -> list[tree.Expression]:
-    return variable.sized.dims + variable.sized.sizes if variable.sized else []
-
-
 def head(node: tree.Node) -> list[tree.Expression]:
     """What steers a branch or a loop."""
     steers = isinstance(node, (tree.If, *LOOPS))
@@ -113,7 +109,10 @@ class Uses:
     def ends(self) -> set[tree.Expression]:
         """The extents of all variables, and the upper ends of all loops."""
         found = {
-            x for node in self.nodes if isinstance(node, tree.Declaration) for x in extents(node)
+            x
+            for node in self.nodes
+            if isinstance(node, tree.Declaration)
+            for x in tree.extents(node)
         }
         return found | {node.upper for node in self.nodes if isinstance(node, tree.For)}
 
@@ -147,13 +146,13 @@ class Uses:
         if variable not in self._inputs:
             writes = self.writes[variable]
             steering = [x for write in writes for outer in self.around(write) for x in head(outer)]
-            self._inputs[variable] = self._direct([*writes, *steering, *extents(variable)])
+            self._inputs[variable] = self._direct([*writes, *steering, *tree.extents(variable)])
         return self._inputs[variable]
 
     def _direct(self, nodes: Iterable[tree.Node]) -> Names:
         values, shapes = reads(*nodes)
         for variable in shapes:
-            values |= self._direct(extents(variable)) if variable.sized else {variable}
+            values |= self._direct(tree.extents(variable)) if variable.sized else {variable}
         return values
 
     def subscripts(self) -> Iterator[tuple[tree.Variable, tree.Expression, tree.Expression]]:
@@ -166,7 +165,9 @@ class Uses:
                 before += len(base.indices)
                 base = base.value
             if isinstance(base, tree.Variable):
-                for pair in zip(node.indices, extents(base.declaration)[before:], strict=False):
+                for pair in zip(
+                    node.indices, tree.extents(base.declaration)[before:], strict=False
+                ):
                     yield base, *pair
 
     @functools.cached_property
@@ -205,6 +206,6 @@ def _lengths(node: tree.Expression) -> list[tree.Expression]:
     """The extents of the whole vectors that an expression goes along."""
     node = bare(node)
     if isinstance(node, tree.Variable) and node.type.rank == 1:
-        return extents(node.declaration)
+        return tree.extents(node.declaration)
     parts = node.arguments if isinstance(node, tree.Call) and is_elementwise(node) else []
     return [x for part in parts for x in _lengths(part)]
