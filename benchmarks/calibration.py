@@ -22,7 +22,7 @@ import numpy as np
 from scipy import stats
 
 import instan
-from instan.analysis.convergence import summarize
+from instan.statistics.convergence import summarize
 
 FACTORY = """
 data { array[5] vector[6] y; }

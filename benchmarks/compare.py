@@ -31,7 +31,7 @@ import numpy as np
 from engines import ENGINES
 
 import instan
-from instan.analysis.convergence import summarize
+from instan.statistics.convergence import summarize
 
 MEASURES = ("gradient", "ess", "cold")
 CHAINS, DRAWS = 4, 1000
@@ -41,7 +41,7 @@ HOPELESS = 3
 PROCESSES = multiprocessing.get_context("forkserver")
 AS_STARTED = dict(os.environ)
 # Fills the cache with all that does not depend on the model, as any earlier fit would have.
-FIRST_FIT = "from instan.cli import main; main(['demo'])"
+FIRST_FIT = "from instan.cli.commands import main; main(['demo'])"
 
 
 def work(connection, case, name, task):
@@ -263,7 +263,9 @@ def main():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Each worker is forked with the packages loaded, which saves seconds a run.
     packages = {name.split("-")[0] for name in options.engines} - {"instan"}
-    PROCESSES.set_forkserver_preload(["__main__", "instan.compiler", "instan.posterior", *packages])
+    PROCESSES.set_forkserver_preload(
+        ["__main__", "instan.compiler.program", "instan.api.posterior", *packages]
+    )
     results = {}
     with tempfile.TemporaryDirectory() as options.primed:
         if "cold" in options.measures and "instan" in options.engines:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from instan.backend import Workspace, native
-from instan.ir.records import Record
-from instan.ir.subset import Floats, external, routine
+from instan.compiler.backend import Workspace, native
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import Floats, external, routine
 
 
 def gradient_seconds(loop, model, dimension):

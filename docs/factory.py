@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from PIL import Image
 
 import instan
-from instan import demo
+from instan.cli import demo
 
 fit = instan.Model(code=demo.PROGRAM).sample(demo.DATA, seed=1, iter_sampling=2500)
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")

@@ -6,36 +6,36 @@ from typing import TYPE_CHECKING, Any
 from instan.errors import DataError, InstanError, InstanWarning, ProgramError, SamplingError
 
 if TYPE_CHECKING:
-    from instan.algorithms.walk import metropolis as metropolis
-    from instan.draws import Draws as Draws
-    from instan.fit import Fit as Fit
-    from instan.formats.tables import read_table as read_table
-    from instan.model import Model as Model
-    from instan.model import check as check
-    from instan.posterior import Posterior as Posterior
-    from instan.storage.saving import load as load
+    from instan.api.fit import Fit as Fit
+    from instan.api.model import Model as Model
+    from instan.api.model import check as check
+    from instan.api.posterior import Posterior as Posterior
+    from instan.files.tables import read_table as read_table
+    from instan.results.draws import Draws as Draws
+    from instan.runs.metropolis import metropolis as metropolis
+    from instan.runs.storage.saving import load as load
 
 __version__ = "0.3.0"
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
-    "algorithms.walk": "metropolis",
+    "runs.metropolis": "metropolis",
     "checks.calibration": "sbc",
     "checks": "CheckError DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
-    "draws": "Draws",
-    "fit": "Fit",
-    "formats.tables": "read_table",
-    "interop.magic": "load_ipython_extension",
-    "model": "CmdStanModel Model check",
-    "plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs paretoplot
-        pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
-    "posterior": "Posterior",
-    "storage.recorded": "from_csv from_output_files",
-    "reports": "report",
+    "results.draws": "Draws",
+    "api.fit": "Fit",
+    "files.tables": "read_table",
+    "api.magic": "load_ipython_extension",
+    "api.model": "CmdStanModel Model check",
+    "views.plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs
+        paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
+    "api.posterior": "Posterior",
+    "runs.storage.recorded": "from_csv from_output_files",
+    "views.reports": "report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
         extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
         standardize ulam unstandardize vcov""",
-    "storage.saving": "load",
+    "runs.storage.saving": "load",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

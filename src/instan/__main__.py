@@ -1,3 +1,3 @@
-from instan.cli import main
+from instan.cli.commands import main
 
 raise SystemExit(main())

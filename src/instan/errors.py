@@ -1,7 +1,10 @@
 """The errors that instan raises on purpose."""
 
 import contextlib
+import sys
+import warnings
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 # Follows the name of an absent data variable. Binding knows that fault by this ending.
@@ -28,6 +31,19 @@ class SamplingError(InstanError):
 
 class InstanWarning(UserWarning):
     """Something that is allowed, but unlikely to be meant."""
+
+
+def users_frame() -> tuple[FrameType, int]:
+    """The nearest frame that is not instan's, and its stack level for the function that asks."""
+    frame, level = sys._getframe(), 0
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "instan":
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
+def warn(message: str) -> None:
+    """Point at the user's line, however many of instan's calls lie between."""
+    warnings.warn(message, InstanWarning, stacklevel=users_frame()[1])
 
 
 @contextlib.contextmanager

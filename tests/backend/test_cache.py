@@ -7,7 +7,8 @@ import sys
 import pytest
 
 import instan
-from instan import compiler, model
+from instan.api import model
+from instan.compiler import program as compiler
 
 CODE = "data { int N; vector[N] y; } parameters { real m; } model { y ~ cauchy(m, 1); }"
 

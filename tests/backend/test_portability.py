@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import instan
-from instan.backend import machine
-from instan.backend.machine import Processor, assemble
-from instan.compiler import translate
+from instan.compiler.backend import machine
+from instan.compiler.backend.machine import Processor, assemble
+from instan.compiler.program import translate
 
 CODE = """
 data { int N; int J; array[N] int g; array[N] int n; vector[N] x; }

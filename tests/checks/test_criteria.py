@@ -10,7 +10,6 @@ from support.fits import program, scattered
 from support.shared import shared
 
 from instan import Draws, Model
-from instan.analysis.criteria import stacking_weights
 from instan.checks import (
     DIC,
     PSIS,
@@ -23,6 +22,7 @@ from instan.checks import (
     kfold,
     lppd,
 )
+from instan.statistics.criteria import stacking_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
 

@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import instan
 from instan.checks import CheckError
+from instan.compiler.library import catalogue
 from instan.errors import DataError, InstanWarning
-from instan.library import catalogue
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust")
 

@@ -56,7 +56,7 @@ def test_printing_shows_the_run_the_table_and_the_verdict(fit):
 
 
 def test_diagnostics_wait_until_they_are_asked_for(posterior, monkeypatch):
-    monkeypatch.delattr("instan.analysis.convergence._summarize_block")
+    monkeypatch.delattr("instan.statistics.convergence._summarize_block")
     assert posterior.sample(seed=1)["s"].min() > 0
 
 

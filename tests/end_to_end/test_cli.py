@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.shared import shared
 
-from instan.cli import main
+from instan.cli.commands import main
 
 COIN = """data { int n; int k; }
 parameters { real<lower=0, upper=1> p; }
@@ -80,7 +80,7 @@ def test_ctrl_c_gives_one_message_and_the_next_fit_works(arguments):
     script = f"""if True:
         import signal
         from instan import cli
-        from instan.display import progress
+        from instan.results.display import progress
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         draw = progress._bars

@@ -9,9 +9,11 @@ from support import mapping
 from support.densities import bind
 from support.invariance import mutant
 
-from instan.analysis.convergence import summarize
-from instan.inference import COLUMNS, Settings, block_map, maps, sample
-from instan.inference.sites import Hierarchy
+from instan.inference import COLUMNS, Settings, sample
+from instan.inference.maps import block_map
+from instan.inference.maps import stages as maps
+from instan.inference.maps.site_fitting import Hierarchy
+from instan.statistics.convergence import summarize
 
 CROSSED = """
 data { matrix[4, 10] x; }

@@ -12,8 +12,8 @@ from support.densities import bind
 from support.hierarchies import HIERARCHIES
 from support.shared import Case, shared
 
-from instan.analysis.convergence import summarize
 from instan.inference import COLUMNS, Settings, sample
+from instan.statistics.convergence import summarize
 
 
 def runs(target, count, **options):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from support.densities import density, funnel, standard_normal
 
-from instan.backend import native
-from instan.inference import integrator
+from instan.compiler.backend import native
+from instan.compiler.ir.subset import routine
 from instan.inference.chain import MOMENTUM, Chain, Z, evaluate
+from instan.inference.nuts import integrator
 from instan.inference.team import Team
-from instan.ir.subset import routine
 
 
 @routine()

@@ -8,14 +8,15 @@ from support.densities import bind, density, funnel, funnel_draws
 from support.invariance import move, mutant, same_distribution
 from support.mapping import assert_consistent
 
-from instan.backend import native
-from instan.inference import integrator, maps, nuts
+from instan.compiler.backend import native
 from instan.inference.chain import DENSE, DIAGONAL, LOW_RANK
-from instan.inference.learning import add_plain_maps
+from instan.inference.maps import stages as maps
+from instan.inference.maps.learning import add_plain_maps
+from instan.inference.maps.site_fitting import Hierarchy
+from instan.inference.maps.warp_fitting import add_warp
 from instan.inference.metric import Metric
-from instan.inference.sites import Hierarchy
+from instan.inference.nuts import integrator, trees
 from instan.inference.team import Team
-from instan.inference.warp import add_warp
 
 COUNT = 100_000
 KERNELS = {
@@ -31,13 +32,13 @@ KERNELS = {
 
 
 def new_team(target, kernel):
-    team = Team(target, 1, 5, nuts.points_needed(6))
+    team = Team(target, 1, 5, trees.points_needed(6))
     for name, value in ({"deepest": 6, "jitter": 0.1} | kernel).items():
         setattr(team.chains[0], name, value)
     return team
 
 
-def keeps_the_funnel(kernel, transitions, advance=nuts._advance, metric=None, count=COUNT):
+def keeps_the_funnel(kernel, transitions, advance=trees._advance, metric=None, count=COUNT):
     d = 3 if metric is None else len(metric.scale)
     start, other = (funnel_draws(np.random.default_rng(seed), count, d) for seed in (1, 2))
     team = new_team(density(funnel, d), kernel)
@@ -46,8 +47,8 @@ def keeps_the_funnel(kernel, transitions, advance=nuts._advance, metric=None, co
     draws, stats = move(team, advance, team.metric.whiten(start), transitions)
     assert (np.abs(draws - start).max(axis=1) > 0.1).mean() > 0.2, "too little movement"
     if kernel is KERNELS["diverging tree"]:
-        assert stats[:, nuts.DIVERGENT].mean() > 0.02
-    return same_distribution(np.c_[draws, stats[:, nuts.LP]], np.c_[other, other_values])
+        assert stats[:, trees.DIVERGENT].mean() > 0.02
+    return same_distribution(np.c_[draws, stats[:, trees.LP]], np.c_[other, other_values])
 
 
 @pytest.mark.parametrize("transitions", [1, 5])
@@ -76,13 +77,13 @@ def test_metrics_keep_the_target(form, rank):
     ids=["unweighted leaves", "unweighted subtrees", "lenient path"],
 )
 def test_planted_bugs_in_kernels_show(name, bug, tmp_path):
-    assert not keeps_the_funnel(KERNELS[name], 5, mutant(nuts, tmp_path, bug)._advance)
+    assert not keeps_the_funnel(KERNELS[name], 5, mutant(trees, tmp_path, bug)._advance)
 
 
 @pytest.mark.parametrize("name", ["halving tree", "halving path"])
 def test_a_skipped_reverse_check_shows(name, tmp_path):
     broken = mutant(integrator, tmp_path, ("reversible = chain.reversible", "reversible = True"))
-    kernel = mutant(nuts, tmp_path, ("instan.inference.integrator", broken.__name__))
+    kernel = mutant(trees, tmp_path, ("instan.inference.nuts.integrator", broken.__name__))
     assert not keeps_the_funnel(KERNELS[name], 5, kernel._advance)
 
 
@@ -144,9 +145,9 @@ def keeps_the_mapped_target(kernel, forward=maps.forward):
         points.maps, Metric.diagonal(points.u.mean(axis=0), 1 / points.gradients.std(axis=0))
     )
     team.space.forward = native(forward)
-    draws, stats = move(team, nuts._advance, team.metric.whiten(points.u), 5)
+    draws, stats = move(team, trees._advance, team.metric.whiten(points.u), 5)
     assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
-    return same_distribution(np.c_[draws, stats[:, nuts.LP]], other)
+    return same_distribution(np.c_[draws, stats[:, trees.LP]], other)
 
 
 @pytest.mark.parametrize("name", ["halving tree", "tree", "path"])

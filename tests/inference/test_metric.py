@@ -3,12 +3,12 @@ import pytest
 from scipy import optimize
 from support.densities import density
 
-from instan.backend import native
+from instan.compiler.backend import native
+from instan.compiler.ir.subset import Floats
 from instan.inference.chain import DENSE, DIAGONAL, LOW_RANK, Z, evaluate
 from instan.inference.lbfgs import Memory, climb
 from instan.inference.metric import Metric, from_hessian, from_points
 from instan.inference.team import Team
-from instan.ir.subset import Floats
 
 
 def covariance_of(metric):

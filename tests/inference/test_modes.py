@@ -8,10 +8,11 @@ from scipy import stats
 from support.densities import bind
 from support.invariance import mutant, same_distribution
 
-from instan.inference import Settings, extend, nuts, sample
-from instan.inference.density import HALF_LINE, INTERVAL, UNBOUNDED
+from instan.compiler.density import HALF_LINE, INTERVAL, UNBOUNDED
+from instan.inference import Settings, extend, sample
 from instan.inference.modes import jumps, labels
 from instan.inference.modes.weights import Gaussians
+from instan.inference.nuts import trees
 from instan.inference.team import Team
 
 TWO = """
@@ -128,11 +129,11 @@ def mixture_draws(seed, count, w, width):
 
 
 def moved(module, target, gaussians, allowed, start, strides=1.0):
-    team = Team(target, 1, 5, nuts.points_needed(4))
+    team = Team(target, 1, 5, trees.points_needed(4))
     [chain], kernel = team.chains, module.Jumps(gaussians, allowed)
     chain.deepest, chain.step, chain.repeats = 4, 0.3, 6
     kernel.strides[:] = strides
-    draws, columns = np.empty_like(start), np.empty((2, nuts.HALVINGS + 1))
+    draws, columns = np.empty_like(start), np.empty((2, trees.HALVINGS + 1))
     for row, point in enumerate(start):
         team.place(point[None])
         kernel.advance(team.workspaces[0], chain, 1, 1, 0, draws[row:], draws[:0], columns)
@@ -229,7 +230,7 @@ def test_no_chain_is_left_stranded(others):
     data = {"D": others, "size": [1e3, 4e3, 9e3, 2e4, 3e5], "tools": [13, 24, 40, 55, 71]}
     for seed in range(10):
         run = sample(bind(code, data), Settings(seed=seed, iter_warmup=30, iter_sampling=1))
-        assert np.ptp(run.stats[..., nuts.LP]) < 300
+        assert np.ptp(run.stats[..., trees.LP]) < 300
 
 
 def test_peaks_that_are_whole_periods_apart_stay_apart():
@@ -241,4 +242,4 @@ def test_one_modes_maps_do_not_bend_the_other():
     code = """parameters { real<lower=0, upper=1> p; }
     model { target += log_mix(0.5, beta_lpdf(p | 1, 30), beta_lpdf(p | 30, 1)); }"""
     runs = [sample(bind(code), Settings(seed=seed)) for seed in range(8)]
-    assert sum(run.stats[..., nuts.DIVERGENT].any() for run in runs) <= 1
+    assert sum(run.stats[..., trees.DIVERGENT].any() for run in runs) <= 1

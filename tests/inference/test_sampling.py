@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from support.densities import bind, common_factor, density, funnel, standard_normal
 
-from instan.analysis.convergence import summarize
+from instan.compiler.ir.subset import Floats, insist, interrupted, require
 from instan.errors import SamplingError
 from instan.inference import COLUMNS, InitializationError, Settings, extend, sample
 from instan.inference.settings import METRICS
-from instan.ir.subset import Floats, insist, interrupted, require
+from instan.statistics.convergence import summarize
 
 HIERARCHY = """
 parameters { real mu; real<lower=0> tau; vector[3] theta; }

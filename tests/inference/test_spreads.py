@@ -7,10 +7,12 @@ from support import mapping
 from support.densities import bind
 from support.invariance import mutant
 
-from instan.analysis.convergence import summarize
-from instan.inference import Settings, maps, sample, spread_map
-from instan.inference.learning import Points
-from instan.inference.spreads import add_spread
+from instan.inference import Settings, sample
+from instan.inference.maps import spread_map
+from instan.inference.maps import stages as maps
+from instan.inference.maps.learning import Points
+from instan.inference.maps.spread_fitting import add_spread
+from instan.statistics.convergence import summarize
 
 # The scale of x follows a scalar, and that of y the mean of x as well.
 HIDDEN = """

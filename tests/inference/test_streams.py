@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from instan.backend import Workspace, native
+from instan.compiler.backend import Workspace, native
 from instan.inference.streams import fill_normal, random_bits, uniform
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support.invariance import mutant
 
-from instan.inference import nuts
 from instan.inference.chain import MOMENTUM, POINT_ROWS, Q, Z
+from instan.inference.nuts import trees
 
 SEEDS = range(12)
 
@@ -48,14 +48,14 @@ class Orbit:
         chain.chance, chain.log_density, chain.reached, chain.latest = chance, 0, 0, 0
         stats = np.zeros(7)
         module.tree(chain, 1.0, stats)
-        return int(points[chain.here, Q, 0]), int(stats[nuts.DEPTH]), chain.steps
+        return int(points[chain.here, Q, 0]), int(stats[trees.DEPTH]), chain.steps
 
     def attach(self, module, monkeypatch):
         monkeypatch.setattr(module, "stride", self.stride)
         monkeypatch.setattr(module, "copy_point", np.copyto)
         monkeypatch.setattr(module, "exp", np.exp)
         monkeypatch.setattr(module, "whole", int)
-        monkeypatch.setattr("instan.inference.integrator.whole", int)
+        monkeypatch.setattr("instan.inference.nuts.integrator.whole", int)
 
 
 def outcomes(run):
@@ -93,7 +93,7 @@ def imbalance(module, monkeypatch, seed):
 
 
 def test_transitions_are_in_detailed_balance(monkeypatch):
-    errors, long_moves = np.transpose([imbalance(nuts, monkeypatch, seed) for seed in SEEDS])
+    errors, long_moves = np.transpose([imbalance(trees, monkeypatch, seed) for seed in SEEDS])
     assert errors.max() < 1e-12 and long_moves.sum() > 1
 
 
@@ -107,7 +107,7 @@ def test_transitions_are_in_detailed_balance(monkeypatch):
     ids=["kept invalid subtree", "biased inner merge", "one-sided U-turn test"],
 )
 def test_planted_bugs_break_the_balance(bug, tmp_path, monkeypatch):
-    broken = mutant(nuts, tmp_path, bug)
+    broken = mutant(trees, tmp_path, bug)
     assert any(imbalance(broken, monkeypatch, seed)[0] > 1e-4 for seed in SEEDS)
 
 
@@ -145,14 +145,14 @@ def test_deep_trees_stop_where_the_recursive_algorithm_does(monkeypatch):
         orbit = Orbit(seed, 300, 10 ** random.uniform(-1.5, 0), 0.002)
         orbit.momenta = np.gradient(orbit.z, axis=0) + orbit.momenta * 0.01
         orbit.energies[150] = 0.0
-        orbit.attach(nuts, monkeypatch)
+        orbit.attach(trees, monkeypatch)
         flips = random.random(7) < 0.5
         coins = iter(flips)
 
         def chance(part, total, coins=coins):
             return next(coins) if (part, total) == (1.0, 2.0) else random.random() * total < part
 
-        _, *found = orbit.transition(nuts, 150, 7, chance)
+        _, *found = orbit.transition(trees, 150, 7, chance)
         assert tuple(found) == recursive_tree(orbit, 150, 7, flips)
         depths.add(found[0])
     assert depths >= set(range(2, 8))

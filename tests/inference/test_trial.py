@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from support.densities import bind, density, standard_normal
 
-from instan.analysis.convergence import summarize
-from instan.inference import COLUMNS, Settings, extend, sample, trial
-from instan.inference.mixing import least_mixed
+from instan.inference import COLUMNS, Settings, extend, sample
+from instan.inference.nuts import trial
+from instan.inference.warmup.mixing import least_mixed
+from instan.statistics.convergence import summarize
 
 BANANA = "parameters { real x, y; } model { x ~ std_normal(); y ~ normal(x * x, 0.3); }"
 RIDGE = """parameters { real x, y; vector[48] z; }

@@ -9,9 +9,12 @@ from support import mapping
 from support.densities import bind
 from support.invariance import mutant
 
-from instan.analysis.convergence import summarize
-from instan.inference import Settings, maps, nuts, sample, walk_map
-from instan.inference.sites import Hierarchy
+from instan.inference import Settings, sample
+from instan.inference.maps import stages as maps
+from instan.inference.maps import walk_map
+from instan.inference.maps.site_fitting import Hierarchy
+from instan.inference.nuts import trees
+from instan.statistics.convergence import summarize
 
 LEVEL = """
 data { int N; vector[N] y; }
@@ -62,7 +65,7 @@ def test_a_local_level_model_has_the_exact_tails(n, q):
     target, y = local_level(n, q)
     found = [sample(target, Settings(seed=seed)) for seed in range(30)]
     assert sum("walk" in run.adaptation.maps for run in found) > 25
-    assert sum(run.stats[..., nuts.DIVERGENT].any() for run in found) < 4
+    assert sum(run.stats[..., trees.DIVERGENT].any() for run in found) < 4
     chances = np.array([0.05, 0.5, 0.95])
     scales = np.array([run.draws[..., :2].reshape(-1, 1, 2) for run in found])
     shares = (scales < exact_quantiles(y, chances)).mean(axis=1)
@@ -121,7 +124,7 @@ def test_a_second_order_walk_has_no_map_and_nothing_hides_its_funnel():
     run = sample(target, Settings(iter_warmup=100))
     assert "walk" not in run.adaptation.maps
     found = summarize(run.draws)
-    assert run.stats[..., nuts.DIVERGENT].any() or found.ess.min() < 400
+    assert run.stats[..., trees.DIVERGENT].any() or found.ess.min() < 400
 
 
 def test_a_walk_resumes_exactly_and_a_damaged_one_is_refused():

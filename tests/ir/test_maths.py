@@ -8,13 +8,23 @@ import pytest
 from scipy import special
 from support.scalar_oracles import log_ncdf, log_quantile
 
-from instan.backend import Workspace, native
-from instan.backend.primitives import inlines_in_lanes
-from instan.ir.maths import exp, expm1, log, log1p, log1p_unit
-from instan.ir.subset import Floats, lanes, routine
-from instan.library.scalar.elementary import asinh, atan, atanh, cos, cosh, sin, sinh, tan, tanh
-from instan.library.scalar.gamma import digamma, lgamma, log_gamma, psi
-from instan.library.scalar.gaussian import Phi, erf, erfc, inv_Phi, log_Phi
+from instan.compiler.backend import Workspace, native
+from instan.compiler.backend.primitives import inlines_in_lanes
+from instan.compiler.ir.maths import exp, expm1, log, log1p, log1p_unit
+from instan.compiler.ir.subset import Floats, lanes, routine
+from instan.compiler.library.scalar.elementary import (
+    asinh,
+    atan,
+    atanh,
+    cos,
+    cosh,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
+from instan.compiler.library.scalar.gamma import digamma, lgamma, log_gamma, psi
+from instan.compiler.library.scalar.gaussian import Phi, erf, erfc, inv_Phi, log_Phi
 
 EDGES = np.array(
     [0.0, 5e-324, 1e-310, 2.0**-1022, 1.0, 2.0, 709.78, 709.79, 745.1, 745.2, 1.79e308, math.inf]

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import pytest
 
-from instan.backend import Workspace, native
-from instan.ir.maths import exp, log
-from instan.ir.reader.values import SubsetError
-from instan.ir.records import Record
-from instan.ir.subset import (
+from instan.compiler.backend import Workspace, native
+from instan.compiler.ir.maths import exp, log
+from instan.compiler.ir.reader.values import SubsetError
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import (
     Floats,
     Floats2,
     Ints,

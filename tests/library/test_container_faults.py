@@ -5,7 +5,7 @@ import pytest
 from support.against_stan import PROBES, compiled
 
 from instan import DataError, SamplingError
-from instan.backend import Workspace
+from instan.compiler.backend import Workspace
 
 PROGRAM = """
 functions {{

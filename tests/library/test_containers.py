@@ -8,8 +8,8 @@ import pytest
 from support import constraint_cases, container_cases, multivariate_cases, solver_cases
 from support.against_stan import compiled, disagreements
 
-from instan.library import catalogue
-from instan.stan import check, tree
+from instan.compiler.library import catalogue
+from instan.compiler.stan import check, tree
 
 GROUPS = (
     container_cases.GROUPS

@@ -15,8 +15,8 @@ from support.family_oracles import FAMILIES
 from support.scalar_oracles import FUNCTIONS
 from support.scalar_programs import Statements, call, operands
 
+from instan.compiler.library.signatures import overloads
 from instan.errors import DataError
-from instan.library.signatures import overloads
 
 # At a = 1.2, with `zero` as data, each has a value that does not move with a.
 LEVEL = [

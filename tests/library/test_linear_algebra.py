@@ -5,9 +5,9 @@ import pytest
 from support.against_stan import Group, compiled, disagreements
 from support.multivariate_cases import densities
 
-from instan.backend import Workspace, native
-from instan.ir.subset import Floats2, routine
-from instan.library.containers.kernels import add_product
+from instan.compiler.backend import Workspace, native
+from instan.compiler.ir.subset import Floats2, routine
+from instan.compiler.library.containers.kernels import add_product
 
 ALGEBRA = Group("""
 A * R

@@ -8,11 +8,11 @@ import pytest
 import stanli
 from support.scalar_programs import Statements, call, operands
 
-from instan.backend import Workspace, native
-from instan.compiler import Program
+from instan.compiler.backend import Workspace, native
+from instan.compiler.ir.subset import Floats, Random, routine
+from instan.compiler.library import random as draw
+from instan.compiler.program import Program
 from instan.errors import DataError
-from instan.ir.subset import Floats, Random, routine
-from instan.library import random as draw
 
 # A call, its value, and its slopes where they matter.
 EDGES = [

@@ -8,8 +8,8 @@ from support.family_oracles import FAMILIES
 from support.scalar_oracles import FUNCTIONS, gradient, precise, value
 from support.scalar_programs import Statements, call, operands
 
-from instan.library import catalogue
-from instan.library.signatures import overloads
+from instan.compiler.library import catalogue
+from instan.compiler.library.signatures import overloads
 
 CASES = {name: (name, *case) for name, case in FUNCTIONS.items()} | {
     f"{name} {suffix}": (

@@ -1,7 +1,7 @@
 import pytest
 
-from instan.library import signatures
-from instan.library.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Type
+from instan.compiler.library import signatures
+from instan.compiler.library.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Type
 
 
 def test_a_bound_letter_is_one_type_throughout():

@@ -11,10 +11,10 @@ import stanli
 from support.family_oracles import FAMILIES
 from support.scalar_programs import Statements, call, inputs, operands, program_text, table
 
-from instan.compiler import Program
+from instan.compiler.library import catalogue
+from instan.compiler.library.signatures import overloads
+from instan.compiler.program import Program
 from instan.errors import DataError
-from instan.library import catalogue
-from instan.library.signatures import overloads
 
 LIBRARY = catalogue().distributions
 

@@ -11,7 +11,7 @@ from support.scalar_oracles import gradient, precise, value
 from support.scalar_programs import Statements, operands
 
 import instan
-from instan.library import catalogue
+from instan.compiler.library import catalogue
 
 LIBRARY = catalogue().distributions
 LINE = [(-2600.0, -2599.5), (-1.0, 2.0), (5.0, 9.0), (2599.5, 2600.0)]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from instan import stan
-from instan.compiler import translate
-from instan.ir.printer import show
+from instan.compiler import stan
+from instan.compiler.ir.printer import show
+from instan.compiler.program import translate
 
 FOLDER = Path(__file__).parent / "golden"
 HEAD = """data { int N, T; vector[N] x; matrix[N, T] X; array[N] int k; }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import instan
-from instan.backend import Workspace
+from instan.compiler.backend import Workspace
 
 DATA = {"J": 6, "g": [1, 2, 3, 4, 5, 6] * 3, "y": np.linspace(-1, 1, 18)}
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from instan.plots import density
+from instan.views.plots import density
 
 
 def test_the_curve_is_a_gaussian_kernel_with_the_books_bandwidth():

@@ -12,8 +12,8 @@ from scipy import stats
 from support.drawn_fits import DATA, LABELS, X, grouped, line
 
 import instan
-from instan.formats.layout import Layout, side_by_side
-from instan.storage.recorded import Recorded
+from instan.files.layout import Layout, side_by_side
+from instan.runs.storage.recorded import Recorded
 
 
 def recorded(values, **statistics):

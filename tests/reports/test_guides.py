@@ -17,7 +17,7 @@ from scipy import stats
 from support.shared import shared
 
 import instan
-from instan.analysis.convergence import summarize
+from instan.statistics.convergence import summarize
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support.shared import every_case
 
 import instan
-from instan.formula.parser import expression
-from instan.reports import maths
-from instan.reports.notation import MOST, statements
+from instan.formulas.parser import expression
+from instan.views.reports import maths
+from instan.views.reports.notation import MOST, statements
 
 
 def flat(math):

@@ -8,8 +8,8 @@ from matplotlib.text import Text
 
 import instan
 from instan import InstanWarning, coeftab, compare, precis, ulam
-from instan.plots import canvas
 from instan.rethinking import stan
+from instan.views.plots import canvas
 
 FORMULA = "y ~ dnorm(mu, 1), mu <- a + b * x, c(a, b) ~ dnorm(0, 2)"
 DATA = {"x": np.linspace(-1, 1, 9), "y": np.linspace(-1, 1, 9) ** 3}

@@ -3,8 +3,8 @@ import pickle
 import pytest
 from support.trees import messages, stanc_accepts
 
+from instan.compiler.stan import check, deferred, diagnose, render
 from instan.errors import ProgramError
-from instan.stan import check, deferred, diagnose, render
 
 FRAME = """\
 functions {{ {functions} }}

@@ -1,6 +1,6 @@
 from support.trees import verify
 
-from instan.stan import check, diagnose
+from instan.compiler.stan import check, diagnose
 
 MAIN = 'functions {\n#include "parts/my f.stan"\n}\nmodel { target += f(1); }'
 

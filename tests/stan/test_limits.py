@@ -3,7 +3,7 @@ import sys
 import pytest
 from support.trees import messages, verify
 
-from instan.stan import check, limits
+from instan.compiler.stan import check, limits
 
 
 def model(body):

@@ -1,6 +1,6 @@
 import pytest
 
-from instan.stan import check
+from instan.compiler.stan import check
 
 FRAME = """data {{ int N; vector[N] y; }}
 parameters {{ real m; real<lower=0> s; {} }}

@@ -1,7 +1,7 @@
 import pytest
 from support.trees import stanc_accepts, verify
 
-from instan.stan import check, tree
+from instan.compiler.stan import check, tree
 
 FRAME = """functions {{ {} }} data {{ int n; real x; vector[2] v; }} model {{ {} }}"""
 

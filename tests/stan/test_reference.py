@@ -1,9 +1,9 @@
 import re
 from pathlib import Path
 
-from instan.library import catalogue, signatures
-from instan.stan import deferred, diagnose, limits, render
-from instan.stan.reference import reference
+from instan.compiler.library import catalogue, signatures
+from instan.compiler.stan import deferred, diagnose, limits, render
+from instan.compiler.stan.reference import reference
 
 ROOT = Path(__file__).parents[2]
 LANGUAGE = (ROOT / "docs/language.md").read_text("utf-8")
@@ -11,7 +11,9 @@ LANGUAGE = (ROOT / "docs/language.md").read_text("utf-8")
 
 def test_the_function_reference_is_current():
     written = (ROOT / "docs/functions.md").read_text("utf-8")
-    assert written == reference(), "run: python -m instan.stan.reference > docs/functions.md"
+    assert written == reference(), (
+        "run: python -m instan.compiler.stan.reference > docs/functions.md"
+    )
 
 
 def test_nothing_deferred_is_in_the_library():
@@ -30,7 +32,7 @@ def test_the_language_page_shows_a_real_report():
 
 
 def test_every_constrained_type_has_a_transform():
-    from instan.stan.syntax.words import TYPES
+    from instan.compiler.stan.syntax.words import TYPES
 
     constrained = {name for name, (base, _) in TYPES.items() if name != base}
     assert constrained <= set(catalogue().constraints)

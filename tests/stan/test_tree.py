@@ -5,8 +5,8 @@ import pytest
 from support.shared import every_case
 from support.trees import EVERYTHING, messages, mutate, stanc_accepts, verify
 
-from instan.library.types import INT, REAL
-from instan.stan import Faults, check, diagnose, tree
+from instan.compiler.library.types import INT, REAL
+from instan.compiler.stan import Faults, check, diagnose, tree
 
 VARIABLES = """int i; real x; vector[2] v; row_vector[2] r; matrix[2, 2] m; array[2] int ii;
     array[2] real xs; array[2, 2] matrix[2, 2] ms; tuple(int, vector[2]) t;"""

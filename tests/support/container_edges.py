@@ -6,8 +6,8 @@ from math import inf
 import numpy as np
 from support.against_stan import INTEGERS, PARAMETERS, data_for, valid_value
 
-from instan.backend import Workspace
-from instan.compiler import Program
+from instan.compiler.backend import Workspace
+from instan.compiler.program import Program
 
 # Only the finite part of a result counts, as if the rest were an impossible part of a mixture.
 _PROBES = """

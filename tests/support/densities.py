@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from instan.backend import native
-from instan.compiler import Program
-from instan.formats.data import to_arrays
-from instan.formats.sources import read_values
-from instan.ir.maths import exp
-from instan.ir.subset import Floats, routine
+from instan.compiler.backend import native
+from instan.compiler.ir.maths import exp
+from instan.compiler.ir.subset import Floats, routine
+from instan.compiler.program import Program
+from instan.files.data import to_arrays
+from instan.files.sources import read_values
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import stanli
 
-from instan.draws import Draws
+from instan.results.draws import Draws
 from instan.rethinking import FormulaModel
 
 

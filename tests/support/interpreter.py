@@ -6,7 +6,7 @@ import operator
 import numpy as np
 from scipy import special, stats
 
-from instan.stan import check, tree
+from instan.compiler.stan import check, tree
 
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("add", "subtract", "tanh", "exp", "sin", "cos")},

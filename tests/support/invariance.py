@@ -12,9 +12,9 @@ import sys
 import numpy as np
 from scipy import stats
 
-from instan.backend import native
+from instan.compiler.backend import native
+from instan.compiler.ir.subset import Floats2, routine
 from instan.inference.chain import Chain, Z
-from instan.ir.subset import Floats2, routine
 
 FALSE_ALARM = 1e-7  # of one comparison
 _copies = itertools.count()

@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 from support.invariance import move, same_distribution
 
-from instan.backend import native
-from instan.inference import extend, maps, nuts, sample
+from instan.compiler.backend import native
+from instan.inference import extend, sample
+from instan.inference.maps import stages as maps
 from instan.inference.metric import Metric
+from instan.inference.nuts import trees
 from instan.inference.team import Team
 from instan.inference.vectors import pad
 
 
 def new_team(target):
-    team = Team(target, 1, 5, nuts.points_needed(4))
+    team = Team(target, 1, 5, trees.points_needed(4))
     team.chains[0].deepest, team.chains[0].step = 4, 0.4
     return team
 
@@ -48,7 +50,7 @@ def keeps_the_target(target, points, q, exact, **stages):
     for name, stage in stages.items():
         setattr(chosen, name, native(stage))
     team.install(chosen, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))
-    draws, _ = move(team, nuts._advance, team.metric.whiten(points.u), 5)
+    draws, _ = move(team, trees._advance, team.metric.whiten(points.u), 5)
     assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
     return same_distribution(draws, exact)
 

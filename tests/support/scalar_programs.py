@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from instan.backend import Workspace
-from instan.compiler import Program
+from instan.compiler.backend import Workspace
+from instan.compiler.program import Program
 
 WIDTH = 9
 # The functions that take lists of reals.

@@ -2,10 +2,10 @@
 
 import re
 
-from instan.library import signatures
-from instan.library.types import INT, REAL, UNKNOWN, VOID
-from instan.stan import diagnose, tree
-from instan.stan.syntax.words import RECENT, RESERVED
+from instan.compiler.library import signatures
+from instan.compiler.library.types import INT, REAL, UNKNOWN, VOID
+from instan.compiler.stan import diagnose, tree
+from instan.compiler.stan.syntax.words import RECENT, RESERVED
 
 PIECES = re.compile(r"//[^\n]*|\w+|\s+|.", re.DOTALL)
 SPARE = [

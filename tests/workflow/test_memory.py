@@ -3,8 +3,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.line_fit import DATA
 
-from instan import InstanWarning, SamplingError, posterior
-from instan.runs import memory
+from instan import InstanWarning, SamplingError
+from instan.api import posterior
+from instan.results import memory
 
 
 def test_variables_computed_on_demand_have_the_values_of_stored_ones(model, fit, monkeypatch):

@@ -14,8 +14,9 @@ from support.line_fit import CODE, DATA
 
 import instan
 from instan import DataError, SamplingError
-from instan.algorithms import approximations, optimum
-from instan.runs.cmdstanpy_options import NO_EFFECT, REFUSED, translate
+from instan.api.cmdstanpy_options import NO_EFFECT, REFUSED, translate
+from instan.runs import optimum
+from instan.runs.approximate import approximations
 
 METHODS = ["sample", "optimize", "laplace_sample", "pathfinder", "variational"]
 

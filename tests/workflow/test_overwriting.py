@@ -3,7 +3,7 @@
 import pytest
 
 import instan
-from instan.cli import main
+from instan.cli.commands import main
 
 CODE = "data { int N; vector[N] y; } parameters { real m; } model { y ~ normal(m, 1); }"
 

@@ -17,9 +17,9 @@ from support.line_fit import CODE, DATA
 
 import instan
 from instan import DataError, InstanWarning, SamplingError, inference
-from instan.formats.archive import read_archive
+from instan.files.archive import read_archive
 from instan.runs import slices
-from instan.storage import checkpoints, saving
+from instan.runs.storage import checkpoints, saving
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
 
@@ -227,7 +227,7 @@ def test_the_command_resumes_after_a_kill(model, tmp_path):
     (tmp_path / "line.stan").write_text(CODE)
     (tmp_path / "line.json").write_text(json.dumps(DATA))
     start = "from instan import cli; from instan.runs import slices"
-    start += "; from instan.storage import checkpoints as c; c.SECONDS = slices.SECONDS = 0.01"
+    start += "; from instan.runs.storage import checkpoints as c; c.SECONDS = slices.SECONDS = 0.01"
     command = [sys.executable, "-c", f"{start}; cli.main()", "sample", "line.stan"]
     command += [
         "--data",

@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.line_fit import DATA
 
 import instan
-from instan import DataError, InstanWarning, cli
+from instan import DataError, InstanWarning
+from instan.cli import commands as cli
 
 
 @pytest.mark.parametrize(

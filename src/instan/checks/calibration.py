@@ -14,18 +14,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan.api.posterior import Posterior
+from instan.compiler.binding import intake
 from instan.errors import DataError, SamplingError
-from instan.formats.data import Wanted, to_arrays
-from instan.formats.layout import Layout, span_of
+from instan.files.data import Wanted, to_arrays
+from instan.files.layout import Layout, span_of
 from instan.inference.settings import check_whole
-from instan.posterior import Posterior
-from instan.runs import intake, many
+from instan.runs import many
 from instan.runs.seeds import choose_seed, job_seeds
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from instan.model import Model
+    from instan.api.model import Model
 
 Array = np.ndarray
 

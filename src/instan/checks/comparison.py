@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from instan.analysis.criteria import stacking_weights
 from instan.checks import criteria
 from instan.checks.compiled import CheckError, posterior_of
 from instan.checks.criteria import Score
+from instan.checks.naming import named
 from instan.checks.observations import Observations, observations
-from instan.display import caller
-from instan.display.digits import is_constant, significant
-from instan.display.frames import Table
-from instan.display.trust import cautions, warn_if_untrusted
-from instan.draws import Of
-from instan.formats.layout import columns_of
+from instan.files.layout import columns_of
 from instan.inference.settings import check_whole
+from instan.results.display.digits import is_constant, significant
+from instan.results.display.frames import Table
+from instan.results.draws import Of
+from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.seeds import choose_seed
+from instan.statistics.criteria import stacking_weights
 
 Array = np.ndarray
 
@@ -31,32 +31,6 @@ _SCORES: dict[str, Callable[..., Score]] = {
     "dic": criteria.dic_score,
     "kfold": criteria.kfold_score,
 }
-
-
-def named(fits: tuple[Any, ...]) -> dict[str, Any]:
-    """Fits as arguments, in a list or by name.
-
-    Unnamed, they go by their files, the caller's variables, or places such as "1st fit".
-    """
-    given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
-    if not given:
-        raise CheckError("There are no fits.")
-    for fit in given.values() if isinstance(given, Mapping) else given:
-        if not hasattr(fit, "estimates"):
-            raise TypeError(f"Expected fits with draws, not {type(fit).__name__}.")
-    if isinstance(given, Mapping):
-        return {str(name): fit for name, fit in given.items()}
-    names = [fit.posterior.model.name if hasattr(fit, "posterior") else "" for fit in given]
-    if len(set(names) - {"", "model"}) < len(names):
-        names = caller.names_of(given)
-    if len(set(names) - {""}) < len(names):
-        names = [f"{_ordinal(number)} fit" for number in range(1, len(names) + 1)]
-    return dict(zip(names, given, strict=True))
-
-
-def _ordinal(number: int) -> str:
-    last = 0 if 10 < number % 100 < 14 else number % 10
-    return str(number) + {1: "st", 2: "nd", 3: "rd"}.get(last, "th")
 
 
 def compare(

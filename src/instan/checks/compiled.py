@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from instan.backend import Failure
-from instan.draws import Of
+from instan.compiler.backend import Failure
+from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
 from instan.errors import InstanError
-from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
+from instan.results.draws import Of
 
 if TYPE_CHECKING:
-    from instan.bound import Prepared
-    from instan.compiler import Program
-    from instan.posterior import Posterior
-    from instan.stan.tree import Declaration
+    from instan.api.posterior import Posterior
+    from instan.compiler.bound import Prepared
+    from instan.compiler.program import Program
+    from instan.compiler.stan.tree import Declaration
 
 Array = np.ndarray
 

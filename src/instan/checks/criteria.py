@@ -11,22 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.analysis.convergence import effective_size, split
-from instan.analysis.criteria import leave_one_out, log_mean_exp
-from instan.analysis.psis import reliable_below
 from instan.checks.compiled import CheckError, points_of, posterior_of
 from instan.checks.observations import Observations, observations
 from instan.checks.refits import refit_each, seconds_each
-from instan.display import caller
-from instan.display.trust import cautions, warn_if_untrusted
-from instan.draws import Of
-from instan.errors import DataError
-from instan.formats.labels import lookalikes, tidy
+from instan.errors import DataError, warn
+from instan.files.labels import lookalikes, tidy
 from instan.inference.settings import check_whole
+from instan.results.draws import Of
+from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.seeds import choose_seed
+from instan.statistics.convergence import effective_size, split
+from instan.statistics.criteria import leave_one_out, log_mean_exp
+from instan.statistics.psis import reliable_below
 
 if TYPE_CHECKING:
-    from instan.display.frames import Table
+    from instan.results.display.frames import Table
 
 Array = np.ndarray
 
@@ -60,7 +59,7 @@ class Score:
     def table(self, pointwise: bool) -> Table:
         import pandas as pd
 
-        from instan.display.frames import Table
+        from instan.results.display.frames import Table
 
         # In the book's tables for cross-validation, lppd is already out of sample.
         lppd = self.fitted if self.name in ("WAIC", "DIC") else self.elpd
@@ -259,7 +258,7 @@ def _groups(points: Observations, data: dict[str, Array], groups: Any) -> Array:
         raise CheckError(f"Observation {int(codes.argmin()) + 1} has no group.")
     merged, texts = pd.factorize(np.array([tidy(str(label)) for label in distinct], object))
     if message := lookalikes("groups", list(texts)):
-        caller.warn(message)
+        warn(message)
     return merged[codes]
 
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.analysis.sensitivity import power_sensitivity
 from instan.checks.compiled import CheckError, Priors, points_of, posterior_of, quoted
-from instan.display.findings import named
-from instan.display.trust import cautions
-from instan.display.verdict import Finding
-from instan.draws import Of
-from instan.formats.layout import columns_of
-from instan.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
+from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
+from instan.files.layout import columns_of
+from instan.results.draws import Of
+from instan.results.findings import named
+from instan.results.trust import cautions
+from instan.results.verdict import Finding
+from instan.statistics.sensitivity import power_sensitivity
 
 if TYPE_CHECKING:
-    from instan.display.frames import Table
+    from instan.results.display.frames import Table
 
 Array = np.ndarray
 
@@ -43,8 +43,8 @@ def prior_findings(fit: Any) -> list[Finding]:
 def sensitivity(draws: Any, of: Of) -> Table:
     import pandas as pd
 
-    from instan.display.frames import Table
-    from instan.quantities.summaries import cells_of
+    from instan.results.display.frames import Table
+    from instan.results.quantities.summaries import cells_of
 
     influence = _Influence(draws)
     if not np.isfinite(influence.likelihood).all():

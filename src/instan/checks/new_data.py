@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan.compiler.binding import intake, labelling
+from instan.compiler.lower.prediction.sizes import Sizes
+from instan.compiler.lower.prediction.uses import Names, text
+from instan.compiler.stan import tree
 from instan.errors import DataError
-from instan.formats.data import to_arrays
-from instan.lower.prediction.sizes import Sizes
-from instan.lower.prediction.uses import Names, text
-from instan.runs import intake, labelling
-from instan.stan import tree
+from instan.files.data import to_arrays
 
 if TYPE_CHECKING:
-    from instan.posterior import Posterior
+    from instan.api.posterior import Posterior
 
 Array = np.ndarray
 

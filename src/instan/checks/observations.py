@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from instan.checks.compiled import CheckError, Listing, likelihood, points_of, posterior_of, refusal
-from instan.draws import Of
-from instan.formats.labels import label
-from instan.formats.layout import span_of
-from instan.lower.roles import REST
-from instan.runs import memory
+from instan.compiler.lower.roles import REST
+from instan.files.labels import label
+from instan.files.layout import span_of
+from instan.results import memory
+from instan.results.draws import Of
 
 Array = np.ndarray
 

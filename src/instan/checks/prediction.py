@@ -12,25 +12,24 @@ import numpy as np
 from instan.checks.compiled import CheckError, likelihood, points_of, posterior_of, refusal
 from instan.checks.new_data import NewData, read_new
 from instan.checks.observations import observations
-from instan.display import caller
-from instan.display.trust import warn_if_untrusted
-from instan.draws import Of
-from instan.errors import DataError, SamplingError
+from instan.compiler.lower.prediction.latents import varying_effects
+from instan.compiler.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced
+from instan.compiler.lower.prediction.plan import Plan, Question
+from instan.compiler.lower.prediction.sizes import Along
+from instan.compiler.lower.prediction.uses import Unpredictable, text
+from instan.compiler.lower.roles import REST, UNCLEAR
+from instan.compiler.stan import tree
+from instan.compiler.stan.limits import room_to_recurse
+from instan.errors import DataError, SamplingError, warn
 from instan.inference.settings import check_whole
-from instan.lower.prediction.latents import varying_effects
-from instan.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced
-from instan.lower.prediction.plan import Plan, Question
-from instan.lower.prediction.sizes import Along
-from instan.lower.prediction.uses import Unpredictable, text
-from instan.lower.roles import REST, UNCLEAR
-from instan.runs import memory
+from instan.results import memory
+from instan.results.draws import Of
+from instan.results.trust import warn_if_untrusted
 from instan.runs.seeds import choose_seed
-from instan.stan import tree
-from instan.stan.limits import room_to_recurse
 
 if TYPE_CHECKING:
-    from instan.bound import Prepared
-    from instan.posterior import Posterior
+    from instan.api.posterior import Posterior
+    from instan.compiler.bound import Prepared
 
 Array = np.ndarray
 
@@ -185,7 +184,7 @@ def _run(prepared: Prepared, plan: Plan, points: Array, seed: int) -> dict[str, 
     memory.require(16 * len(points) * cells * width, "The predictions", "Ask for fewer draws.")
     rows, failures = _fill(prepared, points, cells * width, seed)
     if failures:
-        caller.warn(f"{len(failures):,} of {len(points):,} draws fail, and are NaN. {failures[0]}")
+        warn(f"{len(failures):,} of {len(points):,} draws fail, and are NaN. {failures[0]}")
     found, start = {}, 1
     for variable in plan.stages[-1].subjects:
         shape = shapes[variable.name] + (width,) * has_categories

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from instan import inference
+from instan.api.posterior import Posterior
 from instan.checks.compiled import (
     CheckError,
     Listing,
@@ -18,19 +18,17 @@ from instan.checks.compiled import (
     without_prior,
 )
 from instan.checks.prediction import predictions
-from instan.display import findings
-from instan.display.verdict import Finding
-from instan.draws import Draws, Of
-from instan.errors import InstanWarning
+from instan.compiler.lower.prediction.outcomes import is_observation, outcomes_of
+from instan.compiler.lower.prediction.plan import Question
+from instan.compiler.lower.roles import LIKELIHOOD, Term, is_family
+from instan.compiler.stan import tree
+from instan.compiler.stan.syntax.words import COMPACT
+from instan.errors import warn
 from instan.inference.settings import check_whole
-from instan.lower.prediction.outcomes import is_observation, outcomes_of
-from instan.lower.prediction.plan import Question
-from instan.lower.roles import LIKELIHOOD, Term, is_family
-from instan.posterior import Posterior
-from instan.runs import memory
+from instan.results import findings, memory
+from instan.results.draws import Draws, Of
+from instan.results.verdict import Finding
 from instan.runs.seeds import choose_seed
-from instan.stan import tree
-from instan.stan.syntax.words import COMPACT
 
 Array = np.ndarray
 
@@ -67,7 +65,7 @@ class Replicates:
         rows, failures = self.listing.window(points, seed=choose_seed(seed))
         for failure in list(failures.values())[:1]:
             message = f"{len(failures):,} of {count:,} replicates are NaN. {failure}"
-            warnings.warn(message, InstanWarning, stacklevel=3)
+            warn(message)
         return {name: rows[:, numbers] for name, numbers in self.numbers.items()}
 
     def data(self, count: int | None = None, seed: int | None = None) -> dict[str, Array]:
@@ -205,5 +203,5 @@ def prior_draws(posterior: Posterior, draws: int = 1000, seed: int | None = None
     run = inference.sample(program.bind(posterior.data, posterior.seed, "prior"), settings)
     found = PriorDraws(posterior.for_draws(draws), run, seed)
     if (found.estimates.r_hat[: found.layout.parameter_width] > 1.2).any() and draws >= 100:
-        warnings.warn(f"The prior may not be proper. {found.verdict}", InstanWarning, stacklevel=3)
+        warn(f"The prior may not be proper. {found.verdict}")
     return found

@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from instan import inference
-from instan.analysis.convergence import summarize
-from instan.analysis.criteria import log_mean_exp
-from instan.bound import Bound
+from instan.api.posterior import Posterior
 from instan.checks.compiled import CheckError, Listing
 from instan.checks.observations import WINDOW_CELLS, Derived
-from instan.compiler import KEPT
-from instan.posterior import Posterior
+from instan.compiler.bound import Bound
+from instan.compiler.program import KEPT
 from instan.runs import many
 from instan.runs.seeds import job_seeds
+from instan.statistics.convergence import summarize
+from instan.statistics.criteria import log_mean_exp
 
 Array = np.ndarray
 

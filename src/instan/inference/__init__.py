@@ -1,6 +1,6 @@
 """Algorithms that see a density, never a program."""
 
-from instan.inference.density import Density
+from instan.compiler.density import Density
 from instan.inference.run import COLUMNS, Adaptation, InitializationError, Modes, Progress, Run
 from instan.inference.sampling import extend, sample
 from instan.inference.settings import Settings

@@ -5,11 +5,11 @@ Chains move in whitened coordinates z. The metric takes z to u, and the maps tak
 
 from collections.abc import Callable
 
-from instan.inference.maps import FEW, Maps
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import Floats, Floats2, fma, halted, interrupted, lanes, routine
+from instan.inference.maps.stages import FEW, Maps
 from instan.inference.streams import uniform
 from instan.inference.vectors import Floats3, add_product, project, set_product, whole
-from instan.ir.records import Record
-from instan.ir.subset import Floats, Floats2, fma, halted, interrupted, lanes, routine
 
 # The rows of a point: z and its gradient, q and its gradient, the momentum, and u's gradient.
 Z, GRADIENT, Q, Q_GRADIENT, MOMENTUM, U_GRADIENT, POINT_ROWS = range(7)

@@ -2,10 +2,10 @@
 
 from math import inf
 
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import Floats, Floats2, halted, interrupted, lanes, routine, sqrt
 from instan.inference.chain import GRADIENT, Chain, Z, evaluate
 from instan.inference.vectors import aligned, whole
-from instan.ir.records import Record
-from instan.ir.subset import Floats, Floats2, halted, interrupted, lanes, routine, sqrt
 
 _TRIALS = 40
 

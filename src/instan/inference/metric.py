@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from instan.compiler.ir.subset import Array
 from instan.inference.chain import DENSE, DIAGONAL, LOW_RANK, Space
 from instan.inference.vectors import BLOCK, ROWS, pad, padded
-from instan.ir.subset import Array
 
 # Nanoseconds: of a leapfrog's own work, fixed and for each coordinate, and of a matrix entry.
 _TREE, _TREE_EACH, _ENTRY = 30.0, 0.8, 0.05

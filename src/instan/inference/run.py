@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from instan.compiler.ir.subset import Array
 from instan.errors import SamplingError
-from instan.ir.subset import Array
 
 COLUMNS = (
     "lp__",

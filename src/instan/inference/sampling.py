@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from instan.inference import nuts
-from instan.inference.density import Density
+from instan.compiler.density import Density
+from instan.compiler.ir.subset import Array
+from instan.inference.nuts import trees
+from instan.inference.nuts.trial import run_trial, trial_length
 from instan.inference.run import COLUMNS, Adaptation, Progress, Run
 from instan.inference.settings import Settings, check_whole
 from instan.inference.state import capture, restore
 from instan.inference.team import Team
-from instan.inference.trial import run_trial, trial_length
-from instan.inference.warmup import Warmup
-from instan.ir.subset import Array
+from instan.inference.warmup.windows import Warmup
 
-Advance: TypeAlias = Callable[[Team, int, int, int], nuts.Stretch]
+Advance: TypeAlias = Callable[[Team, int, int, int], trees.Stretch]
 
 
 def sample(
@@ -25,7 +25,7 @@ def sample(
     progress: Progress | None = None,
     least: int | None = None,
     warm_up: Callable[[Team, Any], Any] = Warmup,
-    advance: Advance = nuts.advance,
+    advance: Advance = trees.advance,
 ) -> Run:
     """Warm up, then draw. With `least`, the run may stop after that many iterations."""
     team, wanted = _team(density, settings), settings.iter_sampling
@@ -73,7 +73,7 @@ def extend(
     run: Run,
     count: int,
     progress: Progress | None = None,
-    advance: Advance = nuts.advance,
+    advance: Advance = trees.advance,
 ) -> Run:
     """`run` with `count` more iterations, as if they had been asked for at first."""
     check_whole("The number of further iterations", count, 0)
@@ -95,13 +95,13 @@ def extend(
 
 
 def _team(density: Density, settings: Settings) -> Team:
-    points = nuts.points_needed(settings.max_treedepth)
+    points = trees.points_needed(settings.max_treedepth)
     return Team(density, settings.chains, settings.seed, points, settings.parallel_chains)
 
 
 def _draw(
     team: Team, advance: Advance, settings: Settings, warmup: int, count: int
-) -> nuts.Stretch:
+) -> trees.Stretch:
     now = team.chains[0].iteration
     team.phase = ("sampling", now, count)
     return advance(team, count, settings.thin, (warmup - now) % settings.thin)
@@ -111,6 +111,6 @@ def _joined(parts: list[Any], adaptation: Adaptation) -> tuple[Array, Array]:
     """Their draws, and their statistics in Stan's columns."""
     draws = parts[0].draws if len(parts) == 1 else np.hstack([part.draws for part in parts])
     stats = np.hstack([part.stats for part in parts])
-    strained = stats[:, :, nuts.HALVINGS] > adaptation.excused_halvings
-    stats[strained, nuts.DIVERGENT] = 1.0
+    strained = stats[:, :, trees.HALVINGS] > adaptation.excused_halvings
+    stats[strained, trees.DIVERGENT] = 1.0
     return draws, stats[:, :, : len(COLUMNS)]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from instan.compiler.ir.subset import Array
 from instan.errors import SamplingError
-from instan.ir.subset import Array
 
 METRICS = ("auto", "unit_e", "diag_e", "low_rank", "dense_e")
 DEEPEST = 30

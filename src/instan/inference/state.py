@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from instan.compiler.ir.subset import Array
 from instan.inference.blas import one_thread
 from instan.inference.chain import Z
-from instan.inference.maps import (
+from instan.inference.maps.stages import (
     BLOCK_NAMES,
     MOST_LEVELS,
     MOST_TERMS,
@@ -18,9 +19,8 @@ from instan.inference.maps import (
 from instan.inference.metric import Metric
 from instan.inference.modes.jumps import Jumps
 from instan.inference.modes.weights import Gaussians
-from instan.inference.nuts import points_needed
+from instan.inference.nuts.trees import points_needed
 from instan.inference.team import Team
-from instan.ir.subset import Array
 
 STATE_VERSION = 1  # to be raised whenever a name goes or its meaning changes
 CHAIN_STATE = (

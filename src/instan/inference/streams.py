@@ -5,8 +5,8 @@ A chain's stream is thus just its key and its iteration, and normals can be made
 
 import math
 
-from instan.ir.maths import log, polynomial
-from instan.ir.subset import Floats, from_bits, lanes, routine, shift_right, sqrt, wrap
+from instan.compiler.ir.maths import log, polynomial
+from instan.compiler.ir.subset import Floats, from_bits, lanes, routine, shift_right, sqrt, wrap
 
 _ONE = 0x3FF0000000000000
 _GOLDEN = wrap(0x9E3779B97F4A7C15)

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from instan.backend import Failure, Workspace, native
+from instan.compiler.backend import Failure, Workspace, native
+from instan.compiler.density import Density
+from instan.compiler.ir.subset import Array, wrap
 from instan.errors import SamplingError
-from instan.inference import maps as mapping
-from instan.inference.block_map import block_cost
 from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
-from instan.inference.density import Density
+from instan.inference.maps import stages as mapping
+from instan.inference.maps.block_map import block_cost
 from instan.inference.metric import Metric, leapfrog_cost
 from instan.inference.run import Progress
 from instan.inference.streams import random_bits
 from instan.inference.vectors import BLOCK, aligned, padded
-from instan.ir.subset import Array, wrap
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from instan.ir.subset import Array, Floats, Floats2, fma, lanes, routine
+from instan.compiler.ir.subset import Array, Floats, Floats2, fma, lanes, routine
 
 BLOCK = 8
 ROWS = 4  # that a product takes in one pass

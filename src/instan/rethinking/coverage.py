@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from instan.errors import DataError
-from instan.formula.expressions import Reading
-from instan.formula.plan import Plan
-from instan.formula.scope import Column
-from instan.formula.simulation import Simulation
-from instan.formula.tree import Line, Node
+from instan.formulas.tree import Line, Node
+from instan.formulas.ulam.expressions import Reading
+from instan.formulas.ulam.plan import Plan
+from instan.formulas.ulam.scope import Column
+from instan.formulas.ulam.simulation import Simulation
 from instan.rethinking.model import FormulaModel
 from instan.rethinking.simulating import Simulator
 

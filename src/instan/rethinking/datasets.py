@@ -30,7 +30,7 @@ def data(name: str | None = None) -> Any:
     It is read from the folder that INSTAN_DATA names if it is there, and otherwise downloaded
     once. "KosterLeckie" gives its two tables by name.
     """
-    from instan.formats.tables import read_table
+    from instan.files.tables import read_table
 
     known = registry()
     names = sorted([*known, *_PARTS], key=str.lower)
@@ -55,7 +55,7 @@ def data(name: str | None = None) -> Any:
 def _fetch(package: str, file: str, digest: str) -> Path:
     import pooch
 
-    from instan.backend.cache import folder
+    from instan.compiler.backend.cache import folder
 
     local = os.environ.get("INSTAN_DATA")
     for path in (Path(local, package, file), Path(local, file)) if local else ():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from instan.errors import DataError
-from instan.rethinking.columns import codes, numbers
+from instan.formulas.ulam.columns import codes, numbers
 
 Array = np.ndarray
 

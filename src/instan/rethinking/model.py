@@ -12,29 +12,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.compiler import Origin, Program
-from instan.errors import DataError, InstanError, InstanWarning, ProgramError
-from instan.formats.labels import lookalikes, tidy
-from instan.formats.sources import Values, read_values
-from instan.formula import functions
-from instan.formula.bounds import read_constraint, set_bounds
-from instan.formula.expand import Expansion, shared_indices, unlink
-from instan.formula.families import density_of
-from instan.formula.parser import as_type, expression, parse
-from instan.formula.plan import Plan
-from instan.formula.scope import Column, stan_names
-from instan.formula.tree import Line, Node, renaming, suggestion
-from instan.formula.writer import write
-from instan.model import Model
-from instan.rethinking.columns import numbers, read_columns
-from instan.rethinking.numbering import as_positions
-from instan.runs.labelling import align
-from instan.stan import Diagnostic, Faults
-from instan.stan.limits import CHARACTERS, room_to_recurse
-from instan.stan.syntax import words
+from instan.api.model import Model
+from instan.compiler.binding.labelling import align
+from instan.compiler.program import Origin, Program
+from instan.compiler.stan import Diagnostic, Faults
+from instan.compiler.stan.limits import CHARACTERS, room_to_recurse
+from instan.compiler.stan.syntax import words
+from instan.errors import DataError, InstanError, InstanWarning, ProgramError, warn
+from instan.files.labels import lookalikes, tidy
+from instan.files.sources import Values, read_values
+from instan.formulas.parser import as_type, expression, parse
+from instan.formulas.tree import Line, Node, renaming, suggestion
+from instan.formulas.ulam import functions
+from instan.formulas.ulam.bounds import read_constraint, set_bounds
+from instan.formulas.ulam.columns import numbers, read_columns
+from instan.formulas.ulam.expand import Expansion, shared_indices, unlink
+from instan.formulas.ulam.families import density_of
+from instan.formulas.ulam.numbering import as_positions
+from instan.formulas.ulam.plan import Plan
+from instan.formulas.ulam.scope import Column, stan_names
+from instan.formulas.ulam.writer import write
 
 if TYPE_CHECKING:
-    from instan.posterior import Posterior
+    from instan.api.posterior import Posterior
 
 _RESERVED = {*words.RESERVED, *words.RECENT, *functions.DEFINITIONS}
 
@@ -131,7 +131,7 @@ class FormulaModel(Model):
         self.stan_file, self.warnings = None, []
         self.axis_labels = self._axis_labels()
         for warning in self.plan.warnings:
-            warnings.warn(f"\n{warning}", InstanWarning, stacklevel=2)
+            warn(f"\n{warning}")
 
     def _write(self, values: Values) -> list[Line]:
         """Plan and write the program, and return the lines as `_plan` does."""
@@ -227,7 +227,7 @@ class FormulaModel(Model):
             return super().bind(values, seed=seed)
 
     def read_new(self, data: Any, new_groups: bool) -> dict[str, np.ndarray]:
-        from instan.rethinking.new_data import new_inputs
+        from instan.formulas.ulam.new_data import new_inputs
 
         return new_inputs(self, data, new_groups)
 

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from instan.display import caller
-from instan.display.trust import problems, warn_if_untrusted
-from instan.draws import Draws
-from instan.errors import DataError, InstanWarning, ProgramError
-from instan.formula.plan import Plan
-from instan.formula.simulation import Simulation, Undrawable
-from instan.formula.tree import suggestion
+from instan.compiler.stan.limits import room_to_recurse
+from instan.errors import DataError, InstanWarning, ProgramError, warn
+from instan.formulas.tree import suggestion
+from instan.formulas.ulam.plan import Plan
+from instan.formulas.ulam.simulation import Simulation, Undrawable
 from instan.inference.settings import check_whole
+from instan.results.draws import Draws
+from instan.results.trust import problems, warn_if_untrusted
 from instan.rethinking.model import FormulaModel, quoting
 from instan.rethinking.simulating import DRAWS, Names, Request, Simulator, model_of, spread
-from instan.stan.limits import room_to_recurse
 
 Array = np.ndarray
 
@@ -204,7 +203,7 @@ def _has_gaps(plan: Plan, name: str) -> bool:
 def _warn_of_nan(name: str, draws: Array, cause: str) -> None:
     for place in np.argwhere(np.isnan(draws.reshape(len(draws), *draws.shape[1:] or [1])))[:1]:
         message = f"Some draws of {name} are NaN, as in row {place[1] + 1}: {cause}."
-        caller.warn(message)
+        warn(message)
 
 
 def extract_prior(
@@ -239,7 +238,7 @@ def _sampled_prior(
     with quoting(model.formula):
         fit = alone.sample(seed=seed, iter_sampling=max(n, DRAWS), inits=alone.inits(None))
     if problems(fit):
-        warnings.warn(f"The prior had to be sampled. {fit.verdict}", InstanWarning, stacklevel=3)
+        warn(f"The prior had to be sampled. {fit.verdict}")
     rows = spread(fit.chains * fit.num_draws_sampling, n)
     return {name: fit[name][rows] for name in names}
 

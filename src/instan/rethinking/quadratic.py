@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.algorithms.approximations import Checked
-from instan.algorithms.exact_run import CHAINS
-from instan.algorithms.optimum import ITERATIONS, Optimum, optimize
-from instan.display.verdict import Finding
-from instan.draws import Draws
-from instan.errors import DataError, InstanWarning, SamplingError
-from instan.formula.simulation import Simulation
-from instan.library import catalogue
-from instan.rethinking.editing import updated
+from instan.compiler.library import catalogue
+from instan.compiler.stan.limits import room_to_recurse
+from instan.errors import DataError, SamplingError, warn
+from instan.formulas.ulam.editing import updated
+from instan.formulas.ulam.simulation import Simulation
+from instan.results.draws import Draws
+from instan.results.verdict import Finding
 from instan.rethinking.model import FormulaModel, quoting
 from instan.rethinking.predictions import Predicting
 from instan.rethinking.sampled import as_model
 from instan.rethinking.simulating import DRAWS, Simulator, by_name, model_of
+from instan.runs.approximate.approximations import Checked
+from instan.runs.approximate.exact_run import CHAINS
+from instan.runs.optimum import ITERATIONS, Optimum, optimize
 from instan.runs.seeds import choose_seed
-from instan.stan.limits import room_to_recurse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +70,7 @@ def quap(
         if hessian:
             _ = fit.covariance
     for finding in fit.optimum.verdict.findings:
-        warnings.warn(finding.text, InstanWarning, stacklevel=2)
+        warn(finding.text)
     return fit
 
 
@@ -155,7 +154,7 @@ class Quap(Predicting, Checked):
                 f"{share:.2%} of the Gaussian's draws lie outside the parameters' bounds{fate}."
                 f" ulam has no such error. For example: {failures[0].message}"
             )
-            warnings.warn(message, InstanWarning, stacklevel=4)
+            warn(message)
         return points
 
     def gaussian_draws(self, n: int) -> Draws:

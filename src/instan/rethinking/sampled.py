@@ -7,12 +7,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from instan.display.trust import announce
+from instan.api.fit import Fit
+from instan.api.model import Model, PathLike
 from instan.errors import DataError, SamplingError
-from instan.fit import Fit
+from instan.formulas.ulam.editing import updated
 from instan.inference.settings import Settings, check_whole
-from instan.model import Model, PathLike
-from instan.rethinking.editing import updated
+from instan.results.trust import announce
 from instan.rethinking.model import FormulaModel, quoting
 from instan.rethinking.predictions import Predicting, chosen
 from instan.rethinking.simulating import Names, model_of
@@ -112,7 +112,7 @@ def ulam(
 
 def _kept(file: PathLike, model: FormulaModel, settings: dict[str, Any]) -> Fit | None:
     """The fit in a file, unless it is stale. Any other file is refused, so it is never replaced."""
-    from instan.storage.saving import alike, load
+    from instan.runs.storage.saving import alike, load
 
     if not isinstance(fit := load(file), FormulaFit):
         raise DataError(f"{file} does not hold a fit of formulas. Name another file.")

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from instan.backend import Failure
-from instan.display.trust import warn_if_untrusted
-from instan.draws import Draws
-from instan.errors import DataError, InstanWarning
-from instan.formats.layout import Variable, span_of
-from instan.formats.sources import read_values
-from instan.formula.scope import Column
-from instan.formula.simulation import Simulation
-from instan.formula.tree import suggestion
-from instan.formula.writer import write
+from instan.compiler.backend import Failure
+from instan.errors import DataError, warn
+from instan.files.layout import Variable, span_of
+from instan.files.sources import read_values
+from instan.formulas.tree import suggestion
+from instan.formulas.ulam.columns import numbers
+from instan.formulas.ulam.new_data import new_columns
+from instan.formulas.ulam.scope import Column
+from instan.formulas.ulam.simulation import Simulation
+from instan.formulas.ulam.writer import write
 from instan.inference.settings import check_whole
-from instan.rethinking.columns import numbers
+from instan.results import memory
+from instan.results.draws import Draws
+from instan.results.trust import warn_if_untrusted
 from instan.rethinking.model import FormulaModel, compile_plan, quote, quoting
-from instan.rethinking.new_data import new_columns
-from instan.runs import memory
 from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
@@ -206,7 +205,7 @@ class Request:
             if len(failures) == self.count:
                 raise DataError(f"Every draw fails. {cause}")
             message = f"{len(failures):,} of {self.count:,} draws fail, and are NaN. {cause}"
-            warnings.warn(message, InstanWarning, stacklevel=3)
+            warn(message)
         return draws, bool(failures)
 
     def names(self, wanted: Names, allowed: Sequence[str], kind: str) -> list[str]:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from instan.analysis.convergence import summarize
-from instan.display.digits import steadied
-from instan.display.trust import cautions, warn_if_untrusted
-from instan.draws import Draws
 from instan.errors import DataError
-from instan.formats.layout import Layout, columns_of, side_by_side
-from instan.formats.sources import read_values
-from instan.rethinking.columns import read_columns
+from instan.files.layout import Layout, columns_of, side_by_side
+from instan.files.sources import read_values
+from instan.formulas.ulam.columns import read_columns
+from instan.results.display.digits import steadied
+from instan.results.draws import Draws
+from instan.results.trust import cautions, warn_if_untrusted
 from instan.rethinking.predictions import chosen
 from instan.rethinking.quadratic import Quap
 from instan.rethinking.simulating import Names
+from instan.statistics.convergence import summarize
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from instan.display.frames import Table
+from instan.results.display.frames import Table
 
 # What earlier printings of the book call the diagnostics.
 _OLDER = {"n_eff": "ess_bulk", "Rhat4": "rhat", "Rhat": "rhat"}

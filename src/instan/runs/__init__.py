@@ -1,1 +1,1 @@
-"""What surrounds a run: its options, seed, data, memory, start and slices, and many at once."""
+"""The methods that make draws, each with its own checks, and the files that keep them."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from instan.formats.labels import label
-from instan.stan import tree
-from instan.stan.diagnostics import listed, quoted
-from instan.stan.lints.survey import owner
+from instan.compiler.stan import tree
+from instan.compiler.stan.diagnostics import listed, quoted
+from instan.compiler.stan.lints.survey import owner
+from instan.files.labels import label
 
 if TYPE_CHECKING:
-    from instan.compiler import Program
+    from instan.compiler.program import Program
 
 Array = np.ndarray
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from instan.errors import InstanWarning, SamplingError
+from instan.errors import SamplingError, warn
 from instan.runs.seeds import choose_seed, job_seeds
 
 if TYPE_CHECKING:
-    from instan.fit import Fit
-    from instan.model import Model
+    from instan.api.fit import Fit
+    from instan.api.model import Model
 
 T = TypeVar("T")
 
@@ -49,11 +48,9 @@ def warn_of_failures(outcomes: list[Any], consequence: str) -> None:
     failed = [i for i, each in enumerate(outcomes) if isinstance(each, Exception)]
     if failed:
         first = outcomes[failed[0]]
-        warnings.warn(
+        warn(
             f"{len(failed)} of {len(outcomes)} fits failed, and {consequence}. The first, at index"
-            f" {failed[0]}: {str(first) or type(first).__name__}",
-            InstanWarning,
-            stacklevel=4,
+            f" {failed[0]}: {str(first) or type(first).__name__}"
         )
 
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from instan.backend import Failure
-from instan.compiler import Program
+from instan.compiler.backend import Failure
+from instan.compiler.program import Program
+from instan.compiler.stan import tree
 from instan.errors import ProgramError
-from instan.formats.layout import columns_of
+from instan.files.layout import columns_of
 from instan.inference import InitializationError
 from instan.runs import hints
-from instan.stan import tree
 
 if TYPE_CHECKING:
-    from instan.posterior import Posterior
+    from instan.api.posterior import Posterior
 
 _GUARD = ' if (!(target() > negative_infinity())) reject("the log density becomes ", target()); }'
 

@@ -6,21 +6,20 @@ import dataclasses
 import functools
 import math
 import time
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.display.progress import progress_bars
-from instan.errors import InstanWarning, SamplingError, keeping
+from instan.errors import SamplingError, keeping, warn
 from instan.inference import Density, Progress, Run, Settings
 from instan.inference.settings import check_whole
-from instan.runs import memory
+from instan.results import memory
+from instan.runs.progress import progress_bars
 
 if TYPE_CHECKING:
-    from instan.fit import Fit
-    from instan.posterior import Posterior
-    from instan.storage.checkpoints import Checkpoint
+    from instan.api.fit import Fit
+    from instan.api.posterior import Posterior
+    from instan.runs.storage.checkpoints import Checkpoint
 
 GROWTH_CAP = 50  # `min_ess` lets a run grow to this many times `iter_sampling`
 SECONDS = 0.5  # that a slice aims to take
@@ -54,12 +53,12 @@ def sample(
         except KeyboardInterrupt:
             fit.interrupted = True
         except memory.TooLarge as error:
-            warnings.warn(f"Stopped short of min_ess. {error}", InstanWarning, stacklevel=3)
+            warn(f"Stopped short of min_ess. {error}")
     fit._checkpoint = None
     if fit.interrupted:
         message = f"Interrupted. The fit holds the {fit.num_draws_sampling:,} draws of each chain."
         message += " The same call goes on from its checkpoint." if checkpoint else ""
-        warnings.warn(message, InstanWarning, stacklevel=3)
+        warn(message)
     elif checkpoint:
         with keeping(fit):
             checkpoint.finish(fit)

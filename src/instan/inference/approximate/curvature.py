@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from instan.compiler.density import UNBOUNDED
+from instan.compiler.ir.subset import Array
 from instan.inference.approximate.gaussian import Gaussian
-from instan.inference.density import UNBOUNDED
 from instan.inference.team import Team
-from instan.ir.subset import Array
 
 # In standard deviations. Truncation and rounding then each cost about one part in 1e9.
 _STEP = 1e-4

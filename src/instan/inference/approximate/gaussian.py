@@ -5,10 +5,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from instan.compiler.ir.subset import Array
 from instan.inference.metric import Metric, squares
 from instan.inference.streams import fill_normal, random_bits
 from instan.inference.team import Team
-from instan.ir.subset import Array
 
 _BLOCK = 256  # rows evaluated at once, since their gradients are not wanted
 

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from instan.backend import native
+from instan.compiler.backend import native
+from instan.compiler.density import HALF_LINE
+from instan.compiler.ir.maths import exp
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import Array, Floats, Floats2, interrupted, lanes, routine
 from instan.inference.approximate.gaussian import Gaussian, normals
 from instan.inference.approximate.mode import POINTS, Mode, find_mode
 from instan.inference.approximate.pathfinder import best_gaussian
-from instan.inference.density import HALF_LINE
-from instan.inference.learning import centred
+from instan.inference.maps.learning import centred
 from instan.inference.metric import from_points
 from instan.inference.team import Team
 from instan.inference.vectors import aligned
-from instan.ir.maths import exp
-from instan.ir.records import Record
-from instan.ir.subset import Array, Floats, Floats2, interrupted, lanes, routine
 
 _FEWEST_DRAWS, _MOST_DRAWS = 64, 2000
 _NANOSECONDS = 3e5  # for one gradient of the ELBO, if that buys more than the fewest draws

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.backend import native
+from instan.compiler.backend import native
+from instan.compiler.density import UNBOUNDED
+from instan.compiler.ir.subset import Array, routine
 from instan.inference.approximate.curvature import Curvature, affords_hessian, curvature
 from instan.inference.approximate.gaussian import Gaussian, log_densities
 from instan.inference.chain import Chain, Q, Z, evaluate
-from instan.inference.density import UNBOUNDED
 from instan.inference.lbfgs import Memory, climb
 from instan.inference.team import Team
-from instan.ir.subset import Array, routine
 
 HISTORY = 10
 POINTS = 3  # that a chain needs for a search

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from instan.backend import native
+from instan.compiler.backend import native
+from instan.compiler.ir.subset import Array
 from instan.inference.approximate.curvature import affords_hessian
 from instan.inference.approximate.gaussian import Gaussian, Sample, log_densities, normals
 from instan.inference.approximate.mode import Outcome, find_mode
 from instan.inference.chain import GRADIENT, Z, evaluate
 from instan.inference.lbfgs import Memory, climb
 from instan.inference.team import Team
-from instan.ir.subset import Array
 
 HISTORY = 6
 CLIMBS = 1000

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from instan.backend import native
-from instan.inference import nuts
+from instan.compiler.backend import native
+from instan.compiler.ir.maths import exp, log
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import Floats, Floats2, Ints, halted, lanes, routine
 from instan.inference.chain import GRADIENT, Chain, Z, copy_point, evaluate
 from instan.inference.lbfgs import dot
 from instan.inference.modes.weights import FREEDOM, Gaussians
+from instan.inference.nuts import trees
 from instan.inference.vectors import Floats3
-from instan.ir.maths import exp, log
-from instan.ir.records import Record
-from instan.ir.subset import Floats, Floats2, Ints, halted, lanes, routine
 
 _MOST_SPARE = 6
 
@@ -128,7 +128,7 @@ def _move(chain: Chain, jumps: Jumps, scratch: _Scratch, stats: Floats) -> bool:
     # A tree may stray into a narrower mode, and the halvings that this takes show no funnel.
     spare = jumps.spare[mode] if chain.halvings > 0 else 0
     chain.halvings, chain.halved = chain.halvings + spare, chain.halved + spare
-    goes_on = not halted() and nuts.move(chain, jumps.strides[mode], stats)
+    goes_on = not halted() and trees.move(chain, jumps.strides[mode], stats)
     chain.halvings, chain.halved = chain.halvings - spare, chain.halved - spare
     if not goes_on:
         return False
@@ -158,4 +158,4 @@ def _advance(
     def move(row: Floats) -> bool:
         return _move(chain, jumps, scratch, row)
 
-    return nuts.iterate(chain, move, count, thin, skip, draws, gradients, stats)
+    return trees.iterate(chain, move, count, thin, skip, draws, gradients, stats)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from instan.inference.density import INTERVAL, SIMPLEX
-from instan.ir.subset import Array
+from instan.compiler.density import INTERVAL, SIMPLEX
+from instan.compiler.ir.subset import Array
 
 _SAME_HEIGHT = 1e-4
 _SAME_VALUE = 0.25  # in sds

@@ -4,14 +4,14 @@ from math import inf
 
 import numpy as np
 
-from instan.analysis.causes import NOTABLE
+from instan.compiler.ir.subset import Array
 from instan.inference.chain import Z
 from instan.inference.modes.jumps import Jumps
 from instan.inference.modes.survey import Survey
 from instan.inference.modes.weights import Gaussians, more_than_bumps, probe
 from instan.inference.run import Modes
 from instan.inference.team import Team
-from instan.ir.subset import Array
+from instan.statistics.causes import NOTABLE
 
 _NEWTON_STEPS = 60
 

@@ -4,15 +4,24 @@ from math import inf
 
 import numpy as np
 
-from instan.backend import Workspace
+from instan.compiler.backend import Workspace
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import (
+    Array,
+    Floats,
+    Floats2,
+    Ints,
+    halted,
+    interrupted,
+    lanes,
+    routine,
+)
 from instan.inference.chain import Chain, Q, Z, evaluate
 from instan.inference.lbfgs import Memory, climb, forget
 from instan.inference.modes.starts import wide_starts
-from instan.inference.start import ROWS, WIDTH, is_in_a_spike, log_volume, prepare_probes
 from instan.inference.team import Team
 from instan.inference.vectors import aligned
-from instan.ir.records import Record
-from instan.ir.subset import Array, Floats, Floats2, Ints, halted, interrupted, lanes, routine
+from instan.inference.warmup.start import ROWS, WIDTH, is_in_a_spike, log_volume, prepare_probes
 
 _MOST_PEAKS = 400
 _CLIMBS, _RESTARTS = 100, 3

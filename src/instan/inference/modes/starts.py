@@ -5,12 +5,12 @@ from math import inf
 
 import numpy as np
 
-from instan.inference.density import UNBOUNDED
+from instan.compiler.density import UNBOUNDED
+from instan.compiler.ir.maths import log
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import Array, Floats, Floats2, interrupted, routine
 from instan.inference.streams import uniform
 from instan.inference.team import Team
-from instan.ir.maths import log
-from instan.ir.records import Record
-from instan.ir.subset import Array, Floats, Floats2, interrupted, routine
 
 # The prior is drawn within these distances of 0: for a free coordinate, and for a logarithm.
 _FAR, _FAR_IF_BOUNDED = 1e5, 20.0

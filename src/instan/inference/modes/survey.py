@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instan.analysis.causes import NOTABLE
+from instan.compiler.ir.subset import Array
 from instan.inference.metric import Metric
 from instan.inference.modes import labels
 from instan.inference.modes.search import NOWHERE, OFTEN, Peaks, search
@@ -18,9 +18,9 @@ from instan.inference.modes.weights import (
     weigh,
 )
 from instan.inference.run import Modes
-from instan.inference.start import LARGEST_HESSIAN
 from instan.inference.team import Team
-from instan.ir.subset import Array
+from instan.inference.warmup.start import LARGEST_HESSIAN
+from instan.statistics.causes import NOTABLE
 
 _NEGLIGIBLE = 20.0  # a deficit in a peak's rough log mass, beyond what its error explains
 _LIGHTEST = 1e-5  # a smaller share of the mass cannot move an estimate

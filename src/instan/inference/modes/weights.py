@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from instan.compiler.ir.subset import Array, Floats, Floats2, interrupted, lanes, routine
 from instan.inference.chain import GRADIENT, Chain, Q, Z, evaluate
 from instan.inference.run import Modes
 from instan.inference.team import Team
-from instan.ir.subset import Array, Floats, Floats2, interrupted, lanes, routine
 
 FREEDOM = 8.0  # of the Student t that stands for a mode, where a Gaussian's tails would be too thin
 _REFITS, _MOVES = 4, 10

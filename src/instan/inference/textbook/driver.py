@@ -6,15 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from instan.backend import native
+from instan.compiler.backend import native
+from instan.compiler.ir.maths import exp
+from instan.compiler.ir.records import Record
+from instan.compiler.ir.subset import (
+    Array,
+    Floats,
+    Floats2,
+    halted,
+    interrupted,
+    lanes,
+    routine,
+    sqrt,
+)
 from instan.inference.chain import Q_GRADIENT, Chain, Q, evaluate
-from instan.inference.nuts import ACCEPT, HALVINGS, LEAPFROGS, LP, STEP, Stretch
+from instan.inference.nuts.trees import ACCEPT, HALVINGS, LEAPFROGS, LP, STEP, Stretch
 from instan.inference.streams import fill_normal, random_bits
 from instan.inference.team import Team
 from instan.inference.textbook.kernels import HERE
-from instan.ir.maths import exp
-from instan.ir.records import Record
-from instan.ir.subset import Array, Floats, Floats2, halted, interrupted, lanes, routine, sqrt
 
 
 class _Job(Record):

@@ -6,11 +6,11 @@ its own statistics, and leaves the chain at an evaluated point.
 
 from math import inf
 
+from instan.compiler.ir.maths import exp, log
+from instan.compiler.ir.subset import Floats, Floats2, halted, interrupted, lanes, routine
 from instan.inference.chain import MOMENTUM, Chain, Q, Z, copy_point, evaluate
-from instan.inference.integrator import energy_at, leapfrog
-from instan.inference.nuts import ACCEPT, DIVERGENCE, DIVERGENT, ENERGY
-from instan.ir.maths import exp, log
-from instan.ir.subset import Floats, Floats2, halted, interrupted, lanes, routine
+from instan.inference.nuts.integrator import energy_at, leapfrog
+from instan.inference.nuts.trees import ACCEPT, DIVERGENCE, DIVERGENT, ENERGY
 
 HERE, THERE, POINTS = range(3)
 _WIDEST = 1000  # a slice, in steps

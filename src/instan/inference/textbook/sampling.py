@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from instan.compiler.density import Density
+from instan.compiler.ir.subset import Array
 from instan.inference import sampling, state
-from instan.inference.density import Density
-from instan.inference.nuts import DIVERGENT, LEAPFROGS
+from instan.inference.nuts.trees import DIVERGENT, LEAPFROGS
 from instan.inference.run import Progress, Run
 from instan.inference.team import Team
 from instan.inference.textbook import kernels
 from instan.inference.textbook.driver import advance
 from instan.inference.textbook.settings import TextbookSettings
 from instan.inference.textbook.tuning import TUNINGS
-from instan.ir.subset import Array
 
 
 def sample(

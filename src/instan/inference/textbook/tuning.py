@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from instan.inference import start
+from instan.compiler.ir.subset import Array
 from instan.inference.blas import one_thread
-from instan.inference.learning import centred
+from instan.inference.maps.learning import centred
 from instan.inference.metric import Metric, from_points, squares
-from instan.inference.nuts import STEP
+from instan.inference.nuts.trees import STEP
 from instan.inference.run import Adaptation
 from instan.inference.team import Team
 from instan.inference.textbook import kernels
 from instan.inference.textbook.driver import advance
 from instan.inference.textbook.settings import TextbookSettings
-from instan.inference.warmup import Windows, given_metric
-from instan.ir.subset import Array
+from instan.inference.warmup import start
+from instan.inference.warmup.windows import Windows, given_metric
 
 _MOST_POINTS = 250  # that a chain gives to one fit
 _SHORTEST_WINDOW = 10

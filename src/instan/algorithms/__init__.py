@@ -1,1 +1,0 @@
-"""The algorithms other than NUTS as users call them, and what they return."""

@@ -1,6 +1,0 @@
-"""From IR to loaded machine code, through LLVM and a disk cache."""
-
-from instan.backend.code import Code, native
-from instan.backend.workspace import Failure, Workspace
-
-__all__ = ["Code", "Failure", "Workspace", "native"]

@@ -1,0 +1,1 @@
+"""From a Stan program and its data to machine code. `program` is the driver."""

@@ -1,0 +1,89 @@
+"""Parameters with a value for each row or group, and how to draw others in their place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from instan.compiler.lower.flow import PRODUCTS
+from instan.compiler.lower.prediction.outcomes import Rewriting, family_of, require
+from instan.compiler.lower.prediction.sizes import Along
+from instan.compiler.lower.prediction.uses import Names, Unpredictable, bare, cells_of, text
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_family
+from instan.compiler.stan import tree
+
+_DRAWABLE = ("", "offset_multiplier", "lower", "upper", "lower_upper")
+
+
+def priors_of(roles: Roles, parameter: tree.Declaration) -> list[Term]:
+    """The terms outside the likelihood that are about a parameter."""
+    terms = [term for term in roles.terms if term.role != LIKELIHOOD]
+    return [
+        term
+        for term in terms
+        if any(
+            parameter in x.parameters
+            for x in [d.variate for d in term.reads.densities] or [term.reads]
+        )
+    ]
+
+
+def varying_effects(program: tree.Program, roles: Roles, units: Along) -> Names:
+    """The parameters by row or group of which the fit has learnt how they differ.
+
+    Either their prior has parameters, or it is standard and a shared parameter scales them.
+    """
+    uses, parameters = units.uses, program.variables("parameters")
+    groups = {text(each.extent) for each in uses.groupings}
+    picked = uses.sources(*(each.picked for each in uses.groupings))
+
+    def is_shared(parameter: tree.Declaration) -> bool:
+        """Coefficients may be as many as some groups, but no index picks them."""
+        sizes = {text(tree.extents(parameter)[axis]) for axis in units.declared(parameter)}
+        return not sizes or (sizes <= groups and parameter not in picked)
+
+    shared = set(filter(is_shared, parameters))
+    scaled: Names = set()
+    for node in uses.nodes:
+        if isinstance(node, tree.Call) and node.name in PRODUCTS | {"fma"}:
+            left, right = (uses.sources(x) for x in node.arguments[:2])
+            scaled |= (left if right & shared else set()) | (right if left & shared else set())
+    found = set()
+    for each in set(parameters) - shared:
+        densities = [x for term in priors_of(roles, each) for x in term.reads.densities]
+        learnt = any((x.given.parameters | x.variate.parameters) - {each} for x in densities)
+        standard = bool(densities) and all(_is_standard(x.call) for x in densities)
+        if learnt or (standard and each in scaled):
+            found.add(each)
+    return found
+
+
+def _is_standard(call: tree.Call) -> bool:
+    if not is_family(call):
+        return False
+    family = family_of(call)
+    places = [family.place(x) for x in ("location", "scale")]
+    values = [getattr(bare(call.arguments[k]), "value", None) for k in places if k]
+    return family.name == "std_normal" or values == [0, 1]
+
+
+def redrawing(roles: Roles, parameter: tree.Declaration, centre: bool) -> Rewriting:
+    """Its priors as draws, or as their centres."""
+    found, name, terms = Rewriting(), parameter.name, priors_of(roles, parameter)
+    if not terms:
+        raise Unpredictable(parameter, "has no prior, from which to draw it for new rows or groups")
+    for term in terms:
+        call: Any = term.node
+        plain = is_family(call) and call.method == "lpdf" and not term.site.path
+        uses = (cells_of(call.arguments[0]) if plain else None) or []
+        if parameter not in {use.declaration for use in uses}:
+            advice = f"Write its prior as {name} ~ family(...)."
+            raise Unpredictable(call, f"does not say how to draw {name} afresh", advice)
+        assert parameter.sized
+        constraint, family = parameter.sized.constraint, family_of(call)
+        if constraint not in _DRAWABLE and (constraint, family.name) != ("simplex", "dirichlet"):
+            raise Unpredictable(parameter, f"is {constraint}, so it cannot be drawn cell by cell")
+        if not centre or not family.place("location"):
+            require(call, ["mean" if centre else "rng"])
+        found.unread |= {*uses}
+        found.draw(term, call.arguments[0])
+    return found

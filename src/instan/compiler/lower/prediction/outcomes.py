@@ -1,0 +1,257 @@
+"""From the terms of the likelihood, the statements that predict what they observe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from instan.compiler.library import catalogue
+from instan.compiler.library.declare import Distribution
+from instan.compiler.lower.prediction.uses import (
+    Names,
+    Unpredictable,
+    Uses,
+    bare,
+    cells_of,
+    head,
+    is_data,
+    is_elementwise,
+    reads,
+    targets,
+    text,
+)
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_family
+from instan.compiler.stan import tree
+
+BY_HAND = "Predict it in generated quantities."
+
+
+@tree.node
+class Draw(tree.Statement):
+    """Gives a value to each of the cells that `place` picks, from the family of `call`."""
+
+    call: tree.Call
+    place: tree.Expression
+    limits: tree.Truncation | None
+
+
+@tree.node
+class Compound(tree.Statement):
+    """A `body` that adds up the log density of one `cell`, which the nodes in `mentions` read."""
+
+    body: tree.Statement
+    cell: tree.Expression
+    mentions: frozenset[tree.Node]
+
+
+@dataclass
+class Rewriting:
+    """What becomes of a program's statements. Additions to the target that it lacks are dropped."""
+
+    terms: dict[tree.Node, list[tree.Statement]] = field(default_factory=dict)
+    compounds: dict[tree.Node, Compound] = field(default_factory=dict)
+    settled: dict[tree.Node, tree.Statement] = field(
+        default_factory=dict
+    )  # branches: the arm taken
+    unread: set[tree.Node] = field(default_factory=set)  # uses of variables that only name cells
+
+    def add(self, term: Term, statement: tree.Statement) -> None:
+        self.terms.setdefault(term.site.statement, []).append(statement)
+
+    def draw(self, term: Term, place: tree.Expression) -> None:
+        call: Any = term.node
+        self.add(term, Draw(call, place, term.truncation, span=call.span))
+
+
+def family_of(call: Any) -> Distribution:
+    return catalogue().distributions[getattr(call.callee, "base", call.callee.name)]
+
+
+def place_of(variate: tree.Expression) -> tree.Expression:
+    """The y of a variate such as log(y)."""
+    while isinstance(variate, tree.Call) and is_elementwise(variate) and not variate.arguments[1:]:
+        variate = variate.arguments[0]
+    return variate
+
+
+def _densities(term: Term) -> list[tree.Call]:
+    """The calls on its observations. A vector of several columns has no name to be known by."""
+    node = term.node
+    if is_family(node) and node.method == "lpdf" and cells_of(node.arguments[0]):
+        return [node]
+    return [each.call for each in term.observed]
+
+
+def is_observation(term: Term) -> bool:
+    """Whether it holds a density, and not only cdfs or arithmetic."""
+    return any(call.name.endswith(("pdf", "pmf")) for call in _densities(term))
+
+
+def _variate(term: Term) -> list[tree.Declaration]:
+    """The data variables whose cells are the variate, or none if it is anything else."""
+    places = [cells_of(place_of(call.arguments[0])) for call in _densities(term)[:1]]
+    found = [use.declaration for place in places for use in place or ()]
+    return found if all(map(is_data, found)) else []
+
+
+def _count_in(term: Term) -> tree.Expression | None:
+    """In a loop, the one cell of whole numbers that a variate is made from, as y[n] in f(y[n])."""
+    data = {x for each in term.observed for x in each.variate.data if x.type.discrete}
+    cells = [x for x in tree.walk(term.node) if isinstance(x, tree.Index) and x.type.scalar]
+    cells = [x for x in cells if any(use.declaration in data for use in cells_of(x) or ())]
+    is_one = len(set(map(text, cells))) == 1 and term.site.loops and not term.is_residual
+    return cells[0] if is_one else None
+
+
+def observed_by(term: Term) -> list[tree.Declaration]:
+    """The data variables of which a term is the density."""
+    if term.site.path:
+        return []
+    cell = _count_in(term)
+    return _variate(term) or [use.declaration for use in (cell and cells_of(cell)) or ()]
+
+
+def outcomes_of(roles: Roles) -> dict[str, tree.Declaration]:
+    """The data that the likelihood observes, in its order."""
+    terms = roles.of(LIKELIHOOD)
+    # In a loop, a cdf of other data than the outcome is that of a bound.
+    terms = [term for term in terms if is_observation(term) or not term.site.loops]
+    return {x.name: x for term in terms for x in observed_by(term)}
+
+
+class Outcomes(Rewriting):
+    def __init__(self, uses: Uses, roles: Roles, wanted: Names, kind: str) -> None:
+        super().__init__()
+        self.uses, self.kind, self.observed = uses, kind, set(wanted)
+        self.families: list[Distribution] = []  # of the plain draws
+        units: dict[tree.Node, list[Term]] = {}
+        for term in roles.of(LIKELIHOOD):
+            if not (mine := wanted & {*observed_by(term)}):
+                if {x for each in term.observed for x in each.variate.data} & wanted:
+                    raise unplaced(term)
+                if is_observation(term):
+                    continue
+            if mine or term.site.loops:
+                units.setdefault(self._unit(term), []).append(term)
+        for unit, terms in units.items():
+            own = [term for term in terms if wanted & {*observed_by(term)}]
+            if own:
+                self._predict(unit, terms, own)
+            elif any(wanted & term.data for term in terms):
+                raise Unpredictable(terms[0].node, "is apart from the outcome's density", BY_HAND)
+
+    def _unit(self, term: Term) -> tree.Node:
+        """The body of the innermost loop, or else the outermost branch, or else the statement."""
+        statement = term.site.statement
+        if term.site.loops:
+            return term.site.loops[-1][1]
+        return [statement, *(x for x in self.uses.around(statement) if isinstance(x, tree.If))][-1]
+
+    def _branches(self, term: Term) -> list[tree.If]:
+        return [x for x in self.uses.around(term.site.statement) if isinstance(x, tree.If)]
+
+    def _predict(self, unit: tree.Node, terms: list[Term], own: list[Term]) -> None:
+        names = {x for term in own for x in observed_by(term)}
+        self.observed |= names
+        tests = [x.test for term in terms for x in self._branches(term)]
+        tested = bool(self.uses.sources(*tests) & names)
+        plain = not tested and all(map(_variate, own)) and all(is_family(x.node) for x in terms)
+        if plain and self.kind != "log_lik" and (seen := self._uncensored(terms)):
+            inner: tree.Node = seen.site.statement
+            for outer in self.uses.around(inner):
+                if inner is unit:
+                    break
+                if isinstance(outer, tree.If):
+                    self.settled[outer] = inner  # type: ignore[assignment]
+                inner = outer
+            self._draw(seen, names)
+        elif plain and terms == own:
+            for term in terms:
+                self._draw(term, names)
+        else:
+            self._compound(unit, terms, own[0], names)
+
+    def _uncensored(self, terms: list[Term]) -> Term | None:
+        """The density among branches that otherwise take cdfs of the same distribution."""
+        seen = [term for term in terms if is_observation(term)]
+        calls: list[Any] = [term.node for term in terms]
+        laws = {(x.callee, *map(text, x.arguments[1:])) for x in calls}
+        censors = len(seen) == 1 < len(terms) and len(laws) == 1
+        return seen[0] if censors and all(map(self._branches, terms)) else None
+
+    def _draw(self, term: Term, names: Names) -> None:
+        call: Any = term.node
+        family, place = family_of(call), place_of(call.arguments[0])
+        self.families.append(family)
+        if self.kind != "log_lik":
+            require(call, {"outcome": ["rng"], "mean": ["mean", "categories"]}[self.kind])
+            uses = cells_of(place) or []
+            self.unread |= {*uses}
+            if self.uses.sources(*_subscripts(place)) & names:
+                raise Unpredictable(place, "picks its rows by the outcome's own values", BY_HAND)
+        self.draw(term, place)
+
+    def _compound(self, unit: Any, terms: list[Term], first: Term, names: Names) -> None:
+        variate = _densities(first)[0].arguments[0]
+        cell = bare(variate if _variate(first) else _count_in(first) or variate)
+        inside = list(tree.walk(unit))
+        mentions = [x for x in inside if isinstance(x, type(cell)) and text(x) == text(cell)]
+        variates = [bare(x.call.arguments[0]) for term in terms for x in term.observed]
+        strangers = [x for x in variates if reads(x)[0] & names and x not in inside]
+        if not cell.type.scalar or not cells_of(cell) or strangers or reads(cell)[0] & {*inside}:
+            why = "is not the density of one value, worked out in one pass of a loop"
+            raise Unpredictable(first.node, why, BY_HAND)
+        if self.kind != "log_lik":
+            self._require_repeatable(inside, names)
+            self.unread |= {use for x in mentions for use in cells_of(x) or ()}
+        self.compounds[unit] = Compound(unit, cell, frozenset(mentions), span=first.node.span)
+        for term in terms:
+            whole = isinstance(statement := term.site.statement, tree.Sample)
+            self.add(
+                term,
+                statement if whole else tree.Increment("target", term.node, span=term.node.span),
+            )
+
+    def _require_repeatable(self, inside: list[tree.Node], names: Names) -> None:
+        """The body is run many times for one observation, each time with another value of it."""
+        written = {x for node in inside if isinstance(node, tree.Assign) for x in targets(node)}
+        fresh = {x for x in inside if isinstance(x, tree.Declaration)}
+        for node in inside:
+            if isinstance(node, tree.Jump):
+                raise Unpredictable(node, "cuts an observation's density short", BY_HAND)
+            steering = head(node) if isinstance(node, tree.If) else []
+            for variable in reads(*steering)[0] - fresh - written - names:
+                if any(self.uses.sources(x) & names for x in self.uses.writes[variable]):
+                    why = f"tests {variable.name}, which was worked out from the outcome"
+                    raise Unpredictable(steering[0], why, "Test the outcome itself.")
+            read = steering
+            if isinstance(node, tree.Assign | tree.Declaration | tree.Increment) and node.value:
+                read = [node.value]
+            elif isinstance(node, tree.Sample):
+                read = [node.density]
+            if carried := reads(*read)[0] & written - fresh:
+                why = f"carries {min(x.name for x in carried)} from one observation to the next"
+                raise Unpredictable(node, why, BY_HAND)
+            if isinstance(node, tree.Assign):
+                fresh |= targets(node)
+
+
+def require(call: tree.Call, methods: list[str]) -> None:
+    """Refuse a family that has none of these methods."""
+    family = family_of(call)
+    if not any(hasattr(family.methods, method) for method in methods):
+        raise Unpredictable(call, f"has no {methods[0]} for {family.name}")
+
+
+def unplaced(term: Term) -> Unpredictable:
+    """Why a term of the likelihood says nothing that can be drawn."""
+    if term.site.path:
+        return Unpredictable(term.node, "is inside a function", "Move it to the model block.")
+    if term.is_residual:
+        advice = "Put the outcome alone on the left, and its prediction on the right."
+        return Unpredictable(term.node, "is the density of a residual", advice)
+    return Unpredictable(term.node, "is not the density of a variable of the data", BY_HAND)
+
+
+def _subscripts(place: tree.Expression) -> list[tree.Expression]:
+    return [x for node in tree.walk(place) if isinstance(node, tree.Index) for x in node.indices]

@@ -1,0 +1,277 @@
+"""What to run for a prediction: the few statements that it needs, in order."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Container, Iterable
+from typing import Any, NamedTuple
+
+from instan.compiler.lower.prediction.latents import priors_of, redrawing, varying_effects
+from instan.compiler.lower.prediction.outcomes import (
+    Draw,
+    Outcomes,
+    Rewriting,
+    family_of,
+    observed_by,
+    outcomes_of,
+)
+from instan.compiler.lower.prediction.sizes import Along
+from instan.compiler.lower.prediction.summaries import Summaries
+from instan.compiler.lower.prediction.uses import (
+    LOOPS,
+    Names,
+    Unpredictable,
+    Uses,
+    head,
+    reads,
+    targets,
+    text,
+)
+from instan.compiler.lower.roles import LIKELIHOOD, Roles
+from instan.compiler.stan import tree
+
+_ALONE = "Predict new ones in generated quantities."
+
+
+class Question(NamedTuple):
+    """All that the code for a prediction depends on, besides the program."""
+
+    outcomes: tuple[str, ...]
+    kind: str  # outcome, mean or log_lik
+    effects: str = "fitted"  # or population, or new
+    kept: tuple[str, ...] = ()  # indices whose effects stay as fitted all the same
+    changed: tuple[str, ...] = ()  # the data that differ from those fitted
+    rows: tuple[str, ...] = ()  # the extents of the rows, if those are new
+    grown: tuple[str, ...] = ()  # the extents that have gained groups
+    units: tuple[str, ...] = ()  # the extents of all rows and groups
+
+
+class Stage(NamedTuple):
+    """Statements that give new values to some parameters, or at last to the outcomes."""
+
+    subjects: list[tree.Declaration]
+    kind: str  # one of a question's, or centre
+    statements: list[tree.Statement]
+    keeps: bool = False  # whether the fitted cells keep their values
+
+
+@tree.node
+class Blank(tree.Statement):
+    """Declares a variable of which only the shape is needed."""
+
+    variable: tree.Declaration
+
+
+class Slice:
+    """Cuts statements down to those that some rewritten terms need. `known` variables need none."""
+
+    def __init__(self, rewriting: Rewriting, summaries: Summaries, known: Names) -> None:
+        self.rewriting, self.summaries, self.known = rewriting, summaries, known
+        self.values: Names = set()
+        self.shapes: Names = set()
+        self._met: set[tree.Node] = set()
+
+    def of(self, statements: list[tree.Statement]) -> list[tree.Statement]:
+        while True:
+            before = len(self._met)
+            kept = self._each(statements, True)
+            if len(self._met) == before:
+                return kept
+
+    def need(self, nodes: Iterable[tree.Node]) -> None:
+        for node in nodes:
+            if node not in self._met:
+                self._met.add(node)
+                self.summaries.find([node])
+                fitted = set(tree.walk(*self.summaries.frozen))
+                values, shapes = reads(node, unread=self.rewriting.unread | fitted)
+                self.values |= values
+                self.shapes |= shapes
+
+    def _each(self, statements: list[tree.Statement], jumps: bool) -> list[tree.Statement]:
+        return list(filter(None, [self._keep(x, jumps) for x in statements[::-1]]))[::-1]
+
+    def _keep(self, node: Any, jumps: bool) -> tree.Statement | None:
+        kept = self._inside(node, jumps)
+        if compound := self.rewriting.compounds.get(node):
+            self.need([compound.cell])
+            return _but(compound, body=kept)
+        return kept
+
+    def _inside(self, node: Any, jumps: bool) -> tree.Statement | None:
+        if node in self.rewriting.settled:
+            return self._keep(self.rewriting.settled[node], jumps)
+        match node:
+            case tree.Declaration() if node in (self.values | self.shapes) - self.known:
+                is_read = node in self.values
+                self.need([*tree.extents(node), *([node.value] if is_read and node.value else [])])
+                return node if is_read else Blank(node, span=node.span)
+            case tree.Assign() if targets(node) & self.values - self.known:
+                self.need([node])
+                return node
+            case tree.Sample() | tree.Increment() if node in self.rewriting.terms:
+                self.need(self.rewriting.terms[node])
+                return tree.Block(self.rewriting.terms[node], span=node.span)
+            case tree.Jump() if jumps:
+                return node
+            case tree.Block(statements) if kept := self._each(statements, jumps):
+                return _but(node, statements=kept)
+            case tree.If(test, then, otherwise):
+                then, otherwise = (self._keep(x, jumps) for x in (then, otherwise))  # type: ignore[assignment]
+                if then or otherwise:
+                    self.need([test])
+                    return _but(node, then=then, otherwise=otherwise)
+        if isinstance(node, LOOPS) and self._keep(node.body, False):
+            self.need(head(node))
+            return _but(node, body=self._keep(node.body, True))
+        return None
+
+
+def _but(node: Any, **fields: Any) -> Any:
+    twin = copy.copy(node)
+    vars(twin).update(fields)
+    return twin
+
+
+class Plan:
+    """`setup` works out the transformed data anew, from the data in `read`. For each draw,
+    `as_fitted` works out what the summaries need of the fitted model. Then come the `stages`."""
+
+    def __init__(self, program: tree.Program, roles: Roles, uses: Uses, question: Question) -> None:
+        self.program, self.roles, self.uses, self.question = program, roles, uses, question
+        self.changed = {x for x in program.variables("data") if x.name in question.changed}
+        self.rows, self.grown = (Along(uses, frozenset(x)) for x in (question.rows, question.grown))
+        self.varying = varying_effects(program, roles, Along(uses, frozenset(question.units)))
+        self.fates = {x: fate for x in program.variables("parameters") if (fate := self._fate(x))}
+        renewed = {text(x) for each in self.changed for x in tree.extents(each)} & {*question.units}
+        new = Along(uses, frozenset({*question.rows, *question.grown, *renewed}))
+        self.summaries = Summaries(new, self.changed | {*self.fates})
+        self.stages: list[Stage] = []
+        self.values: Names = set()
+        self.shapes: Names = set()
+
+        wanted = {outcomes_of(roles)[name] for name in question.outcomes}
+        self.outcomes = Outcomes(uses, roles, wanted, question.kind)
+        subjects = sorted(self.outcomes.observed, key=lambda x: x.span.start)
+        self._add(self.outcomes, Stage(subjects, question.kind, []), [])
+        if question.effects != "fitted" and not self.varying & self.values:
+            advice = "Those are parameters that an index picks, and whose spread is estimated."
+            raise Unpredictable(subjects[0], "has no varying effects that can be told", advice)
+        self._require_no_stale_effect()
+
+        derived = program.variables("transformed data")
+        same = {x for x in derived if not self.changed & uses.made_of({x})}
+        cut = Slice(Rewriting(), self.summaries, same)
+        cut.values, cut.shapes = self.values, self.shapes
+        cut.need(
+            x
+            for each in program.variables("parameters")
+            if each in cut.values | cut.shapes
+            for x in tree.extents(each)
+        )
+        self.setup = cut.of(program.blocks["data"] + program.blocks["transformed data"])
+        self.frozen, self.summarised = self.summaries.frozen, self.summaries.read
+        cut = Slice(Rewriting(), Summaries(new, set()), set())
+        cut.values = set(self.summarised)
+        self.as_fitted = cut.of(program.blocks["transformed parameters"] + program.blocks["model"])
+        self.aliases = self._row_counts(subjects[0])
+        self.read = [x for x in program.variables("data") if x in self.values]
+
+    def _row_counts(self, outcome: tree.Declaration) -> dict[tree.Node, tree.Expression]:
+        """The outcome's length, for each size or end of a loop that spells the number of rows."""
+        literals = [x for x in self.uses.ends if isinstance(x, tree.Literal)]
+        spelt = [x for x in literals if text(x) in self.question.rows]
+        lengths = [x for x in tree.extents(outcome)[:1] if isinstance(x, tree.Variable)]
+        return {x: length for length in lengths for x in spelt}
+
+    def _fate(self, parameter: tree.Declaration) -> str:
+        """Whether it is drawn afresh ("outcome"), put at its "centre", or drawn where "grown"."""
+        question = self.question
+        own = set(map(text, tree.extents(parameter)))
+        indices = {
+            each.by.name
+            for each in self.uses.groupings
+            if text(each.extent) in own and parameter in self.uses.sources(each.picked)
+        }
+        is_replaced = question.effects != "fitted" and indices.isdisjoint(question.kept)
+        if parameter in self.varying and is_replaced:
+            return "centre" if question.effects == "population" else "outcome"
+        if self.grown.declared(parameter):
+            return "grown"
+        return "outcome" if self.rows.declared(parameter) and not indices else ""
+
+    def _add(self, rewriting: Rewriting, stage: Stage, waiting: list[tree.Declaration]) -> None:
+        """Append a stage, after those of the parameters that it reads."""
+        cut, blocks = Slice(rewriting, self.summaries, set()), self.program.blocks
+        stage.statements.extend(cut.of(blocks["transformed parameters"] + blocks["model"]))
+        self.values |= cut.values
+        self.shapes |= cut.shapes
+        self._require_separate(stage)
+        for each, fate in self.fates.items():
+            if each not in cut.values or any(each in x.subjects for x in [stage, *self.stages]):
+                continue
+            if each in waiting:
+                raise Unpredictable(each, "has a prior that depends on itself")
+            if fate == "grown" and each not in self.varying:
+                advice = "Only varying effects, whose prior has parameters, can predict one."
+                raise Unpredictable(each, "has no value for a new group", advice)
+            priors = redrawing(self.roles, each, fate == "centre")
+            # One draw serves all the members of a vector that is made of several parameters.
+            members = dict.fromkeys(x.declaration for x in sorted(priors.unread, key=_start))  # type: ignore[attr-defined]
+            inner = Stage(
+                list(members), "centre" if fate == "centre" else "outcome", [], fate == "grown"
+            )
+            self._add(priors, inner, [*waiting, *stage.subjects])
+        self.stages.append(stage)
+
+    def _require_separate(self, stage: Stage) -> None:
+        """New rows that are tied to each other would be tied to the fitted ones too."""
+        redrawn = {x for x in self.fates if self.rows.declared(x)}
+        for node in tree.walk(*stage.statements):
+            if isinstance(node, Draw) and (rank := family_of(node.call).support.rank):
+                along = self.grown if stage.keeps else self.rows
+                if any(k >= node.place.type.rank - rank for k in along.axes(node.place)):
+                    raise Unpredictable(node, "ties the rows or groups together", _ALONE)
+            if self._reads_earlier_rows(node) and self.uses.sources(node) & redrawn:
+                raise Unpredictable(node, "ties a row's latent value to another's", _ALONE)
+
+    def _reads_earlier_rows(self, node: tree.Node) -> bool:
+        match node:
+            case tree.Index(value, indices):
+                axes = self.rows.axes(value)
+                return any(k in axes and _is_shifted(x) for k, x in enumerate(indices))
+            case tree.Call("cumulative_sum", [value]):
+                return bool(self.rows.axes(value))
+            case tree.Assign(tree.Variable() as use, value) if use.declaration in reads(value)[0]:
+                return len(self.rows.loops(node)) > len(self.rows.loops(use.declaration))
+        return False
+
+    def require_uninformed(self, given: Container[str]) -> None:
+        """A draw from a latent value's prior would ignore a measurement of it in the new data."""
+        redrawn = {x for x in self.values & {*self.fates} if self.rows.declared(x)}
+        for term in self.roles.of(LIKELIHOOD):
+            names = [x.name for x in observed_by(term) if x.name not in self.question.outcomes]
+            for latent in redrawn & term.reads.parameters:
+                if names and names[0] in given:
+                    why = (
+                        f"measures {latent.name}, which for new rows is drawn from its prior alone"
+                    )
+                    raise Unpredictable(
+                        term.node, why, f"Leave {names[0]} out, or fit the new rows."
+                    )
+
+    def _require_no_stale_effect(self) -> None:
+        """A fitted effect would hide a change in the predictors of its prior."""
+        for each in self.varying & self.values - {*self.fates}:
+            for term in priors_of(self.roles, each):
+                for name in sorted(x.name for x in term.reads.data & self.changed if x.type.rank):
+                    why = f"reads {name}, but {each.name} has its fitted values"
+                    raise Unpredictable(term.node, why, 'Pass effects="new" or "population".')
+
+
+def _start(node: tree.Node) -> int:
+    return node.span.start
+
+
+def _is_shifted(index: tree.Expression) -> bool:
+    return any(isinstance(x, tree.Call) and x.name in ("add", "subtract") for x in tree.walk(index))

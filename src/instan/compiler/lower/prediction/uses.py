@@ -1,0 +1,211 @@
+"""Where each variable of a program is written and read, and which sizes count the same things."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
+
+from instan.compiler.lower.flow import SIZES, VIEWS
+from instan.compiler.stan import tree
+
+Names = set[tree.Declaration]
+LOOPS = (tree.For, tree.ForEach, tree.While)
+
+
+class Unpredictable(Exception):
+    """`why` follows a quotation of the node."""
+
+    def __init__(self, node: tree.Node, why: str, advice: str = "") -> None:
+        self.node, self.why, self.advice = node, why, advice
+
+
+class Grouping(NamedTuple):
+    """An array of data whose values pick from an axis of a variable."""
+
+    by: tree.Declaration
+    picked: tree.Variable
+    extent: tree.Expression
+
+
+def text(node: tree.Node) -> str:
+    return "".join(node.span.text.split())
+
+
+def bare(node: tree.Expression) -> tree.Expression:
+    return node.value if isinstance(node, tree.Promote) else node
+
+
+def head(node: tree.Node) -> list[tree.Expression]:
+    """What steers a branch or a loop."""
+    steers = isinstance(node, (tree.If, *LOOPS))
+    return [x for x in tree.children(node) if isinstance(x, tree.Expression)] if steers else []
+
+
+def targets(node: tree.Assign) -> Names:
+    return {path[0].declaration for path in tree.paths(node.target)}  # type: ignore[attr-defined]
+
+
+def is_data(variable: tree.Declaration) -> bool:
+    return variable.role == "top" and variable.block in ("data", "transformed data")
+
+
+def is_elementwise(node: tree.Node) -> bool:
+    return isinstance(node, tree.Call) and getattr(node.callee, "broadcast", False)
+
+
+def cells_of(node: tree.Expression) -> list[tree.Variable] | None:
+    """The variables whose cells an expression picks or rearranges, if that is all that it does."""
+    match node:
+        case tree.Variable():
+            return [node]
+        case tree.Index(value) | tree.Promote(value):
+            return cells_of(value)
+        case tree.Call(name, arguments) if name in VIEWS:
+            return cells_of(arguments[0])
+        case tree.Collection(kind, items) if kind != "tuple":
+            parts = [cells_of(item) for item in items]
+            return None if None in parts else [x for part in parts for x in part or ()]
+    return None
+
+
+def reads(*roots: tree.Node, unread: Container[tree.Node] = ()) -> tuple[Names, Names]:
+    """The variables whose values are read, and those of which only the shape is."""
+    values: Names = set()
+    shapes: Names = set()
+    measured: set[tree.Node] = set()
+    for node in tree.walk(*roots):
+        if isinstance(node, tree.Call) and node.name in SIZES:
+            measured.add(node.arguments[0])
+        elif isinstance(node, tree.Variable):
+            (shapes if node in measured or node in unread else values).add(node.declaration)
+    return values, shapes
+
+
+class Uses:
+    """Generated quantities are left out. A function's argument is written by each of its calls."""
+
+    def __init__(self, program: tree.Program) -> None:
+        blocks = [x for name, x in program.blocks.items() if name != "generated quantities"]
+        self.nodes = list(tree.walk(*program.functions, *[x for block in blocks for x in block]))
+        self.parent = {child: node for node in self.nodes for child in tree.children(node)}
+        self.writes: dict[tree.Declaration, list[tree.Node]] = defaultdict(list)
+        for node in self.nodes:
+            match node:
+                case tree.Declaration(value=value) if value:
+                    self.writes[node].append(value)
+                case tree.Assign():
+                    for variable in targets(node):
+                        self.writes[variable].append(node)
+                case tree.For() | tree.ForEach():
+                    self.writes[node.variable] += head(node)
+                case tree.Call() if isinstance(node.callee, tree.Definition):
+                    for name, value in zip(node.callee.arguments, node.arguments, strict=True):
+                        self.writes[name].append(value)
+        self._inputs: dict[tree.Declaration, Names] = {}
+
+    @functools.cached_property
+    def ends(self) -> set[tree.Expression]:
+        """The extents of all variables, and the upper ends of all loops."""
+        found = {
+            x
+            for node in self.nodes
+            if isinstance(node, tree.Declaration)
+            for x in tree.extents(node)
+        }
+        return found | {node.upper for node in self.nodes if isinstance(node, tree.For)}
+
+    @functools.cached_property
+    def reading(self) -> list[tree.Variable]:
+        """The uses of variables, but for those that are assigned to."""
+        assigns = [node for node in self.nodes if isinstance(node, tree.Assign)]
+        written = {path[0] for node in assigns for path in tree.paths(node.target)}
+        return [x for x in self.nodes if isinstance(x, tree.Variable) and x not in written]
+
+    def around(self, node: tree.Node) -> Iterator[tree.Node]:
+        """From its parent outward."""
+        while node in self.parent:
+            node = self.parent[node]
+            yield node
+
+    def sources(self, *nodes: tree.Node) -> Names:
+        """The variables whose values decide those of some expressions."""
+        return self.made_of(self._direct(nodes))
+
+    def made_of(self, variables: Names) -> Names:
+        found: Names = set()
+        waiting = list(variables)
+        while waiting:
+            if (variable := waiting.pop()) not in found:
+                found.add(variable)
+                waiting += self.inputs(variable)
+        return found
+
+    def inputs(self, variable: tree.Declaration) -> Names:
+        if variable not in self._inputs:
+            writes = self.writes[variable]
+            steering = [x for write in writes for outer in self.around(write) for x in head(outer)]
+            self._inputs[variable] = self._direct([*writes, *steering, *tree.extents(variable)])
+        return self._inputs[variable]
+
+    def _direct(self, nodes: Iterable[tree.Node]) -> Names:
+        values, shapes = reads(*nodes)
+        for variable in shapes:
+            values |= self._direct(tree.extents(variable)) if variable.sized else {variable}
+        return values
+
+    def subscripts(self) -> Iterator[tuple[tree.Variable, tree.Expression, tree.Expression]]:
+        """Each variable with a subscript of it, and the extent of the axis that this picks from."""
+        for node in self.nodes:
+            if not isinstance(node, tree.Index):
+                continue
+            base, before = node.value, 0
+            while isinstance(base, tree.Index) and all(x.type.scalar for x in base.indices):
+                before += len(base.indices)
+                base = base.value
+            if isinstance(base, tree.Variable):
+                for pair in zip(
+                    node.indices, tree.extents(base.declaration)[before:], strict=False
+                ):
+                    yield base, *pair
+
+    @functools.cached_property
+    def groupings(self) -> list[Grouping]:
+        return [
+            Grouping(index, base, extent)
+            for base, subscript, extent in self.subscripts()
+            for index in self._copied(subscript)
+            if is_data(index) and not index.type.scalar
+        ]
+
+    def _copied(self, node: tree.Node) -> list[tree.Declaration]:
+        """The variables that an expression takes its cells from, also by way of a local."""
+        found = []
+        for use in (cells_of(node) if isinstance(node, tree.Expression) else None) or ():
+            variable = use.declaration
+            found += self._copied(variable.value) if variable.value else []
+            found.append(variable)
+        return found
+
+    def ties(self) -> Iterator[list[tree.Expression]]:
+        """Lists of extents that are gone through together."""
+        together: dict[tree.Declaration, list[tree.Expression]] = defaultdict(list)
+        for _, subscript, extent in self.subscripts():
+            if isinstance(subscript, tree.Variable) and subscript.declaration.role == "loop":
+                together[subscript.declaration] += [extent, self.writes[subscript.declaration][-1]]  # type: ignore[list-item]
+        for variable, _, extent in self.groupings:
+            together[variable].append(extent)
+        yield from together.values()
+        for node in self.nodes:
+            if isinstance(node, tree.Call) and (is_elementwise(node) or node.method == "lpdf"):
+                yield [x for each in node.arguments for x in _lengths(each)]
+
+
+def _lengths(node: tree.Expression) -> list[tree.Expression]:
+    """The extents of the whole vectors that an expression goes along."""
+    node = bare(node)
+    if isinstance(node, tree.Variable) and node.type.rank == 1:
+        return tree.extents(node.declaration)
+    parts = node.arguments if isinstance(node, tree.Call) and is_elementwise(node) else []
+    return [x for part in parts for x in _lengths(part)]

@@ -1,0 +1,282 @@
+"""Telling the likelihood from the priors, term by term, or saying why that cannot be done."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeGuard
+
+from instan.compiler.library import catalogue
+from instan.compiler.library.declare import Derived, Distribution
+from instan.compiler.lower.flow import (
+    Density,
+    Flow,
+    Loop,
+    Names,
+    Origins,
+    Path,
+    Reads,
+    Site,
+    addends,
+    adds_to_target,
+    is_density,
+    value_of,
+)
+from instan.compiler.stan import tree
+from instan.compiler.stan.limits import room_to_recurse
+
+# A term is of the likelihood; a top-level prior; or the rest of the prior, which is group-level
+# densities, Jacobians and constants. A loose one is part of an observation only by its company.
+LIKELIHOOD, PRIOR, REST, UNCLEAR, _LOOSE = "likelihood", "prior", "rest", "unclear", "loose"
+
+
+@dataclass(eq=False)
+class Term:
+    """A statement, or one addend of it."""
+
+    site: Site
+    node: tree.Expression
+    reads: Reads
+    role: str = REST
+    variate: str = ""  # the name of what is observed, unless the term is written by hand
+    doubt: str = ""  # why it is unclear
+
+    @property
+    def line(self) -> int:
+        return self.site.statement.span.line
+
+    @property
+    def text(self) -> str:
+        whole = self.node is value_of(self.site.statement)
+        text = " ".join((self.site.statement if whole else self.node).span.text.split())
+        return text.rstrip(";") if len(text) <= 80 else text[:77] + "..."
+
+    @property
+    def data(self) -> Names:
+        """The containers that it reads, or that decide whether it runs."""
+        return frozenset(x for x in self.reads.data if not x.type.scalar) | self.site.control
+
+    @property
+    def observed(self) -> list[Density]:
+        found = [each for each in self.reads.densities if _kind(each) == LIKELIHOOD]
+        return sorted(found, key=lambda each: (each.call.span.start, each.variate.name))
+
+    @property
+    def is_residual(self) -> bool:
+        """Whether its variate is an observation less something unknown."""
+        return any(each.variate.parameters for each in self.observed)
+
+    @property
+    def truncation(self) -> tree.Truncation | None:
+        return getattr(self.site.statement, "truncation", None)
+
+
+class Roles:
+    """`terms` are in the program's order. Each pass of a loop in `wholes` is one observation.
+
+    `strays` hold no parameter, and may be part of the likelihood, but of no one observation.
+    """
+
+    def __init__(self, program: tree.Program) -> None:
+        with room_to_recurse():
+            flow = Flow(program)
+            self.at: dict[tuple[Path, tree.Statement], list[Term]] = {
+                key: _split(site) for key, site in flow.sites.items()
+            }
+        self.terms = [term for terms in self.at.values() for term in terms]
+        self.wholes: set[Loop] = set()
+        for term in self.terms:
+            _classify(term, flow.scaled)
+        named, loose = self.of(LIKELIHOOD), self.of(_LOOSE)
+        for term in loose:
+            self._attach(term, named, len(loose))
+        self.strays: list[Term] = []
+        if constants := [term for term in self.of(REST) if not term.reads.parameters]:
+            self._place(constants, Origins(program))
+        for term in self.of(REST):
+            # Beside an observation, a bare -log(sigma) may be its own or a prior's.
+            bare = term.reads.parameters and not term.reads.densities
+            if bare and _company(term, self.of(LIKELIHOOD)):
+                _doubt(term, "may belong to the likelihood or to a prior")
+            elif any(self._is_censored(term, each) for each in term.reads.densities):
+                _doubt(term, "may be the likelihood of censored values, which their bounds observe")
+
+    def of(self, role: str) -> list[Term]:
+        return [term for term in self.terms if term.role == role]
+
+    def bears_on(self, term: Term, name: str) -> bool:
+        """Whether a term is part of what is said about a variate."""
+        if term.variate:
+            return term.variate == name
+        loops = self.wholes & {*term.site.loops}
+        mates = [other for other in self.of(LIKELIHOOD) if loops & {*other.site.loops}]
+        return any(
+            name in ([each.variate] if each.variate else [x.name for x in each.data])
+            for each in [term, *mates]
+        )
+
+    def no_replicate(self, term: Term) -> str:
+        """Why nothing can be drawn for a term of the likelihood, or "" if something can."""
+        node = term.node
+        if not is_family(node) or node.method != "lpdf" or self.wholes & {*term.site.loops}:
+            return "is not one draw from a built-in distribution"
+        if term.is_residual:
+            return "is the density of a residual"
+        family = catalogue().distributions[getattr(node.callee, "base", node.callee.name)]
+        return "" if hasattr(family.methods, "rng") else f"has no rng for {family.name}"
+
+    def _is_censored(self, term: Term, density: Density) -> bool:
+        """Whether it imputes values that are known only to lie past a bound."""
+        own, given = density.variate.parameters, density.given.parameters
+        bounds = [
+            bound
+            for each in own
+            if each.sized and each.sized.constraint in ("lower", "upper", "lower_upper")
+            for bound in each.sized.bounds
+        ]
+        if not bounds or not given or term.truncation:
+            return False
+        seen = [each for other in self.of(LIKELIHOOD) for each in other.observed]
+        # A bounded state that the observations depend on is no such value.
+        alike = [x for x in seen if given & x.given.parameters and not own & x.given.parameters]
+        unread = not any(own & other.reads.parameters for other in self.terms if other is not term)
+        named = [x.declaration for x in tree.walk(*bounds) if isinstance(x, tree.Variable)]
+        if any(each.block in ("data", "transformed data") for each in named):
+            return bool(alike) or unread
+        # A number may only restate the support, so it counts where the family has no bound.
+        family = catalogue().distributions.get(density.call.callee.name)
+        support = next(iter(family.arguments.values())) if family else None
+        cuts = support is not None and (support.lower, support.upper) == (-math.inf, math.inf)
+        return cuts and unread and any(x.call.callee is density.call.callee for x in alike)
+
+    def _attach(self, term: Term, named: list[Term], loose: int) -> None:
+        loops, seen = (
+            term.site.loops,
+            {x for t in named for d in t.observed for x in d.variate.data},
+        )
+        telling = term.data or any(_is_outcome(each) for each in term.reads.densities)
+        term.role = LIKELIHOOD
+        if loops and (_company(term, named) or (telling and (not named or term.data & seen))):
+            self.wholes.add(loops[-1])
+            if _returns(loops[-1]):
+                _doubt(term, "is in a loop that a return cuts short")
+        elif loops or named or loose > 1 or term.node.type.scalar or not term.data:
+            _doubt(term, "may belong to the likelihood, but is not the density of an observation")
+
+    def _place(self, constants: list[Term], origins: Origins) -> None:
+        """A term with no parameter moves no draw, but is part of its observation's density."""
+        likelihood = self.of(LIKELIHOOD)
+        priors = [term for term in self.of(PRIOR) + self.of(REST) if term.reads.parameters]
+        variates = [x for term in likelihood for each in term.observed for x in each.variate.data]
+        observed = origins.of(variates or [x for term in likelihood for x in term.data])
+        for term in constants:
+            loops = term.site.loops
+            loop = next((x for x in reversed(loops) if _inside(x, likelihood)), None)
+            if loop is None:
+                if observed & origins.of([term.node, *(body for _, body in loops)]):
+                    self.strays.append(term)
+                continue
+            company = _inside(loop, likelihood)
+            single = all(x.site.loops[-1] == loop and is_single(x.node) for x in company)
+            one = single and len({x.variate for x in company}) == 1 and not _returns(loop)
+            # Beside a prior it may be that prior's, unless it reads the observation.
+            shared = _inside(loop, priors) and not observed & term.data
+            if (one or self.wholes & {*loops}) and not shared:
+                term.role = LIKELIHOOD
+                self.wholes.add(loop)
+            else:
+                self.strays.append(term)
+
+
+def is_family(node: tree.Expression) -> TypeGuard[tree.Call]:
+    """Whether it is the log density or log cdf of a family, which has a term for each item."""
+    built_in = isinstance(node, tree.Call) and isinstance(node.callee, Distribution | Derived)
+    return built_in and getattr(node, "method", "") in ("lpdf", "lcdf", "lccdf")
+
+
+def is_single(node: tree.Expression) -> bool:
+    """Whether it is the term of one observation, and not vectorised over many."""
+    if not is_family(node):
+        return node.type.scalar
+    if not isinstance(node.callee, Distribution):
+        return all(argument.type.scalar for argument in node.arguments)
+    ranks = [domain.rank for domain in node.callee.arguments.values()]
+    return ranks == [argument.type.rank for argument in node.arguments]
+
+
+def _split(site: Site) -> list[Term]:
+    """In a loop, a sum is one observation's. Elsewhere it may be the whole of the model."""
+    value = value_of(site.statement)
+    kinds = set(map(_kind, site.parts[value].densities))
+    apart = LIKELIHOOD in kinds and (PRIOR in kinds or not site.loops)
+    return [Term(site, node, site.parts[node]) for node in (addends(value) if apart else [value])]
+
+
+def _kind(density: Density) -> str:
+    """What one call is, by its variate."""
+    variate, call = density.variate, density.call
+    if variate.name and (variate.carried or call.name.endswith(("pdf", "pmf"))):
+        return LIKELIHOOD
+    if variate.parameters:
+        return UNCLEAR if variate.carried else PRIOR
+    return _LOOSE if density.given.parameters else REST
+
+
+def _is_outcome(density: Density) -> bool:
+    """As in 1 ~ bernoulli(p)."""
+    return _kind(density) == _LOOSE and density.call.name.endswith("pmf")
+
+
+def _classify(term: Term, scaled: set[tree.Declaration]) -> None:
+    reads, node, loops = term.reads, term.node, term.site.loops
+    kinds = set(map(_kind, reads.densities)) - {REST}
+    inner = list(tree.walk(node))
+    if any(call.callee.recursive for call in term.site.path):  # type: ignore[union-attr]
+        _doubt(term, "is in a recursive function")
+    elif any(isinstance(x, tree.Target) or adds_to_target(x) for x in inner):
+        _doubt(term, "reads or changes the target")
+    elif UNCLEAR in kinds:
+        _doubt(term, "has a variate that mixes data with parameters")
+    elif {LIKELIHOOD, PRIOR} <= kinds:
+        _doubt(term, "mixes the likelihood with a prior")
+    elif LIKELIHOOD in kinds:
+        term.role, term.variate = LIKELIHOOD, term.observed[0].variate.name or ""
+        many = any(each.variate.carried for each in term.observed)
+        one = is_density(node) and node.arguments[0].type.scalar  # type: ignore[attr-defined]
+        if many and node.type.scalar and not (loops or one or is_family(node)):
+            _doubt(term, "adds up many observations as one term")
+        elif loops and isinstance(node, tree.Call) and node.name == "minus":
+            term.role = _LOOSE
+    elif PRIOR in kinds:
+        own = frozenset().union(*[each.variate.parameters for each in reads.densities])
+        given = reads.parameters - own or any(each.given.parameters for each in reads.densities)
+        term.role = REST if given or _is_non_centred(node, own, scaled) else PRIOR
+    elif not loops and is_family(node) and any(map(_is_outcome, reads.densities)):
+        term.role, term.variate = LIKELIHOOD, node.arguments[0].span.text
+    elif reads.parameters and (kinds or term.data or any(x.type.discrete for x in reads.data)):
+        term.role = _LOOSE
+
+
+def _is_non_centred(node: tree.Expression, own: Names, scaled: set[tree.Declaration]) -> bool:
+    """Standard normal effects that another parameter scales are group-level, whatever they read."""
+    if not is_family(node) or not all(x in scaled and not x.type.scalar for x in own):
+        return False
+    numbers = [x.value for x in tree.walk(*node.arguments[1:]) if isinstance(x, tree.Literal)]
+    return node.callee.name == "std_normal" or (node.callee.name, numbers) == ("normal", [0, 1])
+
+
+def _company(term: Term, others: list[Term]) -> bool:
+    """Whether a pass of its innermost loop holds any of the others."""
+    return any(_inside(loop, others) for loop in term.site.loops[-1:])
+
+
+def _inside(loop: Loop, terms: list[Term]) -> list[Term]:
+    return [term for term in terms if loop in term.site.loops]
+
+
+def _returns(loop: Loop) -> bool:
+    return any(isinstance(x, tree.Return) for x in tree.walk(loop[1]))
+
+
+def _doubt(term: Term, why: str) -> None:
+    term.role, term.doubt = UNCLEAR, why

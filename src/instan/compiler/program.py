@@ -1,0 +1,231 @@
+"""The driver: from a Stan program to machine code, stage by stage."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from instan.compiler import stan
+from instan.compiler.backend.code import load
+from instan.compiler.bound import Bound, Compiled, Outline, Prepared
+from instan.compiler.ir.expr import SMALL
+from instan.compiler.library import catalogue
+from instan.compiler.library.types import Type
+from instan.compiler.stan import tree
+from instan.compiler.stan.limits import room_to_recurse
+
+if TYPE_CHECKING:
+    from instan.compiler.ir.statements import Function
+    from instan.compiler.lower.prediction.plan import Plan, Question
+    from instan.compiler.lower.prediction.uses import Uses
+    from instan.compiler.lower.program import Lowering
+    from instan.compiler.lower.roles import Roles
+    from instan.compiler.passes.pipeline import Pipeline, Watcher
+
+# The further input of a thinned density: for each observation, whether it counts.
+KEPT = "kept__"
+_MIXING = {"log_mix", "log_sum_exp", "hmm_marginal"}
+
+
+class Input(NamedTuple):
+    """A data variable or, named like "t.1", one part of a tuple."""
+
+    name: str
+    dtype: type
+    rank: int
+
+
+class Origin(NamedTuple):
+    """The text that a program was generated from, and the line of it behind each of its own."""
+
+    text: str
+    lines: tuple[int, ...]
+
+
+class Program:
+    """A checked program. It is compiled when data are first bound, and for any data after that."""
+
+    def __init__(
+        self, code: str, path: str | os.PathLike[str] | None = None, origin: Origin | None = None
+    ) -> None:
+        self.tree = stan.check(code, path)
+        self.origin = origin or Origin(code, ())
+        for block in filter(None, self.tree.blocks.values()):
+            block[0].span.source.origins = self.origin.lines
+        self.warnings = self.tree.diagnostics
+        self.inputs = [
+            x for node in self.tree.variables("data") for x in _inputs(node.name, node.type)
+        ]
+        self._extents = _extents(self.tree)
+        self._compiled: dict[tuple[Any, ...], Compiled] = {}
+        self._plans: dict[Question, Plan] = {}
+
+    def line(self, number: int) -> str:
+        """The user's text on the line that a failed check names."""
+        return "".join(self.origin.text.split("\n")[number - 1 : number]).strip()
+
+    @functools.cached_property
+    def roles(self) -> Roles:
+        """Which terms of the target are the likelihood, and which are priors."""
+        from instan.compiler.lower.roles import Roles
+
+        return Roles(self.tree)
+
+    @functools.cached_property
+    def uses(self) -> Uses:
+        from instan.compiler.lower.prediction.uses import Uses
+
+        return Uses(self.tree)
+
+    def quote(self, node: tree.Node) -> str:
+        """The start of a message about a part of the program, in the user's own words."""
+        line, text = node.span.line, " ".join(node.span.text.split())
+        if self.origin.lines and line:
+            text = self.line(line).rstrip(",")
+        return f"{f'Line {line}: ' * bool(line)}`{text if len(text) <= 80 else text[:77] + '...'}`"
+
+    def plan(self, question: Question) -> Plan:
+        """What a prediction has to run."""
+        from instan.compiler.lower.prediction.plan import Plan
+
+        if question not in self._plans:
+            with room_to_recurse():
+                self._plans[question] = Plan(self.tree, self.roles, self.uses, question)
+        return self._plans[question]
+
+    def predictor(self, plan: Plan, fitted: Bound, arrays: Mapping[str, np.ndarray]) -> Prepared:
+        """The code of a plan, with the data that were fitted and the new ones."""
+        compiled = self._load((*plan.question,), lambda: translate_plan(plan))
+        return fitted.beside(compiled, self.inputs, arrays)
+
+    def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0, variant: str = "") -> Bound:
+        """Check the data, and do all the work that depends on them alone.
+
+        The variants "prior" and "thinned" are other densities, for data that have been checked.
+        """
+        # Loops and arrays this small dissolve into registers, which is worth compiling for.
+        sizes = {name: int(arrays[name]) for name in self._extents if name in arrays}
+        constants = {name: size for name, size in sizes.items() if 0 <= size <= SMALL}
+        inputs = self.inputs + [Input(KEPT, float, 1)] * (variant == "thinned")
+        return Bound(
+            lambda purpose: self._compile(variant or purpose, constants),
+            inputs,
+            arrays,
+            seed,
+            lambda: self._outline._replace(priors=0) if variant else self._outline,
+        )
+
+    @functools.cached_property
+    def _outline(self) -> Outline:
+        from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
+
+        nodes = tree.walk(*(s for block in self.tree.blocks.values() for s in block))
+        sums = any(isinstance(node, tree.Call) and node.name in _MIXING for node in nodes)
+        has_data = self.roles.of(LIKELIHOOD) or self.roles.of(UNCLEAR)
+        return Outline(len(self.roles.of(PRIOR)), sums and bool(has_data))
+
+    def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
+        key = purpose, *constants.items()
+        return self._load(key, lambda: translate(self.tree, purpose, constants))
+
+    def _load(self, key: tuple[Any, ...], write: Callable[[], Any]) -> Compiled:
+        if key not in self._compiled:
+            with room_to_recurse():
+                found = load((self.tree.code, self.origin.lines, key), write)
+            self._compiled[key] = Compiled(*found)
+        return self._compiled[key]
+
+
+def translate(
+    program: tree.Program, purpose: str, constants: Mapping[str, int], watch: Watcher | None = None
+) -> tuple[list[Function], dict[str, Any]]:
+    """The functions for one purpose, and notes on how to call them.
+
+    The purposes are "sampling", "optimising" (the gradient without the Jacobian) and "inits";
+    and those of `lower.parts`. `watch` is shown the IR after each stage.
+    """
+    # A process that finds its code in the cache never needs these.
+    from instan.compiler.lower.program import Lowering
+    from instan.compiler.lower.rewrites import improve
+    from instan.compiler.passes.cost import nanoseconds
+    from instan.compiler.passes.pipeline import Pipeline
+    from instan.compiler.passes.sites import Vector, site_entries
+
+    if purpose in ("sampling", "optimising", "inits"):
+        lowering = Lowering(program, constants)
+    else:
+        from instan.compiler.lower.parts import Parts
+
+        lowering = parts = Parts(program, constants, purpose)
+    passes = Pipeline(lowering.setup, improve, watch)
+    notes: dict[str, Any] = {"variables": lowering.facts}
+    if purpose == "inits":
+        passes.add(passes.simplify(lowering.unconstrained("unconstrain")))
+    elif purpose in ("priors", "points", "replicates"):
+        passes.add(passes.simplify(parts.part("part")))
+    else:
+        density = passes.simplify(lowering.density("gradient", purpose != "optimising"))
+        cost = nanoseconds(passes.add(density), passes.setup.static)
+        [notes["cost"]] = lowering.publish(cost, builder=passes.setup)
+    if purpose in ("sampling", "prior", "thinned"):
+        new, memory = passes.simplifier.new, passes.simplifier.memory
+        vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
+        for entry in site_entries(density, vectors, memory, improve, _places()):
+            passes.add(entry)
+    if purpose == "sampling":
+        passes.add(passes.simplify(lowering.outputs("outputs")))
+    return _finish(lowering, passes, notes)
+
+
+def translate_plan(plan: Plan) -> tuple[list[Function], dict[str, Any]]:
+    """The set-up and the entry `predict`."""
+    from instan.compiler.lower.prediction.entry import Predicting
+    from instan.compiler.lower.rewrites import improve
+    from instan.compiler.passes.pipeline import Pipeline
+
+    lowering = Predicting(plan)
+    passes = Pipeline(lowering.setup, improve, None)
+    passes.add(passes.simplify(lowering.predictions("predict")))
+    return _finish(lowering, passes, {"shapes": lowering.shapes})
+
+
+def _finish(
+    lowering: Lowering, passes: Pipeline, notes: dict[str, Any]
+) -> tuple[list[Function], dict[str, Any]]:
+    for subroutine in lowering.lower.subroutines:
+        passes.add_subroutine(subroutine)
+    functions, notes["table"] = passes.finish()
+    return functions, notes | {"list": lowering.listed, "entries": [f.name for f in functions]}
+
+
+def _places() -> dict[str, tuple[int, int]]:
+    """The location's and the scale's place in each family that has both."""
+    return {
+        name: (location, scale)
+        for name, family in catalogue().distributions.items()
+        if (location := family.place("location")) and (scale := family.place("scale"))
+    }
+
+
+def _inputs(name: str, type: Type) -> Iterator[Input]:
+    if type.base != "tuple":
+        yield Input(name, int if type.base == "int" else float, type.rank)
+    for number, part in enumerate(type.parts, 1):
+        yield from _inputs(f"{name}.{number}", part.array(type.dims))
+
+
+def _extents(program: tree.Program) -> list[str]:
+    """The data integers that sizes and the ends of loops mention."""
+    statements = [s for block in program.blocks.values() for s in block]
+    ends: list[tree.Node] = []
+    for node in tree.walk(*statements):
+        if isinstance(node, tree.Sized):
+            ends += node.dims + node.sizes
+        elif isinstance(node, tree.For):
+            ends.append(node.upper)
+    used = {node.declaration for node in tree.walk(*ends) if isinstance(node, tree.Variable)}
+    return [x.name for x in program.variables("data") if x in used and x.type == Type("int")]

@@ -1,0 +1,1 @@
+"""Data and draws as people save them, to arrays and back."""

@@ -1,0 +1,83 @@
+"""Columns of text and of categories, and the order that their labels take."""
+
+import math
+import reprlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from instan.errors import DataError
+from instan.files.labels import tidy
+
+
+class Labelled(NamedTuple):
+    cells: list[str | None]
+    shape: tuple[int, ...]
+    order: tuple[str, ...] | None = None  # where the column comes with one
+    ranked: bool = False
+
+
+def is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
+
+def in_order(parts: Iterable[Labelled]) -> tuple[str, ...]:
+    """Declared orders first. Other labels go by value if all are numbers, or else by alphabet."""
+    parts = list(parts)
+    declared = dict.fromkeys(label for part in parts for label in part.order or ())
+    others = {cell for part in parts for cell in set(part.cells) if cell is not None} - {*declared}
+    if all(map(is_number, others)):
+        return (*declared, *sorted(others, key=lambda text: (float(text), text)))
+    return (*declared, *sorted(others, key=lambda text: (text.casefold(), text.swapcase())))
+
+
+def as_label(cell: Any) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else tidy(str(cell))
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType") or cell != cell
+
+
+def as_labels(part: np.ndarray | Labelled) -> Labelled:
+    """Numbers taken for labels."""
+    if isinstance(part, Labelled):
+        return part
+    cells = [None if math.isnan(x) else as_label(x) for x in part.ravel().tolist()]
+    return Labelled(cells, part.shape)
+
+
+def read_cells(name: str, value: Any) -> np.ndarray | Labelled:
+    """Labels if there is any text, and otherwise floats with NaN for what is missing."""
+    # A pandas Categorical and a polars Enum have an order of their own.
+    dtype: Any = getattr(value, "dtype", None)
+    if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
+        cells = [None if _is_missing(cell) else as_label(cell) for cell in list(value)]
+        return Labelled(cells, (len(cells),), tuple(map(as_label, dtype.categories)), True)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise DataError(f"The rows of {name} differ in length.") from None
+    masked = np.broadcast_to(
+        getattr(value, "_mask", False) if isinstance(value, np.ndarray) else False, array.shape
+    )
+    if array.dtype.kind in "biuf":
+        return np.where(masked, np.nan, array.astype(float))
+    if array.dtype.kind not in "OUT":
+        raise DataError(f"{name} holds values of type {array.dtype}, where numbers or text belong.")
+    # NumPy has turned a NaN in a list of texts into "nan".
+    listed = np.array(value, object).ravel().tolist()
+    cells = [
+        None if hidden or _is_missing(x) else x
+        for x, hidden in zip(listed, masked.flat, strict=True)
+    ]
+    if any(isinstance(cell, str) for cell in cells):
+        return Labelled([None if x is None else as_label(x) for x in cells], array.shape)
+    try:
+        return np.array([np.nan if x is None else float(x) for x in cells]).reshape(array.shape)
+    except (TypeError, OverflowError):
+        raise DataError(f"{name} is {reprlib.repr(value)}, where numbers or text belong.") from None

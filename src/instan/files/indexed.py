@@ -1,0 +1,102 @@
+"""The labels that series and frames carry along their axes, and their cells in another order."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from instan.errors import DataError
+from instan.files.categories import as_label, is_number
+from instan.files.labels import some
+from instan.files.sources import Table
+
+
+def labels_along(value: Any, axis: int) -> list[str] | None:
+    """The index of a pandas object or the columns of any frame, unless they only count from 0."""
+    index = _index(value, axis)
+    if index is None or getattr(index, "nlevels", 1) > 1:
+        return None
+    if type(index).__name__ == "RangeIndex" and not index.name:
+        return None
+    return list(map(as_label, index))
+
+
+def has_text(value: Any, axis: int) -> bool:
+    """Whether an axis has names along it, and not just numbers, which may be those of rows."""
+    index = _index(value, axis)
+    if index is None or getattr(getattr(index, "dtype", None), "kind", "O") in "biufmM":
+        return False
+    return getattr(index, "nlevels", 1) == 1 and not all(is_number(str(x)) for x in index)
+
+
+def is_labelled(value: Any, axis: int, wanted: Sequence[str]) -> bool:
+    """Whether an axis has labels to match with these. Numbers may be only those of a frame's rows,
+    so they count if they are the wanted ones, or if those are numbers and the index has a name.
+    """
+    if has_text(value, axis):
+        return True
+    found = labels_along(value, axis) if any(map(is_number, wanted)) else None
+    if found is None:
+        return False
+    is_named = getattr(_index(value, axis), "name", None) is not None
+    return is_named or set(found) == set(wanted)
+
+
+def are_alike(axes: Sequence[tuple[Any, int]]) -> bool:
+    """Whether these axes of these values have one list of labels, as one frame's columns do."""
+    first, *others = (_index(value, axis) for value, axis in axes)
+    return all(_is_view(first, each) or np.array_equal(first, each) for each in others)
+
+
+def _is_view(one: Any, other: Any) -> bool:
+    return hasattr(one, "is_") and one.is_(other)
+
+
+def is_shuffled_count(value: Any) -> bool:
+    """Whether the index of a pandas object holds 1, 2, 3... in another order."""
+    index = _index(value, 0)
+    if index is None or index.dtype.kind not in "iu" or index.is_monotonic_increasing:
+        return False
+    return bool(index.min() == 1 and index.max() == len(index) and index.is_unique)
+
+
+def _index(value: Any, axis: int) -> Any:
+    if axis == 0:
+        return value.index if hasattr(value, "iloc") else None
+    if axis == 1 and isinstance(value, Table):
+        return list(value)
+    return getattr(value, "column_names", getattr(value, "columns", None)) if axis == 1 else None
+
+
+def places(found: Sequence[str], wanted: Sequence[str], what: str, source: str) -> list[int]:
+    """Where each wanted label is found. `what` has the labels found, and `source` the others."""
+    lacking, extra = (_without(a, b) for a, b in ((wanted, found), (found, wanted)))
+    repeated = [text for text, count in Counter(found).items() if count > 1]
+    faults = {"it lacks": lacking, "only it has": extra, "it repeats": repeated}
+    if told := [f"{words} {some(labels)}" for words, labels in faults.items() if labels]:
+        raise DataError(f"The labels of {what} do not match those of {source}: {'; '.join(told)}.")
+    place = {text: k for k, text in enumerate(found)}
+    return [place[text] for text in wanted]
+
+
+def aligned(name: str, value: Any, axis: int, wanted: Sequence[str], source: str) -> Any:
+    """A series or frame in the order of the wanted labels. Anything else is returned as it is."""
+    found = labels_along(value, axis) if is_labelled(value, axis, wanted) else None
+    if found is None or found == list(wanted):
+        return value
+    try:
+        order = places(found, wanted, f"{name}'s {'columns' if axis else 'index'}", source)
+    except DataError as error:
+        raise DataError(
+            f"{error} Make them agree, or pass {name} as a plain array to match it by position."
+        ) from None
+    if hasattr(value, "iloc"):
+        return value.take(order, axis=axis)
+    names = [_index(value, axis)[k] for k in order]
+    return Table((each, value[each]) for each in names)
+
+
+def _without(labels: Sequence[str], others: Sequence[str]) -> list[str]:
+    known = set(others)
+    return [text for text in dict.fromkeys(labels) if text not in known]

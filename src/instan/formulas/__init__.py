@@ -1,0 +1,1 @@
+"""Formulas and their columns to Stan text. `parser` reads R's syntax for every dialect."""

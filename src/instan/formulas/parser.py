@@ -1,0 +1,253 @@
+"""From the text of an `alist` to lines. Expressions have R's syntax and precedence."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple, NoReturn
+
+from instan.errors import ProgramError
+from instan.formulas.tree import Line, Node, Span, substitution, suggestion
+
+BLOCKS = ("transpars", "transdata", "gq", "save")
+# The number of sizes that each type takes.
+TYPES = {"real": 1, "int": 1, "vector": 1, "row_vector": 1, "matrix": 2, "cov_matrix": 1}
+TYPES |= dict.fromkeys(("ordered", "positive_ordered", "simplex", "sum_to_zero_vector"), 1)
+TYPES |= dict.fromkeys(("corr_matrix", "cholesky_factor_corr"), 1)
+DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_cdf", "_lcdf", "_lccdf")
+DEEPEST = 900
+
+_TOKEN = re.compile(
+    r"""(?P<space>\s+|\#[^\n]*)
+    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
+    |(?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`\n]+`)
+    |(?P<text>"[^"\n]*"|'[^'\n]*')
+    |(?P<sign><<-|<-|[<>=!]=|&&|\|\||\*\*|%[^%\n]?%|.)""",
+    re.VERBOSE,
+)
+_SAME = {"**": "^", "&&": "&", "||": "|"}
+_BINARY = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 8, "^": 10}
+_BINARY |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 4)
+_BINARY |= dict.fromkeys(("%*%", "%%", "%/%"), 7)
+_UNARY = {"!": 3, "-": 9, "+": 9}
+
+_BY_ROW = (
+    "A line is already computed for each row `i`: write `sum(B[i,] * w)` by itself, or `B %*% w`."
+)
+_GENERAL_R = {
+    **dict.fromkeys(("sapply", "lapply", "vapply", "mapply", "apply", "for", "function"), _BY_ROW),
+    "if": "Write `ifelse(condition, yes, no)`.",
+    "$": "Put the column in `data`, and write its name alone.",
+    "{": "Give each step a line of its own. If this is a Stan program, pass it to `Model`.",
+}
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    end: int
+
+
+def parse(text: str) -> list[Line]:
+    """The lines of a model. They are parted by commas or line ends, and `alist( )` is optional."""
+    lines = _Parser(text.removeprefix("\ufeff")).model()
+    if len({line.number for line in lines}) < len(lines):
+        # A message from compiled code has only a line number to tell the formulas apart.
+        return _Parser(",\n".join(line.text for line in lines)).model()
+    return lines
+
+
+@functools.cache
+def expression(text: str) -> Node:
+    parser = _Parser(text)
+    node = parser.expression()
+    parser.expect("", "the end")
+    return node
+
+
+def fill(template: str, place: Node, values: Mapping[str, Node]) -> Node:
+    """An expression of ours with the user's in it. Messages about it point at `place`."""
+    known = substitution(values)
+
+    def move(node: Node) -> Node:
+        return known(node) or place.make(node.kind, node.value, *map(move, node.args))
+
+    return move(expression(template))
+
+
+class _Parser:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        found = [_Token(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(source)]
+        self.tokens = [token for token in found if token.kind != "space"]
+        end = self.tokens[-1].end if self.tokens else 0
+        self.tokens += [_Token("end", "", end, end)] * 4
+        self.place = self.depth = 0
+        self.in_custom = False
+
+    def peek(self, ahead: int = 0) -> str:
+        text = self.tokens[self.place + ahead].text
+        return _SAME.get(text, text)
+
+    def take(self) -> _Token:
+        self.place += 1
+        return self.tokens[self.place - 1]
+
+    def accept(self, *texts: str) -> bool:
+        found = all(self.peek(ahead) == text for ahead, text in enumerate(texts))
+        self.place += found * len(texts)
+        return found
+
+    def expect(self, text: str, wanted: str = "") -> None:
+        if not self.accept(text):
+            self.unexpected(wanted or f"`{text}`")
+
+    def unexpected(self, wanted: str) -> NoReturn:
+        if advice := _GENERAL_R.get(found := self.peek()):
+            self.fail(f"`{found}` is general R code, which formulas do not run. {advice}")
+        self.fail(f"Expected {wanted}, but {f'found `{found}`' if found else 'the text ends'}.")
+
+    def fail(self, message: str) -> NoReturn:
+        token = self.tokens[self.place]
+        raise ProgramError(Span(self.source, token.start, token.end).point(message))
+
+    def node(self, start: int, kind: str, value: str = "", *args: Node) -> Node:
+        return Node(kind, value, args, Span(self.source, start, self.tokens[self.place - 1].end))
+
+    def on_new_line(self) -> bool:
+        return "\n" in self.source[self.tokens[self.place - 1].end : self.tokens[self.place].start]
+
+    def model(self) -> list[Line]:
+        if self.peek(1) in ("<-", "=") and self.peek(2) == "alist":
+            self.place += 2
+        if self.peek(1) == "(" and self.peek() in ("ulam", "quap", "map2stan", "map"):
+            self.fail("Pass only the `alist(...)` as text, and the other arguments in Python.")
+        closing = ")" if self.accept("alist", "(") else ""
+        lines = []
+        while self.peek() not in (closing, ""):
+            lines.append(self.line())
+            if not (self.accept(",") or self.peek() in (closing, "") or self.on_new_line()):
+                self.unexpected("an operator such as `*`, or a comma before the next formula")
+        if closing:
+            self.expect(")", "the `)` that closes `alist(`")
+            self.accept(",")
+        self.expect("", "nothing after the `alist( )`")
+        if not lines:
+            self.fail("The model has no lines. Write one such as `y ~ dnorm(mu, sigma)`.")
+        return lines
+
+    def line(self) -> Line:
+        first, block, type = self.place, "", None
+        if self.peek(1) == ">":
+            if self.peek() not in BLOCKS:
+                self.fail(f"A line's prefix is one of {', '.join(f'`{b}>`' for b in BLOCKS)}.")
+            block = self.take().text
+            self.take()
+        left = self.postfix()
+        if self.accept(":"):
+            type, left = as_type(left), self.postfix()
+        condition = self.expression() if self.accept("|") else None
+        if self.peek() not in ("~", "<-", "<<-", "="):
+            self.unexpected("`~` or `<-`")
+        arrow, right = self.take().text.replace("=", "<-"), self.expression()
+        if arrow == "~" and (self.peek(), self.peek(1)) == ("T", "[") and not self.on_new_line():
+            right = right.into("&", self.postfix())
+        return Line(left, arrow, right, block, type, condition, self.text_from(first))
+
+    def text_from(self, first: int) -> str:
+        """What has been read since a token, on one line and without comments."""
+        tokens = self.tokens[first : self.place]
+        gaps = [after.start > one.end for one, after in zip(tokens, tokens[1:], strict=False)]
+        return "".join(t.text + " " * gap for t, gap in zip(tokens, [*gaps, False], strict=True))
+
+    def deepen(self) -> None:
+        self.depth += 1
+        if self.depth > DEEPEST:
+            self.fail(f"An expression may be {DEEPEST} operations deep. Write long sums with %*%.")
+
+    def expression(self, least: int = 0) -> Node:
+        start, depth = self.tokens[self.place].start, self.depth
+        self.deepen()
+        if self.in_custom and self.accept("!", "Y"):
+            left = self.node(start, "outcome")
+        elif (sign := self.peek()) in _UNARY:
+            self.take()
+            operand = self.expression(_UNARY[sign])
+            left = operand if sign == "+" else self.node(start, "call", sign, operand)
+        else:
+            left = self.postfix()
+        while (power := _BINARY.get(sign := self.peek(), 0)) > least:
+            self.take()
+            self.deepen()
+            right = self.expression(power - (sign == "^"))
+            left = self.node(start, "call", sign, left, right)
+        self.depth = depth
+        return left
+
+    def postfix(self) -> Node:
+        start, depth = self.tokens[self.place].start, self.depth
+        node = self.atom()
+        while self.accept("["):
+            self.deepen()
+            double = self.accept("[")
+            subscripts = self.items("]")
+            if double:
+                self.expect("]")
+            node = self.node(start, "index", "[[" if double else "[", node, *subscripts)
+        self.depth = depth
+        return node
+
+    def atom(self) -> Node:
+        if self.accept("("):
+            inner = self.expression()
+            self.expect(")")
+            return inner
+        token = self.tokens[self.place]
+        if token.kind in ("sign", "end") or (token.text in _GENERAL_R and self.peek(1) == "("):
+            self.unexpected("a name or a number")
+        self.take()
+        if token.kind == "number":
+            return self.node(token.start, "number", token.text.rstrip("L"))
+        if token.kind == "text":
+            return self.node(token.start, "text", token.text[1:-1])
+        name = token.text.strip("`")
+        if not self.accept("("):
+            return self.node(token.start, "name", name)
+        outer, self.in_custom = self.in_custom, self.in_custom or name == "custom"
+        args = [] if self.accept(")") else self.items(")")
+        self.in_custom = outer
+        name = re.sub(r"_lup([dm])f$", r"_lp\1f", name)
+        if name.endswith(DENSITY_SUFFIXES) and args and args[0].calls("|"):
+            args[:1] = args[0].args
+        return self.node(token.start, "call", name, *args)
+
+    def items(self, closing: str) -> list[Node]:
+        found: list[Node] = []
+        while not found or self.accept(","):
+            start = self.tokens[self.place].start
+            if closing == "]" and self.peek() in (",", "]"):
+                found.append(self.node(start, "empty"))
+            elif closing == ")" and self.peek(1) == "=":
+                name, _ = self.take().text, self.take()
+                value = self.expression()
+                found.append(self.node(start, "named", name, value))
+            else:
+                found.append(self.expression())
+        if self.peek() in ("~", "<-", "<<-"):
+            self.fail(f"A `{closing}` is missing before this formula.")
+        self.expect(closing, f"`,` or `{closing}`")
+        return found
+
+
+def as_type(node: Node) -> Node:
+    """`vector[3]` as a call. Without sizes, they are left to be found."""
+    name, *sizes = node.args if node.kind == "index" else (node,)
+    if name.kind != "name" or name.value not in TYPES:
+        hint = suggestion(name.value, TYPES) or f" The types are {', '.join(TYPES)}."
+        raise name.fault(f"{name.quoted} is not a type.{hint}")
+    if name.value in ("corr_matrix", "cov_matrix", "cholesky_factor_corr") and len(sizes) == 2:
+        sizes = sizes[:1] if sizes[0].value == sizes[1].value else sizes
+    if len(sizes) not in (0, TYPES[name.value]):
+        raise node.fault(f"{name.quoted} takes {('one size', 'two sizes')[TYPES[name.value] - 1]}.")
+    return replace(node, kind="call", value=name.value, args=tuple(sizes))

@@ -1,0 +1,144 @@
+"""The bounds of parameters, from their priors, the user's wishes and the places that they fill."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+
+from instan.compiler.library.declare import Domain
+from instan.errors import ProgramError
+from instan.formulas.parser import expression, fill
+from instan.formulas.tree import Node
+from instan.formulas.ulam.expand import inline
+from instan.formulas.ulam.expressions import WHOLE, Reading
+from instan.formulas.ulam.families import limit_of
+from instan.formulas.ulam.plan import Plan
+from instan.formulas.ulam.scope import PLAIN, Variable
+from instan.formulas.ulam.steps import Step, is_element
+
+_SIDES = ("lower", "upper")
+_UNBOUNDED = ("negative_infinity()", "positive_infinity()")
+
+
+def read_constraint(name: str, text: object) -> Node:
+    """Text such as "lower=0, upper=1", as a call with named arguments."""
+    try:
+        call = expression(f"bounds({str(text).strip('<> ')})")
+    except ProgramError:
+        call = None
+    if not call or any(each.kind != "named" or each.value not in _SIDES for each in call.args):
+        raise ProgramError(f'The constraint on {name} should read like "lower=0", not {text!r}.')
+    return call
+
+
+def set_bounds(plan: Plan, constraints: Mapping[str, Node]) -> None:
+    for variable in plan.parameters:
+        place = variable.lines[0].left
+        wish = constraints.get(variable.name)
+        if variable.kind not in (*PLAIN, "ordered"):
+            if wish and wish.args:
+                raise place.fault(f"A {variable.kind} takes no other constraint.")
+            continue
+        low, high = (_bound(plan, variable, wish, side) for side in (0, 1))
+        if variable.kind == "ordered":
+            if wish and wish.args and (high or not low or low.constant != 0):
+                raise place.fault('An ordered vector takes no constraint but "lower=0".')
+            variable.kind = "positive_ordered" if low and low.constant == 0 else "ordered"
+            continue
+        least, most = (bound.constant if bound else None for bound in (low, high))
+        if least is not None and most is not None and least >= most:
+            raise place.fault(f"Nothing lies between its bounds, {least:g} and {most:g}.")
+        variable.bounds = low, high
+        for bound in filter(None, variable.bounds):
+            if unknown := set(bound.names) - {*plan.columns, *plan.variables}:
+                raise place.fault(f"Its constraint names `{min(unknown)}`, which the model lacks.")
+            Reading(plan).read(bound, WHOLE)
+
+
+def _bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node | None:
+    place, is_vector = variable.lines[0].left, len(variable.shape) == 1
+    limits = [each.args[0] for each in wish.args if each.value == _SIDES[side]] if wish else []
+    by_element: dict[float, list[Node]] = {}  # of a vector whose elements have different ones
+    # A wish wins over the slots, and an empty one is the way to ask for no bound from them.
+    for argument, domain in (
+        () if limits or (wish and not wish.args) else _slots(plan, variable.name)
+    ):
+        fixed = [each.constant for each in argument.args[1:] if each.constant is not None]
+        if (limit := limit_of(domain, side, place)) and (is_vector or not fixed):
+            (by_element.setdefault(fixed[0], []) if fixed else limits).append(limit)
+    parts = []
+    for line in variable.lines:
+        found = plan.steps[line].density.limits(side) if line in plan.steps else []
+        fixed = [float(each.value) for each in line.subscripts if is_element(line, each)]
+        if fixed and is_vector:
+            by_element.setdefault(fixed[0], []).extend(found)
+        elif (fixed or line.condition or line.gathers) and line in plan.steps:
+            parts.append(_tightest([node for node in found if _is_single(plan, node)], side))
+        else:
+            limits += [n for n in found if len(variable.shape) < 2 or _is_single(plan, n)]
+    if parts and all(parts):  # what holds for each part of it holds for the whole
+        limits += filter(None, [_tightest(list(filter(None, parts)), 1 - side)])
+    limits = [_plain(plan, node) for node in limits]
+    if not any(by_element.values()):
+        return _tightest(limits, side)
+    cells = [
+        [_plain(plan, node) for node in by_element.get(k + 1, [])]
+        for k in range(variable.shape[0].value)
+    ]
+    each = [_tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
+    same = each[0].constant is not None and len({node.constant for node in each}) == 1
+    return each[0] if same else place.make("call", "c", *each)
+
+
+def _slots(plan: Plan, name: str) -> Iterator[tuple[Node, Domain]]:
+    """The arguments that a name fills, itself or through lines such as `s <- sigma[g]`."""
+    for argument, domain, _ in plan.slots(name):
+        yield argument, domain
+    for variable in plan.derived:
+        for line in variable.lines:
+            base = line.right.args[0] if line.right.kind == "index" else line.right
+            if base.kind == "name" and base.value == name:
+                uses = _slots(plan, variable.name)
+                yield from ((line.right, domain) for node, domain in uses if node.kind == "name")
+
+
+def _is_single(plan: Plan, node: Node) -> bool:
+    return not any(
+        each.kind == "loop" or (each.kind == "name" and plan.lookup(each).shape)
+        for each in node.walk()
+    )
+
+
+def _plain(plan: Plan, node: Node) -> Node:
+    """A bound as a declaration can state it: with no derived name, and for all rows at once."""
+
+    def whole(each: Node) -> Node | None:
+        return each.make("empty") if each.kind == "loop" else None
+
+    return inline(node, plan.lines).rewrite(whole)
+
+
+def _tightest(limits: list[Node], side: int) -> Node | None:
+    limits = [node for node in limits if "positive_infinity" not in [n.value for n in node.walk()]]
+    numbers = [node for node in limits if node.constant is not None]
+    best = sorted(numbers, key=lambda node: node.constant or 0, reverse=not side)[:1]
+    found = best + [node for node in limits if node.constant is None]
+    return reduce(lambda a, b: a.into(("fmax", "fmin")[side], b), found) if found else None
+
+
+def drawn_bounds(variable: Variable, step: Step) -> list[Node | None]:
+    """What a value drawn by this step must lie between."""
+    element = [s for s in step.target.args[1:] if s.kind == "number"]
+    declared = [b.at(*element) if b and b.calls("c") else b for b in variable.bounds]
+    if variable.kind == "positive_ordered":
+        declared[0] = step.line.right.make("number", 0)
+    if step.cut_is_declared(variable):
+        return declared
+    pairs = zip(declared, step.density.cut, strict=True)
+    return [_tightest(list(filter(None, pair)), side) for side, pair in enumerate(pairs)]
+
+
+def has_other_bounds(variable: Variable, step: Step) -> bool:
+    """Whether a bound comes from elsewhere than this step's support and truncation."""
+    return any(
+        bound and bound.constant not in [own.constant for own in step.density.limits(side)]
+        for side, bound in enumerate(variable.bounds)
+    )

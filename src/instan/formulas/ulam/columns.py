@@ -1,0 +1,89 @@
+"""From the user's values to columns of numbers, with labels turned into codes."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from instan.errors import DataError, warn
+from instan.files.categories import Labelled, as_labels, in_order, is_number, read_cells
+from instan.files.labels import lookalikes, tidy
+from instan.formulas.ulam.scope import Column
+
+
+def read_columns(values: Mapping[str, Any], groups: Iterable[Sequence[str]]) -> dict[str, Column]:
+    """Every value as a column. The labels in each of the `groups` of names share their codes."""
+    read = {name: _read(name, value) for name, value in values.items()}
+    columns = {name: Column(name, x) for name, x in read.items() if isinstance(x, np.ndarray)}
+    for group in [*groups, *([name] for name in read)]:
+        parts = {n: x for n in group if isinstance(x := read.get(n), Labelled) and n not in columns}
+        if not parts:
+            continue
+        if numeric := [name for name in group if name in columns and columns[name].values.ndim]:
+            raise DataError(
+                f"{next(iter(parts))} holds labels and {numeric[0]} numbers, but they index the"
+                " same thing. Give both as labels."
+            )
+        labels = in_order(parts.values())
+        columns |= {name: _coded(name, part, labels) for name, part in parts.items()}
+    return columns
+
+
+def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) -> dict[str, Column]:
+    """New values for some fitted columns. Old labels keep their codes, and new ones come after."""
+    read = {name: _read(fitted[name].title, value) for name, value in values.items()}
+    columns: dict[str, Column] = {}
+    grown: dict[int, tuple[str, ...]] = {}  # columns that share their labels hold one tuple
+    for name, new in read.items():
+        old = fitted[name]
+        if isinstance(new, np.ndarray) and old.labels and any(map(is_number, old.labels)):
+            read[name] = new = as_labels(new)
+        if isinstance(new, np.ndarray):
+            columns[name] = Column(old.title, new)
+        elif not old.labels:
+            raise DataError(f"{old.title} holds labels in the new data, but numbers were fitted.")
+        else:
+            known = grown.get(id(old.labels), old.labels)
+            # A fit that an earlier version saved may have labels that are not tidy.
+            spelt = {tidy(label): label for label in known} | {label: label for label in known}
+            read[name] = new = new._replace(cells=[x and spelt.get(x, x) for x in new.cells])
+            seen = (cell for cell in new.cells if cell is not None)
+            grown[id(old.labels)] = labels = tuple(dict.fromkeys([*known, *seen]))
+            title = f"With the new data, {old.title}"
+            if len(labels) > len(known) and (message := lookalikes(title, labels, len(known))):
+                warn(message)
+    for name, new in read.items():
+        if isinstance(new, Labelled):
+            columns[name] = _coded(fitted[name].title, new, grown[id(fitted[name].labels)])
+    return columns
+
+
+def codes(sources: Sequence[Any]) -> list[Column]:
+    """Shared codes from 1 for the distinct values of several columns, numbers included."""
+    parts = [as_labels(_read("The index", source)) for source in sources]
+    if message := lookalikes("The index", labels := in_order(parts)):
+        warn(message)
+    return [_coded("index", part, labels) for part in parts]
+
+
+def numbers(name: str, value: Any) -> np.ndarray:
+    """Floats, with NaN for what is missing."""
+    if not isinstance(found := _read(name, value), np.ndarray):
+        raise DataError(f"{name} holds labels, where numbers belong.")
+    return found
+
+
+def _coded(title: str, part: Labelled, labels: tuple[str, ...]) -> Column:
+    code: dict[str | None, float] = {label: k + 1.0 for k, label in enumerate(labels)}
+    values = np.array([code.get(cell, np.nan) for cell in part.cells]).reshape(part.shape)
+    return Column(title, values, labels, part.ranked)
+
+
+def _read(name: str, value: Any) -> np.ndarray | Labelled:
+    if isinstance(value, Column):
+        if not value.labels:
+            return value.values
+        cells = [None if math.isnan(k) else value.labels[int(k) - 1] for k in value.values.flat]
+        return Labelled(cells, value.values.shape, value.labels, value.ranked)
+    return read_cells(name, value)

@@ -1,0 +1,1 @@
+"""The kernel: NUTS, its integrator, and the trial of its first draws."""

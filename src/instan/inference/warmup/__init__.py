@@ -1,0 +1,1 @@
+"""Choosing starts, coordinates, a metric and a step size."""

@@ -1,1 +1,0 @@
-"""Working with other tools: CmdStan's files, xarray, ArviZ and IPython."""

@@ -1,0 +1,1 @@
+"""Draws, their labels and the method that made them, and what follows from those alone."""

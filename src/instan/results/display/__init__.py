@@ -1,0 +1,1 @@
+"""Tables that hold full precision and print rounded."""

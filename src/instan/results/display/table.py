@@ -1,0 +1,95 @@
+"""The tables of estimates that results print."""
+
+import functools
+import math
+from collections.abc import Callable, Container
+
+import numpy as np
+
+from instan.files.layout import Layout, columns_of
+from instan.results.display.digits import (
+    Decimals,
+    Digits,
+    decimals_of,
+    is_constant,
+    rounded,
+    significant,
+)
+from instan.statistics.convergence import Summary
+
+HEADINGS = ["", "mean", "mcse", "sd", "5%", "50%", "95%", "r_hat", "ess_bulk", "ess_tail"]
+SHOWN_OF_LONG = 4
+
+
+def format_table(
+    layout: Layout, found: Summary, heavy: Container[int], longest: int | None, digits: Digits
+) -> str:
+    """Columns in `heavy` get no moments. A long variable shows its first cells and its worst."""
+    rest, decimals = functools.partial(_worst, found), decimals_of(found, digits)
+    return _lay_out(
+        layout, HEADINGS, lambda i: _cells(found, decimals, i, i in heavy), longest, rest
+    )
+
+
+def format_point(layout: Layout, values: np.ndarray, longest: int | None) -> str:
+    return _lay_out(layout, ["", "estimate"], lambda i: [f"{values[i]:z.6g}"], longest)
+
+
+def format_spread(layout: Layout, found: Summary, longest: int | None) -> str:
+    """For draws that come from no chain. Each row goes down to the second digit of its sd."""
+
+    def cells(i: int) -> list[str]:
+        mean, sd = found.mean[i], found.sd[i]
+        if found.constant[i] or is_constant(mean, sd):
+            return [f"{mean:.6g}", "constant"]
+        return [rounded(value, significant(sd, 2)) for value in (mean, sd, *found.quantiles[:, i])]
+
+    return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest)
+
+
+def _lay_out(
+    layout: Layout,
+    headings: list[str],
+    cells: Callable[[int], list[str]],
+    longest: int | None,
+    rest: Callable[[range], list[str]] = lambda hidden: [],
+) -> str:
+    rows = [headings]
+    for variable in layout.variables:
+        shown, hidden = columns_of(variable), range(0)
+        if longest is not None and variable.size > max(longest, SHOWN_OF_LONG + 1):
+            shown, hidden = shown[:SHOWN_OF_LONG], shown[SHOWN_OF_LONG:]
+        rows += [[layout.label(i), *cells(i)] for i in shown]
+        if hidden:
+            rows.append([f"  {len(hidden):,} more", *rest(hidden)])
+    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(headings))]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, texts, widths[1:])]).rstrip()
+        for name, *texts in rows
+    )
+
+
+def _cells(found: Summary, decimals: Decimals, i: int, heavy: bool) -> list[str]:
+    if found.constant[i] or is_constant(found.mean[i], found.sd[i]):
+        return [f"{found.mean[i]:.6g}", "", "constant"]
+    moments = map(rounded, [x[i] for x in found[:3]], [x[i] for x in decimals[:3]])
+    return [
+        *(["-"] * 3 if heavy else moments),
+        *map(rounded, found.quantiles[:, i], decimals.quantiles[:, i]),
+        *_checks(found.r_hat[i], found.ess_bulk[i], found.ess_tail[i]),
+    ]
+
+
+def _worst(found: Summary, columns: range) -> list[str]:
+    moving = np.array(columns)[~found.constant[columns]]
+    if not moving.size:
+        return ["", "", "constant"]
+    least = np.fmin.reduce
+    r_hat = np.fmax.reduce(found.r_hat[moving])
+    checks = _checks(r_hat, least(found.ess_bulk[moving]), least(found.ess_tail[moving]))
+    return [*[""] * 5, "worst:", *checks]
+
+
+def _checks(r_hat: float, bulk: float, tail: float) -> list[str]:
+    texts = [f"{r_hat:.2f}" if r_hat < 100 else ">100", f"{bulk:.0f}", f"{tail:.0f}"]
+    return ["-" if math.isnan(x) else t for x, t in zip((r_hat, bulk, tail), texts, strict=True)]

@@ -1,0 +1,233 @@
+"""Expressions in a fit's variables, such as `mu[2] - mu[1]`, worked out for every draw.
+
+Stan's parser reads them. Each value is an array with the draws along its first axis, which has
+length 1 for a constant.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from instan.compiler.stan import limits, tree
+from instan.compiler.stan.diagnostics import GiveUp, Report
+from instan.compiler.stan.source import Source
+from instan.compiler.stan.syntax.cursor import Abandon
+from instan.compiler.stan.syntax.expressions import ExpressionParser
+from instan.compiler.stan.syntax.lexer import Lexer
+from instan.errors import InstanError
+from instan.files.labels import REORDERING, numbered_labels, some, tidy_cell
+
+if TYPE_CHECKING:
+    from instan.files.layout import Layout
+    from instan.results.draws import Draws
+
+Array = np.ndarray
+
+
+class ExpressionError(InstanError, ValueError):
+    """An expression cannot be worked out."""
+
+
+_COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_TESTS: dict[str, Any] = _COMPARISONS | {"==": np.equal, "!=": np.not_equal}
+_TESTS |= {"&&": np.logical_and, "||": np.logical_or, "!": np.logical_not}
+_ARITHMETIC = {"add": np.add, "subtract": np.subtract, "minus": np.negative, "plus": np.positive}
+_ARITHMETIC |= {"multiply": np.multiply, "divide": np.divide, "pow": np.power}
+# Shortcuts that need no compiling. Every other function comes from Stan's library.
+_SAME_NAME = "exp log log2 log10 log1p expm1 sqrt cbrt square abs floor ceil sin cos tan tanh"
+_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+    **{name: getattr(np, name) for name in _SAME_NAME.split()},
+    "fmin": np.minimum,
+    "fmax": np.maximum,
+    "logit": lambda p: np.log(p) - np.log1p(-p),
+    "inv_logit": lambda x: 1 / (1 + np.exp(-x)),
+    "Phi": lambda x: np.vectorize(math.erfc, [float])(-x / math.sqrt(2)) / 2,
+}
+_REDUCTIONS: dict[str, Any] = {
+    **{name: getattr(np, name) for name in ("sum", "prod", "mean", "min", "max")},
+    "sd": functools.partial(np.std, ddof=1),
+    "variance": functools.partial(np.var, ddof=1),
+}
+_CELL = re.compile(r"([A-Za-z][\w.]*\[[^\[\]]*\])")
+
+
+def evaluate(draws: Draws, text: str) -> Array:
+    """The value at each draw, of shape (chains * draws, ...). A test gives 1 or 0."""
+    plain, settled = "", {}
+    for piece in _CELL.split(text):
+        if _CELL.fullmatch(piece):
+            piece, axes = _numbered(draws.layout, piece)
+            settled[len(plain) + len(piece)] = axes
+        plain += re.sub(r"\blp__\b", "target()", piece)
+    with limits.room_to_recurse(), np.errstate(all="ignore"):
+        value = _Evaluation(draws, settled).value(_parse(plain, text))
+    count = draws.chains * draws.num_draws_sampling
+    return np.broadcast_to(value, (count, *value.shape[1:])).copy()
+
+
+def _numbered(layout: Layout, cell: str) -> tuple[str, Collection[int]]:
+    """The cell with positions for its labels, which Stan could not parse; and the axes changed."""
+    name, _, inside = cell[:-1].partition("[")
+    axes = layout.axis_labels.get(name, ())
+    # Commas part the subscripts, unless they are in quotes or in the one label of a vector.
+    parts = [inside] if len(axes) == 1 else re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", inside)
+    changed = []
+    for axis, (part, labels) in enumerate(zip(parts, axes, strict=False)):
+        places = {tidy_cell(f"[{text}]"): k for k, text in enumerate(labels or (), 1)}
+        if place := places.get(tidy_cell(f"[{part}]")):
+            parts[axis] = str(place)
+            changed.append(axis)
+        elif labels and re.fullmatch(r"""\s*(["'].*|[^\W\d][\w ]*)""", part):
+            raise ExpressionError(f"{name} has no label {part.strip()}. It has {some(labels)}.")
+    return f"{name}[{','.join(parts)}]" if changed else cell, changed
+
+
+def shaped_like(layout: Layout, text: str, shape: tuple[int, ...]) -> str:
+    """The variable whose axes an expression has, as it goes cell by cell; or else the text."""
+    words = re.findall(r"\w+\b(?!\s*\[)", text)
+    if any(call.startswith(REORDERING) for call in re.findall(r"(\w+)\s*\(", text)):
+        return text
+    # A variable that is computed on demand has only its labels to show its shape.
+    shapes = {name: tuple(len(x or ()) for x in axes) for name, axes in layout.axis_labels.items()}
+    shapes |= {each.name: each.shape for each in layout.variables}
+    wholes = [word for word in words if shapes.get(word) == shape]
+    labelled = [word for word in wholes if word in layout.axis_labels]
+    if any(layout.axis_labels[word] != layout.axis_labels[labelled[0]] for word in labelled):
+        return text
+    return [*labelled, *wholes, text][0]
+
+
+def _parse(text: str, written: str) -> tree.Expression:
+    report = Report()
+    try:
+        if "#" in text:  # the lexer would follow an #include
+            raise ExpressionError(f"Cannot read `{written}`: it holds a `#`.")
+        parser = ExpressionParser(Lexer(Source(text), [], report).tokens, report)
+        node = parser.expression()
+        if parser.token.kind != "end":
+            parser.expected("an operator", "The logical ones are `&&`, `||` and `!`.")
+    except (Abandon, GiveUp):
+        pass
+    else:
+        if not report.errors:
+            return node
+    faults = [f"{fault.message} {fault.fix}" for fault in report.diagnostics[:1]]
+    raise ExpressionError(" ".join([f"Cannot read `{written[:200]}`.", *faults]).strip())
+
+
+class _Evaluation:
+    """`settled` has, by where a cell ends in the text, the axes whose labels were looked up."""
+
+    def __init__(self, draws: Draws, settled: Mapping[int, Collection[int]]) -> None:
+        self.draws, self.settled = draws, settled
+
+    def value(self, node: tree.Expression) -> Array:
+        match node:
+            case tree.Literal(number):
+                return np.array([number], float)
+            case tree.Target():
+                return self.draws.stan_variable("lp__")
+            case tree.Variable() | tree.Part():
+                found = self.draws.stan_variable(node.span.text)
+                if isinstance(found, tuple):
+                    raise ExpressionError(f"{node.span.text} is a tuple: pick one of its parts.")
+                return found
+            case tree.Index(inner, indices):
+                return self.pick(node, self.value(inner), indices)
+            case tree.Conditional(test, then, otherwise):
+                return self.each(node, np.where, test, then, otherwise)
+            case tree.Logical(operator, left, right):
+                return self.each(node, _test(operator), left, right)
+            case tree.Call():
+                return self.call(node)
+        raise ExpressionError(f"`{node.span.text}` cannot be part of an expression on draws.")
+
+    def call(self, node: tree.Call) -> Array:
+        name, arguments = node.name, node.arguments
+        if node.operator in _COMPARISONS and _is_comparison(first := arguments[0]):
+            # 0 < x < 1 means what it does in mathematics, not what it would in a program.
+            assert isinstance(first, tree.Call)
+            last = tree.Call(
+                name, [first.arguments[1], arguments[1]], node.operator, span=node.span
+            )
+            return self.each(node, _test("&&"), first, last)
+        if node.operator in _TESTS:
+            return self.each(node, _test(node.operator), *arguments)
+        if name in _REDUCTIONS and len(arguments) == 1:
+            x = self.value(arguments[0])
+            return _REDUCTIONS[name](x.reshape(len(x), -1), axis=1)
+        function = (_ARITHMETIC | _ELEMENTWISE).get(name.removeprefix("elt_"))
+        if function and node.operator != "%/%" and len(arguments) == getattr(function, "nin", 1):
+            return self.each(node, function, *arguments)
+        if node.operator or name.endswith("_rng"):
+            raise ExpressionError(
+                f"`{node.operator or name}` cannot be used on draws. Compute it in generated"
+                " quantities."
+            )
+        from instan.results.quantities import library
+
+        values = [self.value(each) for each in arguments]
+        try:
+            return library.call(node, values)
+        except InstanError as error:
+            cause = re.sub(r"^Line \d+: ", "", str(error))  # of a program that nobody sees
+            raise ExpressionError(f"Cannot work out `{node.span.text}`: {cause}") from None
+
+    def each(self, node: tree.Expression, function: Any, *arguments: tree.Expression) -> Array:
+        """Apply a function cell by cell. A scalar goes with every cell."""
+        values = [self.value(argument) for argument in arguments]
+        shapes = [value.shape[1:] for value in values if value.ndim > 1]
+        if len(set(shapes)) > 1:
+            raise ExpressionError(f"In `{node.span.text}`, the sizes differ: {shapes}.")
+        if len(shapes) > 1 and getattr(node, "operator", "") in ("*", "/"):
+            raise ExpressionError(f"In `{node.span.text}`, write `.*` or `./` to go cell by cell.")
+        rank = max(value.ndim for value in values)
+        return function(*[x.reshape(x.shape + (1,) * (rank - x.ndim)) for x in values])
+
+    def pick(self, node: tree.Index, value: Array, indices: list[tree.Expression]) -> Array:
+        if len(indices) >= value.ndim:
+            raise ExpressionError(f"`{node.span.text}` has too many indices.")
+
+        layout, inner = self.draws.layout, node.value
+        for each in () if isinstance(inner, tree.Variable) else tree.walk(inner):
+            axes = layout.axis_labels.get(each.span.text, ())
+            if isinstance(each, tree.Variable) and any(map(numbered_labels, axes)):
+                raise ExpressionError(
+                    f"In `{node.span.text}`, a number could be a label of {each.span.text} or a"
+                    f" position. Put all the subscripts on {each.span.text} itself."
+                )
+
+        def position(index: tree.Expression, size: int) -> int:
+            number = self.value(index)
+            if number.shape == (1,) and len(picks) - 1 not in self.settled.get(node.span.end, ()):
+                try:
+                    number = np.array([layout.position(inner.span.text, len(picks) - 1, number[0])])
+                except KeyError as error:
+                    raise ExpressionError(error.args[0]) from None
+            if number.shape != (1,) or not (1 <= number[0] <= size and number[0] % 1 == 0):
+                raise ExpressionError(f"In `{node.span.text}`, an index must be from 1 to {size}.")
+            return int(number[0])
+
+        picks: list[int | slice] = [slice(None)]
+        for index, size in zip(indices, value.shape[1:], strict=False):
+            if isinstance(index, tree.Range):
+                first = 0 if index.lower is None else position(index.lower, size) - 1
+                picks.append(slice(first, index.upper and position(index.upper, size)))
+            else:
+                picks.append(position(index, size) - 1)
+        return value[tuple(picks)]
+
+
+def _is_comparison(node: tree.Expression) -> bool:
+    return isinstance(node, tree.Call) and node.operator in _COMPARISONS
+
+
+def _test(operator: str) -> Callable[..., Array]:
+    """A draw that is NaN makes the test neither true nor false."""
+    return lambda *xs: np.where(sum(map(np.isnan, xs)), np.nan, _TESTS[operator](*xs))

@@ -1,0 +1,124 @@
+"""Summaries of variables and expressions, and probabilities, each with its Monte Carlo error."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from instan.files.layout import Layout, columns_of, side_by_side
+from instan.results.display.digits import Digits, decimals_of, place, rounded, significant
+from instan.results.quantities.expressions import ExpressionError, shaped_like
+from instan.results.trust import cautions
+from instan.statistics.convergence import Summary, summarize
+
+if TYPE_CHECKING:
+    from instan.results.display.frames import Table
+    from instan.results.draws import Draws
+
+Array = np.ndarray
+
+
+def summary(
+    draws: Draws,
+    of: str | Sequence[str] | None,
+    percentiles: Sequence[float],
+    prob: float | None,
+    digits: Digits,
+    sig_figs: int | None,
+) -> Table:
+    import pandas as pd
+
+    from instan.results.display.frames import Table
+
+    if prob is not None:
+        if not 0 < prob < 1:
+            raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
+        percentiles = round(50 - 50 * prob, 10), 50, round(50 + 50 * prob, 10)
+    if not all(0 <= percentile <= 100 for percentile in percentiles):
+        raise ValueError(f"percentiles must lie between 0 and 100, not {percentiles}.")
+    if of is None:
+        parts = [cells_of(draws, "lp__")] if "lp__" in draws.method_variables() else []
+        parts.append((draws.values, draws.layout.labels()))
+    else:
+        parts = [cells_of(draws, text) for text in ([of] if isinstance(of, str) else of)]
+    if not parts:
+        raise ValueError("Name at least one variable or expression.")
+
+    probabilities = tuple(percentile / 100 for percentile in percentiles)
+    usual = probabilities == (0.05, 0.5, 0.95)  # which the verdict needs too
+    summaries = [
+        draws.estimates if usual and values is draws.values else summarize(values, probabilities)
+        for values, _ in parts
+    ]
+    found = Summary(*(np.concatenate(x, axis=-1) for x in zip(*summaries, strict=True)))
+    names = ["Mean", "MCSE", "StdDev", *(f"{p:g}%" for p in percentiles)]
+    columns = dict(zip(names, [*found[:3], *found.quantiles], strict=True))
+    *moments, quantiles = decimals_of(found, digits)
+    decimals = dict(zip(names, [*moments, *quantiles], strict=True))
+    if sig_figs is not None:
+        decimals = {name: sig_figs - 1 - place(np.abs(row)) for name, row in columns.items()}
+    checks = {"ESS_bulk": found.ess_bulk, "ESS_tail": found.ess_tail, "R_hat": found.r_hat}
+    columns |= {name: np.where(found.constant, np.nan, row) for name, row in checks.items()}
+    frame = pd.DataFrame(columns, index=[name for _, labels in parts for name in labels])
+    return Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2}, cautions(draws))
+
+
+def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
+    """Draws of shape (chains, draws, cells), and a label for each cell."""
+    layout = draws.layout
+    owned = [each for each in layout.variables if text in (each.name, each.name.split(".")[0])]
+    if owned:
+        columns = [column for each in owned for column in columns_of(each)]
+        return draws.values[:, :, columns], [layout.label(column) for column in columns]
+    values = draws[text]
+    name = text if values.ndim == 1 or text.isidentifier() else f"({text})"
+    shape = values.shape[1:]
+    own = {name: layout.axis_labels.get(shaped_like(layout, text, shape), ())}
+    labels = Layout(side_by_side([(name, "", shape, float)]), own).labels()
+    return values.reshape(draws.chains, draws.num_draws_sampling, len(labels)), labels
+
+
+class Probability(float):
+    """A share of draws. It prints with the digits that its `mcse` supports."""
+
+    event: str
+    mcse: float
+    draws: int
+    notes: Sequence[str] = ()
+
+    @property
+    def value(self) -> float:
+        return float(self)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._statement(), *self.notes])
+
+    def _statement(self) -> str:
+        if self in (0, 1):
+            held = "all" if self else "none"
+            return f"P({self.event}) = {self:.0f}: it holds in {held} of {self.draws:,} draws"
+        mcse = np.float64(self.mcse)
+        # Rounding must not make what happened look impossible.
+        decimals = np.fmax(significant(mcse, 0), significant(np.float64(min(self, 1 - self)), 1))
+        error = rounded(mcse, significant(mcse, 1))
+        return f"P({self.event}) = {rounded(self, decimals)} (MCSE {error})"
+
+    __str__ = __repr__
+
+
+def probability(draws: Draws, event: str) -> Probability:
+    holds = draws.evaluate(event)
+    if holes := np.count_nonzero(np.isnan(holds)):
+        raise ExpressionError(f"`{event}` reads NaN in {holes:,} draws.")
+    if holds.ndim > 1 or not np.isin(holds, (0, 1)).all():
+        raise ExpressionError(
+            f"`{event}` is not one test, such as `beta < 0`. For a test of each cell of a"
+            " container, use summary."
+        )
+    found = summarize(holds.reshape(draws.chains, -1, 1), ())
+    result = Probability(found.mean[0])
+    result.event, result.mcse, result.draws = event, float(found.mcse[0]), len(holds)
+    result.notes = cautions(draws)
+    return result

@@ -1,0 +1,1 @@
+"""Stand-ins for a posterior, and the exact run that checks them."""

@@ -1,0 +1,1 @@
+"""Draws as figures, reports and labelled arrays."""

@@ -1,0 +1,28 @@
+"""Plots of draws, fits and tables. Each returns its matplotlib figure."""
+
+from instan.views.plots.chains import energyplot, traceplot, trankplot
+from instan.views.plots.forest import forestplot, paretoplot, plot
+from instan.views.plots.joint import jointplot, pairs, pathplot
+from instan.views.plots.marginal import dens, halfeye, histplot, priorplot
+from instan.views.plots.predictive import postcheck, ppcplot
+from instan.views.plots.regression import bandplot, shade
+
+__all__ = [
+    "bandplot",
+    "dens",
+    "energyplot",
+    "forestplot",
+    "halfeye",
+    "histplot",
+    "jointplot",
+    "pairs",
+    "paretoplot",
+    "pathplot",
+    "plot",
+    "postcheck",
+    "ppcplot",
+    "priorplot",
+    "shade",
+    "traceplot",
+    "trankplot",
+]

@@ -1,0 +1,94 @@
+"""A fit's observations, their replicates, and their means."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from instan.checks.compiled import CheckError
+from instan.checks.prediction import predictions
+from instan.checks.predictive import replicates_of
+from instan.compiler.library import catalogue
+from instan.compiler.lower.prediction.plan import Question
+
+Array = np.ndarray
+
+_CELLS = 400_000  # of all replicates together
+_DRAWS = 1000  # of a mean
+
+
+def formula_of(fit: Any) -> Any:
+    """The model of a fit that was made from formulas, or None."""
+    model = getattr(getattr(fit, "posterior", None), "model", None)
+    return model if hasattr(model, "formula") else None
+
+
+def trials_of(model: Any, data: Any = None) -> Any:
+    """The number of trials behind a formula's outcome, if it is plain to see, or else 1."""
+    for step in model.plan.steps_of(model.outcome)[:1]:
+        family = catalogue().distributions.get(step.density.name)
+        if family and list(family.arguments)[1:2] == ["N"]:
+            size = step.density.arguments[0]
+            if column := model.columns.get(size.value):
+                return (data or {}).get(column.title, column.values)
+            return size.constant or 1.0
+    return 1.0
+
+
+def expected(fit: Any, given: dict[str, Array], question: Question) -> Array | None:
+    """Draws of an outcome's mean in each row, if it has one."""
+    try:
+        [mean] = predictions(fit, given, question._replace(kind="mean"), _DRAWS, 0).values()
+    except CheckError:
+        return None
+    return mean if mean.ndim == 2 and np.isfinite(mean).any() else None
+
+
+def censored(fit: Any, name: str) -> Array | None:
+    """Which of an outcome's values are known only to lie above what was observed."""
+    try:
+        drawn = replicates_of(fit, name)
+    except CheckError:
+        return None
+    return drawn.censored(name)
+
+
+def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, Array, Array]:
+    """The name of an outcome, its values, and some replicates of them."""
+    data = getattr(getattr(fit, "posterior", None), "data", {})
+    if model := formula_of(fit):
+        of = model.outcome if of is None else model.names.get(of, of) if isinstance(of, str) else of
+    if of is not None and not isinstance(of, str):
+        if replicates is None:
+            raise ValueError("With the outcome's values, give its replicates too.")
+        name, observed = getattr(of, "name", None) or "y", of
+    elif replicates is None:
+        name, observed, replicates = _drawn(fit, of)
+    elif (name := of or next(iter(fit.observed()))) in data:
+        observed = data[name]
+    else:
+        raise KeyError(f"The fit has no data named {name}. Pass the outcome's values.")
+    copies = np.asarray(fit[replicates] if isinstance(replicates, str) else replicates, float)
+    observed, copies = np.asarray(observed, float).ravel(), copies.reshape(len(copies), -1)
+    if copies.shape[1] != len(observed):
+        raise ValueError(f"{name} has {len(observed)} values, and a replicate {copies.shape[1]}.")
+    return str(name), observed, copies
+
+
+def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
+    def count(observed: Array) -> int:
+        return min(fit.chains * fit.num_draws_sampling, max(_CELLS // observed.size, 100))
+
+    try:
+        drawn = replicates_of(fit, name if formula_of(fit) else None)
+    except CheckError:
+        # A formula can simulate some outcomes that its program does not show plainly.
+        if not (name and (model := formula_of(fit)) and name in model.columns):
+            raise
+        observed = model.columns[name].values
+        return name, observed, fit.sim(n=count(observed), vars=name, seed=0)
+    known = drawn.observed()
+    if (name := name or next(iter(known))) not in known:
+        raise KeyError(f"The model observes {', '.join(known)}, but not {name}.")
+    return name, known[name], drawn.draw(count(known[name]), 0)[name]

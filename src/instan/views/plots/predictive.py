@@ -1,0 +1,148 @@
+"""Data against what a fit would replicate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from instan.compiler.lower.prediction.plan import Question
+from instan.results.display.digits import steadied
+from instan.views.plots import canvas, density
+from instan.views.plots.marginal import histogram
+from instan.views.plots.outcomes import censored, expected, formula_of, replicated, trials_of
+from instan.views.plots.series import interval, percent, spread
+
+Array = np.ndarray
+
+_KAPLAN_MEIER = "Some values are censored, so the data are shown as Kaplan and Meier's estimate."
+
+
+def ppcplot(
+    fit: Any,
+    of: Any = None,
+    *,
+    stat: Callable[[Array], float] | None = None,
+    replicates: Any = None,
+    n: int = 50,
+    prob: float = 0.89,
+    ax: Any = None,
+) -> Figure:
+    """The distribution of the data over those of `n` replicates, or one `stat` among theirs.
+
+    `of` names the outcome, or holds it. `replicates` names or holds draws of the fit's own.
+    """
+    name, observed, copies = replicated(fit, of, replicates)
+    shared, ax = ax is not None, canvas.panel(ax)
+    note, label = "", canvas.plain(name)
+    is_cut = censored(fit, name) if replicates is None else None
+    if is_cut is not None and is_cut.any():
+        if stat is not None:
+            raise ValueError(f"Some values of {name} are censored, so the data have no such stat.")
+        keys, note = _survival(ax, observed, is_cut, copies[spread(len(copies), n)]), _KAPLAN_MEIER
+    elif stat is not None:
+        own, others = stat(observed), steadied(density.finite([stat(copy) for copy in copies]))
+        keys = {"replicates": histogram(ax, others, 40)}
+        keys["data"] = ax.axvline(own, color=canvas.INK, lw=2)
+        label = canvas.plain(f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({name})")
+        note = f"{np.mean(others >= own):.0%} of the replicates are at least as large as the data."
+        canvas.bare(ax)
+    elif density.is_discrete(observed) and density.is_whole(copies):
+        keys = _counts(ax, observed, copies, prob)
+    else:
+        rows = np.vstack([copies[spread(len(copies), n)], observed])
+        limits = density.extent([*density.window(rows), *density.window(observed)])
+        support = density.extent(np.vstack([copies, observed]))
+        *curves, bold = (density.curve(row, limits, support=support) for row in rows)
+        lines = [ax.plot(*xy, color=canvas.MAIN, alpha=0.25, lw=0.7)[0] for xy in curves]
+        keys = {"replicates": lines[0], "data": ax.plot(*bold, color=canvas.INK, lw=2)[0]}
+        ax.set_xlim(density.padded(limits, 0.02))
+        if len(observed) <= 200:
+            ax.plot(observed, 0 * observed, "|", color=canvas.INK, ms=10, mew=0.7)
+        ax.set_ylim(bottom=0)
+        canvas.bare(ax)
+    ax.set_xlabel(label)
+    return canvas.finish(ax, fit, keys, note, shared=shared)
+
+
+def _survival(ax: Any, observed: Array, is_cut: Array, copies: Array) -> dict[str, Any]:
+    """The share that lies above each value. A censored one counts for as long as it was seen."""
+
+    def curve(values: Array, is_cut: Array) -> tuple[Array, Array]:
+        order = np.lexsort((is_cut, values))
+        hazards = ~is_cut[order] / np.arange(len(values), 0, -1)
+        return np.r_[values.min(), values[order]], np.cumprod(np.r_[1, 1 - hazards])
+
+    style = {"color": canvas.MAIN, "alpha": 0.25, "lw": 0.7, "where": "post"}
+    lines = [ax.step(*curve(row, np.zeros_like(is_cut)), **style)[0] for row in copies]
+    [bold] = ax.step(*curve(observed, is_cut), color=canvas.INK, lw=2, where="post")
+    ax.set(xlim=density.padded(density.extent(observed), 0.02), ylim=(0, 1.02))
+    ax.set_ylabel("share above")
+    return {"replicates": lines[0], "data": bold}
+
+
+def _counts(ax: Any, observed: Array, copies: Array, prob: float) -> dict[str, Any]:
+    """How often each value occurs. The last bar takes in all that lies beyond it."""
+    low, high = density.window(observed)
+    levels = np.arange(max(np.nanmin(copies), low - 3), min(np.nanmax(copies), high + 3) + 1)
+    levels = np.arange(int(levels.min(initial=low)), int(levels.max(initial=high)) + 1)
+    edges = [-np.inf, *(levels[1:] - 0.5), np.inf]
+    own, *others = (np.histogram(density.finite(row), edges)[0] for row in (observed, *copies))
+    bars = ax.bar(levels, own, 0.85, color="#CCCCCC")
+    ax.vlines(levels, *interval(np.array(others), prob), color=canvas.MAIN, lw=1.5)
+    [dots] = ax.plot(levels, np.mean(others, axis=0), "o", color=canvas.MAIN, ms=4)
+    ticks = levels[:: len(levels) // 15 + 1] if len(levels) > 15 else levels
+    least, most = np.nanmin([observed, *copies]), np.nanmax([observed, *copies])
+    signs = {levels[0]: "≤" * int(least < levels[0]), levels[-1]: "≥" * int(most > levels[-1])}
+    ax.set_xticks(ticks, [f"{signs.get(level, '')}{level}" for level in ticks])
+    ax.set_ylabel("count")
+    return {"data": bars, f"replicates: mean and {percent(prob)}": dots}
+
+
+def postcheck(
+    fit: Any,
+    prob: float = 0.89,
+    window: int | None = 20,
+    *,
+    of: Any = None,
+    replicates: Any = None,
+    max_rows: int | None = 5,
+) -> Figure:
+    """Case by case: the observation, the interval of its replicates, and a formula's mean.
+
+    A row holds `window` cases, or more if `max_rows` would not hold them all.
+    """
+    name, observed, copies = replicated(fit, of, replicates)
+    mean, trials = None, 1.0
+    if (model := formula_of(fit)) and name == model.outcome:
+        mean, trials = expected(fit, {}, Question((name,), "mean")), trials_of(model)
+    count = len(observed)
+    if np.size(trials) not in (1, count) or (mean is not None and mean.shape[1] != count):
+        mean, trials = None, 1.0
+    with np.errstate(all="ignore"):
+        observed, (low, high) = observed / trials, interval(copies, prob) / trials
+        mean = None if mean is None else mean / trials
+    width = max(window or count, -(-count // (max_rows or count)))
+    axes = canvas.panels(-(-count // width), 1, 1.6)
+    size, keys = min(1.0, max(40 / width, 0.3)), {}
+    for start, ax in zip(range(0, count, width), axes, strict=True):
+        part = slice(start, start + width)
+        cases = np.arange(1, count + 1)[part]
+        band = {"color": canvas.MAIN, "alpha": 0.3, "lw": min(5, 300 / width)}
+        keys[f"replicates: {percent(prob)}"] = ax.vlines(cases, low[part], high[part], **band)
+        if mean is not None:
+            ax.vlines(cases, *interval(mean[:, part], prob), color=canvas.MAIN, lw=1.5 * size)
+            style = {"color": canvas.MAIN, "mfc": "white", "ms": 5 * size}
+            [dots] = ax.plot(cases, mean[:, part].mean(axis=0), "o", **style)
+            keys[f"mean: {percent(prob)}"] = dots
+        keys["data"] = ax.plot(cases, observed[part], "D", color=canvas.INK, ms=3.5 * size)[0]
+        ax.set_xlim(start + 0.5, start + min(width, count) + 0.5)
+        ax.locator_params("x", integer=True)
+        ax.set_ylabel(canvas.plain(name, 18) if np.all(trials == 1) else "proportion")
+        if ax is not axes[0]:
+            ax.sharey(axes[0])
+    axes[0].set_ylim(density.padded(density.extent([low, high, observed])))
+    axes[-1].set_xlabel("case")
+    return canvas.finish(axes[0], fit, keys)

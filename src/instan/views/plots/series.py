@@ -1,0 +1,120 @@
+"""From what a user passes to a plot, to labelled draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from instan.files.labels import label
+from instan.results.display.digits import steadied
+from instan.results.draws import Draws
+from instan.results.quantities.summaries import cells_of
+from instan.statistics.convergence import Summary, summarize
+
+Array = np.ndarray
+Names = str | Sequence[str] | None
+Series = dict[str, Array]  # each of shape (chains, draws)
+T = TypeVar("T")
+
+MOST = 15  # panels
+
+
+def series(source: Any, pars: Names = None) -> Series:
+    """The cells of a fit's parameters, or of `pars`; or of arrays, by name or bare."""
+    names = [pars] if isinstance(pars, str) else pars
+    found: Series = {}
+    if isinstance(source, Draws):
+        shown = source.layout.parameters or source.layout.variables
+        for name in [each.name for each in shown] if names is None else names:
+            values, labels = cells_of(source, name)
+            found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)
+    elif hasattr(source, "layout") or hasattr(source, "program") or isinstance(source, str):
+        raise TypeError(f"A plot needs draws, and this {type(source).__name__} has none.")
+    else:
+        if not is_named(source):
+            source, names = {getattr(source, "name", None) or "": source}, None
+        if names is None:
+            names = [
+                x
+                for x in getattr(source, "columns", source)
+                if np.asarray(source[x]).dtype.kind in "biuf"
+            ]
+        for name in names:
+            values = np.atleast_1d(np.asarray(source[name], float))
+            for index in np.ndindex(values.shape[1:]):
+                found[label(str(name), index)] = values[(None, slice(None), *index)]
+    if not found or not all(each.size for each in found.values()):
+        raise ValueError("There are no draws to plot.")
+    return {name: steadied(values) for name, values in found.items()}
+
+
+def is_named(source: Any) -> bool:
+    return isinstance(source, Mapping) or hasattr(type(source), "columns")
+
+
+def one(source: Any, name: str) -> Array:
+    found = series(source, name)
+    if len(found) > 1:
+        first = next(iter(found))
+        raise ValueError(f"{name} has {len(found)} cells. Name one of them, such as {first}.")
+    return found.popitem()[1]
+
+
+def first(found: dict[str, T], most: int | None) -> tuple[dict[str, T], str]:
+    """Some cells of every variable, and a note if any are left out."""
+    counts: dict[str, int] = {}
+    places = []
+    for name in (text.split("[")[0] for text in found):
+        places.append(counts.setdefault(name, 0))
+        counts[name] += 1
+    return _least(found, places, most, "the first cells of each variable")
+
+
+def worst(found: Series, most: int | None) -> tuple[Series, str]:
+    """The cells with the least effective sample size, and a note if any are left out."""
+    if most is None or len(found) <= most:
+        return found, ""
+    summary = summarize(np.dstack(list(found.values())), ())
+    ess = np.where(summary.constant, np.inf, np.nan_to_num(least_ess(summary)))
+    return _least(found, ess, most, "those with the least ESS")
+
+
+def least_ess(summary: Summary) -> Array:
+    return np.fmin(summary.ess_bulk, summary.ess_tail)
+
+
+def _least(
+    found: dict[str, T], scores: Any, most: int | None, which: str
+) -> tuple[dict[str, T], str]:
+    if most is None or len(found) <= most:
+        return found, ""
+    labels = list(found)
+    kept = np.sort(np.argsort(scores, kind="stable")[:most])
+    note = f"{most} of {len(found):,} are shown: {which}. Choose others with pars."
+    return {labels[k]: found[labels[k]] for k in kept}, note
+
+
+def divergent(source: Any) -> Array | None:
+    """Of shape (chains, draws), if any transition diverged."""
+    flags = source.method_variables().get("divergent__") if isinstance(source, Draws) else None
+    return flags.T > 0 if flags is not None and flags.any() else None
+
+
+def spread(count: int, most: int | None) -> Array:
+    """The places of at most so many draws, evenly spaced."""
+    most = min(most or count, count)
+    return np.arange(most) * count // most
+
+
+def interval(values: Array, prob: float) -> Array:
+    """The ends of the central interval, along the first axis."""
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
+    quantile: Any = np.nanquantile if np.isnan(values).any() else np.quantile
+    return quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:g}%"

@@ -1,0 +1,5 @@
+"""Reports of fits, as HTML, PDF or Markdown."""
+
+from instan.views.reports.compose import report
+
+__all__ = ["report"]
