@@ -3,25 +3,31 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from instan.errors import DataError, InstanError, InstanWarning, ProgramError, SamplingError
+from instan.errors import (
+    CheckError,
+    DataError,
+    InstanError,
+    InstanWarning,
+    ProgramError,
+    SamplingError,
+)
+from instan.files.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from instan.api.fit import Fit as Fit
+    from instan.api.loading import load as load
+    from instan.api.methods import metropolis as metropolis
     from instan.api.model import Model as Model
     from instan.api.model import check as check
     from instan.api.posterior import Posterior as Posterior
     from instan.files.tables import read_table as read_table
     from instan.results.draws import Draws as Draws
-    from instan.runs.metropolis import metropolis as metropolis
-    from instan.runs.storage.saving import load as load
-
-__version__ = "0.3.0"
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
-    "runs.metropolis": "metropolis",
+    "api.methods": "metropolis",
     "checks.calibration": "sbc",
-    "checks": "CheckError DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
+    "checks": "DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
     "results.draws": "Draws",
     "api.fit": "Fit",
     "files.tables": "read_table",
@@ -30,16 +36,22 @@ _NAMES = {
     "views.plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs
         paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
     "api.posterior": "Posterior",
-    "runs.storage.recorded": "from_csv from_output_files",
     "views.reports": "report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
         extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
         standardize ulam unstandardize vcov""",
-    "runs.storage.saving": "load",
+    "api.loading": "from_csv from_output_files load",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
-__all__ = ["DataError", "InstanError", "InstanWarning", "ProgramError", "SamplingError"]
+__all__ = [
+    "CheckError",
+    "DataError",
+    "InstanError",
+    "InstanWarning",
+    "ProgramError",
+    "SamplingError",
+]
 __all__ += sorted(_MODULES)
 
 

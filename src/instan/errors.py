@@ -15,6 +15,7 @@ class InstanError(Exception):
     """Something that the user can put right; the message says how."""
 
     fit: Any = None  # a run that ended well, but could not be written
+    diagnostics: list[Any] = []  # the places in a program that the message points at
 
 
 class ProgramError(InstanError):
@@ -27,6 +28,10 @@ class DataError(InstanError):
 
 class SamplingError(InstanError):
     """An algorithm could not start or go on."""
+
+
+class CheckError(InstanError):
+    """A fit cannot be checked or compared as asked."""
 
 
 class InstanWarning(UserWarning):

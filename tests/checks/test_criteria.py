@@ -9,12 +9,11 @@ from scipy import special, stats
 from support.fits import program, scattered
 from support.shared import shared
 
-from instan import Draws, Model
+from instan import CheckError, Fit, Model
 from instan.checks import (
     DIC,
     PSIS,
     WAIC,
-    CheckError,
     coeftab,
     compare,
     criteria,
@@ -22,6 +21,7 @@ from instan.checks import (
     kfold,
     lppd,
 )
+from instan.results.method import Method
 from instan.statistics.criteria import stacking_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
@@ -172,7 +172,7 @@ def test_kfold_refuses_labels_of_another_length(grouped):
 
 def test_draws_from_elsewhere_need_a_log_lik(grouped):
     with pytest.raises(CheckError, match="hold a variable log_lik"):
-        WAIC(Draws(grouped.layout, grouped.values))
+        WAIC(Fit(grouped.layout, Method(), (grouped.values, [])))
 
 
 def grid(model, after=""):

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import instan
-from instan.checks import CheckError
+from instan import CheckError
 from instan.compiler.library import catalogue
 from instan.errors import DataError, InstanWarning
 

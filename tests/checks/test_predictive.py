@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from support.fits import program, scattered
 
-from instan import Model
-from instan.checks import CheckError, prior_draws
+from instan import CheckError, Model
+from instan.checks import prior_draws
 from instan.checks.predictive import replicates_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")

@@ -6,8 +6,9 @@ from scipy import special, stats
 from support.fits import program, scattered
 from support.shared import every_case
 
-from instan.checks import WAIC, CheckError, observations
-from instan.checks.compiled import Priors
+from instan import CheckError
+from instan.checks import WAIC, observations
+from instan.runs.influence import log_priors
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
 
@@ -192,7 +193,7 @@ def test_non_centred_effects_are_no_top_level_prior():
 def test_the_parts_add_up_to_the_density(case):
     draws = scattered(case.code, case.data, scale=0.1)
     points = draws.points[0]
-    top, rest, jacobian = Priors(draws.posterior).at(points)
+    top, rest, jacobian = log_priors(draws.posterior, points)
     total = np.array([draws.posterior.log_density_gradient(q)[0] for q in points])
     constant = total - top.sum(axis=1) - rest - jacobian - draws.log_lik().sum(axis=1)
     assert np.ptp(constant) < 1e-11 * np.abs(total).max()

@@ -79,8 +79,8 @@ def test_ctrl_c_gives_one_message_and_the_next_fit_works(arguments):
     # The first progress report tells the test that chains are running.
     script = f"""if True:
         import signal
-        from instan import cli
-        from instan.results.display import progress
+        from instan.cli import commands as cli
+        from instan.runs import progress
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         draw = progress._bars

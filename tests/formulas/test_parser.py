@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from instan import InstanError, ProgramError
 from instan.formulas.parser import expression, parse
-from instan.rethinking import FormulaModel, check, is_formula
+from instan.formulas.ulam.translation import check, is_formula
+from instan.rethinking import FormulaModel
 
 
 def shown(node):

@@ -12,12 +12,16 @@ from scipy import stats
 from support.drawn_fits import DATA, LABELS, X, grouped, line
 
 import instan
+from instan import Fit
 from instan.files.layout import Layout, side_by_side
-from instan.runs.storage.recorded import Recorded
 
 
 def recorded(values, **statistics):
-    return Recorded(Layout(side_by_side([("z", "", values.shape[2:], float)])), values, statistics)
+    return Fit.of(
+        read_back(
+            Layout(side_by_side([("z", "", values.shape[2:], float)])), values, statistics, None
+        )
+    )
 
 
 def noise(cells, draws=200):
@@ -56,7 +60,7 @@ def test_a_trace_shows_the_warmup_that_the_run_would_have_saved():
 
 def test_another_runs_warmup_is_not_shown():
     fit = line().posterior.sample(seed=2, iter_sampling=50)
-    fit.settings = line().settings
+    fit.method.settings = line().settings
     assert not instan.traceplot(fit, "b").axes[0].patches
 
 

@@ -5,9 +5,10 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
-from instan import Draws
+from instan import Fit
 from instan.files.layout import Layout
 from instan.results.findings import transitions
+from instan.results.method import Method
 
 Variable = namedtuple("Variable", "name block shape offset size")
 
@@ -19,7 +20,7 @@ def draws_of(**arrays):
         variables.append(Variable(name, "parameters", array.shape[2:], offset, size))
         offset += size
     values = np.dstack([array.reshape(*array.shape[:2], -1) for array in arrays.values()])
-    return Draws(Layout(variables), values)
+    return Fit(Layout(variables), Method(), (values, []))
 
 
 def noise(*shape, seed=0):

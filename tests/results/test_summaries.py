@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from instan import Draws, InstanError, coeftab, dens, histplot, precis
+from instan import Fit, InstanError, coeftab, dens, histplot, precis
 from instan.files.layout import Layout, side_by_side
 from instan.results.display.digits import decimals_of, rounded
 from instan.results.display.frames import Table
+from instan.results.method import Method
 from instan.statistics.convergence import summarize
 from instan.views.plots import canvas
 
@@ -18,7 +19,7 @@ from instan.views.plots import canvas
 def draws_of(labels=None, **arrays):
     variables = side_by_side((name, "parameters", x.shape[2:], float) for name, x in arrays.items())
     values = np.dstack([array.reshape(4, 1000, -1) for array in arrays.values()])
-    return Draws(Layout(variables, labels), values)
+    return Fit(Layout(variables, labels), Method(), (values, []))
 
 
 rng = np.random.default_rng(0)

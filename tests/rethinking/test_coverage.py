@@ -6,7 +6,8 @@ from scipy import stats
 from support.formulas import agrees
 
 from instan import WAIC, DataError, InstanWarning, ProgramError, report
-from instan.rethinking import FormulaModel, link, quap, restore, sim
+from instan.formulas.ulam.translation import Formulas
+from instan.rethinking import FormulaModel, link, quap, sim
 
 t = np.array([0.5, 1.5, 2.0, 4.0, 1.0, 3.0])
 status = np.array([1, 2, 2, 1, 2, 2])
@@ -102,8 +103,10 @@ def test_new_rows_that_no_line_covers_are_named():
 
 
 def test_a_saved_model_that_left_rows_out_still_opens():
-    record = FormulaModel("t | status > 0 ~ dexp(l)" + PRIOR, DATA).record()
-    model = restore(record | {"formula": "t | status == 1 ~ dexp(l)" + PRIOR})
+    record = FormulaModel("t | status > 0 ~ dexp(l)" + PRIOR, DATA).formulas.record()
+    model = FormulaModel.of(
+        Formulas.restored(record | {"formula": "t | status == 1 ~ dexp(l)" + PRIOR})
+    )
     assert "status[i] == 1" in model.code()
 
 

@@ -191,7 +191,7 @@ def test_a_model_binds_other_data_too():
     model = ulam(LINE, DATA, sample=False)
     best = model.optimize()["b"]
     assert abs(model.optimize({"x": x[:30], "y": -y[:30]})["b"] + best) < 0.3
-    assert model.optimize(model.data)["b"] == pytest.approx(best)
+    assert model.optimize(model.formulas.data)["b"] == pytest.approx(best)
 
 
 def test_quap_draws_keep_a_simplex_and_a_correlation_matrix_whole():

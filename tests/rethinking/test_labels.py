@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from instan import DataError, InstanError, InstanWarning, coerce_index, kfold, read_table
-from instan.rethinking import FormulaModel, check, link, precis, quap, restore, ulam
+from instan.formulas.ulam.translation import Formulas, check
+from instan.rethinking import FormulaModel, link, precis, quap, ulam
 
 site = np.repeat([2, 3, 4], 5)
 DATA = {"site": pd.Categorical(site), "y": 10.0 * site, "g": list("abd") * 5}
@@ -99,7 +100,9 @@ def test_labels_that_may_be_meant_stay_apart_and_are_named():
 
 
 def test_a_saved_model_keeps_the_groups_that_it_was_fitted_with():
-    record = FormulaModel(MEANS, {"g": ["a", "b", "c"], "y": [1, 2, 3]}).record()
+    record = FormulaModel(MEANS, {"g": ["a", "b", "c"], "y": [1, 2, 3]}).formulas.record()
     record["columns"]["g"]["labels"] = ["a", "a ", NFD]
-    found = link(restore(record), {"g": [NFC, "a"]}, post={"a": [[1, 2, 3]]})
+    found = link(
+        FormulaModel.of(Formulas.restored(record)), {"g": [NFC, "a"]}, post={"a": [[1, 2, 3]]}
+    )
     assert found.tolist() == [[3, 1]]

@@ -16,9 +16,9 @@ from support.small_models import (
 )
 
 from instan import InstanWarning, SamplingError
-from instan.api.posterior import Posterior
 from instan.inference.approximate.pathfinder import implied_gaussian
 from instan.inference.lbfgs import Memory
+from instan.runs import sampling
 from instan.runs.approximate import exact_run
 from instan.runs.approximate.gaps import gaps
 
@@ -230,8 +230,8 @@ def test_long_trees_are_cut_to_fit_the_budget(monkeypatch):
 
 
 def test_a_run_that_is_not_trusted_confirms_nothing(monkeypatch):
-    sample = Posterior.sample
-    monkeypatch.setattr(Posterior, "sample", lambda x, **y: sample(x, **y | {"iter_sampling": 20}))
+    sample = sampling.sample
+    monkeypatch.setattr(sampling, "sample", lambda x, **y: sample(x, **y | {"iter_sampling": 20}))
     found = gaussian(np.zeros(2), np.eye(2)).laplace_sample(seed=1)
     assert "These estimates are unchecked" in str(found) and "Too few effective" in str(found)
     assert not found.verdict.trusted

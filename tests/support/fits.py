@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from instan import Draws, Model
+from instan import Fit, Model
+from instan.results.method import Method
 
 
 def program(data, parameters, model, before="", after=""):
@@ -13,6 +14,4 @@ def scattered(code, data, count=5, scale=0.4):
     """Draws at arbitrary points, which need no sampler."""
     posterior = Model(code=code).bind(data)
     points = scale * np.random.default_rng(0).normal(size=(1, count, posterior.dimension))
-    draws = Draws(posterior.layout, *posterior.outputs(points, 0))
-    draws.posterior, draws.points = posterior, points
-    return draws
+    return Fit.made_by(Method(posterior, points))

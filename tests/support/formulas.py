@@ -5,12 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import stanli
 
-from instan.results.draws import Draws
+from instan import Fit
+from instan.results.method import Method
 from instan.rethinking import FormulaModel
 
 
 def values_at(posterior, q):
-    draws = Draws(posterior.layout, *posterior.outputs(q[None, None], 0))
+    draws = Fit.made_by(Method(posterior, q[None, None]))
     return SimpleNamespace(**{name: draws[name][0] for name in draws})
 
 
@@ -23,7 +24,7 @@ def agrees(formula, data, density, **options):
     wanted = [density(values_at(posterior, q)) for q in points]
     assert np.ptp(wanted) > 0
     np.testing.assert_allclose(np.diff(ours), np.diff(wanted), rtol=1e-8, atol=1e-9)
-    given = {name: values.tolist() for name, values in model.data.items()}
+    given = {name: values.tolist() for name, values in model.formulas.data.items()}
     _, slope = stanli.Model(stan_code=model.code(), data=given).log_prob_grad(points[0])
     np.testing.assert_allclose(posterior.log_density_gradient(points[0])[1], slope, 1e-5, 1e-8)
     return posterior

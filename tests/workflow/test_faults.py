@@ -253,7 +253,7 @@ def test_estimates_are_rounded_to_their_monte_carlo_error(mean, mcse, shown):
     code = """data { real mean; real sd; }
     generated quantities { real x = normal_rng(mean, sd); }"""
     fit = Model(code=code).sample({"mean": mean, "sd": mcse * 4000**0.5}, seed=1)
-    fit.values += mean - fit.values.mean()
+    fit.values[:] += mean - fit.values.mean()
     [row] = [line.split() for line in str(fit).splitlines() if line.startswith("x ")]
     assert row[1] == shown and fit.summary().loc["x", "Mean"] == pytest.approx(mean, 1e-12)
 

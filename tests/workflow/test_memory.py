@@ -4,12 +4,11 @@ from numpy.testing import assert_array_equal
 from support.line_fit import DATA
 
 from instan import InstanWarning, SamplingError
-from instan.api import posterior
-from instan.results import memory
+from instan.results import memory, problem
 
 
 def test_variables_computed_on_demand_have_the_values_of_stored_ones(model, fit, monkeypatch):
-    monkeypatch.setattr(posterior, "_BLOCK_CELLS", 1000)
+    monkeypatch.setattr(problem, "_BLOCK_CELLS", 1000)
     lean = model.sample(DATA, seed=1, iter_sampling=150, store=["log_lik"]).extend(50)
     assert list(lean) == ["b", "sigma", "log_lik"] and "y_rep" in lean and "z" not in lean
     for name in ("b", "log_lik", "M", "M[2, 1]", "y_rep", "y_rep", "t", "t.1"):

@@ -118,7 +118,7 @@ def test_draws_outlive_a_program_that_no_longer_runs_alike(fit, tmp_path, code, 
 
 
 def test_damaged_and_foreign_files_are_refused(fit, tmp_path):
-    path = saved(fit, tmp_path / "fit", lambda tree: tree.update(version=2, written_by="9.0"))
+    path = saved(fit, tmp_path / "fit", lambda tree: tree.update(version=3, written_by="9.0"))
     with pytest.raises(DataError, match="Use instan 9.0 or later"):
         instan.load(path)
     content = saved(fit, path).read_bytes()
@@ -226,7 +226,7 @@ def test_an_interrupted_run_resumes_to_the_same_draws(model, tmp_path, monkeypat
 def test_the_command_resumes_after_a_kill(model, tmp_path):
     (tmp_path / "line.stan").write_text(CODE)
     (tmp_path / "line.json").write_text(json.dumps(DATA))
-    start = "from instan import cli; from instan.runs import slices"
+    start = "from instan.cli import commands as cli; from instan.runs import slices"
     start += "; from instan.runs.storage import checkpoints as c; c.SECONDS = slices.SECONDS = 0.01"
     command = [sys.executable, "-c", f"{start}; cli.main()", "sample", "line.stan"]
     command += [

@@ -1,278 +1,329 @@
-"""The draws of a sampler, with what is known of the run that made them."""
+"""Draws as users hold them. Each method loads its work when it is first called."""
 
 from __future__ import annotations
 
-import math
-import re
-import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
-from instan import inference
 from instan.errors import InstanError
 from instan.files.files import PathLike
-from instan.files.layout import Placed
-from instan.inference import COLUMNS, Adaptation, Run, Settings
-from instan.results import findings, memory
-from instan.results.draws import Draws
-from instan.results.verdict import Finding
-from instan.runs import hints, slices
-from instan.runs.mode_findings import mode_findings
-from instan.statistics.convergence import summarize
+from instan.results.display.digits import Digits
+from instan.results.draws import Draws, Of
+from instan.results.method import Method
+from instan.results.verdict import Verdict
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
-    from instan.runs.storage.checkpoints import Checkpoint
+    import pandas as pd
+
+    from instan.results.display.frames import Table
+    from instan.results.quantities.summaries import Probability
 
 Array = np.ndarray
+P = ParamSpec("P")
 
 
 class Fit(Draws):
-    """Print it for estimates and a verdict; index it by a variable's name for draws."""
+    """Print it for estimates and a verdict; index it by a variable's name for draws.
 
-    sampler: Any = inference  # the module whose `sample` made the run, and whose `extend` goes on
-    interrupted = False  # whether Ctrl-C cut the run short
-    state_version: int | None = None  # of a loaded sampler's state, if it is not today's
-    _checkpoint: Checkpoint | None = None
+    Every method of every language returns one. `fit.method` says which made it.
+    """
 
-    def __init__(
-        self, posterior: Posterior, settings: Settings, run: Run, outputs: Any = None
-    ) -> None:
-        """`outputs` is what `posterior.outputs` gives for the run, if that is known already."""
-        outputs = outputs or posterior.outputs(run.draws, settings.seed)
-        super().__init__(posterior.layout, *outputs)
-        self.posterior = posterior
-        self.settings = settings
-        self.run = run
-        self._lock = threading.RLock()  # held while the draws grow
-        self._min_ess: float | None = None
-        self._hidden: tuple[str, ...] = ()  # what `precis` and `extract_samples` leave out
+    csv_files: Sequence[str] = ()  # that were last written
 
-    @property
-    def points(self) -> Array:
-        """The draws in Stan's unconstrained coordinates, of shape (chains, draws, dimension)."""
-        return self.run.draws
+    if not TYPE_CHECKING:
 
-    @property
-    def adaptation(self) -> Adaptation:
-        """What warm-up chose."""
-        return self.run.adaptation
+        def __getattr__(self, name: str) -> Any:
+            """What only this method has, such as `pareto_k`; or else `fit.mu` is `fit["mu"]`."""
+            if not name.startswith("_") and "method" in vars(self):
+                if name in self._of_method():
+                    return getattr(self.method, name)
+                if name in self:
+                    return self.stan_variable(name)
+            return object.__getattribute__(self, name)
 
-    @property
-    def step_size(self) -> Array:
-        return np.full(self.chains, self.adaptation.step_size)
+    def _of_method(self) -> set[str]:
+        return {*dir(self.method)} - {*dir(Method)}
 
-    @property
-    def divergences(self) -> Array:
-        """For each chain, the transitions that diverged after warm-up."""
-        return np.count_nonzero(self._stats()["divergent__"], axis=1)
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._of_method()})
 
-    @property
-    def max_treedepths(self) -> Array:
-        """For each chain, the transitions that reached `max_treedepth`."""
-        return (self._stats()["treedepth__"] >= self.settings.max_treedepth).sum(axis=1)
+    # Draws
 
-    def _stats(self) -> dict[str, Array]:
-        return {name: self.run.stats[:, :, i] for i, name in enumerate(COLUMNS)}
-
-    @property
-    def _shown_columns(self) -> Sequence[str]:
-        return COLUMNS
-
-    def _method_columns(self) -> dict[str, Array]:
-        stats = self._stats()
-        return {name: stats[name] for name in self._shown_columns}
-
-    def draws(self, *, inc_warmup: bool = False, concat_chains: bool = False) -> Array:
-        """Everything, of shape (draws, chains, columns), in the order of `column_names`.
-
-        `inc_warmup` puts first the warm-up draws that `save_warmup=True` has kept.
-        """
-        return Draws.draws(self._with_warmup() if inc_warmup else self, concat_chains=concat_chains)
-
-    @property
-    def _save_warmup(self) -> bool:
-        return self.run.warmup_draws.shape[1] > 0
-
-    def _with_warmup(self) -> Draws:
-        # Another seed keeps these generated quantities apart from those of the kept draws.
-        early, _ = self.posterior.outputs(self.run.warmup_draws, self.settings.seed + 1)
-        stats = np.concatenate([self.run.warmup_stats, self.run.stats], axis=1)
-        columns = {name: stats[:, :, COLUMNS.index(name)] for name in self._shown_columns}
-        return Draws(self.layout, np.concatenate([early, self.values], axis=1), (), columns)
-
-    def _on_demand(self, name: object) -> list[Placed]:
-        return [x for x in self.posterior.on_demand if name in (x.name, x.name.split(".")[0])]
-
-    def __contains__(self, name: object) -> bool:
-        return name in list(self) or bool(self._on_demand(name))
-
-    def stan_variable(self, var: str, inc_warmup: bool = False) -> Any:
+    def stan_variable(self, var: str, inc_warmup: bool = False, *, mean: bool = False) -> Any:
         """A variable's draws, of shape (chains * draws, ...), chain after chain.
 
         A cell such as "mu[2]" serves too. A Stan tuple comes as a tuple of its parts' draws.
-        `inc_warmup` puts each chain's saved warm-up before its draws.
+        `inc_warmup` puts each chain's saved warm-up first. `mean` asks for that of `variational`.
         """
-        if inc_warmup and self._save_warmup:
-            return self._with_warmup().stan_variable(var)
-        cell = re.fullmatch(r"([\w.]+)(?:\[([\d,]+)\])?", str(var).replace(" ", ""))
-        found = self._on_demand(cell[1]) if cell else []
-        if not cell or not found:
-            return super().stan_variable(var)
-        if found[0].name != cell[1]:
-            return tuple(self.stan_variable(part.name) for part in found)
-        columns = np.arange(found[0].size).reshape(found[0].shape)
-        if cell[2]:
-            try:
-                position, numbers = self.layout.position, map(int, cell[2].split(","))
-                index = [int(position(cell[1], k, i)) - 1 for k, i in enumerate(numbers)]
-                columns = np.array(np.ravel_multi_index(index, columns.shape))
-            except ValueError:
-                raise KeyError(f"The fit has no {var}: its size is {columns.shape}.") from None
-        return self._compute(cell[1], columns)
+        if mean:
+            return vars(self.method)["mean"][var]
+        return Draws.stan_variable(self._from_warmup(inc_warmup), var)
 
-    def _compute(self, name: str, columns: Array) -> Array:
-        count, done = self.chains * self.num_draws_sampling, 0
-        memory.require(8 * count * columns.size, name, f'Ask for cells, such as "{name}[1]".')
-        draws = np.empty((count, *columns.shape))
-        for block in self.posterior.blocks_of(name, self.run.draws, self.settings.seed):
-            draws[done : done + len(block)] = block[:, columns]
-            done += len(block)
-        return draws
+    def _from_warmup(self, wanted: bool) -> Draws:
+        return self.method.with_warmup(self) if wanted else self
 
-    def save(self, path: PathLike) -> None:
-        """Write one file that `instan.load` reads. An older file stays whole until this one is."""
-        from instan.runs.storage import saving
+    def stan_variables(self, *, mean: bool = False) -> dict[str, Any]:
+        return {name: self.stan_variable(name, mean=mean) for name in self}
 
-        with self._lock:
-            saving.save(saving.describe(self), path)
+    def method_variables(self) -> dict[str, Array]:
+        """The algorithm's own columns, such as "divergent__", each of shape (draws, chains).
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from instan.runs.storage import saving
+        An approximation has no chains, and so no second axis.
+        """
+        columns = self.method.statistics.items()
+        return {name: (x[0] if self.method.is_pooled else x.T).copy() for name, x in columns}
 
-        with self._lock:
-            return saving.from_bytes, (saving.to_bytes(self),)
+    def draws(self, *, inc_warmup: bool = False, concat_chains: bool | None = None) -> Array:
+        """Everything, of shape (draws, chains, columns), in the order of `column_names`.
+
+        `concat_chains`, as an approximation has it by default, gives (draws, columns).
+        `inc_warmup` puts first the warm-up draws that `save_warmup=True` has kept.
+        """
+        table = self._from_warmup(inc_warmup).table()
+        is_joined = self.method.is_pooled if concat_chains is None else concat_chains
+        return np.concatenate(table) if is_joined else table.swapaxes(0, 1)
+
+    def draws_pd(self, vars: Of = None, inc_warmup: bool = False) -> pd.DataFrame:
+        """A frame with a row for each draw, of all variables or the named ones."""
+        from instan.results.quantities.tidy import wide
+
+        return wide(self._from_warmup(inc_warmup), vars)
+
+    variational_sample = property(draws)
+    variational_sample_pd = property(lambda self: self.draws_pd()[list(self.column_names)])
+
+    def tidy(self, *names: str) -> pd.DataFrame:
+        """A long frame of some variables or expressions, with a row for each draw and label."""
+        from instan.results.quantities.tidy import tidy
+
+        return tidy(self, names)
+
+    def create_inits(self, seed: int | None = None, chains: int = 4) -> Any:
+        """The parameters of some random draws: a mapping for each chain, or one if it is alone."""
+        stems = dict.fromkeys(each.name.split(".")[0] for each in self.layout.parameters)
+        draws = {name: self[name] for name in stems}
+        count = self.num_draws
+        chosen = np.random.default_rng(seed).choice(count, chains, replace=count < chains)
+        inits = [{name: _row(value, i) for name, value in draws.items()} for i in chosen]
+        return inits[0] if chains == 1 else inits
+
+    # Estimates
+
+    def summary(
+        self,
+        percentiles: Sequence[Any] = (5, 50, 95),
+        sig_figs: int | None = None,
+        *,
+        of: Of = None,
+        prob: float | None = None,
+        digits: Digits = "honest",
+    ) -> Table:
+        """A frame with a row for each cell, at full precision, with CmdStanPy's column names.
+
+        `of` names the variables or expressions to show; they may also come first. `prob` asks
+        for the median and a central interval. `digits` and `sig_figs` affect only printing.
+        """
+        from instan.results.quantities.summaries import summary
+
+        if len(percentiles) and all(isinstance(each, str) for each in percentiles):
+            of, percentiles = percentiles, (5, 50, 95)
+        return summary(self, of, percentiles, prob, digits, sig_figs)
+
+    def probability(self, event: str) -> Probability:
+        """The share of draws in which a test such as "beta < 0" holds, with its `mcse`."""
+        from instan.results.quantities.summaries import probability
+
+        return probability(self, event)
+
+    def diagnose(self) -> str:
+        return str(self.verdict)
+
+    def verify(self) -> Verdict:
+        """Check an approximation against an exact run, however long that takes."""
+        return self.method.verify(self)
+
+    @property
+    def exact_fit(self) -> Fit | None:
+        """The run that an approximation was checked against, once its verdict has made one."""
+        return Fit.of(self.method.exact) if self.method.exact else None
+
+    # Predictions and checks
+
+    def log_lik(self, of: Of = None) -> Array:
+        """The log likelihood of each observation, of shape (chains * draws, observations).
+
+        It is the program's `log_lik` if there is one. `of` keeps only some variates, such as "y".
+        """
+        from instan.checks.observations import observations
+
+        return observations(self, of).matrix()
+
+    def log_prior(self) -> Array:
+        """The sum of the top-level priors at each draw."""
+        from instan.runs.influence import log_priors
+
+        return log_priors(self.posterior, self.flat_points).top.sum(axis=1)
+
+    def observed(self, of: Of = None) -> dict[str, Array]:
+        """The values of each variate of the likelihood, in the order that the model reads them."""
+        from instan.checks.predictive import replicates_of
+
+        return replicates_of(self, of).observed()
+
+    def replicates(
+        self, draws: int | None = None, seed: int | None = None, of: Of = None
+    ) -> dict[str, Array]:
+        """New values of what `observed` gives, a row for each draw or for so many of them."""
+        from instan.checks.predictive import replicates_of
+
+        return replicates_of(self, of).draw(draws, seed)
+
+    def predict(
+        self,
+        data: Any = None,
+        kind: str = "outcome",
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        of: Of = None,
+        effects: str = "fitted",
+        new_groups: bool = False,
+    ) -> Any:
+        """Predictions of shape (draws, rows), for new `data` or for the fitted ones.
+
+        `kind` is "outcome", "mean" (where categories are a last axis) or "log_lik". `of` names the
+        outcome; several come by name. Varying `effects` are as "fitted", at the centre of their
+        "population", or "new". `new_groups` allows labels that were not fitted.
+        """
+        from instan.checks.prediction import predict
+
+        return predict(self, data, kind, draws, seed, of, effects, new_groups)
+
+    def link(self, *arguments: Any, **options: Any) -> Any:
+        """The linear models of a fit of formulas. See `instan.link`."""
+        from instan.checks.linking import link
+
+        return link(self, *arguments, **options)
+
+    def sim(self, *arguments: Any, **options: Any) -> Any:
+        """Simulated outcomes of a fit of formulas. See `instan.sim`."""
+        from instan.checks.linking import sim
+
+        return sim(self, *arguments, **options)
+
+    def prior(self, draws: int = 1000, seed: int | None = None) -> Fit:
+        """Draws of the same program without its likelihood. Their `replicates` predict from it."""
+        from instan.checks.predictive import prior_draws
+
+        return Fit.of(prior_draws(self.posterior, draws, seed))
+
+    def sensitivity(self, of: Of = None) -> Table:
+        """How far each parameter, or each expression in `of`, follows the priors and the data."""
+        from instan.checks.sensitivity import sensitivity
+
+        return sensitivity(self, of)
+
+    # Further runs
 
     def extend(self, iterations: int, *, show_progress: bool | None = None) -> Fit:
         """Run each chain further, with no new warm-up. The fit grows in place, and is returned.
 
         The draws are those that a longer run with the same seed would have given.
         """
-        with self._lock:
-            run, lacking = slices.extend(self, iterations, show_progress)
-            done = self.num_draws_sampling
-            values, failures = self.posterior.outputs(run.draws[:, done:], self.settings.seed, done)
-            self.run, self.values = run, np.concatenate([self.values, values], axis=1)
-            self.failures += failures
-            self._forget()
-        if lacking:
-            raise KeyboardInterrupt  # the draws so far are kept
+        from instan.runs.sampling import extend
+
+        extend(self, iterations, show_progress)
         return self
 
     def extend_until(self, min_ess: float, cap: int, *, show_progress: bool | None = None) -> Fit:
         """Extend until every parameter has this bulk and tail ESS, or a chain has `cap` draws."""
-        self._min_ess = min_ess
-        self._forget()
-        while (done := self.num_draws_sampling) < cap and (ess := self._least_ess()) < min_ess:
-            # An ESS from few draws is rough, so aim a little high and look again before long.
-            growth = min(1.1 * min_ess / max(ess, 1), 4)
-            more = min(math.ceil(max(done, 10) * growth), cap) - done
-            self.extend(more * self.settings.thin, show_progress=show_progress)
+        from instan.runs.sampling import extend_until
+
+        extend_until(self, min_ess, cap, show_progress)
         return self
 
-    def _least_ess(self) -> float:
-        found = summarize(self.values[:, :, : self.layout.parameter_width], ())
-        ess = np.nan_to_num(found.ess)
-        return float(ess[~found.constant | (ess == 0)].min(initial=np.inf))
+    def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
+        """Fit formulas again, with these lines in place of those about the same names, or with
+        other data. Arguments that are not given stay as they were."""
+        from instan.api.ulam import update
 
-    def _forget(self) -> None:
-        for cached in ("estimates", "verdict", "_checked", "_heavy_tails"):
-            vars(self).pop(cached, None)
+        return update(self, lines, data, arguments)
 
-    def _heading(self) -> str:
-        heading = f"{super()._heading()}, seed {self.settings.seed}"
-        return f"{heading}\n{self.adaptation}" if self.posterior.dimension else heading
+    # Files and other tools
 
-    def _findings(self) -> list[Finding]:
-        found = self._run_findings()
-        if names := ", ".join(each.name for each in self.posterior.on_demand):
-            text = f"Computed on demand, and left out of tables, checks and exports: {names}."
-            found.append(Finding("on demand", text))
-        return found
+    def save(self, path: PathLike) -> None:
+        """Write one file that `instan.load` reads. An older file stays whole until this one is."""
+        from instan.runs.storage import saving
 
-    def _run_findings(self) -> list[Finding]:
-        found = super()._findings()
-        if not self.posterior.dimension or not self.num_draws_sampling:
-            return found
-        layout, columns = self.layout, self._stats()
-        found += findings.transitions(columns, self.settings.max_treedepth)
-        found += findings.frozen(self.posterior, self.run.draws)
-        settings = self.settings
-        is_default = (
-            self.sampler is inference and settings.reparameterize and settings.adapt_engaged
-        )
-        has_mixed = not any(finding.kind == "r_hat" for finding in found)
-        found += mode_findings(self.posterior, self.run, is_default and settings.is_free, has_mixed)
-        if self._min_ess is not None and (ess := self._least_ess()) < self._min_ess:
-            found.append(findings.short_of(self._min_ess, ess, self.num_draws_sampling))
-        if failed := any(finding.serious for finding in found):
-            # Without a proper posterior, every other oddity of the draws is a symptom.
-            if improper := findings.improper(self.posterior, self.run.draws):
-                return [*improper, *(finding for finding in found if finding.serious)]
-            is_mixture = self.posterior.bound.is_mixture
-            found += findings.modes(
-                layout, self.values, self.estimates, columns["lp__"], is_mixture
-            )
-            if any(finding.kind in ("divergences", "energy") for finding in found):
-                links = hints.missing_links(self.posterior.model.program)
-                found += [Finding("link", text) for text in links]
-                found += findings.funnel(layout, self.values)
-        if not any(finding.kind in ("modes", "weights", "jumps") for finding in found):
-            found += findings.collinear(layout, self.values, self.estimates, failed)
-        return found
+        saving.save(saving.describe(self), path)
 
-    def _advice(self) -> list[Finding]:
-        from instan.checks.influence import prior_findings
+    def __reduce__(self) -> tuple[Any, ...]:
+        from instan.runs.storage import saving
 
-        if not self.posterior.dimension or not self.num_draws_sampling:
-            return []
+        if not (posterior := self.method.posterior):
+            return super().__reduce__()
+        kinds = saving.Kinds(type(posterior.model), type(posterior))
+        return _from_bytes, (saving.to_bytes(self), kinds)
+
+    def save_csvfiles(
+        self, dir: PathLike | None = None, *, sig_figs: int | None = None
+    ) -> list[Path]:
+        """Write Stan CSV, one new file for each chain. Without `sig_figs`, no digit is lost."""
+        from instan.runs.storage.csv_export import save_csvfiles
+
+        paths = save_csvfiles(self, "." if dir is None else dir, sig_figs)
+        self.csv_files = list(map(str, paths))
+        return paths
+
+    save_output_files = save_csvfiles
+
+    def to_arviz(
+        self,
+        *,
+        dims: Mapping[str, Sequence[str]] | None = None,
+        coords: Mapping[str, Sequence[Any]] | None = None,
+        posterior_predictive: bool | str | Sequence[str] | Mapping[str, str] = (),
+        log_likelihood: bool = True,
+    ) -> Any:
+        """An `xarray.DataTree` with ArviZ's groups.
+
+        `dims` names a variable's axes, and `coords` labels them. `posterior_predictive` moves
+        variables to that group; as {"y": "y_rep"}, under the names of what they replicate.
+        With `True`, the group holds `replicates` of the observations.
+        """
+        from instan.views.xarrays import to_arviz
+
+        return to_arviz(self, dims or {}, coords or {}, posterior_predictive, log_likelihood)
+
+    def draws_xr(self, vars: str | Sequence[str] | None = None, inc_warmup: bool = False) -> Any:
+        """An `xarray.Dataset` of all variables, or of the named ones."""
+        from instan.views.xarrays import draws_xr
+
+        return draws_xr(self, [vars] if isinstance(vars, str) else vars, inc_warmup)
+
+
+def returning_fit(function: Callable[P, Draws]) -> Callable[P, Fit]:
+    """A function that makes draws, as users call it."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> Fit:
         try:
-            return prior_findings(self)
+            return Fit.of(function(*arguments, **options))
         except InstanError as error:
-            return [Finding("priors unchecked", f"The priors could not be checked. {error}")]
+            error.fit = error.fit and Fit.of(error.fit)
+            raise
 
-    # CmdStanPy's names
+    return call
 
-    @property
-    def num_draws_warmup(self) -> int:
-        return self.run.warmup_draws.shape[1] or math.ceil(self.adaptation.iterations / self.thin)
 
-    @property
-    def thin(self) -> int:
-        return self.settings.thin
+def _from_bytes(content: bytes, kinds: Any) -> Fit:
+    from instan.runs.storage import saving
 
-    @property
-    def chain_ids(self) -> list[int]:
-        return list(range(1, self.chains + 1))
-
-    @property
-    def inv_metric(self) -> Array:
-        """For each chain, the variances that warm-up found on Stan's unconstrained scale."""
-        return np.tile(self.adaptation.variances, (self.chains, 1))
-
-    metric = inv_metric
-    metric_type = "diag_e"  # of `inv_metric`; `adaptation` says what the sampler used
-
-    def create_inits(self, seed: int | None = None, chains: int = 4) -> Any:
-        """The parameters of some random draws: a mapping for each chain, or one if it is alone."""
-        stems = dict.fromkeys(each.name.split(".")[0] for each in self.layout.parameters)
-        draws = {name: self[name] for name in stems}
-        count = self.chains * self.num_draws_sampling
-        chosen = np.random.default_rng(seed).choice(count, chains, replace=count < chains)
-        inits = [{name: _row(value, i) for name, value in draws.items()} for i in chosen]
-        return inits[0] if chains == 1 else inits
+    return Fit.of(saving.from_bytes(content, kinds))
 
 
 def _row(draws: Any, i: int) -> Any:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from instan.compiler import stan
 from instan.errors import DataError, ProgramError, SamplingError, keeping, warn
 from instan.files.files import PathLike, make_folder
+from instan.results.source import Source
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -20,12 +20,8 @@ if TYPE_CHECKING:
     from instan.api.fit import Fit
     from instan.api.posterior import Posterior
     from instan.compiler.binding.dimensions import Dims
-    from instan.compiler.binding.labelling import Coords, Labels
-    from instan.compiler.program import Program
+    from instan.compiler.binding.labelling import Coords
     from instan.compiler.stan.diagnostics import Diagnostic
-    from instan.files.layout import AxisLabels
-    from instan.results.draws import Draws
-    from instan.runs.approximate.approximations import Laplace, Pathfinder, Variational
     from instan.runs.optimum import Optimum
 
 _NEEDS_CPP = ("exe_file", "user_header")
@@ -47,25 +43,12 @@ def check(code: str, path: PathLike | None = None) -> list[Diagnostic]:
     return stan.diagnose(code, None if path is None else os.fspath(path))
 
 
-@functools.lru_cache(maxsize=64)
-def _program(code: str) -> Program:
-    """A worker is sent the model with each job, and should check and load it only once."""
-    from instan.compiler.program import Program
-
-    return Program(code)
-
-
-class Model:
+class Model(Source):
     """A Stan program, from a file or from `code`. Faults in it raise `ProgramError` at once.
 
     `#include` also looks in `include_paths`: a folder, or a list of them. Of CmdStanPy's options,
     `stanc_options={"include-paths": ...}` is obeyed, and those that steer C++ have no effect.
     """
-
-    _name: str | None = None
-    axis_labels: AxisLabels = {}
-    index_labels: Mapping[str, Sequence[str]] = {}  # of the data that the model itself has coded
-    fit_class: type[Fit] | None = None  # what NUTS returns, if not a plain Fit
 
     def __init__(
         self,
@@ -82,10 +65,10 @@ class Model:
                 raise ProgramError(f"instan does not take {name}, since it runs no C++.")
             if name not in _NEEDS_CPP + _STEERS_CPP:
                 raise TypeError(f"Model takes no argument {name}.")
-        self.stan_file = None if stan_file is None else os.fspath(stan_file)
-        if self.stan_file is not None and code is None:
-            code = read_program(self.stan_file)
-        elif self.stan_file is not None or code is None:
+        path = None if stan_file is None else os.fspath(stan_file)
+        if path is not None and code is None:
+            code = read_program(path)
+        elif path is not None or code is None:
             raise TypeError("Model takes either a stan_file or code=, and not both.")
         if isinstance(include_paths, str | os.PathLike):
             include_paths = [include_paths]
@@ -93,50 +76,17 @@ class Model:
         if more := (stanc_options or {}).get("include-paths"):
             folders += more if isinstance(more, list | tuple) else str(more).split(",")
         if folders:
-            code = stan.check(code, self.stan_file, folders).code
+            code = stan.check(code, path, folders).code
         from instan.compiler.program import Program  # `check` alone needs no LLVM
 
-        self._adopt(Program(code, self.stan_file), code, model_name)
+        super().__init__(Program(code, path), code, model_name, path)
         for warning in self.warnings:
             warn(f"\n{warning}")
-
-    def _adopt(self, program: Program, code: str, name: str | None) -> None:
-        self.program, self._code, self._name = program, code, name
-        self.warnings = [warning for warning in program.warnings if warning.sure]
-
-    @staticmethod
-    def again(code: str, name: str, axis_labels: AxisLabels) -> Model:
-        """A model that has been made before, and has given its warnings then."""
-        model = Model.__new__(Model)
-        model.stan_file, model.axis_labels = None, axis_labels
-        model._adopt(_program(code), code, name)
-        return model
-
-    @functools.cached_property
-    def labels(self) -> Labels:
-        """The variables' dimensions, for data that bring no labels of their own."""
-        from instan.compiler.binding.labelling import of_program
-
-        return of_program(self.program.tree, self.index_labels)
-
-    def record(self) -> dict[str, Any] | None:
-        """What a saved fit needs besides the program: for a Stan program, nothing."""
-        return None
 
     def __reduce__(self) -> tuple[Any, ...]:
         from instan.runs.storage import saving
 
-        return saving.restore_model, (saving.describe_model(self),)
-
-    @property
-    def name(self) -> str:
-        return self._name or Path(self.stan_file or "model").stem
-
-    def __repr__(self) -> str:
-        return f"<instan.Model {self.name}>"
-
-    def code(self) -> str:
-        return self._code
+        return saving.restore_model, (saving.describe_model(self), type(self))
 
     def bind(
         self,
@@ -158,7 +108,7 @@ class Model:
     def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
         """Bind with the run's seed, and call one of the posterior's methods."""
         from instan.api.cmdstanpy_options import translate
-        from instan.api.posterior import run_seed
+        from instan.runs.sampling import run_seed
 
         options = translate(method, options)
         folder, sig_figs = options.pop("output_dir", None), options.pop("sig_figs", None)
@@ -169,7 +119,8 @@ class Model:
         seed = run_seed(options.pop("seed", None), options.get("output"))
         naming = {name: options.pop(name) for name in ("dims", "coords") if name in options}
         posterior = self.bind(data, seed=seed, **naming)
-        result = getattr(posterior, method)(*arguments, seed=seed, **options)
+        with self.quoting():
+            result = getattr(posterior, method)(*arguments, seed=seed, **options)
         if folder is not None:
             with keeping(result):
                 result.save_csvfiles(folder, sig_figs=sig_figs)
@@ -189,7 +140,7 @@ class Model:
         """
         from instan.runs.many import sample_many
 
-        return sample_many(self, datasets, executor, options)
+        return sample_many(self.sample, datasets, executor, options)
 
     def optimize(self, data: Any = None, **options: Any) -> Optimum:
         """Bind the data and find the mode, by default without the Jacobian."""
@@ -197,21 +148,21 @@ class Model:
 
     def laplace_sample(
         self, data: Any = None, mode: Optimum | None = None, draws: int = 1000, **options: Any
-    ) -> Laplace:
+    ) -> Fit:
         """Bind the data and draw from the Gaussian at the mode."""
         return self._run("laplace_sample", data, {"draws": draws, **options}, mode)
 
-    def pathfinder(self, data: Any = None, **options: Any) -> Pathfinder:
+    def pathfinder(self, data: Any = None, **options: Any) -> Fit:
         """Bind the data and draw from Gaussians found on several climbs."""
         return self._run("pathfinder", data, options)
 
-    def variational(self, data: Any = None, **options: Any) -> Variational:
+    def variational(self, data: Any = None, **options: Any) -> Fit:
         """Bind the data and draw from a mean-field fit."""
         return self._run("variational", data, options)
 
     def generate_quantities(
         self, data: Any = None, previous_fit: Any = None, **options: Any
-    ) -> Draws:
+    ) -> Fit:
         """Run this program's other blocks on the parameter draws of another fit or its files."""
         if previous_fit is None:
             raise TypeError("generate_quantities needs a previous_fit.")

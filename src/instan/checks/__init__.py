@@ -6,7 +6,6 @@ from typing import Any
 _MODULES = {
     "criteria": ("DIC", "LOO", "PSIS", "WAIC", "kfold", "lppd"),
     "comparison": ("coeftab", "compare", "ensemble"),
-    "compiled": ("CheckError",),
     "elicitation": ("prior",),
     "predictive": ("prior_draws",),
 }

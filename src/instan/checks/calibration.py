@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.api.posterior import Posterior
 from instan.compiler.binding import intake
 from instan.errors import DataError, SamplingError
 from instan.files.data import Wanted, to_arrays
 from instan.files.layout import Layout, span_of
 from instan.inference.settings import check_whole
-from instan.runs import many
+from instan.results.problem import Problem
+from instan.runs import many, sampling
 from instan.runs.seeds import choose_seed, job_seeds
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from instan.api.model import Model
+    from instan.results.source import Source
 
 Array = np.ndarray
 
@@ -66,7 +66,7 @@ class Calibration:
 
 
 def sbc(
-    model: Model,
+    model: Source,
     data: Any = None,
     *,
     simulations: int = 200,
@@ -87,7 +87,7 @@ def sbc(
     rng = np.random.default_rng(own)
     names: dict[str, str] = {}  # the simulated data hold codes, and no longer labels
     if simulate is None:
-        posterior = model.bind(data, seed=own)
+        posterior = Problem(model, data, own)
         shared, worlds = _from_prior(posterior, simulations, own)
         names |= zip(posterior.layout.labels(numbered=True), posterior.layout.labels(), strict=True)
     else:
@@ -107,7 +107,7 @@ def sbc(
 
 
 def _from_prior(
-    posterior: Posterior, count: int, seed: int
+    posterior: Problem, count: int, seed: int
 ) -> tuple[dict[str, Any], list[Mapping[str, Any]]]:
     from instan.checks.predictive import prior_draws, replicates_of
 
@@ -118,7 +118,7 @@ def _from_prior(
 
 
 def _rank(
-    model: Model,
+    model: Source,
     shared: Mapping[str, Any],
     data_seed: int,
     options: Mapping[str, Any],
@@ -128,8 +128,8 @@ def _rank(
     world, seed = job
     parameters = {each.name for each in model.program.tree.variables("parameters")}
     drawn = {name: x for name, x in world.items() if name.split(".")[0] not in parameters}
-    posterior = model.bind({**shared, **drawn}, seed=data_seed)
-    fit = many.whole(posterior.sample(seed=seed, store=(), **options))
+    posterior = Problem(model, {**shared, **drawn}, data_seed)
+    fit = many.whole(sampling.sample(posterior, seed=seed, store=(), **options))
     draws = fit.values.reshape(-1, fit.layout.width)
     if len(draws) < RANKED or not fit.layout.width:
         raise SamplingError(f"sbc needs parameters, and at least {RANKED} draws of each fit.")

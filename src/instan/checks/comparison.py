@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from instan.checks import criteria
-from instan.checks.compiled import CheckError, posterior_of
 from instan.checks.criteria import Score
+from instan.checks.linking import link, sim
 from instan.checks.naming import named
 from instan.checks.observations import Observations, observations
+from instan.checks.prediction import predict
+from instan.checks.predictive import replicates_of
+from instan.errors import CheckError
 from instan.files.layout import columns_of
 from instan.inference.settings import check_whole
 from instan.results.display.digits import is_constant, significant
 from instan.results.display.frames import Table
-from instan.results.draws import Of
+from instan.results.draws import Draws, Of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.seeds import choose_seed
 from instan.statistics.criteria import stacking_weights
@@ -42,7 +45,7 @@ def compare(
     has the standard error of the difference for every pair.
     """
     if not fits:
-        fits = ({x: options.pop(x) for x in list(options) if hasattr(options[x], "estimates")},)
+        fits = ({x: options.pop(x) for x in list(options) if isinstance(options[x], Draws)},)
     kind = str(getattr(func, "__name__", func)).lower()
     if kind not in _SCORES:
         raise ValueError(f'func must be "WAIC", "PSIS", "DIC" or "kfold", not {func!r}.')
@@ -57,7 +60,7 @@ def compare(
         except CheckError as error:
             raise CheckError(f"In {name}: {error}") from None
     orders, notes = _align(points)
-    if len({hasattr(each.draws, "mode_point") for each in points.values()}) > 1:
+    if len({each.draws.method.centre is None for each in points.values()}) > 1:
         notes.append("Some fits are from quap and some are not, which may explain a difference.")
     scores = {name: _SCORES[kind](each, **options) for name, each in points.items()}
     scores = dict(sorted(scores.items(), key=lambda item: -item[1].elpd.sum()))
@@ -136,11 +139,8 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     for name, fit in (models := named(fits)).items():
         columns = [column for each in fit.layout.parameters for column in columns_of(each)]
         labels = [fit.layout.label(column) for column in columns]
-        means[name] = pd.Series(fit.estimates.mean[columns], labels)
-        sds[name] = pd.Series(fit.estimates.sd[columns], labels)
-        if hasattr(fit, "mode_point"):
-            means[name].update(pd.Series(dict(fit.coef)))
-            sds[name].update(pd.Series(np.sqrt(np.diag(fit.vcov)), list(dict(fit.coef))))
+        found = fit.method.summarize(fit, columns, ())
+        means[name], sds[name] = pd.Series(found.mean, labels), pd.Series(found.sd, labels)
         try:
             counts[name] = observations(fit).count
         except CheckError:
@@ -170,7 +170,7 @@ def ensemble(
     data or for new `data`, and formulas give "link" too.
     """
     check_whole("n", n, 1)
-    if data is None and len(fits) > 1 and not hasattr(type(fits[-1]), "estimates"):
+    if data is None and len(fits) > 1 and not isinstance(fits[-1], Draws):
         fits, data = fits[:-1], fits[-1]
     models, seed = named(fits), choose_seed(seed)
     warn_if_untrusted(models)
@@ -197,13 +197,14 @@ def ensemble(
     return {kind: np.concatenate([part[kind] for part in parts]) for kind in kinds}
 
 
-def _predict(fit: Any, data: Any, count: int, seed: int) -> dict[str, Array]:
-    if hasattr(posterior_of(fit).model, "formula"):
-        link = fit.link(data, n=count, seed=seed)
-        link = next(iter(link.values())) if isinstance(link, Mapping) else link
-        return {"link": link, "sim": fit.sim(data, n=count, seed=seed)}
-    found = (
-        fit.replicates(count, seed) if data is None else fit.predict(data, draws=count, seed=seed)
-    )
+def _predict(fit: Draws, data: Any, count: int, seed: int) -> dict[str, Array]:
+    if fit.posterior.model.formulas:
+        means = link(fit, data, n=count, seed=seed)
+        means = next(iter(means.values())) if isinstance(means, Mapping) else means
+        return {"link": means, "sim": sim(fit, data, n=count, seed=seed)}
+    if data is None:
+        found = replicates_of(fit).draw(count, seed)
+    else:
+        found = predict(fit, data, "outcome", count, seed, None, "fitted", False)
     outcomes = found.values() if isinstance(found, Mapping) else [found]
     return {"sim": np.hstack([each.reshape(count, -1) for each in outcomes])}

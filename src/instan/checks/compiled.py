@@ -2,56 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from instan.compiler.backend import Failure
-from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
-from instan.errors import InstanError
+from instan.compiler.lower.roles import LIKELIHOOD, UNCLEAR, Term
+from instan.errors import CheckError
 from instan.results.draws import Of
+from instan.runs.influence import quoted
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
     from instan.compiler.bound import Prepared
     from instan.compiler.program import Program
     from instan.compiler.stan.tree import Declaration
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
 
-class CheckError(InstanError):
-    """A fit cannot be checked or compared as asked."""
+def refusal(posterior: Problem, term: Term, why: str, advice: str) -> CheckError:
+    return CheckError(
+        f"Line {term.line}: `{quoted(posterior.model.program, term)}` {why}. {advice}"
+    )
 
 
-def posterior_of(draws: Any) -> Posterior:
-    if not (hasattr(draws, "posterior") and hasattr(draws, "points")):
-        raise CheckError(
-            "This needs draws together with their program and data, as sample gives them. Draws"
-            " from elsewhere can be compared if they hold a variable log_lik."
-        )
-    return draws.posterior
-
-
-def points_of(draws: Any) -> Array:
-    """The unconstrained draws, chain after chain."""
-    dimension, count = posterior_of(draws).dimension, draws.chains * draws.num_draws_sampling
-    if not count:
-        raise CheckError("The fit has no draws.")
-    return draws.points.reshape(count, dimension)
-
-
-def refusal(posterior: Posterior, term: Term, why: str, advice: str) -> CheckError:
-    return CheckError(f"Line {term.line}: `{quoted(posterior, term)}` {why}. {advice}")
-
-
-def quoted(posterior: Posterior, term: Term) -> str:
-    """A term as the user wrote it."""
-    program = posterior.model.program
-    return program.line(term.line).rstrip(",") if program.origin.lines else term.text
-
-
-def likelihood(posterior: Posterior, of: Of, advice: str) -> list[Term]:
+def likelihood(posterior: Problem, of: Of, advice: str) -> list[Term]:
     """The terms of the likelihood, or of the variates in `of`, if there is no doubt about them."""
     roles, names = posterior.model.program.roles, [of] if isinstance(of, str) else of
     terms, doubts = roles.of(LIKELIHOOD), roles.of(UNCLEAR)
@@ -98,7 +74,7 @@ class Part:
 class Listing(Part):
     """The points of `lower.points`, each with its `term`, `observed` value and `place`."""
 
-    def __init__(self, posterior: Posterior, purpose: str, sample: Array) -> None:
+    def __init__(self, posterior: Problem, purpose: str, sample: Array) -> None:
         super().__init__(posterior.bound.prepare(purpose))
         counts = np.zeros((min(len(sample), 20), 2))
         failures = self.fill(sample[: len(counts)], counts)
@@ -123,26 +99,7 @@ class Listing(Part):
             )
         return rows[:, 2:], failures
 
-    def among(self, posterior: Posterior, terms: list[Term]) -> Array:
+    def among(self, posterior: Problem, terms: list[Term]) -> Array:
         """The numbers of the points that these terms give."""
         everything = posterior.model.program.roles.terms
         return np.flatnonzero(np.isin(self.term, list(map(everything.index, terms))))
-
-
-class LogPriors(NamedTuple):
-    """At each of some points."""
-
-    top: Array  # a column for each top-level prior
-    rest: Array
-    jacobian: Array
-
-
-class Priors(Part):
-    def __init__(self, posterior: Posterior) -> None:
-        super().__init__(posterior.bound.priors)
-        self.terms = posterior.model.program.roles.of(PRIOR)
-
-    def at(self, points: Array) -> LogPriors:
-        rows = np.empty((len(points), len(self.terms) + 2))
-        self.fill(points, rows)
-        return LogPriors(rows[:, :-2], rows[:, -2], rows[:, -1])

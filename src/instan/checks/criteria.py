@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.checks.compiled import CheckError, points_of, posterior_of
 from instan.checks.observations import Observations, observations
 from instan.checks.refits import refit_each, seconds_each
-from instan.errors import DataError, warn
+from instan.errors import CheckError, DataError, warn
 from instan.files.labels import lookalikes, tidy
 from instan.inference.settings import check_whole
-from instan.results.draws import Of
+from instan.results.draws import Draws, Of
 from instan.results.trust import cautions, warn_if_untrusted
+from instan.runs.chains import Chains
 from instan.runs.seeds import choose_seed
 from instan.statistics.convergence import effective_size, split
 from instan.statistics.criteria import leave_one_out, log_mean_exp
@@ -132,7 +132,7 @@ def kfold(
 
 
 def waic_score(points: Observations) -> Score:
-    ddof = int(hasattr(points.draws, "mode_point"))  # as the book has it for quap
+    ddof = int(points.draws.method.centre is not None)  # as the book has it for quap
     fitted, penalty = points.each(lambda block: (log_mean_exp(block), block.var(axis=1, ddof=ddof)))
     score = Score("WAIC", points, fitted - penalty, fitted)
     if (large := np.flatnonzero(penalty > _PENALTY)).size:
@@ -151,13 +151,16 @@ def psis_score(
     columns = {"k": k.copy(), "k_raw": k, "repair": np.full(len(k), "", object)}
     score = Score("PSIS", points, elpd, fitted, columns=columns)
     high, advice = np.flatnonzero(k > limit), "Use kfold, or a likelihood with heavier tails."
-    if not repair and hasattr(points.draws, "run"):
+    method = points.draws.method
+    if not repair and isinstance(method, Chains):
         advice = "Without repair=False, the model is fitted again for these."
-    if repair and high.size and hasattr(points.draws, "run") and (terms := points.derived):
+    if repair and high.size and isinstance(method, Chains) and (terms := points.derived):
         high = high[np.argsort(-k[high], kind="stable")]
-        if repair != "all" and (most := int(REPAIR_SECONDS / seconds_each(terms))) < len(high):
+        if repair != "all" and (
+            most := int(REPAIR_SECONDS / seconds_each(terms, method.run))
+        ) < len(high):
             high, advice = high[:most], 'repair="all" refits without each; kfold may be quicker.'
-        refits = refit_each(terms, list(high[:, None]), points.draws.settings.seed, executor)
+        refits = refit_each(terms, list(high[:, None]), method.seed, executor)
         for number, refit in zip(high, refits, strict=True):
             if isinstance(refit, Exception) or not refit.sound:
                 advice = "A refit without such an observation did not converge."
@@ -175,7 +178,7 @@ def psis_score(
     return score
 
 
-def _relative_efficiency(draws: Any) -> float:
+def _relative_efficiency(draws: Draws) -> float:
     """The variables' mean ESS for each draw, which sets the length of the tails as in ArviZ."""
     if draws.chains == 1 or draws.num_draws_sampling < 4:
         return 1.0
@@ -185,20 +188,20 @@ def _relative_efficiency(draws: Any) -> float:
     series = draws.values[:, :, columns[:: len(columns) // 500 + 1]].transpose(2, 0, 1)
     with np.errstate(all="ignore"):
         sizes = effective_size(split(np.ascontiguousarray(series))) if len(series) else np.empty(0)
-    sizes = sizes[np.isfinite(sizes)] / (draws.chains * draws.num_draws_sampling)
+    sizes = sizes[np.isfinite(sizes)] / (draws.num_draws)
     return float(sizes.mean()) if sizes.size else 1.0
 
 
 def dic_score(points: Observations) -> Score:
-    draws, posterior = points.draws, posterior_of(points.draws)
-    centre = getattr(draws, "mode_point", None)
+    draws, posterior = points.draws, points.draws.posterior
+    centre = draws.method.centre
     if centre is None:
         try:
             means = {x.name: draws[x.name].mean(axis=0) for x in draws.layout.parameters}
             centre = posterior.bound.unconstrain({name: np.array(x) for name, x in means.items()})
         except DataError:
             # The mean of Cholesky factors of correlations, say, is not one itself.
-            centre = points_of(draws).mean(axis=0)
+            centre = draws.flat_points.mean(axis=0)
     fitted = points.columns(0, points.count, centre[None])[0]
     return Score("DIC", points, 2 * points.each(lambda x: x.mean(axis=1)) - fitted, fitted)
 
@@ -211,7 +214,7 @@ def kfold_score(
     executor: Executor | None = None,
 ) -> Score:
     check_whole("k", k, 2)
-    posterior, seed = posterior_of(points.draws), choose_seed(seed)
+    posterior, seed = points.draws.posterior, choose_seed(seed)
     if (terms := points.derived) is None:
         raise CheckError(
             "kfold leaves terms out of the model, but log_lik is not a list of those terms. Pass"

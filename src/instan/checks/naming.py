@@ -4,8 +4,8 @@ import dis
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from instan.checks.compiled import CheckError
-from instan.errors import users_frame
+from instan.errors import CheckError, users_frame
+from instan.results.draws import Draws
 
 
 def named(fits: tuple[Any, ...]) -> dict[str, Any]:
@@ -17,11 +17,11 @@ def named(fits: tuple[Any, ...]) -> dict[str, Any]:
     if not given:
         raise CheckError("There are no fits.")
     for fit in given.values() if isinstance(given, Mapping) else given:
-        if not hasattr(fit, "estimates"):
+        if not isinstance(fit, Draws):
             raise TypeError(f"Expected fits with draws, not {type(fit).__name__}.")
     if isinstance(given, Mapping):
         return {str(name): fit for name, fit in given.items()}
-    names = [fit.posterior.model.name if hasattr(fit, "posterior") else "" for fit in given]
+    names = [fit.source.name if fit.source else "" for fit in given]
     if len(set(names) - {"", "model"}) < len(names):
         names = _variables_holding(given)
     if len(set(names) - {""}) < len(names):

@@ -15,18 +15,20 @@ from instan.errors import DataError
 from instan.files.data import to_arrays
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
 _MOST_GAPS = 10_000  # new groups without rows
 
 
-def read_new(posterior: Posterior, data: Any, new_groups: bool) -> dict[str, Array]:
+def read_new(posterior: Problem, data: Any, new_groups: bool) -> dict[str, Array]:
     """What some new data give of the inputs of a fitted program."""
-    model: Any = posterior.model
-    if hasattr(model, "formula"):
-        return model.read_new(data, new_groups)
+    model = posterior.model
+    if model.formulas:
+        from instan.formulas.ulam.new_data import new_inputs
+
+        return new_inputs(model.formulas, data, new_groups)
     program = model.program
     values, labels = posterior.recode(data, new_groups=new_groups)
     values = labelling.align_unlabelled(program.tree, values, labels)
@@ -40,7 +42,7 @@ class NewData:
     """The program's inputs as `arrays`: those given, the sizes that they settle, and the fitted
     ones that still have their size. `rows` and `grown` are as in a `Question`."""
 
-    def __init__(self, posterior: Posterior, given: Mapping[str, Array], outcomes: Names) -> None:
+    def __init__(self, posterior: Problem, given: Mapping[str, Array], outcomes: Names) -> None:
         program, fitted = posterior.model.program, posterior.data
         declared = {x.name: x for x in program.tree.variables("data")}
         self.given = dict(given)

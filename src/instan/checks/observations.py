@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import CheckError, Listing, likelihood, points_of, posterior_of, refusal
+from instan.checks.compiled import Listing, likelihood, refusal
 from instan.compiler.lower.roles import REST
+from instan.errors import CheckError
 from instan.files.labels import label
 from instan.files.layout import span_of
 from instan.results import memory
-from instan.results.draws import Of
+from instan.results.draws import Draws, Of
 
 Array = np.ndarray
 
@@ -27,8 +28,8 @@ class Observations:
     count: int
     source = ""  # what they are of
 
-    def __init__(self, draws: Any) -> None:
-        self.draws, self.length = draws, draws.chains * draws.num_draws_sampling
+    def __init__(self, draws: Draws) -> None:
+        self.draws, self.length = draws, draws.num_draws
         if not self.length:
             raise CheckError("The fit has no draws.")
 
@@ -76,16 +77,16 @@ class Observations:
 class Derived(Observations):
     """The terms of the model that read observations. `numbers` places them in the `listing`."""
 
-    def __init__(self, draws: Any, of: Of) -> None:
+    def __init__(self, draws: Draws, of: Of) -> None:
         super().__init__(draws)
-        self.posterior = posterior = posterior_of(draws)
+        self.posterior = posterior = draws.posterior
         self.terms = terms = likelihood(posterior, of, _ADVICE)
         for term in posterior.model.program.roles.strays[:1]:
             why = "may belong to the likelihood, but is not part of one observation"
             advice = f"In a loop, beside each observation's term, it would count. {_ADVICE}"
             raise refusal(posterior, term, why, advice)
         if terms:
-            self.listing = Listing(posterior, "points", points_of(draws))
+            self.listing = Listing(posterior, "points", draws.flat_points)
             self.pick(self.listing.among(posterior, terms))
         if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
@@ -128,7 +129,7 @@ class Derived(Observations):
 
     def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
         numbers = self.numbers[first:stop]
-        points = points_of(self.draws) if points is None else points
+        points = self.draws.flat_points if points is None else points
         rows, failures = self.listing.window(points, numbers.min(), numbers.max() + 1)
         for failure in failures.values():
             raise CheckError(f"The model rejects {len(failures):,} of the draws. {failure}")
@@ -148,9 +149,9 @@ class Derived(Observations):
 class Own(Observations):
     """A variable of the program, stored or computed on demand."""
 
-    def __init__(self, draws: Any, name: str) -> None:
+    def __init__(self, draws: Draws, name: str) -> None:
         super().__init__(draws)
-        others = getattr(getattr(draws, "posterior", None), "on_demand", [])
+        others = draws.on_demand
         self.variable = next(x for x in (*draws.layout.variables, *others) if x.name == name)
         self.is_stored, self.count = self.variable not in others, math.prod(self.variable.shape)
         self.source = name
@@ -164,9 +165,8 @@ class Own(Observations):
         draws = self.draws
         if points is None and self.is_stored:
             return draws.values.reshape(self.length, -1)[:, span_of(self.variable)][:, first:stop]
-        seed = draws.settings.seed if hasattr(draws, "settings") else 0
         q = draws.points if points is None else points[None]
-        blocks = posterior_of(draws).blocks_of(self.variable.name, q, seed)
+        blocks = draws.posterior.blocks_of(self.variable.name, q, draws.method.seed)
         return np.concatenate([block[:, first:stop].copy() for block in blocks])
 
     def notes(self) -> list[str]:
@@ -179,7 +179,7 @@ class Own(Observations):
     @functools.cached_property
     def _terms(self) -> Derived | None:
         try:
-            return Derived(self.draws, getattr(posterior_of(self.draws).model, "outcome", None))
+            return Derived(self.draws, self.draws.posterior.model.outcome)
         except CheckError:
             return None
 
@@ -187,7 +187,7 @@ class Own(Observations):
     def derived(self) -> Derived | None:
         if (terms := self._terms) is None or terms.count != self.count:
             return None
-        points = points_of(self.draws)[:: max(self.length // 4, 1)]
+        points = self.draws.flat_points[:: max(self.length // 4, 1)]
         ours, theirs = (each.columns(0, self.count, points) for each in (self, terms))
         order = np.arange(self.count)
         if not np.allclose(ours, theirs):
@@ -200,9 +200,11 @@ class Own(Observations):
 class Simulated(Observations):
     """The outcome of a formula whose program does not show it plainly."""
 
-    def __init__(self, draws: Any) -> None:
+    def __init__(self, draws: Draws) -> None:
         super().__init__(draws)
-        log_lik = draws.sim(n=self.length, ll=True)
+        from instan.checks.linking import sim
+
+        log_lik = sim(draws, n=self.length, ll=True)
         self.log_lik = log_lik[:, ~np.isnan(log_lik).all(axis=0)]  # without rows that are skipped
         self.count = self.log_lik.shape[1]
 
@@ -214,14 +216,14 @@ class Simulated(Observations):
         return self.log_lik[:, first:stop]
 
 
-def observations(draws: Any, of: Of = None) -> Observations:
+def observations(draws: Draws, of: Of = None) -> Observations:
     """`of` names variates of the likelihood, or a variable that holds log likelihoods."""
-    if not hasattr(draws, "layout") or not hasattr(draws, "chains"):
+    if not isinstance(draws, Draws):
         raise TypeError(f"Expected a fit with draws, not {type(draws).__name__}.")
     name = "log_lik" if of is None else of
     if isinstance(name, str) and name in draws:
         return Own(draws, name)
-    outcome = getattr(posterior_of(draws).model, "outcome", None)
+    outcome = draws.posterior.model.outcome
     try:
         return Derived(draws, of or outcome)
     except CheckError:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.checks.compiled import CheckError, likelihood, points_of, posterior_of, refusal
+from instan.checks.compiled import likelihood, refusal
 from instan.checks.new_data import NewData, read_new
 from instan.checks.observations import observations
 from instan.compiler.lower.prediction.latents import varying_effects
@@ -20,16 +20,16 @@ from instan.compiler.lower.prediction.uses import Unpredictable, text
 from instan.compiler.lower.roles import REST, UNCLEAR
 from instan.compiler.stan import tree
 from instan.compiler.stan.limits import room_to_recurse
-from instan.errors import DataError, SamplingError, warn
+from instan.errors import CheckError, DataError, SamplingError, warn
 from instan.inference.settings import check_whole
 from instan.results import memory
-from instan.results.draws import Of
+from instan.results.draws import Draws, Of
 from instan.results.trust import warn_if_untrusted
 from instan.runs.seeds import choose_seed
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
     from instan.compiler.bound import Prepared
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
@@ -37,7 +37,7 @@ _CHOICES = {"kind": ("outcome", "mean", "log_lik"), "effects": ("fitted", "popul
 
 
 def predict(
-    fit: Any,
+    fit: Draws,
     data: Any,
     kind: str,
     draws: int | None,
@@ -50,7 +50,7 @@ def predict(
     for name, choice in (("kind", kind), ("effects", effects)):
         if choice not in _CHOICES[name]:
             raise ValueError(f"{name} is one of {', '.join(_CHOICES[name])}, not {choice!r}.")
-    posterior = posterior_of(fit)
+    posterior = fit.posterior
     warn_if_untrusted(fit)
     # With every group replaced, it does not matter whether one was fitted.
     unseen = new_groups or effects != "fitted"
@@ -68,10 +68,10 @@ def predict(
 
 
 def predictions(
-    fit: Any, given: dict[str, Array], question: Question, draws: int | None, seed: int | None
+    fit: Draws, given: dict[str, Array], question: Question, draws: int | None, seed: int | None
 ) -> dict[str, Array]:
     """By outcome, for so many draws spread over the chains. `given` are inputs of the program."""
-    posterior, points = posterior_of(fit), _spread(points_of(fit), draws)
+    posterior, points = fit.posterior, _spread(fit.flat_points, draws)
     with _explaining(posterior):
         return _predict(posterior, points, given, question, choose_seed(seed))
 
@@ -81,7 +81,7 @@ def _spread(rows: Array, count: int | None) -> Array:
     return rows[np.arange(count) * len(rows) // count] if count else rows
 
 
-def varying_indices(posterior: Posterior) -> set[str]:
+def varying_indices(posterior: Problem) -> set[str]:
     """The indices in the data that pick varying effects."""
     program = posterior.model.program
     picks = [(index.name, text(extent)) for index, _, extent in program.uses.groupings]
@@ -92,7 +92,7 @@ def varying_indices(posterior: Posterior) -> set[str]:
 
 
 @contextlib.contextmanager
-def _explaining(posterior: Posterior) -> Iterator[None]:
+def _explaining(posterior: Problem) -> Iterator[None]:
     try:
         with room_to_recurse():
             yield
@@ -101,11 +101,11 @@ def _explaining(posterior: Posterior) -> Iterator[None]:
         raise CheckError(f"{line} {error.why}. {error.advice}".strip()) from None
 
 
-def _outcomes(posterior: Posterior, of: Of, kind: str) -> tuple[str, ...]:
+def _outcomes(posterior: Problem, of: Of, kind: str) -> tuple[str, ...]:
     """Those asked for, or a formula's first, or all of a program's."""
     model, roles = posterior.model, posterior.model.program.roles
     known = outcomes_of(roles)
-    of = getattr(model, "outcome", None) if of is None else of
+    of = model.outcome if of is None else of
     if of is None:
         for term in likelihood(posterior, None, BY_HAND):
             if not known or (term.variate and not term.site.loops and term.is_residual):
@@ -113,7 +113,7 @@ def _outcomes(posterior: Posterior, of: Of, kind: str) -> tuple[str, ...]:
         if not known:
             raise CheckError("No term of the model is the density of an observation.")
     names = list(known) if of is None else [of] if isinstance(of, str) else list(of)
-    names = [getattr(model, "names", {}).get(name, name) for name in names]
+    names = list(map(model.spelt, names))
     for name in names:
         if name not in known:
             for term in likelihood(posterior, name, BY_HAND):
@@ -138,7 +138,7 @@ def _outcomes(posterior: Posterior, of: Of, kind: str) -> tuple[str, ...]:
 
 
 def _predict(
-    posterior: Posterior, points: Array, given: dict[str, Array], question: Question, seed: int
+    posterior: Problem, points: Array, given: dict[str, Array], question: Question, seed: int
 ) -> dict[str, Array]:
     program = posterior.model.program
     known = outcomes_of(program.roles)

@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from instan import inference
-from instan.api.posterior import Posterior
-from instan.checks.compiled import (
-    CheckError,
-    Listing,
-    likelihood,
-    points_of,
-    posterior_of,
-    refusal,
-    without_prior,
-)
+from instan.checks.compiled import Listing, likelihood, refusal, without_prior
 from instan.checks.prediction import predictions
 from instan.compiler.lower.prediction.outcomes import is_observation, outcomes_of
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.lower.roles import LIKELIHOOD, Term, is_family
 from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
-from instan.errors import warn
+from instan.errors import CheckError, warn
 from instan.inference.settings import check_whole
-from instan.results import findings, memory
+from instan.results import memory
 from instan.results.draws import Draws, Of
-from instan.results.verdict import Finding
+from instan.results.problem import Problem
+from instan.runs.prior import Prior
 from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
@@ -41,9 +31,9 @@ _NOT_PLAIN = "has a variate that is not plain data"
 class Replicates:
     """The scalars that the likelihood observes, by variate."""
 
-    def __init__(self, draws: Any, terms: list[Term]) -> None:
-        self.posterior = posterior = posterior_of(draws)
-        self.points, self.terms = points_of(draws), terms
+    def __init__(self, draws: Draws, terms: list[Term]) -> None:
+        self.posterior = posterior = draws.posterior
+        self.points, self.terms = draws.flat_points, terms
         self.listing = Listing(posterior, "replicates", self.points)
         self.numbers = {
             name: self.listing.among(posterior, [x for x in self.terms if x.variate == name])
@@ -96,8 +86,8 @@ class Replicates:
 class Predicted:
     """As `Replicates`, where an observation takes several terms or a user's function."""
 
-    def __init__(self, draws: Any, terms: list[Term]) -> None:
-        self.draws, self.posterior = draws, posterior_of(draws)
+    def __init__(self, draws: Draws, terms: list[Term]) -> None:
+        self.draws, self.posterior = draws, draws.posterior
         roles = self.posterior.model.program.roles
         self.terms = [term for term in terms if is_observation(term)]
         plain = outcomes_of(roles).keys() & self.posterior.data.keys()
@@ -130,7 +120,7 @@ class Predicted:
     def censored(self, name: str) -> Array | None:
         if not (flagged := self._flagged(name)):
             return None
-        listing = Listing(self.posterior, "points", points_of(self.draws))
+        listing = Listing(self.posterior, "points", self.draws.flat_points)
         places = listing.place[listing.among(self.posterior, flagged)]
         above = all(x.node.method == "lccdf" and x.variate == name for x in flagged)  # type: ignore[attr-defined]
         if not above or np.isnan(places).any():
@@ -152,8 +142,8 @@ class Predicted:
         }
 
 
-def replicates_of(draws: Any, of: Of = None) -> Replicates | Predicted:
-    posterior = posterior_of(draws)
+def replicates_of(draws: Draws, of: Of = None) -> Replicates | Predicted:
+    posterior = draws.posterior
     if not (terms := likelihood(posterior, of, _BY_HAND)):
         raise CheckError("No term of the model is the density of an observation.")
     is_plain = not any(map(posterior.model.program.roles.no_replicate, terms))
@@ -165,29 +155,11 @@ def _reused(program: tree.Program) -> set[str]:
     return {x.name for x in derived if isinstance(x, tree.Variable)}
 
 
-class PriorDraws(Draws):
-    """Draws of a program without its likelihood."""
-
-    _remedy = "Ask for more draws: {} effective ones are needed."
-
-    def __init__(self, posterior: Posterior, run: inference.Run, seed: int) -> None:
-        super().__init__(posterior.layout, *posterior.outputs(run.draws, seed))
-        self.posterior, self.points, self.seed = posterior, run.draws, seed
-        self._stats = dict(zip(inference.COLUMNS, run.stats.transpose(2, 0, 1), strict=True))
-
-    def _heading(self) -> str:
-        return f"The prior: {super()._heading()}, seed {self.seed}"
-
-    def _findings(self) -> list[Finding]:
-        found = findings.transitions(self._stats, inference.Settings().max_treedepth)
-        return super()._findings() + (found if self.posterior.dimension else [])
-
-
-def prior_draws(posterior: Posterior, draws: int = 1000, seed: int | None = None) -> Draws:
+def prior_draws(posterior: Problem, draws: int = 1000, seed: int | None = None) -> Draws:
     """Sample the program's density with its likelihood left out. The data still give sizes."""
     check_whole("draws", draws, 1)
     program, seed = posterior.model.program, choose_seed(seed)
-    likelihood(posterior, getattr(posterior.model, "outcome", None), "Remove it to see the prior.")
+    likelihood(posterior, posterior.model.outcome, "Remove it to see the prior.")
     sizes = {x.name: x.size for x in posterior.layout.parameters}
     flat = [
         x.name
@@ -201,7 +173,7 @@ def prior_draws(posterior: Posterior, draws: int = 1000, seed: int | None = None
         chains=chains, seed=seed, iter_sampling=_THIN * draws // chains, thin=_THIN
     )
     run = inference.sample(program.bind(posterior.data, posterior.seed, "prior"), settings)
-    found = PriorDraws(posterior.for_draws(draws), run, seed)
+    found = Draws.made_by(Prior(posterior.for_draws(draws), run.draws, seed, run.stats))
     if (found.estimates.r_hat[: found.layout.parameter_width] > 1.2).any() and draws >= 100:
         warn(f"The prior may not be proper. {found.verdict}")
     return found

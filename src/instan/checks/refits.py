@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from instan import inference
-from instan.api.posterior import Posterior
-from instan.checks.compiled import CheckError, Listing
+from instan.checks.compiled import Listing
 from instan.checks.observations import WINDOW_CELLS, Derived
 from instan.compiler.bound import Bound
 from instan.compiler.program import KEPT
+from instan.errors import CheckError
+from instan.results.problem import Problem
 from instan.runs import many
+from instan.runs.chains import Chains
 from instan.runs.seeds import job_seeds
 from instan.statistics.convergence import summarize
 from instan.statistics.criteria import log_mean_exp
@@ -37,14 +39,13 @@ def refit_each(
     points: Derived, groups: Sequence[Array], seed: int, executor: Executor | None
 ) -> list[Refit | Exception]:
     """Leave out each group of observations in turn."""
-    draws, settings = points.draws, inference.Settings()
-    if type(getattr(draws, "settings", None)) is inference.Settings:
-        settings = draws.settings
+    draws, method = points.draws, points.draws.method
+    settings = method.settings if type(method) is Chains else inference.Settings()
     # The full fit's last draws are a start that suits every fold.
     starts = np.resize(draws.points[:, -1], (settings.chains, points.posterior.dimension))
     # But given starts would keep the chains from moving between modes.
     has_modes = (
-        settings.is_free and hasattr(draws, "run") and len(draws.run.adaptation.modes.weights)
+        settings.is_free and isinstance(method, Chains) and len(method.adaptation.modes.weights)
     )
     settings = dataclasses.replace(
         settings,
@@ -57,19 +58,19 @@ def refit_each(
     return many.run_all(refit, jobs, executor)
 
 
-def seconds_each(points: Derived) -> float:
+def seconds_each(points: Derived, run: inference.Run) -> float:
     """From counts of operations, so that what a budget allows is the same on every run."""
-    run, density = points.draws.run, _thinned(points.posterior, np.ones(points.listing.count))
+    density = _thinned(points.posterior, np.ones(points.listing.count))
     gradients = run.warmup_gradients + run.sampling_gradients
     return 1e-9 * (_REFIT + gradients * (density.gradient_cost + _LEAPFROG))
 
 
-def _thinned(posterior: Posterior, kept: Array) -> Bound:
+def _thinned(posterior: Problem, kept: Array) -> Bound:
     return posterior.model.program.bind({**posterior.data, KEPT: kept}, posterior.seed, "thinned")
 
 
 def _refit(
-    posterior: Posterior, settings: inference.Settings, count: int, job: tuple[Array, int]
+    posterior: Problem, settings: inference.Settings, count: int, job: tuple[Array, int]
 ) -> Refit:
     (numbers, seed), kept = job, np.ones(count)
     kept[numbers] = 0

@@ -79,7 +79,7 @@ def _fit(
     else:
         fit = getattr(instan.Model(model), method)(sources, **options)
     print(fit.format(None) if every_row else fit)
-    return INTERRUPTED if getattr(fit, "interrupted", False) else 0
+    return INTERRUPTED if method == "sample" and fit.interrupted else 0
 
 
 def _formulas(path: str) -> str | None:
@@ -87,7 +87,7 @@ def _formulas(path: str) -> str | None:
     if path.endswith(".stan"):
         return None
     from instan.api.model import read_program
-    from instan.rethinking import is_formula
+    from instan.formulas.ulam.translation import is_formula
 
     return text if is_formula(text := read_program(path)) else None
 
@@ -153,7 +153,7 @@ def _check(file: str, format: str, data: Sequence[str] = ()) -> int:
 
     sources = [_source(each) for each in data] or None
     if formulas := _formulas(file):
-        from instan.rethinking import check
+        from instan.formulas.ulam.translation import check
 
         found = check(formulas, sources, file)
     else:

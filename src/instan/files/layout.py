@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,20 +15,7 @@ from instan.files.labels import by_label, cell_name, numbered_labels, tidy_cell
 AxisLabels = Mapping[str, Sequence[Sequence[str] | None]]
 
 
-class Variable(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def block(self) -> str: ...
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def offset(self) -> int: ...
-    @property
-    def size(self) -> int: ...
-
-
-class Placed(NamedTuple):
+class Variable(NamedTuple):
     name: str
     block: str
     shape: tuple[int, ...]
@@ -37,11 +24,11 @@ class Placed(NamedTuple):
     size: int
 
 
-def side_by_side(variables: Iterable[tuple[str, str, Sequence[int], type]]) -> list[Placed]:
+def side_by_side(variables: Iterable[tuple[str, str, Sequence[int], type]]) -> list[Variable]:
     """Give each name, block, shape and type its place in a row."""
     placed, offset = [], 0
     for name, block, shape, dtype in variables:
-        placed.append(Placed(name, block, tuple(shape), dtype, offset, math.prod(shape)))
+        placed.append(Variable(name, block, tuple(shape), dtype, offset, math.prod(shape)))
         offset += placed[-1].size
     return placed
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
-from instan.errors import ProgramError
-from instan.formulas.tree import Line, Node, Span, substitution, suggestion
+from instan.formulas.tree import Line, Node, Span, error_at, substitution, suggestion
 
 BLOCKS = ("transpars", "transdata", "gq", "save")
 # The number of sizes that each type takes.
@@ -110,7 +109,7 @@ class _Parser:
 
     def fail(self, message: str) -> NoReturn:
         token = self.tokens[self.place]
-        raise ProgramError(Span(self.source, token.start, token.end).point(message))
+        raise error_at([Span(self.source, token.start, token.end).point(message)])
 
     def node(self, start: int, kind: str, value: str = "", *args: Node) -> Node:
         return Node(kind, value, args, Span(self.source, start, self.tokens[self.place - 1].end))

@@ -25,12 +25,18 @@ class Span(NamedTuple):
     def line(self) -> int:
         return self.source.count("\n", 0, self.start) + 1
 
-    def point(self, message: str, severity: str = "error") -> str:
+    def point(self, message: str, severity: str = "error") -> Diagnostic:
         """The message, below the line with these characters marked."""
         column = self.start - self.source.rfind("\n", 0, self.start)
         excerpt = self.source[self.start - column + 1 :].split("\n")[0].rstrip("\r")
         ends = self.line, column, self.line, min(column + self.end - self.start, len(excerpt) + 1)
-        return str(Diagnostic(severity, "formula", message, "", None, *ends, excerpt))
+        return Diagnostic(severity, "formula", message, "", None, *ends, excerpt)
+
+
+def error_at(places: list[Diagnostic], kind: type[InstanError] = ProgramError) -> InstanError:
+    error = kind("\n\n".join(map(str, places)))
+    error.diagnostics = places
+    return error
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +54,7 @@ class Node:
     span: Span = Span()
 
     def fault(self, message: str, kind: type[InstanError] = ProgramError) -> InstanError:
-        return kind(self.span.point(message))
+        return error_at([self.span.point(message)], kind)
 
     @property
     def quoted(self) -> str:

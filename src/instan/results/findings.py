@@ -20,7 +20,7 @@ from instan.statistics.convergence import (
 )
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
@@ -45,7 +45,7 @@ def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[F
         text = f"Chains of length {length} are too short to check. Raise iter_sampling."
         return [Finding("ess", text, True)] if layout.parameter_width else []
     findings = []
-    r_hat = np.where(found.constant, np.nan, found.r_hat)
+    r_hat = found.unless_constant(found.r_hat)
     apart = np.flatnonzero(r_hat > R_HAT)
     # Among hundreds of sound variables, one in a hundred is a little over by chance.
     if len(apart) > np.count_nonzero(r_hat > 0) // 100 or (r_hat > 2 * R_HAT - 1).any():
@@ -56,7 +56,7 @@ def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[F
             f" {layout.label(worst)}, and should be at most {R_HAT}."
         )
         findings.append(Finding("r_hat", text, True))
-    ess, needed = np.where(found.constant, np.nan, found.ess), ESS_PER_CHAIN * chains
+    ess, needed = found.unless_constant(found.ess), ESS_PER_CHAIN * chains
     if (scarce := np.flatnonzero(ess < needed)).size:
         worst = int(np.nanargmin(ess))
         advice = "" if (r_hat > 1.1).any() else f" {remedy.format(needed)}"
@@ -132,7 +132,7 @@ def heavy_tails(layout: Layout, shapes: Mapping[int, float]) -> list[Finding]:
     return [Finding("no mean", text)]
 
 
-def moved(posterior: Posterior, start: Array, direction: Array) -> Array:
+def moved(posterior: Problem, start: Array, direction: Array) -> Array:
     """How each parameter column changes along an unconstrained direction, as seen from `start`."""
     # Far out, a bounded parameter has overflowed and a small step is lost to rounding.
     near = np.clip(start, -1, 1)
@@ -140,7 +140,7 @@ def moved(posterior: Posterior, start: Array, direction: Array) -> Array:
     return np.nan_to_num(after - before)
 
 
-def frozen(posterior: Posterior, q: Array) -> list[Finding]:
+def frozen(posterior: Problem, q: Array) -> list[Finding]:
     """Unlike a constant cell, an unconstrained coordinate is always free to move."""
     still = (q == q[:, :1]).all(axis=1)
     if not still.any() or q.shape[1] < FEWEST_DRAWS:
@@ -151,7 +151,7 @@ def frozen(posterior: Posterior, q: Array) -> list[Finding]:
     return [Finding("frozen", text, True)]
 
 
-def improper(posterior: Posterior, q: Array) -> list[Finding]:
+def improper(posterior: Problem, q: Array) -> list[Finding]:
     layout, findings = posterior.layout, []
     alone: dict[str, list[int]] = {}
     for escape in causes.escapes(q, posterior.log_density_gradient, posterior.parameters_at):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from instan.errors import warn
+from instan.results.draws import Draws
 from instan.results.verdict import Finding, Verdict
 
 _OPENING = "Do not trust"
@@ -11,7 +12,7 @@ _OPENING = "Do not trust"
 
 def problems(fit: Any) -> list[Finding]:
     """Why a fit cannot be trusted. Anything else, such as an array of draws, has no problems."""
-    return fit._problems if hasattr(type(fit), "_problems") else []
+    return fit.method.problems(fit) if isinstance(fit, Draws) else []
 
 
 def cautions(source: Any) -> list[str]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from instan.errors import DataError
 from instan.formulas.ulam.columns import codes, numbers
+from instan.results.draws import Draws
+from instan.statistics.intervals import narrowest
 
 Array = np.ndarray
 
@@ -72,12 +74,7 @@ def PI(samples: Any, prob: float | Sequence[float] = 0.89) -> Interval:
 def HPDI(samples: Any, prob: float | Sequence[float] = 0.89) -> Interval:
     """The narrowest interval that holds this share of the draws."""
     values, probs = _draws(samples, prob)
-    values, lows, highs = np.sort(values, axis=0), [], []
-    for each in probs:
-        gap = min(max(round(len(values) * each), 1), len(values) - 1)
-        first = np.argmin(values[gap:] - values[: len(values) - gap], axis=0, keepdims=True)
-        lows.append(np.take_along_axis(values, first, 0)[0])
-        highs.append(np.take_along_axis(values, first + gap, 0)[0])
+    lows, highs = zip(*(narrowest(values, each) for each in probs), strict=True)
     labels = [*(f"|{each:g}" for each in probs), *(f"{each:g}|" for each in reversed(probs))]
     return _interval([*lows, *reversed(highs)], labels)
 
@@ -154,3 +151,17 @@ def logit(p: Any) -> Any:
     from scipy import special
 
     return special.logit(p)
+
+
+class _Printed(str):
+    """Text that a prompt does not echo, since it has been printed."""
+
+    def _ipython_display_(self) -> None:
+        pass
+
+
+def stancode(fit: Any) -> str:
+    """Print and return the Stan program of a fit or a model."""
+    code = (fit.posterior.model if isinstance(fit, Draws) else fit).code()
+    print(code)
+    return _Printed(code)

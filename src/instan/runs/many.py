@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from instan.errors import SamplingError, warn
+from instan.results.draws import Draws
+from instan.runs.chains import Chains
 from instan.runs.seeds import choose_seed, job_seeds
 
-if TYPE_CHECKING:
-    from instan.api.fit import Fit
-    from instan.api.model import Model
-
 T = TypeVar("T")
+D = TypeVar("D", bound=Draws)
 
 
 def run_all(
@@ -55,20 +54,23 @@ def warn_of_failures(outcomes: list[Any], consequence: str) -> None:
 
 
 def sample_many(
-    model: Model, datasets: Iterable[Any], executor: Executor | None, options: dict[str, Any]
-) -> list[Fit | Exception]:
+    sample: Callable[..., D],
+    datasets: Iterable[Any],
+    executor: Executor | None,
+    options: dict[str, Any],
+) -> list[D | Exception]:
     if isinstance(datasets, str | Mapping) or hasattr(datasets, "columns"):
         raise TypeError("sample_many takes a list of data sets.")
     datasets = list(datasets)
     seeds = job_seeds(choose_seed(options.pop("seed", None)), len(datasets))
     jobs = zip(datasets, seeds, strict=True)
-    fits = run_all(functools.partial(_sample, model, for_jobs(options)), jobs, executor)
+    fits = run_all(functools.partial(_sample, sample, for_jobs(options)), jobs, executor)
     warn_of_failures(fits, "the list holds their errors in their place")
     return fits
 
 
-def _sample(model: Model, options: dict[str, Any], job: tuple[Any, int]) -> Fit:
-    return whole(model.sample(job[0], seed=job[1], **options))
+def _sample(sample: Callable[..., D], options: dict[str, Any], job: tuple[Any, int]) -> D:
+    return whole(sample(job[0], seed=job[1], **options))
 
 
 def for_jobs(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,8 +81,8 @@ def for_jobs(options: Mapping[str, Any]) -> dict[str, Any]:
     return {"show_progress": False, **options}
 
 
-def whole(fit: Fit) -> Fit:
+def whole(fit: D) -> D:
     """Pass on the Ctrl-C that cut a fit short, since it was meant for all the jobs."""
-    if fit.interrupted:
+    if isinstance(fit.method, Chains) and fit.method.interrupted:
         raise KeyboardInterrupt
     return fit

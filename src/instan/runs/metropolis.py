@@ -14,6 +14,7 @@ from instan.errors import SamplingError
 from instan.files.layout import Layout, side_by_side
 from instan.inference.settings import check_whole
 from instan.results.draws import Draws
+from instan.results.method import Method
 from instan.results.verdict import Finding
 from instan.runs.seeds import choose_seed
 from instan.statistics.convergence import FEWEST_DRAWS
@@ -36,7 +37,7 @@ def metropolis(
     iter_sampling: int = 1000,
     thin: int = 1,
     seed: int | None = None,
-) -> Walk:
+) -> Draws:
     """Sample states in proportion to `exp(log_density(state))`, with every chain from `start`.
 
     `proposal(state, rng)` returns the next state to try. Unless it is symmetric, give
@@ -64,7 +65,13 @@ def metropolis(
             acceptance = chain.step(rng)
             if count % thin == 0:
                 records[-1].append((chain.state, chain.height, acceptance))
-    return Walk(records, seed)
+    states = [state for kept in records for state, _, _ in kept]
+    heights, rates = np.array([[x[1:] for x in kept] for kept in records]).transpose(2, 0, 1)
+    arrays = _variables(states)
+    placed = side_by_side((k, "parameters", x.shape[1:], float) for k, x in arrays.items())
+    values = np.dstack([x.reshape(*rates.shape, -1) for x in arrays.values()])
+    method = Walk(states, seed, {"lp__": heights, "accept_stat__": rates})
+    return Draws(Layout(placed), method, (values, []))
 
 
 class _Chain:
@@ -182,33 +189,27 @@ def _variables(states: list[Any], name: str = "x") -> dict[str, Array]:
     return {f"{name}={text}": (texts == text).astype(float) for text in commonest}
 
 
-class Walk(Draws):
+class Walk(Method):
     """`states` holds the kept states, chain after chain, and `walk["x"]` the same as numbers."""
 
-    _remedy = "Raise iter_sampling, or change the proposal."
+    remedy = "Raise iter_sampling, or change the proposal."
 
-    def __init__(self, records: list[list[tuple[Any, float, float]]], seed: int) -> None:
-        self.seed = seed
-        self.states = [state for chain in records for state, _, _ in chain]
-        heights, rates = np.array([[x[1:] for x in chain] for chain in records]).transpose(2, 0, 1)
-        self.acceptance_rate = float(rates.mean())
-        arrays = _variables(self.states)
-        placed = side_by_side((k, "parameters", x.shape[1:], float) for k, x in arrays.items())
-        values = np.dstack([x.reshape(*rates.shape, -1) for x in arrays.values()])
-        super().__init__(Layout(placed), values, (), {"lp__": heights, "accept_stat__": rates})
+    def __init__(self, states: list[Any], seed: int, statistics: dict[str, Array]) -> None:
+        super().__init__(seed=seed, statistics=statistics)
+        self.states, self.acceptance_rate = states, float(statistics["accept_stat__"].mean())
 
     def frequencies(self) -> dict[Any, float]:
         """The share of the draws in each state, commonest first. A list or array is a tuple."""
         counts = Counter(map(_key, self.states))
         return {state: count / len(self.states) for state, count in counts.most_common()}
 
-    def _heading(self) -> str:
+    def heading(self, draws: Draws) -> str:
         accepted = f"{self.acceptance_rate:.0%} accepted"
-        return f"Metropolis, {accepted}: {super()._heading()}, seed {self.seed}"
+        return f"Metropolis, {accepted}: {super().heading(draws)}, seed {self.seed}"
 
-    def _findings(self) -> list[Finding]:
-        found = super()._findings()
-        if self.num_draws_sampling >= FEWEST_DRAWS and self.estimates.constant.all():
+    def findings(self, draws: Draws) -> list[Finding]:
+        found = super().findings(draws)
+        if draws.num_draws_sampling >= FEWEST_DRAWS and draws.estimates.constant.all():
             text = "The chains never moved. Propose states nearer to the current one."
             found.append(Finding("frozen", text, True))
         return found

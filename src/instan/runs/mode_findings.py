@@ -11,8 +11,8 @@ from instan.results.verdict import Finding
 from instan.statistics.causes import NOTABLE, spaced
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
     from instan.inference import Modes, Run
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
@@ -23,7 +23,7 @@ _RULE_OUT = "Bounds or priors can rule modes out."
 _DEFAULTS = "At its defaults, with no inits, sample moves between modes."
 
 
-def mode_findings(posterior: Posterior, run: Run, may_jump: bool, has_mixed: bool) -> list[Finding]:
+def mode_findings(posterior: Problem, run: Run, may_jump: bool, has_mixed: bool) -> list[Finding]:
     modes, found = run.adaptation.modes, []
     if len(modes.weights) > 1:
         nearest = modes.nearest(spaced(run.draws, 4000))
@@ -53,7 +53,7 @@ def mode_findings(posterior: Posterior, run: Run, may_jump: bool, has_mixed: boo
     return found
 
 
-def _visited(posterior: Posterior, modes: Modes, shares: Array) -> list[Finding]:
+def _visited(posterior: Problem, modes: Modes, shares: Array) -> list[Finding]:
     rows = np.flatnonzero(shares > NOTABLE)
     if len(rows) < 2:
         return []
@@ -64,7 +64,7 @@ def _visited(posterior: Posterior, modes: Modes, shares: Array) -> list[Finding]
     return [Finding("jumps", text)]
 
 
-def _weighed(posterior: Posterior, modes: Modes, shares: Array, advice: str) -> list[Finding]:
+def _weighed(posterior: Problem, modes: Modes, shares: Array, advice: str) -> list[Finding]:
     """For chains that do not move between the modes."""
     is_notable = modes.weights > NOTABLE
     rows = np.flatnonzero(is_notable | (shares > NOTABLE))
@@ -78,7 +78,7 @@ def _weighed(posterior: Posterior, modes: Modes, shares: Array, advice: str) -> 
     return [Finding("missed mode", text, True)]
 
 
-def _places(posterior: Posterior, modes: Modes, rows: Array, weights: Array) -> str:
+def _places(posterior: Problem, modes: Modes, rows: Array, weights: Array) -> str:
     """Where some modes lie, in as few parameters as tell them apart."""
     rows = rows[np.argsort(-weights[rows])][:_MOST_NAMED]
     first, second = (rows[each] for each in np.triu_indices(len(rows), 1))

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from instan.compiler.backend import Failure
+from instan.compiler.binding import hints
 from instan.compiler.program import Program
 from instan.compiler.stan import tree
 from instan.errors import ProgramError
 from instan.files.layout import columns_of
 from instan.inference import InitializationError
-from instan.runs import hints
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
+    from instan.results.problem import Problem
 
 _GUARD = ' if (!(target() > negative_infinity())) reject("the log density becomes ", target()); }'
 
 
-def explain(posterior: Posterior, error: InitializationError) -> InitializationError:
+def explain(posterior: Problem, error: InitializationError) -> InitializationError:
     """The error with the line at fault, the parameters on it and their values."""
     if error.q is None:
         return error
@@ -45,7 +45,7 @@ def explain(posterior: Posterior, error: InitializationError) -> InitializationE
     return InitializationError("\n".join(lines), error.q, failure)
 
 
-def _first_impossible_term(posterior: Posterior, q: np.ndarray) -> Failure | None:
+def _first_impossible_term(posterior: Problem, q: np.ndarray) -> Failure | None:
     """A term of -inf fails no check, so run a copy of the program that checks after each term."""
     model = posterior.model
     spans = [

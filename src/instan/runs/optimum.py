@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.api.posterior import Posterior
 from instan.compiler.density import UNBOUNDED
 from instan.errors import SamplingError, warn
 from instan.inference.approximate import curvature as second
@@ -17,6 +16,8 @@ from instan.inference.settings import check_whole
 from instan.inference.team import Team
 from instan.results.display.table import format_point
 from instan.results.draws import Draws
+from instan.results.method import Method
+from instan.results.problem import Problem
 from instan.results.verdict import Finding, Verdict
 from instan.runs.outcomes import describe
 from instan.runs.running import run, run_from_inits
@@ -33,7 +34,7 @@ LARGEST_HESSIAN = 5_000
 
 
 def optimize(
-    posterior: Posterior,
+    posterior: Problem,
     *,
     seed: int | None = None,
     inits: Any = None,
@@ -64,14 +65,14 @@ def optimize(
     return optimum
 
 
-def hessian(posterior: Posterior, q: Any, *, jacobian: bool = True) -> Array:
+def hessian(posterior: Problem, q: Any, *, jacobian: bool = True) -> Array:
     """The Hessian of the log density at `q`, in Stan's unconstrained order."""
     _check_size(posterior)
     point = posterior.point(q)
     return run(posterior, lambda team: second.hessian(team, point)[0], jacobian=jacobian)
 
 
-def _check_size(posterior: Posterior) -> None:
+def _check_size(posterior: Problem) -> None:
     if posterior.dimension > LARGEST_HESSIAN:
         raise SamplingError(
             f"There are {posterior.dimension:,} parameters, and the limit for a Hessian is"
@@ -82,21 +83,21 @@ def _check_size(posterior: Posterior) -> None:
 class Point:
     """The values of all variables at one unconstrained point `q`."""
 
-    def __init__(self, posterior: Posterior, q: Array, log_density: float, seed: int) -> None:
+    def __init__(self, posterior: Problem, q: Array, log_density: float, seed: int) -> None:
         self.posterior, self.layout = posterior, posterior.layout
         self.q, self.log_density, self.seed = q, log_density, seed
-        self._draws = Draws(self.layout, *posterior.outputs(q[None, None], seed))
-        self.values = self._draws.values[0, 0]
+        self.as_draws = Draws.made_by(Method(posterior, q[None, None], seed))
+        self.values = self.as_draws.values[0, 0]
 
     def stan_variable(self, var: str) -> Any:
         """A variable's value, or a cell's, such as "mu[2]"."""
-        return self.log_density if var == "lp__" else _first(self._draws[var])
+        return self.log_density if var == "lp__" else _first(self.as_draws[var])
 
     def __getitem__(self, var: str) -> Any:
         return self.stan_variable(var)
 
     def __iter__(self) -> Any:
-        return iter(self._draws)
+        return iter(self.as_draws)
 
     def stan_variables(self) -> dict[str, Any]:
         return {name: self[name] for name in self}
@@ -107,7 +108,7 @@ class Point:
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        return ("lp__", *self._draws.column_names)
+        return ("lp__", *self.as_draws.column_names)
 
     def row(self) -> Array:
         """Everything, in the order of `column_names`."""
@@ -133,12 +134,12 @@ class Optimum(Point):
     optimized_params_dict = property(Point.cells)
     optimized_params_pd = property(Point.frame)
 
-    def __init__(self, posterior: Posterior, mode: Mode, jacobian: bool, seed: int) -> None:
+    def __init__(self, posterior: Problem, mode: Mode, jacobian: bool, seed: int) -> None:
         super().__init__(posterior, mode.q, mode.log_density, seed)
         self.iterations, self.jacobian, self._mode = mode.iterations, jacobian, mode
         found = describe(posterior, mode)
         self.converged = not any(finding.serious for finding in found)
-        found += [Finding("failed draws", str(failure)) for failure in self._draws.failures]
+        found += [Finding("failed draws", str(failure)) for failure in self.as_draws.failures]
         self.verdict = Verdict(tuple(found))
 
     @functools.cached_property
@@ -170,6 +171,19 @@ class Optimum(Point):
         above, below = np.split(self.posterior.parameters_at(ends), 2)
         carried = (above - below) / (2 * sizes)
         return carried.T @ carried
+
+    def record(self) -> dict[str, Any]:
+        """What `restored` needs. A Gaussian is made only at a peak, so this is one."""
+        kept = {
+            name: vars(self._mode)[name] for name in ("q", "log_density", "iterations", "local")
+        }
+        return {"mode": kept, "jacobian": self.jacobian, "seed": self.seed}
+
+    @staticmethod
+    def restored(posterior: Problem, record: dict[str, Any]) -> Optimum:
+        no_ways = np.empty((0, posterior.dimension))
+        mode = Mode(**record["mode"], outcome=Outcome.PEAK, directions=no_ways)
+        return Optimum(posterior, mode, record["jacobian"], record["seed"])
 
     def diagnose(self) -> str:
         return str(self.verdict)

@@ -11,20 +11,20 @@ from instan.results.findings import named
 from instan.results.verdict import Finding
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
 _MOST_DIRECTIONS = 100
 
 
-def describe(posterior: Posterior, mode: Mode) -> list[Finding]:
+def describe(posterior: Problem, mode: Mode) -> list[Finding]:
     """A serious finding means that no mode was found."""
     text = "This mode is only a local one: from another start, the density rose far above it."
     return _outcome(posterior, mode) + [Finding("local", text)] * mode.local
 
 
-def _outcome(posterior: Posterior, mode: Mode) -> list[Finding]:
+def _outcome(posterior: Problem, mode: Mode) -> list[Finding]:
     match mode.outcome:
         case Outcome.PEAK:
             return []
@@ -75,7 +75,7 @@ def _outcome(posterior: Posterior, mode: Mode) -> list[Finding]:
     return [Finding("boundary", f"The mode lies on the bound of {names}.")]
 
 
-def _moved(posterior: Posterior, mode: Mode) -> tuple[Array, Array]:
+def _moved(posterior: Problem, mode: Mode) -> tuple[Array, Array]:
     """The parameter columns that the mode's directions press against a bound, and the others."""
     ways = mode.directions[:_MOST_DIRECTIONS]
     sizes = np.abs(ways)
@@ -89,7 +89,7 @@ def _moved(posterior: Posterior, mode: Mode) -> tuple[Array, Array]:
     return np.flatnonzero((first > 0).any(axis=0) & ~escaping), np.flatnonzero(escaping)
 
 
-def describe_mean_field(posterior: Posterior, end: Mode) -> list[Finding]:
+def describe_mean_field(posterior: Problem, end: Mode) -> list[Finding]:
     """Why a climb of the ELBO found no best Gaussian, if it did not."""
     if end.outcome in (Outcome.PEAK, Outcome.SHARP, Outcome.RIDGE):
         return []

@@ -17,14 +17,14 @@ from instan.inference.warmup.start import scatter
 from instan.runs import no_start
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 T = TypeVar("T")
 
 
 def run(
-    posterior: Posterior,
+    posterior: Problem,
     job: Callable[[Team], T],
     chains: int = 1,
     seed: int = 0,
@@ -50,7 +50,7 @@ def run(
 
 
 def run_from_inits(
-    posterior: Posterior,
+    posterior: Problem,
     job: Callable[[Team, Array], T],
     inits: Any,
     chains: int,

@@ -10,62 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.errors import SamplingError, keeping, warn
+from instan.errors import SamplingError
 from instan.inference import Density, Progress, Run, Settings
-from instan.inference.settings import check_whole
-from instan.results import memory
 from instan.runs.progress import progress_bars
 
 if TYPE_CHECKING:
-    from instan.api.fit import Fit
-    from instan.api.posterior import Posterior
     from instan.runs.storage.checkpoints import Checkpoint
 
-GROWTH_CAP = 50  # `min_ess` lets a run grow to this many times `iter_sampling`
 SECONDS = 0.5  # that a slice aims to take
 # Before warm-up, an iteration is taken to cost this many leapfrogs, each with this overhead in ns.
 _LEAPFROGS, _OVERHEAD = 30, 100.0
-_UNFIT = (
+UNFIT = (
     "This fit cannot be extended, since {}. Start a new run near it:"
     " fit.posterior.sample(inits=fit.create_inits())."
 )
 
 
-def sample(
-    kind: type[Fit],
-    posterior: Posterior,
-    settings: Settings,
-    min_ess: float | None,
-    checkpoint: Checkpoint | None,
-    show_progress: bool | None,
-) -> Fit:
-    """A whole run: resumed if it can be, drawn on to `min_ess`, and saved by its checkpoint."""
-    run, count = checkpoint.resume() if checkpoint else (None, settings.iter_sampling)
-    run, lacking = _draw(
-        kind.sampler, posterior.bound, settings, run, count, show_progress, checkpoint
-    )
-    fit = kind(posterior, settings, run)
-    fit.interrupted, fit._checkpoint = lacking > 0, checkpoint
-    if min_ess is not None and not fit.interrupted:
-        cap = GROWTH_CAP * settings.iter_sampling // settings.thin
-        try:
-            fit.extend_until(min_ess, cap, show_progress=show_progress)
-        except KeyboardInterrupt:
-            fit.interrupted = True
-        except memory.TooLarge as error:
-            warn(f"Stopped short of min_ess. {error}")
-    fit._checkpoint = None
-    if fit.interrupted:
-        message = f"Interrupted. The fit holds the {fit.num_draws_sampling:,} draws of each chain."
-        message += " The same call goes on from its checkpoint." if checkpoint else ""
-        warn(message)
-    elif checkpoint:
-        with keeping(fit):
-            checkpoint.finish(fit)
-    return fit
-
-
-def _draw(
+def draw(
     sampler: Any,
     density: Density,
     settings: Settings,
@@ -119,23 +80,10 @@ def _draw(
     except (KeyError, ValueError) as error:
         if run is None or done():
             raise
-        raise SamplingError(_UNFIT.format(f"its saved state does not fit ({error})")) from error
+        raise SamplingError(UNFIT.format(f"its saved state does not fit ({error})")) from error
     except KeyboardInterrupt:
         if not any(part.draws.shape[1] for part, _ in parts):
             raise
         if checkpoint:
             checkpoint.write(so_far(), count - done())
     return so_far(), count - done()
-
-
-def extend(fit: Fit, iterations: int, show_progress: bool | None) -> tuple[Run, int]:
-    """The fit's run with more iterations, and how many of them Ctrl-C prevented."""
-    check_whole("The number of further iterations", iterations, 0)
-    if fit.state_version is not None:
-        raise SamplingError(_UNFIT.format("another version of the sampler made it"))
-    posterior, settings = fit.posterior, fit.settings
-    draws = fit.chains * (fit.num_draws_sampling + iterations // settings.thin)
-    memory.require_run(draws, posterior.dimension, fit.layout.variables)
-    return _draw(
-        fit.sampler, posterior.bound, settings, fit.run, iterations, show_progress, fit._checkpoint
-    )

@@ -1,4 +1,4 @@
-"""The fit of a textbook sampler."""
+"""The textbook samplers as a method."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.api.fit import Fit
 from instan.errors import SamplingError
 from instan.inference import COLUMNS
 from instan.inference.settings import check_whole
 from instan.inference.textbook import sampling
 from instan.inference.textbook.settings import TextbookSettings
 from instan.results.draws import Draws
+from instan.results.method import Method
+from instan.runs.chains import Chains, columns
 
 Array = np.ndarray
 
@@ -34,8 +35,8 @@ class Trajectory(NamedTuple):
     divergent: bool
 
 
-class TextbookFit(Fit):
-    """What `sample(algorithm="metropolis")`, `"hmc"` and `"gibbs"` return."""
+class Textbook(Chains):
+    """A run of `sample(algorithm="metropolis")`, `"hmc"` or `"gibbs"`."""
 
     settings: TextbookSettings
     sampler: Any = sampling
@@ -47,7 +48,7 @@ class TextbookFit(Fit):
     @property
     def acceptance_rate(self) -> float:
         """The mean probability with which a proposal was accepted, after warm-up."""
-        rates = self._stats()["accept_stat__"]
+        rates = columns(self.run.stats)["accept_stat__"]
         return float(rates.mean()) if rates.size else np.nan
 
     def trajectories(self, count: int = 10, *, chain: int = 0, first: int = 0) -> list[Trajectory]:
@@ -59,20 +60,20 @@ class TextbookFit(Fit):
             raise SamplingError('Only a fit with algorithm="hmc" has trajectories.')
         check_whole("count", count, 0)
         check_whole("first", first, 0)
-        check_whole("chain", chain, 0, self.chains - 1)
-        draws = range(self.num_draws_sampling)[first : first + count]
+        check_whole("chain", chain, 0, self.settings.chains - 1)
+        draws = range(self.points.shape[1])[first : first + count]
         paths = sampling.replay(self.posterior.bound, self.run, self.settings.thin, chain, draws)
-        outputs = (self.posterior.outputs(path.q[None], self.settings.seed) for path in paths)
+        methods = (Method(self.posterior, path.q[None], self.seed) for path in paths)
         return [
-            Trajectory(Draws(self.layout, *values), *path[1:])
-            for path, values in zip(paths, outputs, strict=True)
+            Trajectory(Draws.made_by(method), *path[1:])
+            for path, method in zip(paths, methods, strict=True)
         ]
 
-    def _heading(self) -> str:
-        accepted = f", {self.acceptance_rate:.0%} accepted" if self.num_draws_sampling else ""
+    def heading(self, draws: Draws) -> str:
+        accepted = f", {self.acceptance_rate:.0%} accepted" if draws.num_draws_sampling else ""
         kernel = {
             "metropolis": f"Random-walk Metropolis{accepted}",
             "hmc": f"HMC with paths of {self.run.state['path_length'][0]} steps{accepted}",
             "gibbs": "Gibbs sampling, by slices",
         }
-        return f"{kernel[self.settings.algorithm]}: {super()._heading()}"
+        return f"{kernel[self.settings.algorithm]}: {super().heading(draws)}"

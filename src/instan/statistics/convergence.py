@@ -39,6 +39,9 @@ class Summary(NamedTuple):
     def ess(self) -> Array:
         return np.minimum(self.ess_bulk, self.ess_tail)
 
+    def unless_constant(self, diagnostic: Array) -> Array:
+        return np.where(self.constant, np.nan, diagnostic)
+
 
 def summarize(draws: Array, probabilities: tuple[float, ...] = (0.05, 0.5, 0.95)) -> Summary:
     """Estimates and diagnostics from draws of shape (chains, draws, variables)."""

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-import instan
-from instan.api.fit import Fit
-from instan.api.posterior import Posterior
 from instan.checks.observations import Derived, observations
+from instan.checks.predictive import replicates_of
 from instan.compiler.stan import tree
 from instan.errors import DataError, InstanError, warn
 from instan.files.files import require
 from instan.files.layout import span_of
+from instan.files.release import __version__
 from instan.results.draws import Draws
+from instan.results.problem import Problem
 from instan.results.quantities.axes import SharedAxes
-from instan.runs.storage.recorded import Recorded
 
 Array = np.ndarray
 Axes = Mapping[str, Sequence[tuple[str, Sequence[str | int]]]]
@@ -53,7 +52,7 @@ class _Labeller:
             }
         self.attrs = {
             "inference_library": "instan",
-            "inference_library_version": instan.__version__,
+            "inference_library_version": __version__,
         }
 
     def dataset(self, arrays: Mapping[str, Array], leading: Sequence[str] = ()) -> Any:
@@ -85,7 +84,7 @@ class _Labeller:
         return self.dataset(arrays, ("chain", "draw"))
 
 
-def _shared_axes(draws: Draws, posterior: Posterior | None) -> Axes:
+def _shared_axes(draws: Draws, posterior: Problem | None) -> Axes:
     shared = SharedAxes(draws.layout)
     shapes = {each.name: each.shape for each in draws.layout.variables}
     if posterior:
@@ -105,27 +104,25 @@ def _variables(draws: Draws) -> dict[str, Array]:
     arrays = {}
     for each in draws.layout.variables:
         cells = draws.values[:, :, span_of(each)].reshape(*draws.values.shape[:2], *each.shape)
-        is_whole = getattr(each, "dtype", float) is int and not np.isnan(cells).any()
+        is_whole = each.dtype is int and not np.isnan(cells).any()
         arrays[each.name] = cells.astype(int if is_whole else float)
     return arrays
 
 
 def _statistics(draws: Draws) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
-    for name, column in draws._method_columns().items():
+    for name, column in draws.method.statistics.items():
         known, kind = _STATISTICS.get(name, (name.removesuffix("__"), float))
         arrays[known] = column.astype(kind)
-    most = draws.settings.max_treedepth if isinstance(draws, Fit) else None
-    most = draws.max_treedepth if isinstance(draws, Recorded) else most
+    most = draws.method.max_treedepth
     if most and "tree_depth" in arrays:
         arrays["reached_max_treedepth"] = arrays["tree_depth"] >= most
     return arrays
 
 
 def draws_xr(draws: Draws, names: Sequence[str] | None, inc_warmup: bool) -> Any:
-    on_demand = draws.posterior.on_demand if isinstance(draws, Fit) else []
-    if inc_warmup and isinstance(draws, Fit):
-        draws = draws._with_warmup()
+    on_demand = draws.on_demand
+    draws = draws.method.with_warmup(draws) if inc_warmup else draws
     arrays = _variables(draws)
     if names is not None:
         arrays = {name: _by_chain(draws, name) for name in names}
@@ -149,7 +146,7 @@ def to_arviz(
     predictive: bool | str | Sequence[str] | Mapping[str, str],
     log_likelihood: bool,
 ) -> Any:
-    posterior: Posterior | None = getattr(draws, "posterior", None)
+    posterior = draws.method.posterior
     data = posterior.data if posterior else {}
     observed = _observed(posterior.model.program.tree) if posterior else []
     label, variables = _Labeller(_shared_axes(draws, posterior), dims, coords), _variables(draws)
@@ -169,8 +166,8 @@ def to_arviz(
         "observed_data": label.dataset({x: data[x].copy() for x in data if x in observed}),
         "constant_data": label.dataset({x: data[x].copy() for x in data if x not in observed}),
     }
-    if isinstance(draws, Fit) and draws._save_warmup:
-        both, early = draws._with_warmup(), {"draw": slice(draws.num_draws_warmup)}
+    if (both := draws.method.with_warmup(draws)) is not draws:
+        early = {"draw": slice(both.num_draws_sampling - draws.num_draws_sampling)}
         groups["warmup_posterior"] = label.draws(_variables(both)).isel(early)
         groups["warmup_sample_stats"] = label.draws(_statistics(both)).isel(early)
     return label.xarray.DataTree.from_dict({name: x for name, x in groups.items() if x.data_vars})
@@ -178,8 +175,9 @@ def to_arviz(
 
 def _replicates(draws: Draws, data: Mapping[str, Array]) -> dict[str, Array]:
     """In the shape of the data, if the model reads all their cells by rows or by columns."""
-    found, observed = {}, draws.observed()
-    for name, rows in draws.replicates(seed=0).items():
+    found, replicates = {}, replicates_of(draws)
+    observed = replicates.observed()
+    for name, rows in replicates.draw(None, 0).items():
         cells = data.get(name, observed[name])
         if np.array_equal(cells.ravel(), observed[name]):
             rows = rows.reshape(len(rows), *cells.shape)
@@ -203,7 +201,7 @@ def _observed(program: tree.Program) -> list[str]:
 
 def _pointwise(draws: Draws, data: Mapping[str, Array], observed: list[str]) -> dict[str, Array]:
     """Named and shaped as the observations, where it has one term for each cell of one variable."""
-    if "log_lik" not in draws and not (observed and isinstance(draws, Fit)):
+    if "log_lik" not in draws and not observed:
         return {}
     by_chain = draws.chains, draws.num_draws_sampling
     try:

@@ -12,7 +12,6 @@ from typing import Any
 
 import llvmlite
 
-import instan
 from instan.compiler.backend.machine import host
 
 # Past this many entries, the older half is removed.
@@ -39,7 +38,7 @@ def _sources(package: str) -> Iterator[tuple[str, int, int]]:
 @functools.cache
 def _build() -> str:
     """What all compiled code depends on: this processor, LLVM, and instan's own source."""
-    sources = _sources(instan.__path__[0])
+    sources = _sources(str(Path(__file__).parents[2]))
     facts = host(), llvmlite.__version__, sys.version_info[:2], sorted(sources)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from instan.compiler.binding import hints
 from instan.compiler.stan import tree
 from instan.errors import MISSING, DataError, warn
 from instan.files.data import Unfit, convert, near_misses
 from instan.files.labels import label
 from instan.files.sources import Table, Values, read_values
-from instan.runs import hints
 
 if TYPE_CHECKING:
     from instan.compiler.bound import Bound

@@ -8,10 +8,10 @@ from instan.errors import ProgramError
 from instan.formulas.tree import Line, suggestion
 from instan.formulas.ulam.expand import unlink
 from instan.formulas.ulam.families import density_of
-from instan.rethinking.model import FormulaModel, read_lines
+from instan.formulas.ulam.translation import Formulas, read_lines
 
 
-def updated(model: FormulaModel, changes: Any) -> str:
+def updated(model: Formulas, changes: Any) -> str:
     """The model's text with these lines in place of those about the same names."""
     new = [unlink(line) for line in read_lines(changes)]
     texts, waiting = [], list(new)
@@ -39,7 +39,7 @@ def updated(model: FormulaModel, changes: Any) -> str:
         texts = kept
 
 
-def _check_added(line: Line, others: Sequence[Line], model: FormulaModel) -> None:
+def _check_added(line: Line, others: Sequence[Line], model: Formulas) -> None:
     """A line that replaces nothing must serve the others, or be stored. Otherwise it is a slip."""
     for other in others:
         whole = ("", []) in (_part(line), _part(other))

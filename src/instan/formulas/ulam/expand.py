@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from instan.compiler.stan import Diagnostic
 from instan.errors import DataError
 from instan.formulas.parser import fill
-from instan.formulas.tree import Line, Node, renaming, substitution, suggestion
+from instan.formulas.tree import Line, Node, error_at, renaming, substitution, suggestion
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.functions import LINKS
 from instan.formulas.ulam.scope import Column, fresh
@@ -293,7 +294,7 @@ class Expansion:
                 density_of(line.right)  # `y ~ a + b * x` needs another fix than priors
         known = {*self.columns, *(m.value for line in self.lines for m in line.members)}
         mentions = (n for line in self.lines for n in line.walk() if n.kind == "name")
-        unknown: dict[str, str] = {}
+        unknown: dict[str, Diagnostic] = {}
         for node in mentions:
             if node.value not in known and node.value not in unknown:
                 fix = suggestion(node.span.text, [*known, *others]) or (
@@ -303,7 +304,7 @@ class Expansion:
                     f"{node.quoted} is not in the data, and no line defines it.{fix}"
                 )
         if unknown:
-            raise DataError("\n\n".join(list(unknown.values())[:20]))
+            raise error_at(list(unknown.values())[:20], DataError)
 
     def fuse(self) -> None:
         """Give a linear model straight to the family that has its link built in, as by hand."""

@@ -20,12 +20,10 @@ from instan.formulas.ulam.scope import Column
 from instan.formulas.ulam.simulation import repeated
 
 if TYPE_CHECKING:
-    from instan.rethinking.model import FormulaModel
+    from instan.formulas.ulam.translation import Formulas
 
 
-def new_columns(
-    model: FormulaModel, values: Mapping[str, Any], new_groups: bool
-) -> dict[str, Column]:
+def new_columns(model: Formulas, values: Mapping[str, Any], new_groups: bool) -> dict[str, Column]:
     """What the new data hold of the model's columns."""
     if "i" in values and "i" in model.names and "i" not in model.plan.variables:
         raise DataError(
@@ -106,7 +104,7 @@ def _require_fitted_labels(
         )
 
 
-def new_inputs(model: FormulaModel, data: Any, new_groups: bool) -> dict[str, np.ndarray]:
+def new_inputs(model: Formulas, data: Any, new_groups: bool) -> dict[str, np.ndarray]:
     """What the new data give of the inputs of the model's program."""
     plan, titles = model.plan, [each.title for each in model.columns.values()]
     values = read_values(data, titles, partial=True)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.compiler.library.types import Type
+from instan.compiler.stan import Diagnostic
 from instan.errors import DataError
 from instan.formulas.tree import Line, Node
 
@@ -163,7 +164,7 @@ class Scope:
         self.taken = {*columns, *names}
         self.variables: dict[str, Variable] = {}
         self.sizes: dict[str, int] = {}  # those that we have named
-        self.warnings: list[str] = []
+        self.warnings: list[Diagnostic] = []
         self.counters = [self.fresh(name) for name in "ijkl"]
         self._lengths: dict[int, Size] = {}
         self._groups: dict[str, Size] = {}

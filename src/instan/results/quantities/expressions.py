@@ -67,7 +67,7 @@ def evaluate(draws: Draws, text: str) -> Array:
         plain += re.sub(r"\blp__\b", "target()", piece)
     with limits.room_to_recurse(), np.errstate(all="ignore"):
         value = _Evaluation(draws, settled).value(_parse(plain, text))
-    count = draws.chains * draws.num_draws_sampling
+    count = draws.num_draws
     return np.broadcast_to(value, (count, *value.shape[1:])).copy()
 
 

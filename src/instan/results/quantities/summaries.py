@@ -39,7 +39,7 @@ def summary(
     if not all(0 <= percentile <= 100 for percentile in percentiles):
         raise ValueError(f"percentiles must lie between 0 and 100, not {percentiles}.")
     if of is None:
-        parts = [cells_of(draws, "lp__")] if "lp__" in draws.method_variables() else []
+        parts = [cells_of(draws, "lp__")] if "lp__" in draws.method.statistics else []
         parts.append((draws.values, draws.layout.labels()))
     else:
         parts = [cells_of(draws, text) for text in ([of] if isinstance(of, str) else of)]
@@ -60,9 +60,10 @@ def summary(
     if sig_figs is not None:
         decimals = {name: sig_figs - 1 - place(np.abs(row)) for name, row in columns.items()}
     checks = {"ESS_bulk": found.ess_bulk, "ESS_tail": found.ess_tail, "R_hat": found.r_hat}
-    columns |= {name: np.where(found.constant, np.nan, row) for name, row in checks.items()}
+    columns |= {name: found.unless_constant(row) for name, row in checks.items()}
     frame = pd.DataFrame(columns, index=[name for _, labels in parts for name in labels])
-    return Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2}, cautions(draws))
+    table = Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2}, cautions(draws))
+    return table.drop(columns=["MCSE", *checks]) if draws.method.is_pooled else table
 
 
 def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:

@@ -15,9 +15,8 @@ from instan.runs.approximate.gaps import TOLERANCE, gaps
 from instan.statistics import causes
 
 if TYPE_CHECKING:
-    from instan.api.fit import Fit
-    from instan.api.posterior import Posterior
-    from instan.runs.approximate.approximations import Checked
+    from instan.results.draws import Draws
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
@@ -30,7 +29,7 @@ def unchecked(text: str) -> list[Finding]:
     return [Finding("unchecked", text, True)]
 
 
-def bounded_coordinates(posterior: Posterior) -> Array:
+def bounded_coordinates(posterior: Problem) -> Array:
     """They are compared too: a scale can be right in mean and sd, yet miss a tail towards zero."""
     return np.flatnonzero(np.isin(posterior.bound.bounds, (HALF_LINE, INTERVAL)))
 
@@ -38,7 +37,7 @@ def bounded_coordinates(posterior: Posterior) -> Array:
 class Comparison:
     """Its `gaps` have a place for each of the fit's columns, then for each bounded coordinate."""
 
-    def __init__(self, approximation: Checked, fit: Fit) -> None:
+    def __init__(self, approximation: Draws, fit: Draws) -> None:
         self.fit, self.bounded = fit, bounded_coordinates(fit.posterior)
         spans = {each.name: columns_of(each) for each in approximation.layout.variables}
         columns = [column for each in fit.layout.variables for column in spans[each.name]]
@@ -65,7 +64,7 @@ class Comparison:
         return bool(self.gaps.above(TOLERANCE).any() or self.gaps.below(TOLERANCE / 2).all())
 
     def findings(self) -> list[Finding]:
-        run = f"An exact run of {self.fit.chains * self.fit.num_draws_sampling:,} draws"
+        run = f"An exact run of {self.fit.num_draws:,} draws"
         doubtful = ~self.gaps.below(TOLERANCE)
         if (wrong := doubtful & self.gaps.above(_NEAR)).any():
             names, worst = self._describe(wrong)

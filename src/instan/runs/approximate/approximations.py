@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from instan.api.fit import Fit
-from instan.api.posterior import Posterior
 from instan.errors import SamplingError, warn
 from instan.inference.approximate import pathfinder as paths
 from instan.inference.approximate.gaussian import Sample, draw
@@ -16,8 +14,11 @@ from instan.inference.approximate.mode import Mode
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
 from instan.results import findings
+from instan.results.display.digits import Digits
 from instan.results.display.table import format_spread
 from instan.results.draws import Draws
+from instan.results.method import Method
+from instan.results.problem import Problem
 from instan.results.verdict import Finding, Verdict
 from instan.runs.approximate import exact_run
 from instan.runs.approximate.weights import Weights, too_narrow
@@ -32,111 +33,96 @@ Array = np.ndarray
 FEWEST_CHECKED = 2500
 
 
-class Checked(Draws):
-    """Draws from a stand-in for the posterior. Only an exact run can make its verdict trust it.
+class Checked(Method):
+    """A stand-in for the posterior. Only an exact run can make its verdict trust it."""
 
-    `exact_fit` is that run, once the verdict has made one.
-    """
-
-    posterior: Posterior
-    points: Array
-    seed: int
-    exact_fit: Fit | None = None
+    posterior: Problem
     _forced = False
 
-    def _inits_at(self, points: Array) -> list[dict[str, Any]]:
-        return [Point(self.posterior, q, 0.0, self.seed).create_inits() for q in points]
-
-    def verify(self) -> Verdict:
-        """Check against an exact run, however long that takes. The result becomes `verdict`."""
-        for cached in ("verdict", "_checked"):
-            vars(self).pop(cached, None)
+    def verify(self, draws: Draws) -> Verdict:
+        draws.forget()
         self._forced = True
         try:
-            return self.verdict
+            return draws.verdict
         finally:
             self._forced = False  # after Ctrl-C, printing must not start the long run again
 
-    def _run_exactly(self, starts: Array) -> exact_run.ExactRun:
-        check = exact_run.ExactRun(self, self._inits_at(starts), self._forced)
-        self.exact_fit = check.fit
+    def _run_exactly(self, draws: Draws, starts: Array) -> exact_run.ExactRun:
+        inits = [Point(self.posterior, q, 0.0, self.seed).create_inits() for q in starts]
+        check = exact_run.ExactRun(draws, inits, self._forced)
+        self.exact = check.fit
         return check
 
 
 class Approximation(Checked):
-    """One that has a density, and so importance weights."""
+    """One that has a density, and so importance weights. Its draws are the rows `kept` of the
+    `sample`, which may be longer."""
 
-    title = ""
-    columns = ("log_p__", "log_g__")
-    is_resampled = False
+    is_pooled, is_resampled = True, False
+    _title = ""
+    _columns = ("log_p__", "log_g__")
 
-    def __init__(self, posterior: Posterior, sample: Sample, count: int, seed: int) -> None:
-        self.posterior, self.seed = posterior, seed
-        self._weights = Weights(sample)
+    def __init__(self, posterior: Problem, seed: int, sample: Sample, kept: Array) -> None:
+        points, *densities = (part[None, kept] for part in sample)
+        super().__init__(posterior, points, seed, dict(zip(self._columns, densities, strict=True)))
+        self._sample, self._kept, self._weights = sample, kept, Weights(sample)
         self.pareto_k = self._weights.k
-        kept = self._weights.resample(count, seed) if self.is_resampled else np.arange(count)
-        usable = kept if self.is_resampled else np.flatnonzero(self._weights.allowed)
-        self._starts = sample.q[np.random.default_rng(seed).choice(usable, exact_run.CHAINS)]
-        self.points, *densities = (part[None, kept] for part in sample)
-        statistics = dict(zip(self.columns, densities, strict=True))
-        super().__init__(posterior.layout, *posterior.outputs(self.points, seed), statistics)
 
-    def method_variables(self) -> dict[str, Array]:
-        """The log densities of the posterior and of its stand-in, each of shape (draws,)."""
-        return {name: column[0].copy() for name, column in self._statistics.items()}
-
-    def draws(self, *, concat_chains: bool = True) -> Array:
-        """Everything, of shape (draws, columns), in the order of `column_names`."""
-        return super().draws(concat_chains=concat_chains)
-
-    def summary(self, *arguments: Any, **options: Any) -> Any:
-        """A frame with a row for each cell. The diagnostics of chains do not apply."""
-        table = super().summary(*arguments, **options)
-        return table.drop(columns=["MCSE", "ESS_bulk", "ESS_tail", "R_hat"])
-
-    def create_inits(self, seed: int | None = None, chains: int = 4) -> Any:
-        """The parameters of a random draw for each chain, to pass as `inits`."""
-        check_whole("chains", chains, 1, self.num_draws_sampling)
-        rows = np.random.default_rng(seed).choice(self.num_draws_sampling, chains, replace=False)
-        inits = self._inits_at(self.points[0, rows])
-        return inits[0] if chains == 1 else inits
-
-    def _findings(self) -> list[Finding]:
-        check = self._run_exactly(self._starts)
+    def findings(self, draws: Draws) -> list[Finding]:
+        usable = self._kept if self.is_resampled else np.flatnonzero(self._weights.allowed)
+        rows = np.random.default_rng(self.seed).choice(usable, exact_run.CHAINS)
+        check = self._run_exactly(draws, self._sample.q[rows])
         return [
             *check.findings,
             *([] if check.settled else self._cheap_findings()),
             self._weights.tail(decides=not check.settled),
             *self._weights.rejections(self.is_resampled),
-            *findings.failed_draws(self.layout, self.values, self.estimates, self.failures),
+            *findings.failed_draws(draws.layout, draws.values, draws.estimates, draws.failures),
         ]
 
     def _cheap_findings(self) -> list[Finding]:
         """Faults of this method that show without an exact run."""
         return []
 
-    def format(self, longest: int | None = 12, digits: Any = None) -> str:
-        """What `print` shows. With no chains to give an MCSE, the sd decides the digits."""
-        heading = f"{self.title}, {self.num_draws_sampling:,} draws, seed {self.seed}"
-        table = format_spread(self.layout, self.estimates, longest)
-        return f"{heading}\n\n{table}\n\n{self.verdict}"
+    def heading(self, draws: Draws) -> str:
+        return f"{self._title}, {draws.num_draws_sampling:,} draws, seed {self.seed}"
+
+    def body(self, draws: Draws, longest: int | None, digits: Digits) -> str:
+        """With no chains to give an MCSE, the sd decides the digits."""
+        return f"{format_spread(draws.layout, draws.estimates, longest)}\n\n{draws.verdict}"
+
+    def record(self) -> dict[str, Any]:
+        return {"seed": self.seed, "sample": self._sample._asdict(), "kept": self._kept}
+
+    @classmethod
+    def restored(cls, posterior: Problem, record: dict[str, Any]) -> Self:
+        return cls(posterior, record["seed"], Sample(**record["sample"]), record["kept"])
 
 
 class Laplace(Approximation):
-    title = "Laplace approximation"
-    columns = ("log_p__", "log_q__")
+    name, _title = "laplace", "Laplace approximation"
+    _columns = ("log_p__", "log_q__")
     mode: Optimum
+
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"mode": self.mode.record()}
+
+    @classmethod
+    def restored(cls, posterior: Problem, record: dict[str, Any]) -> Self:
+        method = super().restored(posterior, record)
+        method.mode = Optimum.restored(posterior, record["mode"])
+        return method
 
 
 def laplace_sample(
-    posterior: Posterior,
+    posterior: Problem,
     mode: Optimum | None = None,
     *,
     draws: int = 1000,
     jacobian: bool = True,
     seed: int | None = None,
     opt_args: dict[str, Any] | None = None,
-) -> Laplace:
+) -> Draws:
     """Draw from the Gaussian at a mode, on the unconstrained scale.
 
     Without a `mode` from `optimize`, one is found with the options in `opt_args`.
@@ -156,12 +142,12 @@ def laplace_sample(
         )
     gaussian, count = mode.gaussian, max(draws, FEWEST_CHECKED)
     sample = run(posterior, lambda team: draw(team, gaussian, count), seed=seed)
-    result = Laplace(posterior, sample, draws, seed)
-    result.mode = mode
-    return result
+    method = Laplace(posterior, seed, sample, np.arange(draws))
+    method.mode = mode
+    return Draws.made_by(method)
 
 
-def _same(one: Posterior, other: Posterior) -> bool:
+def _same(one: Problem, other: Problem) -> bool:
     return one.model.code() == other.model.code() and all(
         np.array_equal(array, other.data.get(name, []), equal_nan=True)
         for name, array in one.data.items()
@@ -170,18 +156,21 @@ def _same(one: Posterior, other: Posterior) -> bool:
 
 
 class Pathfinder(Approximation):
-    title = "Pathfinder approximation"
-    columns = ("lp__", "lp_approx__")
+    name, _title = "pathfinder", "Pathfinder approximation"
+    _columns = ("lp__", "lp_approx__")
 
-    def __init__(
-        self, posterior: Posterior, sample: Sample, count: int, seed: int, resample: bool
-    ) -> None:
-        self.is_resampled = resample
-        super().__init__(posterior, sample, count, seed)
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"is_resampled": self.is_resampled}
+
+    @classmethod
+    def restored(cls, posterior: Problem, record: dict[str, Any]) -> Self:
+        method = super().restored(posterior, record)
+        method.is_resampled = record["is_resampled"]
+        return method
 
 
 def pathfinder(
-    posterior: Posterior,
+    posterior: Problem,
     *,
     num_paths: int = 4,
     draws: int = 1000,
@@ -192,7 +181,7 @@ def pathfinder(
     psis_resample: bool = True,
     seed: int | None = None,
     inits: Any = None,
-) -> Pathfinder:
+) -> Draws:
     """Pool draws from the best Gaussian along each of several climbs, and resample by weight.
 
     With `psis_resample=False`, all `num_paths * num_single_draws` draws are returned unweighted.
@@ -210,40 +199,47 @@ def pathfinder(
         return paths.draw_mixture(team, gaussians, num_single_draws)
 
     sample = run_from_inits(posterior, job, inits, num_paths, seed)
-    count = draws if psis_resample else len(sample.q)
-    return Pathfinder(posterior, sample, count, seed, psis_resample)
+    kept = Weights(sample).resample(draws, seed) if psis_resample else np.arange(len(sample.q))
+    method = Pathfinder(posterior, seed, sample, kept)
+    method.is_resampled = psis_resample
+    return Draws.made_by(method)
 
 
 class Variational(Approximation):
     """`mean` holds the variables at the approximation's unconstrained mean."""
 
-    title = "Mean-field variational approximation"
-    mean: Point
-    converged: bool
-    _troubles: list[Finding]
-    _narrowness: Array
+    name, _title = "variational", "Mean-field variational approximation"
 
     variational_params_np = property(lambda self: self.mean.row())
     variational_params_dict = property(lambda self: self.mean.cells())
     variational_params_pd = property(lambda self: self.mean.frame())
-    variational_sample = property(Approximation.draws)
-    variational_sample_pd = property(lambda self: self.draws_pd()[list(self.column_names)])
 
-    def stan_variable(self, var: str, *, mean: bool = False) -> Any:
-        return self.mean[var] if mean else super().stan_variable(var)
+    def _ended(self, mean: Array, troubles: list[Finding], narrowness: Array) -> Self:
+        self.mean = Point(
+            self.posterior, mean, self.posterior.log_density_gradient(mean)[0], self.seed
+        )
+        self.converged, self._troubles, self._narrowness = not troubles, troubles, narrowness
+        return self
 
-    def stan_variables(self, *, mean: bool = False) -> dict[str, Any]:
-        return self.mean.stan_variables() if mean else super().stan_variables()
-
-    def _findings(self) -> list[Finding]:
-        return [*self._troubles, *super()._findings()]
+    def findings(self, draws: Draws) -> list[Finding]:
+        return [*self._troubles, *super().findings(draws)]
 
     def _cheap_findings(self) -> list[Finding]:
         return too_narrow(self.posterior, self.mean.q, self._narrowness)
 
+    def record(self) -> dict[str, Any]:
+        end = {"mean": self.mean.q, "troubles": self._troubles, "narrowness": self._narrowness}
+        return super().record() | end
+
+    @classmethod
+    def restored(cls, posterior: Problem, record: dict[str, Any]) -> Self:
+        troubles = [Finding(*each) for each in record["troubles"]]
+        method = super().restored(posterior, record)
+        return method._ended(record["mean"], troubles, record["narrowness"])
+
 
 def variational(
-    posterior: Posterior,
+    posterior: Problem,
     *,
     algorithm: str = "meanfield",
     draws: int = 1000,
@@ -252,7 +248,7 @@ def variational(
     require_converged: bool = True,
     seed: int | None = None,
     inits: Any = None,
-) -> Variational:
+) -> Draws:
     """Fit independent Gaussians to the unconstrained parameters, and draw from them.
 
     The ELBO is averaged over `grad_samples` fixed draws: by default as many as are cheap.
@@ -277,8 +273,5 @@ def variational(
         if require_converged:
             raise SamplingError(troubles[0].text)
         warn(troubles[0].text)
-    result = Variational(posterior, sample, draws, seed)
-    result.mean = Point(posterior, end.q, posterior.log_density_gradient(end.q)[0], seed)
-    result.converged = not troubles
-    result._troubles, result._narrowness = troubles, factors
-    return result
+    method = Variational(posterior, seed, sample, np.arange(draws))
+    return Draws.made_by(method._ended(end.q, troubles, factors))

@@ -8,14 +8,16 @@ import numpy as np
 
 from instan.errors import InstanError
 from instan.files.layout import Variable, span_of
+from instan.inference import Run
 from instan.inference.metric import leapfrog_cost
 from instan.results.trust import problems
 from instan.results.verdict import Finding
+from instan.runs import sampling
 from instan.runs.approximate.agreement import Comparison, bounded_coordinates, unchecked
+from instan.runs.chains import Chains
 
 if TYPE_CHECKING:
-    from instan.api.fit import Fit
-    from instan.runs.approximate.approximations import Checked
+    from instan.results.draws import Draws
 
 CHAINS = 4
 # The nanoseconds that a check may take unasked. They are reckoned from counts of operations, so
@@ -33,8 +35,8 @@ class ExactRun:
     It has `settled` the matter if it shows the approximation to be either right or wrong.
     """
 
-    def __init__(self, approximation: Checked, inits: list[Any], forced: bool) -> None:
-        self.fit: Fit | None = None
+    def __init__(self, approximation: Draws, inits: list[Any], forced: bool) -> None:
+        self.fit: Draws | None = None
         self._approximation, self._posterior = approximation, approximation.posterior
         self._variables = _not_random(approximation)
         try:
@@ -48,9 +50,10 @@ class ExactRun:
         if depth is None:
             return unchecked(f"Only an exact run can check it, and that is slow here. {_ASK}")
         is_limited = depth < _DEEPEST
-        fit = self.fit = self._posterior.sample(
+        fit = self.fit = sampling.sample(
+            self._posterior,
             chains=CHAINS,
-            seed=self._approximation.seed,
+            seed=self._approximation.method.seed,
             inits=inits,
             # Left to itself, warm-up may choose several transitions a draw, whatever they cost.
             iter_warmup=_WARMUP if is_limited else None,
@@ -59,13 +62,16 @@ class ExactRun:
             store={each.name.split(".")[0] for each in self._variables},
             show_progress=None if forced else False,
         )
-        if fit.interrupted:
+        chains = fit.method
+        assert isinstance(chains, Chains)
+        if chains.interrupted:
             raise KeyboardInterrupt  # so that no verdict is kept
         if not problems(fit):
             comparison = Comparison(self._approximation, fit)
-            if comparison.is_clear or not (more := self._affordable_iterations(fit)):
+            if comparison.is_clear or not (more := self._affordable_iterations(chains.run)):
                 return comparison.findings()
-            if not problems(fit.extend(more, show_progress=False)):
+            sampling.extend(fit, more, show_progress=False)
+            if not problems(fit):
                 return Comparison(self._approximation, fit).findings()
         if [finding.kind for finding in problems(fit)] == ["missed mode"]:
             return [Finding("off", problems(fit)[0].text, True)]
@@ -88,18 +94,18 @@ class ExactRun:
                 return depth
         return None
 
-    def _affordable_iterations(self, fit: Fit) -> int:
+    def _affordable_iterations(self, run: Run) -> int:
         """How many more each chain can make: none, unless they would at least double it."""
-        done = fit.num_draws_sampling
-        each = self._cost(CHAINS * done, fit.run.sampling_gradients) / done
-        affordable = (BUDGET - self._cost(CHAINS * done, fit.run.warmup_gradients)) / each
+        done = run.draws.shape[1]
+        each = self._cost(CHAINS * done, run.sampling_gradients) / done
+        affordable = (BUDGET - self._cost(CHAINS * done, run.warmup_gradients)) / each
         more = min(int(affordable), _MOST_DRAWS) - done
         return more if more >= done else 0
 
 
-def _not_random(approximation: Checked) -> list[Variable]:
+def _not_random(approximation: Draws) -> list[Variable]:
     """The variables that another seed leaves as they are, given the parameters."""
     points, first = approximation.points[:, :100], approximation.values[:, :100]
-    again, _ = approximation.posterior.outputs(points, approximation.seed + 1)
+    again, _ = approximation.posterior.outputs(points, approximation.method.seed + 1)
     same = ((first == again) | np.isnan(first) | np.isnan(again)).all(axis=(0, 1))
     return [each for each in approximation.layout.variables if same[span_of(each)].all()]

@@ -18,7 +18,7 @@ from instan.runs.approximate.gaps import TOLERANCE
 from instan.statistics import psis
 
 if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
+    from instan.results.problem import Problem
 
 Array = np.ndarray
 
@@ -74,7 +74,7 @@ class Weights:
         return [Finding("rejected", text, not resampled and self.rejected > total / 100)]
 
 
-def too_narrow(posterior: Posterior, centre: Array, factors: Array) -> list[Finding]:
+def too_narrow(posterior: Problem, centre: Array, factors: Array) -> list[Finding]:
     """`factors` says how many times wider the posterior is in each coordinate."""
     narrow = factors > math.exp(TOLERANCE)
     if not narrow.any():

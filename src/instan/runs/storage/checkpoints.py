@@ -13,8 +13,8 @@ from instan.inference import Run, Settings
 from instan.runs.storage import saving
 
 if TYPE_CHECKING:
-    from instan.api.fit import Fit
-    from instan.api.posterior import Posterior
+    from instan.results.draws import Draws
+    from instan.results.problem import Problem
 
 SECONDS = 2.0  # between writes, or longer if they would take over a twentieth of the time
 
@@ -39,7 +39,7 @@ def seed_of(output: PathLike) -> int | None:
 class Checkpoint:
     """Of a run that is to be saved as `output`."""
 
-    def __init__(self, output: PathLike, posterior: Posterior, settings: Settings) -> None:
+    def __init__(self, output: PathLike, posterior: Problem, settings: Settings) -> None:
         self.output, self.path = output, _beside(output)
         self.posterior, self.settings = posterior, settings
         self.due = time.monotonic() + SECONDS
@@ -78,6 +78,6 @@ class Checkpoint:
             warn(str(error))
         self.due = start + max(SECONDS, 20 * (time.monotonic() - start))
 
-    def finish(self, fit: Fit) -> None:
-        fit.save(self.output)
+    def finish(self, draws: Draws) -> None:
+        saving.save(saving.describe(draws), self.output)
         self.path.unlink(missing_ok=True)

@@ -6,24 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from instan.api.fit import Fit
 from instan.files import stan_csv
 from instan.files.files import PathLike, make_folder
 from instan.inference import COLUMNS
 from instan.inference.settings import check_whole
 from instan.results.draws import Draws
+from instan.runs.chains import Chains
 
 
 def save_csvfiles(draws: Draws, folder: PathLike, sig_figs: int | None) -> list[Path]:
     check_whole("sig_figs", sig_figs, 1, 18, optional=True)
     run, layout = _describe(draws), draws.layout
-    if isinstance(draws, Fit) and run.save_warmup:
-        draws = draws._with_warmup()
+    draws = draws.method.with_warmup(draws)
     # Readers know two kinds of chain, by their columns: NUTS, and one that does not move.
     statistics = COLUMNS[:2] if run.inv_metric is None else COLUMNS
-    found = draws._method_columns()
+    found = draws.method.statistics
     names = [*statistics, *stan_csv.column_names(layout)]
-    is_int = [getattr(x, "dtype", float) is int for x in layout.variables]
+    is_int = [x.dtype is int for x in layout.variables]
     whole = [False] * len(statistics) + np.repeat(
         is_int, [x.size for x in layout.variables]
     ).tolist()
@@ -38,29 +37,30 @@ def save_csvfiles(draws: Draws, folder: PathLike, sig_figs: int | None) -> list[
 
 
 def _describe(draws: Draws) -> stan_csv.Description:
-    if not isinstance(draws, Fit):
+    chains = draws.method
+    if not isinstance(chains, Chains):
         # Draws that were read back keep their statistics, but their metric is not known.
-        is_nuts = set(COLUMNS) <= set(draws._method_columns())
+        is_nuts = set(COLUMNS) <= set(draws.method.statistics)
         return stan_csv.Description(
             "draws",
             0,
             draws.num_draws_sampling,
-            max_depth=getattr(draws, "max_treedepth", 10),
+            max_depth=chains.max_treedepth or 10,
             inv_metric=np.ones(1) if is_nuts else None,
         )
-    settings, adaptation, thin = draws.settings, draws.adaptation, int(draws.settings.thin)
+    settings, adaptation, thin = chains.settings, chains.adaptation, int(chains.thin)
     name, count = draws.posterior.model.name, draws.num_draws_sampling * thin
     if not draws.posterior.dimension:
         return stan_csv.Description(name, settings.seed, count, thin=thin)
     warmup = int(adaptation.iterations)
-    if math.ceil(warmup / thin) != draws.num_draws_warmup:
-        warmup = draws.num_draws_warmup * thin
+    if math.ceil(warmup / thin) != chains.num_draws_warmup:
+        warmup = chains.num_draws_warmup * thin
     return stan_csv.Description(
         name,
         settings.seed,
         count,
         warmup,
-        draws._save_warmup,
+        chains.run.warmup_draws.shape[1] > 0,
         thin,
         int(settings.max_treedepth),
         float(adaptation.step_size),

@@ -15,6 +15,7 @@ from instan.files.files import PathLike
 from instan.files.layout import Layout
 from instan.results import findings
 from instan.results.draws import Draws
+from instan.results.method import Method
 from instan.results.verdict import Finding
 
 Array = np.ndarray
@@ -23,31 +24,33 @@ Array = np.ndarray
 _BY_PRODUCT = re.compile(r"[-_]diagnostic([-_]\d+)?\.csv$|-opt-\d+\.csv$")
 
 
-class Recorded(Draws):
+class Recorded(Method):
     """Chains with the statistics of the sampler that made them."""
 
-    _remedy = "Run the chains for longer, until each ESS is above {}."
+    name = "recorded"
+    remedy = "Run the chains for longer, until each ESS is above {}."
+    max_treedepth: int
 
-    def __init__(
-        self, layout: Layout, values: Array, statistics: dict[str, Array], max_treedepth: int = 10
-    ) -> None:
-        super().__init__(layout, values, (), statistics)
+    def __init__(self, statistics: dict[str, Array], max_treedepth: int, chains: int) -> None:
+        super().__init__(statistics=statistics)
         self.max_treedepth = max_treedepth
+        diverged = statistics.get("divergent__", np.empty((chains, 0)))
+        self.divergences = np.count_nonzero(diverged, axis=1)  # in each chain
 
-    @property
-    def divergences(self) -> Array:
-        """For each chain, the transitions that diverged after warm-up."""
-        diverged = self._statistics.get("divergent__", np.empty((self.chains, 0)))
-        return np.count_nonzero(diverged, axis=1)
-
-    def _findings(self) -> list[Finding]:
-        found = super()._findings()
-        if {"divergent__", "treedepth__", "energy__"} <= set(self._statistics) and self.values.size:
-            found += findings.transitions(self._statistics, self.max_treedepth)
+    def findings(self, draws: Draws) -> list[Finding]:
+        found = super().findings(draws)
+        if {"divergent__", "treedepth__", "energy__"} <= set(self.statistics) and draws.values.size:
+            found += findings.transitions(self.statistics, self.max_treedepth)
         return found
 
 
-def from_csv(source: PathLike | Sequence[PathLike]) -> Recorded:
+def recorded(
+    layout: Layout, values: Array, statistics: dict[str, Array], max_treedepth: int | None
+) -> Draws:
+    return Draws(layout, Recorded(statistics, max_treedepth or 10, len(values)), (values, []))
+
+
+def from_csv(source: PathLike | Sequence[PathLike]) -> Draws:
     """The chains in some Stan CSV files, in a folder, or that a pattern with `*` matches."""
     paths = _paths(source) if isinstance(source, str | os.PathLike) else list(map(Path, source))
     paths = [path for path in paths if not path.name.endswith(("_config.json", "_metric.json"))]
@@ -72,10 +75,9 @@ def from_csv(source: PathLike | Sequence[PathLike]) -> Recorded:
     layout, order = stan_csv.arrange(first.names, first.path)
     statistics = {x: table[:, :, i].copy() for i, x in enumerate(first.names) if x.endswith("__")}
     depth = first.settings.get("max_depth", "")
-    return Recorded(layout, table[:, :, order], statistics, int(depth) if depth.isdecimal() else 10)
-
-
-from_output_files = from_csv
+    return recorded(
+        layout, table[:, :, order], statistics, int(depth) if depth.isdecimal() else None
+    )
 
 
 def _paths(source: PathLike) -> list[Path]:

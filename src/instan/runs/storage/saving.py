@@ -9,39 +9,49 @@ import json
 import os
 import zipfile
 from collections.abc import Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-import instan
-from instan.api.model import Model
-from instan.api.posterior import Posterior, fit_class, make_settings
 from instan.compiler.backend import Failure
 from instan.compiler.binding.labelling import Labels
 from instan.errors import DataError, InstanError, warn
 from instan.files.archive import INDEX, read_archive, write_archive
 from instan.files.files import PathLike, reading, replacing
-from instan.files.layout import Layout, side_by_side, span_of
+from instan.files.layout import AxisLabels, Layout, side_by_side, span_of
+from instan.files.release import __version__
 from instan.inference import COLUMNS, Adaptation, Modes, Run, Settings
 from instan.inference.state import STATE_VERSION
-from instan.runs.storage.recorded import Recorded, from_csv
-
-if TYPE_CHECKING:
-    from instan.api.fit import Fit
-    from instan.results.draws import Draws
+from instan.results.draws import Draws
+from instan.results.method import Method
+from instan.results.problem import Problem
+from instan.results.source import Source
+from instan.runs.chains import Chains, columns, make_settings, method_for
+from instan.runs.storage.recorded import from_csv, recorded
 
 Array = np.ndarray
 Tree = dict[str, Any]
 
-FORMAT, VERSION = "instan fit", 1
+FORMAT, VERSION = "instan fit", 2
+_CHECKED = 4  # draws whose density shows whether a program is still the same
 
 
-def load(path: PathLike | Sequence[PathLike]) -> Any:
+class Kinds(NamedTuple):
+    """The classes that a restored program and its data are to have."""
+
+    source: type[Source] = Source
+    problem: type[Problem] = Problem
+
+
+PLAIN = Kinds()
+
+
+def load(path: PathLike | Sequence[PathLike], kinds: Kinds = PLAIN) -> Draws:
     """The fit that `save` wrote, or the draws in Stan CSV files: a list, a folder or a pattern."""
     if not isinstance(path, str | os.PathLike) or not _is_archive(path):
         return from_csv(path)
     with reading(path, "a saved fit"), open(path, "rb") as file:
-        return restore(read_tree(file, path), path)
+        return restore(read_tree(file, path), path, kinds)
 
 
 def _is_archive(path: PathLike) -> bool:
@@ -73,13 +83,13 @@ def save(tree: Tree, path: PathLike) -> None:
         write_archive(file, tree)
 
 
-def to_bytes(fit: Fit) -> bytes:
-    write_archive(file := io.BytesIO(), describe(fit))
+def to_bytes(draws: Draws) -> bytes:
+    write_archive(file := io.BytesIO(), describe(draws))
     return file.getvalue()
 
 
-def from_bytes(content: bytes) -> Draws:
-    return restore(read_archive(io.BytesIO(content)), "This fit")
+def from_bytes(content: bytes, kinds: Kinds) -> Draws:
+    return restore(read_archive(io.BytesIO(content)), "This fit", kinds)
 
 
 def read_tree(file: IO[bytes], path: PathLike) -> Tree:
@@ -111,32 +121,30 @@ def alike(a: Any, b: Any) -> bool:
 # Writing
 
 
-def describe(fit: Fit) -> Tree:
-    variables = fit.layout.variables
-    tree = describe_run(fit.posterior, fit.settings, fit.run)
-    tree["sampler"]["version"] = fit.state_version or STATE_VERSION
-    return tree | {
-        "blocks": {each.name: each.block for each in variables},
-        "draws": {
-            each.name: fit.values[:, :, span_of(each)].reshape(*fit.values.shape[:2], *each.shape)
-            for each in variables
-        },
-        "min_ess": fit._min_ess,
-        "hidden": list(fit._hidden),
-        "failures": [{"message": each.message, "line": each.line} for each in fit.failures],
-    }
+def describe(draws: Draws) -> Tree:
+    with draws.lock:
+        method, variables, values = draws.method, draws.layout.variables, draws.values
+        if isinstance(method, Chains):
+            tree = describe_run(method.posterior, method.settings, method.run)
+            tree["sampler"]["version"] = method.state_version or STATE_VERSION
+            tree["min_ess"] = method.min_ess
+        else:
+            tree = _describe_other(draws)
+        return tree | {
+            "blocks": {each.name: each.block for each in variables},
+            "draws": {
+                each.name: values[:, :, span_of(each)].reshape(*values.shape[:2], *each.shape)
+                for each in variables
+            },
+            "hidden": list(method.hidden),
+            "failures": [{"message": each.message, "line": each.line} for each in draws.failures],
+        }
 
 
-def describe_run(posterior: Posterior, settings: Settings, run: Run) -> Tree:
-    """All but the variables, which follow from this."""
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": instan.__version__,
-        "model": describe_model(posterior.model),
-        "data": posterior.data,
-        "data_seed": posterior.seed,
-        "labels": posterior.data_labels and posterior.data_labels._asdict(),
+def describe_run(posterior: Problem, settings: Settings, run: Run) -> Tree:
+    """All but the variables, which follow from this. Version 1 holds it, so older readers can."""
+    return _heading(1) | {
+        **_describe_problem(posterior),
         "settings": {"algorithm": "nuts", **_fields(settings)},
         "adaptation": _fields(run.adaptation) | {"modes": run.adaptation.modes._asdict()},
         "warmup": _phase(run.warmup_draws, run.warmup_stats, run.warmup_gradients),
@@ -145,13 +153,47 @@ def describe_run(posterior: Posterior, settings: Settings, run: Run) -> Tree:
     }
 
 
-def describe_model(model: Model) -> Tree:
-    labels = {
-        name: [None if axis is None else list(map(str, axis)) for axis in axes]
-        for name, axes in model.axis_labels.items()
+def _describe_other(draws: Draws) -> Tree:
+    method, shape = draws.method, draws.values.shape[:2]
+    tree = _heading(2) | {"shape": shape, "max_treedepth": method.max_treedepth}
+    if not method.posterior:
+        labels = _axis_labels(draws.layout.axis_labels)
+        return tree | {"model": {"code": None, "labels": labels}, "statistics": method.statistics}
+    return tree | {
+        **_describe_problem(method.posterior),
+        "statistics": method.statistics,
+        "method": {"name": method.name, "record": method.record()},
+        "log_densities": _log_densities(method.posterior, method.points),
     }
-    code = model.program.tree.code
-    return {"name": model.name, "code": code, "labels": labels, "formula": model.record()}
+
+
+def _heading(version: int) -> Tree:
+    return {"format": FORMAT, "version": version, "written_by": __version__}
+
+
+def _describe_problem(posterior: Problem) -> Tree:
+    return {
+        "model": describe_model(posterior.model),
+        "data": posterior.data,
+        "data_seed": posterior.seed,
+        "labels": posterior.data_labels and posterior.data_labels._asdict(),
+    }
+
+
+def describe_model(model: Source) -> Tree:
+    return {
+        "name": model.name,
+        "code": model.program.tree.code,
+        "labels": _axis_labels(model.axis_labels),
+        "formula": model.formulas and model.formulas.record(),
+    }
+
+
+def _axis_labels(labels: AxisLabels) -> Tree:
+    return {
+        name: [None if axis is None else list(map(str, axis)) for axis in axes]
+        for name, axes in labels.items()
+    }
 
 
 def _fields(record: Any) -> Tree:
@@ -159,35 +201,49 @@ def _fields(record: Any) -> Tree:
 
 
 def _phase(points: Array, stats: Array, gradients: int) -> Tree:
-    statistics = {name: stats[:, :, i] for i, name in enumerate(COLUMNS)}
-    return {"unconstrained": points, "statistics": statistics, "gradients": gradients}
+    return {"unconstrained": points, "statistics": columns(stats), "gradients": gradients}
+
+
+def _log_densities(posterior: Problem, points: Array) -> Array:
+    return np.array([posterior.log_density_gradient(q)[0] for q in points[0, :_CHECKED]])
 
 
 # Reading
 
 
-def restore(tree: Tree, where: PathLike) -> Draws:
+def restore(tree: Tree, where: PathLike, kinds: Kinds) -> Draws:
     """A fit or, if its program no longer runs as it did, the draws alone."""
     if "draws" not in tree:  # a checkpoint
-        return _restore_fit(tree, None, None)
-    placed = side_by_side(
-        (name, tree["blocks"][name], x.shape[2:], float) for name, x in tree["draws"].items()
-    )
-    labels = _labels(tree) or Labels({}, {}, {})
-    layout = Layout(placed, tree["model"]["labels"] | labels.of_axes(placed), labels.dims.copy)
-    statistics = tree["sampling"]["statistics"]
-    values = np.empty((*statistics["lp__"].shape, layout.width))
-    for each in layout.variables:
-        cells = tree["draws"].pop(each.name).reshape(*values.shape[:2], each.size)
-        values[:, :, span_of(each)] = cells
+        return _restore_fit(tree, kinds, None)
+    alone = _restore_draws(tree)
+    if tree["model"]["code"] is None:
+        return alone
     try:
-        return _restore_fit(tree, layout, values)
+        return _restore_fit(tree, kinds, alone)
     except InstanError as error:
         warn(
             f"{where} can be summarised, but not extended or used to predict, since its program"
             f" does not run as it did in instan {tree['written_by']}: {error}"
         )
-        return Recorded(layout, values, statistics, tree["settings"]["max_treedepth"])
+        return alone
+
+
+def _restore_draws(tree: Tree) -> Draws:
+    """What needs no program."""
+    if tree["version"] == 1:
+        statistics, depth = tree["sampling"]["statistics"], tree["settings"]["max_treedepth"]
+        shape = statistics["lp__"].shape
+    else:
+        statistics, depth, shape = tree["statistics"], tree["max_treedepth"], tree["shape"]
+    placed = side_by_side(
+        (name, tree["blocks"][name], x.shape[2:], float) for name, x in tree["draws"].items()
+    )
+    labels = _labels(tree) or Labels({}, {}, {})
+    layout = Layout(placed, tree["model"]["labels"] | labels.of_axes(placed), labels.dims.copy)
+    values = np.empty((*shape, layout.width))
+    for each in layout.variables:
+        values[:, :, span_of(each)] = tree["draws"].pop(each.name).reshape(*shape, each.size)
+    return recorded(layout, values, statistics, depth)
 
 
 def _labels(tree: Tree) -> Labels | None:
@@ -195,12 +251,12 @@ def _labels(tree: Tree) -> Labels | None:
     return Labels(**saved) if saved else None
 
 
-def restore_model(tree: Tree) -> Model:
+def restore_model(tree: Tree, kind: type[Source]) -> Source:
     if tree["formula"] is None:
-        return Model.again(tree["code"], tree["name"], tree["labels"])
-    from instan.rethinking import restore as restore_formula
+        return kind.again(tree["code"], tree["name"], tree["labels"])
+    from instan.formulas.ulam.translation import Formulas
 
-    return restore_formula(tree["formula"])
+    return kind.of(Formulas.restored(tree["formula"]))
 
 
 def restore_run(tree: Tree) -> Run:
@@ -222,54 +278,79 @@ def _known(kind: Any, fields: Tree) -> Tree:
     return {x.name: fields[x.name] for x in dataclasses.fields(kind) if x.name in fields}
 
 
-def _restore_fit(tree: Tree, layout: Layout | None, values: Array | None) -> Fit:
-    given = tree["settings"]
-    settings = make_settings(
-        given["algorithm"], given.get("leapfrog_steps"), **_known(Settings, given)
-    )
-    run, outputs = restore_run(tree), None
+def _restore_fit(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
     try:
-        posterior = _bind(tree, run, layout, values)
+        return _with_program(tree, kinds, saved)
     except InstanError as error:
         if tree["model"]["formula"] is None:
             raise
         tree["model"]["formula"] = None
-        posterior = _bind(tree, run, layout, values)
-        message = f"The fit's Stan program stands in for its formula, which has changed: {error}"
-        warn(message)
-    if values is not None:
-        outputs = values, [Failure(x["message"], x["line"], False) for x in tree["failures"]]
-    fit = fit_class(posterior, settings)(posterior, settings, run, outputs)
-    fit._min_ess = tree.get("min_ess")
-    fit._hidden = tuple(tree.get("hidden", ()))
-    if tree["sampler"]["version"] != STATE_VERSION:
-        fit.state_version = tree["sampler"]["version"]
-    return fit
+        draws = _with_program(tree, kinds, saved)
+        warn(f"The fit's Stan program stands in for its formula, which has changed: {error}")
+        return draws
 
 
-def _bind(tree: Tree, run: Run, layout: Layout | None, values: Array | None) -> Posterior:
-    """The posterior of a saved run, if it is still the one that the draws came from."""
-    model, seed, q = restore_model(tree["model"]), tree["data_seed"], run.draws
+def _with_program(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
+    """The draws with their posterior, if that is still the one that they came from."""
+    model, seed = restore_model(tree["model"], kinds.source), tree["data_seed"]
     if model.program.tree.code == tree["model"]["code"]:
-        posterior = Posterior(model, tree["data"], seed, _labels(tree))
+        posterior = kinds.problem(model, tree["data"], seed, _labels(tree))
     else:  # a formula that is now written out in another way, and that holds its own data
-        posterior = model.bind(seed=seed)
-    shapes = {points.shape[::2] for points in (q, run.warmup_draws)}
-    if shapes != {(tree["settings"]["chains"], posterior.dimension)}:
-        raise DataError("It has another number of parameters.")
-    if layout is None or values is None:
-        return posterior.for_draws(q.shape[0] * q.shape[1])
-    posterior = posterior.storing({each.name for each in layout.variables})
-    now, then = ([(x.name, x.shape) for x in each.variables] for each in (posterior.layout, layout))
-    if now != then or q.shape[:2] != values.shape[:2]:
+        posterior = kinds.problem(model, None, seed)
+    if saved is None:
+        chains, length, _ = tree["sampling"]["unconstrained"].shape
+        return Draws.made_by(_restore_chains(tree, posterior.for_draws(chains * length)))
+    posterior = posterior.storing({each.name for each in saved.layout.variables})
+    now, then = ([(x.name, x.shape) for x in each.layout.variables] for each in (posterior, saved))
+    if now != then:
         raise DataError("It has other variables.")
-    first = np.s_[:1, :1, : layout.parameter_width]
-    found = posterior.outputs(q[:1, :1], tree["settings"]["seed"])[0]
-    if not np.allclose(found[first], values[first], equal_nan=True):
+    if tree["version"] == 1:
+        method: Method = _restore_chains(tree, posterior)
+        densities = method.statistics["lp__"][0, :_CHECKED]
+    else:
+        method, densities = _restore_method(tree["method"], posterior), tree["log_densities"]
+    _require_same(posterior, method, saved, densities)
+    method.hidden = tuple(tree.get("hidden", ()))
+    failures = [Failure(x["message"], x["line"], False) for x in tree["failures"]]
+    return Draws(posterior.layout, method, (saved.values, failures))
+
+
+def _restore_chains(tree: Tree, posterior: Problem) -> Chains:
+    given, run = tree["settings"], restore_run(tree)
+    settings = make_settings(
+        given["algorithm"], given.get("leapfrog_steps"), **_known(Settings, given)
+    )
+    shapes = {points.shape[::2] for points in (run.draws, run.warmup_draws)}
+    if shapes != {(settings.chains, posterior.dimension)}:
+        raise DataError("It has another number of parameters.")
+    chains = method_for(posterior, settings)(posterior, settings, run)
+    chains.min_ess = tree.get("min_ess")
+    if tree["sampler"]["version"] != STATE_VERSION:
+        chains.state_version = tree["sampler"]["version"]
+    return chains
+
+
+def _restore_method(tree: Tree, posterior: Problem) -> Method:
+    from instan.runs.approximate.approximations import Laplace, Pathfinder, Variational
+    from instan.runs.approximate.quadratic import Quadratic
+    from instan.runs.prior import Prior
+
+    kinds = {x.name: x for x in (Method, Prior, Laplace, Pathfinder, Variational, Quadratic)}
+    if tree["name"] not in kinds:
+        raise DataError(f"Its method, {tree['name']}, is not known here.")
+    return kinds[tree["name"]].restored(posterior, tree["record"])
+
+
+def _require_same(posterior: Problem, method: Method, saved: Draws, densities: Array) -> None:
+    q, first = method.points, np.s_[:1, :1, : saved.layout.parameter_width]
+    if q.shape != (*saved.values.shape[:2], posterior.dimension):
+        raise DataError("It has other variables.")
+    found = posterior.outputs(q[:1, :1], method.seed)[0]
+    if not np.allclose(found[first], saved.values[first], equal_nan=True):
         raise DataError("Its parameters are transformed in another way.")
     # Which constants are dropped may change, so only differences count.
-    lp = run.stats[0, :4, COLUMNS.index("lp__")]
-    shifts = np.array([posterior.log_density_gradient(point)[0] for point in q[0, :4]]) - lp
-    if posterior.dimension and lp.size and not np.ptp(shifts) < 1e-3 + 1e-8 * np.abs(lp).max():
+    finite = np.isfinite(densities)
+    shifts = _log_densities(posterior, q)[finite] - densities[finite]
+    tolerance = 1e-3 + 1e-8 * np.abs(densities[finite]).max(initial=0)
+    if posterior.dimension and shifts.size and not np.ptp(shifts) < tolerance:
         raise DataError("It has another density.")
-    return posterior

@@ -10,11 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from instan.api.fit import Fit
-from instan.inference import COLUMNS
 from instan.results.display.digits import rounded
 from instan.results.draws import Draws
-from instan.runs.storage.recorded import Recorded
+from instan.results.method import Method
+from instan.runs.chains import Chains, columns
 from instan.statistics.convergence import summarize
 from instan.views.plots import canvas, density
 from instan.views.plots.series import Names, Series, divergent, least_ess, series, worst
@@ -74,20 +73,20 @@ def traceplot(
 
 
 def _warmup(fit: Any, wanted: bool | None) -> Draws | None:
-    if wanted is False or not isinstance(fit, Fit) or not fit.adaptation.iterations:
+    chains = fit.method if isinstance(fit, Draws) else None
+    if wanted is False or not isinstance(chains, Chains) or not chains.adaptation.iterations:
         return None
-    run, settings, posterior = fit.run, fit.settings, fit.posterior
+    run, settings, posterior = chains.run, chains.settings, chains.posterior
     if not run.warmup_draws.size:
         if not wanted and run.warmup_gradients * (posterior.bound.gradient_cost + 200) > _PATIENCE:
             return None
         again = dataclasses.replace(settings, save_warmup=True, iter_sampling=1)
-        run = fit.sampler.sample(posterior.bound, again)
+        run = chains.sampler.sample(posterior.bound, again)
         # Another machine or version gives another warm-up, which must not pass for this run's.
-        if not np.array_equal(run.draws[:, 0], fit.run.draws[:, 0]) or not run.warmup_draws.size:
+        if not np.array_equal(run.draws[:, 0], chains.points[:, 0]) or not run.warmup_draws.size:
             return None
-    values, _ = posterior.outputs(run.warmup_draws, settings.seed + 1)
-    statistics = dict(zip(COLUMNS, np.moveaxis(run.warmup_stats, 2, 0), strict=False))
-    return Recorded(fit.layout, values, statistics)
+    method = Method(statistics=columns(run.warmup_stats))
+    return Draws(fit.layout, method, (chains.warmup_values(run), []))
 
 
 def _diagnostics(found: Series) -> list[str]:
@@ -132,7 +131,7 @@ def trankplot(
 
 def energyplot(fit: Draws, *, ax: Any = None) -> Figure:
     """The spread of the energy, and of its change in one transition. They should be alike."""
-    if (energy := fit.method_variables().get("energy__")) is None or len(energy) < 3:
+    if (energy := fit.method.statistics.get("energy__")) is None or len(energy) < 3:
         raise ValueError("An energy plot needs some draws from NUTS or HMC.")
     shared, ax = ax is not None, canvas.panel(ax)
     changes = np.diff(energy, axis=0)

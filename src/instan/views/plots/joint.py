@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.errors import SamplingError
+from instan.runs.textbook import Textbook
 from instan.views.plots import canvas, density
 from instan.views.plots.series import Names, Series, divergent, one, series, spread
 
@@ -118,13 +119,13 @@ def pathplot(
 
     Chains and draws count from 1.
     """
-    if not hasattr(type(fit), "trajectories"):
+    if not isinstance(fit.method, Textbook):
         raise SamplingError('Only a fit with algorithm="hmc" has trajectories.')
     if not (1 <= chain <= fit.chains and 1 <= first <= fit.num_draws_sampling):
         raise ValueError(
             f"chain must be from 1 to {fit.chains}, and first from 1 to {fit.num_draws_sampling}."
         )
-    paths = fit.trajectories(count, chain=chain - 1, first=first - 1)
+    paths = fit.method.trajectories(count, chain=chain - 1, first=first - 1)
     across, up = one(fit, x).ravel(), one(fit, y).ravel()
     shared, ax, keys = ax is not None, canvas.panel(ax, 5, 5.8), {}
     shown = spread(len(across), 2000)

@@ -10,7 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.checks.naming import named
+from instan.checks.predictive import prior_draws
 from instan.results.draws import Draws
+from instan.statistics.intervals import narrowest
 from instan.views.plots import canvas, density
 from instan.views.plots.series import MOST, Names, Series, first, interval, percent, series
 
@@ -36,8 +38,6 @@ def dens(
 
     `exact` is a curve to lay over it: a function, or a SciPy distribution.
     """
-    from instan.rethinking.helpers import HPDI
-
     if not adj > 0:
         raise ValueError(f"adj must be positive, not {adj}.")
     found, note = first(series(x, pars), most)
@@ -59,7 +59,9 @@ def dens(
             keys["normal"] = _overlay(each, normal, limits, False, ":")
         if show_HPDI and len(values):
             prob = 0.89 if show_HPDI is True else show_HPDI
-            low, high = HPDI(values, prob)
+            if not 0 < prob <= 1:
+                raise ValueError(f"show_HPDI must lie between 0 and 1, not {prob}.")
+            low, high = narrowest(values, prob)
             grid, heights = density.curve(values, limits, adj)
             inside = (low <= grid) & (grid <= high)
             fill = each.fill_between(grid, heights, where=inside, color=colour, alpha=0.3, lw=0)
@@ -216,7 +218,7 @@ def priorplot(
 ) -> Figure:
     """Each posterior beside its prior, both scaled to one height. `prior` supplies its draws."""
     found, note = first(series(fit, pars), most)
-    before = series(fit.prior(2000, seed=0) if prior is None else prior, pars)
+    before = series(prior_draws(fit.posterior, 2000, 0) if prior is None else prior, pars)
     axes, keys = canvas.panels(len(found), ax=ax), {}
     for each, (label, values) in zip(axes, found.items(), strict=True):
         if label not in before:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import CheckError
+from instan.checks.linking import sim
 from instan.checks.prediction import predictions
 from instan.checks.predictive import replicates_of
 from instan.compiler.library import catalogue
 from instan.compiler.lower.prediction.plan import Question
+from instan.errors import CheckError
+from instan.results.draws import Draws
 
 Array = np.ndarray
 
@@ -19,9 +21,12 @@ _DRAWS = 1000  # of a mean
 
 
 def formula_of(fit: Any) -> Any:
-    """The model of a fit that was made from formulas, or None."""
-    model = getattr(getattr(fit, "posterior", None), "model", None)
-    return model if hasattr(model, "formula") else None
+    """The formulas that a fit was made from, or None."""
+    return fit.source.formulas if isinstance(fit, Draws) and fit.source else None
+
+
+def data_of(fit: Any) -> dict[str, Array]:
+    return fit.posterior.data if isinstance(fit, Draws) and fit.source else {}
 
 
 def trials_of(model: Any, data: Any = None) -> Any:
@@ -56,7 +61,7 @@ def censored(fit: Any, name: str) -> Array | None:
 
 def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, Array, Array]:
     """The name of an outcome, its values, and some replicates of them."""
-    data = getattr(getattr(fit, "posterior", None), "data", {})
+    data = data_of(fit)
     if model := formula_of(fit):
         of = model.outcome if of is None else model.names.get(of, of) if isinstance(of, str) else of
     if of is not None and not isinstance(of, str):
@@ -65,7 +70,7 @@ def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, A
         name, observed = getattr(of, "name", None) or "y", of
     elif replicates is None:
         name, observed, replicates = _drawn(fit, of)
-    elif (name := of or next(iter(fit.observed()))) in data:
+    elif (name := of or next(iter(replicates_of(fit).observed()))) in data:
         observed = data[name]
     else:
         raise KeyError(f"The fit has no data named {name}. Pass the outcome's values.")
@@ -78,7 +83,7 @@ def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, A
 
 def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
     def count(observed: Array) -> int:
-        return min(fit.chains * fit.num_draws_sampling, max(_CELLS // observed.size, 100))
+        return min(fit.num_draws, max(_CELLS // observed.size, 100))
 
     try:
         drawn = replicates_of(fit, name if formula_of(fit) else None)
@@ -87,7 +92,7 @@ def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
         if not (name and (model := formula_of(fit)) and name in model.columns):
             raise
         observed = model.columns[name].values
-        return name, observed, fit.sim(n=count(observed), vars=name, seed=0)
+        return name, observed, sim(fit, n=count(observed), vars=name, seed=0)
     known = drawn.observed()
     if (name := name or next(iter(known))) not in known:
         raise KeyError(f"The model observes {', '.join(known)}, but not {name}.")

@@ -9,11 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.checks import prediction
-from instan.checks.compiled import CheckError
+from instan.checks.linking import link, sim
 from instan.compiler.lower.prediction.plan import Question
+from instan.errors import CheckError
 from instan.formulas.ulam.expand import indexed_axes
+from instan.formulas.ulam.new_data import new_inputs
 from instan.views.plots import canvas, density
-from instan.views.plots.outcomes import expected, formula_of, replicated, trials_of
+from instan.views.plots.outcomes import data_of, expected, formula_of, replicated, trials_of
 from instan.views.plots.series import interval, percent
 
 Array = np.ndarray
@@ -98,7 +100,7 @@ def bandplot(
 
 def _given(fit: Any, x: Any, mean: Any, predictions: Any, y: Any) -> _Band:
     if isinstance(x, str):
-        if x not in (data := getattr(getattr(fit, "posterior", None), "data", {})):
+        if x not in (data := data_of(fit)):
             raise KeyError(f"The fit has no data named {x}. Pass the values as x.")
         x = data[x]
     x, name, points = np.asarray(x, float).ravel(), "", None
@@ -184,7 +186,7 @@ def _along(
     grid = np.linspace(*density.extent(across.values), _GRID)
     grid = np.unique(grid.round()) if density.is_whole(across.values) else grid
     values, ticks = at.pop(x, across.labels or grid), None
-    grid = model.read_new({x: list(values)}, False)[model.names[x]]
+    grid = new_inputs(model, {x: list(values)}, False)[model.names[x]]
     if across.labels or x in _indices(model):
         ticks = [each if isinstance(each, str) else f"{each:g}" for each in values]
     groups: dict[Any, Any] = {None: slice(None)}
@@ -211,11 +213,11 @@ def _draws(
     kept = tuple(model.names[title] for title in data if title not in pooled)
     question = Question((model.outcome,), "outcome", "population" if pooled else "fitted", kept)
     typical = _group_means(model, data, pooled)
-    given = model.read_new(data | typical, False)
+    given = new_inputs(model, data | typical, False)
     if mean:
         fresh = {title: _new_group(_column(model, title)) for title in pooled}
         fresh |= {title: np.concatenate([x, x[:1]]) for title, x in typical.items()}
-        centre = fit.link(data | fresh, vars=mean, seed=0, new_groups=True)
+        centre = link(fit, data | fresh, vars=mean, seed=0, new_groups=True)
     elif (centre := expected(fit, given, question)) is not None:
         centre = centre / trials
     if not predictions:
@@ -226,7 +228,7 @@ def _draws(
     except CheckError:
         if pooled:
             raise
-        spread = fit.sim(data, _DRAWS, seed=0)
+        spread = sim(fit, data, _DRAWS, seed=0)
     return centre, spread / trials
 
 

@@ -10,7 +10,10 @@ import numpy as np
 from instan.files.labels import label
 from instan.results.display.digits import steadied
 from instan.results.draws import Draws
+from instan.results.problem import Problem
 from instan.results.quantities.summaries import cells_of
+from instan.results.source import Source
+from instan.runs.optimum import Point
 from instan.statistics.convergence import Summary, summarize
 
 Array = np.ndarray
@@ -30,7 +33,7 @@ def series(source: Any, pars: Names = None) -> Series:
         for name in [each.name for each in shown] if names is None else names:
             values, labels = cells_of(source, name)
             found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)
-    elif hasattr(source, "layout") or hasattr(source, "program") or isinstance(source, str):
+    elif isinstance(source, Source | Problem | Point | str):
         raise TypeError(f"A plot needs draws, and this {type(source).__name__} has none.")
     else:
         if not is_named(source):
@@ -98,8 +101,8 @@ def _least(
 
 def divergent(source: Any) -> Array | None:
     """Of shape (chains, draws), if any transition diverged."""
-    flags = source.method_variables().get("divergent__") if isinstance(source, Draws) else None
-    return flags.T > 0 if flags is not None and flags.any() else None
+    flags = source.method.statistics.get("divergent__") if isinstance(source, Draws) else None
+    return flags > 0 if flags is not None and flags.any() else None
 
 
 def spread(count: int, most: int | None) -> Array:

@@ -14,18 +14,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from instan import __version__, checks
-from instan.api.model import Model
+from instan.checks import comparison
 from instan.checks.observations import observations
 from instan.compiler.lower.roles import LIKELIHOOD, UNCLEAR
 from instan.compiler.stan import Diagnostic
 from instan.errors import InstanError
 from instan.files.files import PathLike, check_writable, replacing, require
+from instan.files.release import __version__
 from instan.results.display.digits import Digits
 from instan.results.display.frames import Table
 from instan.results.draws import Draws
-from instan.results.quantities.summaries import Probability
+from instan.results.quantities.precis import precis
+from instan.results.quantities.summaries import Probability, summary
+from instan.results.source import Source
 from instan.results.verdict import Verdict
+from instan.runs.chains import Chains
 from instan.views import plots
 from instan.views.plots import canvas
 from instan.views.plots.marginal import by_name
@@ -124,8 +127,8 @@ def _has(fit: Draws, name: str) -> bool:
     return True
 
 
-def _observes(fit: Any) -> bool:
-    roles = fit.posterior.model.program.roles if hasattr(fit, "posterior") else None
+def _observes(fit: Draws) -> bool:
+    roles = fit.source and fit.source.program.roles
     return bool(roles and roles.of(LIKELIHOOD) + roles.of(UNCLEAR))
 
 
@@ -140,13 +143,8 @@ def _chosen(plots: Sequence[str] | str | bool) -> dict[str, bool]:
     return dict.fromkeys(names, True)
 
 
-def _model_of(fit: Draws) -> Any:
-    return getattr(getattr(fit, "posterior", None), "model", None)
-
-
 def _name(fit: Draws) -> str:
-    name = getattr(_model_of(fit), "name", "model")
-    return "Model" if name == "model" else str(name)
+    return fit.source.name if fit.source and fit.source.name != "model" else "Model"
 
 
 def _content(item: Any) -> Blocks:
@@ -174,7 +172,7 @@ def _content(item: Any) -> Blocks:
             yield _grid(item.to_frame(item.name or ""))
         case pd.DataFrame():
             yield _grid(item)
-        case Model():
+        case Source():
             yield from _model(item)
         case list() | tuple():
             for each in item:
@@ -192,17 +190,17 @@ def _grid(frame: pd.DataFrame, *notes: str) -> b.Grid:
     return b.Grid(table.iloc[:_MOST_ROWS].rows(), [*table.notes, *notes, *cut])
 
 
-def _model(model: Any) -> Blocks:
+def _model(model: Source) -> Blocks:
     if found := statements(model):
         yield b.Notation(found)
     # A program's own text has its #include lines, and with them the names of folders.
-    formula = getattr(model, "formula", None)
+    formula = model.formulas and model.formulas.text
     code = textwrap.dedent(formula or model.program.tree.code).strip("\r\n").rstrip()
     yield b.Code(code.replace("\r\n", "\n"), "r" if formula else "stan")
 
 
-def _fit(fit: Any, options: _Options) -> Blocks:
-    if model := _model_of(fit):
+def _fit(fit: Draws, options: _Options) -> Blocks:
+    if model := fit.source:
         yield b.Heading("Model", 3)
         yield from _model(model)
     yield b.Heading("Run", 3)
@@ -216,11 +214,11 @@ def _fit(fit: Any, options: _Options) -> Blocks:
     wanted = dict(options.plots)
     if wanted.get("hist") is False and len(series(fit, pars)) > 15:
         wanted = {"forest": False} | wanted
-    if wanted and fit.method_variables().get("divergent__", np.zeros(0)).any():
+    if wanted and fit.method.statistics.get("divergent__", np.zeros(0)).any():
         wanted.setdefault("pairs", False)
     for name, asked in wanted.items():
         draw, caption = _PLOTS[name]
-        if name in ("trace", "rank") and not asked and "lp__" not in fit.method_variables():
+        if name in ("trace", "rank") and not asked and "lp__" not in fit.method.statistics:
             continue  # independent draws form no chain
         given: dict[str, Any] = {} if name in ("ppc", "pareto", "energy") else {"pars": pars}
         given |= {"prob": options.prob} if name in ("forest", "hist", "ppc") else {}
@@ -232,10 +230,11 @@ def _fit(fit: Any, options: _Options) -> Blocks:
                 yield b.Paragraph(f"There is no {name} plot. {error}")
 
 
-def _settings(fit: Any) -> str:
+def _settings(fit: Draws) -> str:
     """What `print` says above its table, and the options that were not left to the sampler."""
-    parts = fit.format().split("\n\n")[0].split("\n")
-    if settings := getattr(fit, "settings", None):
+    parts = fit.method.heading(fit).split("\n")
+    if isinstance(fit.method, Chains):
+        settings = fit.method.settings
         usual = type(settings)()
         given = [
             f"{name}={value if np.ndim(value) == 0 else '(an array)'}"
@@ -244,22 +243,19 @@ def _settings(fit: Any) -> str:
             and not np.array_equal(value, getattr(usual, name))
         ]
         parts.append(f"Options: {', '.join(given)}" if given else "Default options")
-    if "divergent__" in fit.method_variables():
-        count = int(np.count_nonzero(fit.method_variables()["divergent__"]))
+    if "divergent__" in fit.method.statistics:
+        count = int(np.count_nonzero(fit.method.statistics["divergent__"]))
         parts.append(f"{count or 'No'} divergent transition{'s' * (count != 1)}")
     made = f"Reported by instan {__version__}"
     return " ".join(f"{part[:1].upper()}{part[1:].rstrip('.')}." for part in [*parts, made])
 
 
-def _estimates(fit: Any, pars: list[str] | None, options: _Options) -> b.Grid:
+def _estimates(fit: Draws, pars: list[str] | None, options: _Options) -> b.Grid:
     """A long variable shows its first cells, unless it was asked for."""
-    if hasattr(fit, "mode_point"):
-        from instan.rethinking import precis
-
-        if pars is None:
-            return _grid(precis(fit, 3, prob=options.prob))
+    if fit.method.centre is not None and pars is None:
+        return _grid(precis(fit, 3, prob=options.prob))
     names = pars or [name for name in fit if name != "log_lik"]
-    table = Draws.summary(fit, of=names, prob=options.prob, digits=options.digits)
+    table = summary(fit, names, (), options.prob, options.digits, None)
     notes = []
     if pars is None:
         owners = table.index.str.split("[").str[0]
@@ -279,7 +275,7 @@ def _comparisons(fits: Mapping[str, Draws], func: str, plotted: bool) -> Blocks:
         yield b.Heading("Comparison", 2)
     for group in compared:
         try:
-            table = checks.compare(group, func=func)
+            table = comparison.compare(group, func=func)
         except InstanError as error:
             yield b.Paragraph(f"{', '.join(group)} cannot be compared. {error}")
             continue

@@ -34,7 +34,7 @@ class Statement(NamedTuple):
 def statements(model: Any) -> list[Statement]:
     """Those of a Stan program or of a list of formulas, in the order written."""
     with room_to_recurse():
-        found = list(_formulas(model) if hasattr(model, "formula") else _program(model.program))
+        found = list(_formulas(model.formulas) if model.formulas else _program(model.program))
         if len(found) > MOST:
             found[MOST:] = [Statement(_NOTHING, "⋮", _NOTHING, _NOTHING)]
         names = maths.names(tuple(found))

@@ -1,8 +1,7 @@
-"""`precis`, and the other views of one fit."""
+"""The book's table of estimates."""
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,17 +12,14 @@ from instan.files.layout import Layout, columns_of, side_by_side
 from instan.files.sources import read_values
 from instan.formulas.ulam.columns import read_columns
 from instan.results.display.digits import steadied
-from instan.results.draws import Draws
+from instan.results.draws import Draws, Of
+from instan.results.quantities.selection import Samples, chosen
 from instan.results.trust import cautions, warn_if_untrusted
-from instan.rethinking.predictions import chosen
-from instan.rethinking.quadratic import Quap
-from instan.rethinking.simulating import Names
-from instan.statistics.convergence import summarize
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from instan.rethinking.table import Precis
+    from instan.results.display.precis_table import Precis
 
 Array = np.ndarray
 
@@ -33,12 +29,12 @@ _BARS = "▁▂▃▄▅▆▇█"
 def precis(
     x: Any,
     depth: int = 1,
-    pars: Names = None,
+    pars: Of = None,
     prob: float = 0.89,
     digits: int = 2,
     sort: str | None = None,
     decreasing: bool = False,
-    omit: Names = None,
+    omit: Of = None,
     hist: bool = True,
 ) -> Precis:
     """Means, sds and central intervals of a fit, of draws by name, or of a table's columns.
@@ -47,14 +43,14 @@ def precis(
     """
     import pandas as pd
 
-    from instan.rethinking.table import Precis
+    from instan.results.display.precis_table import Precis
 
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
     layout, cells = (x.layout, []) if isinstance(x, Draws) else _as_cells(x)
-    variables = {
-        v.name: v for v in (layout.parameters if isinstance(x, Quap) else layout.variables)
-    }
+    # Where a method has a centre of its own, that speaks only of the parameters.
+    has_centre = isinstance(x, Draws) and x.method.centre is not None
+    variables = {v.name: v for v in (layout.parameters if has_centre else layout.variables)}
     picked = _cells(layout, variables, pars)
     names = chosen(x, [*variables, *picked], pars, omit)
     names = [name for name in names if pars or name != "log_lik"]
@@ -62,14 +58,14 @@ def precis(
     columns = [k for name in shown for k in picked.get(name) or columns_of(variables[name])]
     tails = ((1 - prob) / 2, (1 + prob) / 2)
     extra: dict[str, Any] = {}
-    if isinstance(x, Quap):
-        mean, sd = x.mode[columns], np.sqrt(np.diag(x.covariance))[columns]
-        ends = [mean + statistics.NormalDist().inv_cdf(tail) * sd for tail in tails]
-    elif isinstance(x, Draws):
-        found = summarize(x.values[:, :, columns], tails)
+    if isinstance(x, Draws):
+        found = x.method.summarize(x, columns, tails)
         mean, sd, ends = found.mean, found.sd, list(found.quantiles)
-        checks = {"rhat": found.r_hat, "ess_bulk": found.ess_bulk}
-        extra = {name: np.where(found.constant, np.nan, row) for name, row in checks.items()}
+        if not has_centre:
+            extra = {
+                "rhat": found.unless_constant(found.r_hat),
+                "ess_bulk": found.unless_constant(found.ess_bulk),
+            }
     else:
         seen = [cells[k][~np.isnan(cells[k])] for k in columns]
         with np.errstate(invalid="ignore"):
@@ -89,7 +85,7 @@ def precis(
     return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
 
 
-def _cells(layout: Layout, variables: Container[str], pars: Names) -> dict[str, list[int]]:
+def _cells(layout: Layout, variables: Container[str], pars: Of) -> dict[str, list[int]]:
     """The column of each single cell that `pars` names, such as a[2]."""
     found = {}
     for text in [pars] if isinstance(pars, str) else pars or ():
@@ -122,7 +118,7 @@ def _as_cells(source: Any) -> tuple[Layout, list[Array]]:
     cells = [
         series for x in arrays.values() for series in x.reshape(len(x), int(np.prod(x.shape[1:]))).T
     ]
-    return Layout(placed, getattr(source, "axis_labels", None)), cells
+    return Layout(placed, source.axis_labels if isinstance(source, Samples) else None), cells
 
 
 def _moments(series: Array, tails: Sequence[float]) -> list[float]:
@@ -141,36 +137,21 @@ def _sparkline(series: Array) -> str:
     return "".join(_BARS[max(height - 1, 0)] for height in heights)
 
 
-def _parameter_draws(fit: Draws) -> pd.DataFrame:
-    import pandas as pd
-
-    width = fit.layout.parameter_width
-    return pd.DataFrame(
-        np.concatenate(fit.values[:, :, :width]), columns=fit.layout.labels()[:width]
-    )
-
-
 def coef(fit: Draws) -> pd.Series:
     """The parameters' mode for `quap`, and otherwise their means."""
+    import pandas as pd
+
     warn_if_untrusted(fit)
-    return fit.coef if isinstance(fit, Quap) else _parameter_draws(fit).mean()
+    columns = range(fit.layout.parameter_width)
+    return pd.Series(
+        fit.method.summarize(fit, columns, ()).mean, fit.layout.labels()[: len(columns)]
+    )
 
 
 def vcov(fit: Draws) -> pd.DataFrame:
     """The parameters' covariance."""
+    import pandas as pd
+
     warn_if_untrusted(fit)
-    return fit.vcov if isinstance(fit, Quap) else _parameter_draws(fit).cov()
-
-
-class _Printed(str):
-    """Text that a prompt does not echo, since it has been printed."""
-
-    def _ipython_display_(self) -> None:
-        pass
-
-
-def stancode(fit: Any) -> str:
-    """Print and return the Stan program of a fit or a model."""
-    code = (fit.posterior.model if hasattr(fit, "posterior") else fit).code()
-    print(code)
-    return _Printed(code)
+    labels = fit.layout.labels()[: fit.layout.parameter_width]
+    return pd.DataFrame(fit.method.parameter_covariance(fit), labels, labels)

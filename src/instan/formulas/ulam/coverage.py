@@ -13,8 +13,8 @@ from instan.formulas.ulam.expressions import Reading
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import Column
 from instan.formulas.ulam.simulation import Simulation
-from instan.rethinking.model import FormulaModel
-from instan.rethinking.simulating import Simulator
+from instan.formulas.ulam.simulator import Simulator
+from instan.formulas.ulam.translation import Formulas
 
 _LISTED = 6  # values of a column in a message
 
@@ -28,7 +28,7 @@ class _Pick:
     by_row: bool  # and not a switch for the whole line
 
 
-def check_coverage(model: FormulaModel, lines: Sequence[Line]) -> None:
+def check_coverage(model: Formulas, lines: Sequence[Line]) -> None:
     """`lines` are the user's, before skipping and imputation have added conditions to them."""
     picks = _picks(model, lines)
     for pick in picks:
@@ -46,7 +46,7 @@ def check_coverage(model: FormulaModel, lines: Sequence[Line]) -> None:
             _check_covered(model.plan, mine, picks)
 
 
-def _picks(model: FormulaModel, lines: Sequence[Line]) -> list[_Pick]:
+def _picks(model: Formulas, lines: Sequence[Line]) -> list[_Pick]:
     """The rows of each condition that the data settle, worked out as the model will do it."""
     plan, simulation = model.plan, Simulation(model.plan)
     wanted = {}

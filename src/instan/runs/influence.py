@@ -1,31 +1,28 @@
-"""How much the priors and the likelihood each decide, and which priors are at odds with data."""
+"""Which priors are at odds with the data."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import numpy as np
 
-from instan.checks.compiled import CheckError, Priors, points_of, posterior_of, quoted
-from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
+from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR, Term
+from instan.compiler.program import Program
 from instan.files.layout import columns_of
-from instan.results.draws import Of
+from instan.results.draws import Draws
 from instan.results.findings import named
-from instan.results.trust import cautions
+from instan.results.problem import Problem
 from instan.results.verdict import Finding
+from instan.runs.chains import Chains
 from instan.statistics.sensitivity import power_sensitivity
-
-if TYPE_CHECKING:
-    from instan.results.display.frames import Table
 
 Array = np.ndarray
 
 # From here a sensitivity is worth knowing, and from here a prior's is so whatever the data's.
 NOTABLE, STRONG = 0.05, 0.15
-CONFLICT, WEAK = "possible conflict", "weak data"
 # The log density that a prior and the data must cost each other: that of 2.4 standard deviations.
 TENSION = 3.0
 # Of one prior, a verdict screens so many cells, and probes so many, each from so many draws.
@@ -33,41 +30,34 @@ _SCREENED, _PROBED, _STARTS = 12, 2, 4
 _LENGTHS = np.array([0, *0.5 * 1.6 ** np.arange(28)])
 
 
-def prior_findings(fit: Any) -> list[Finding]:
+def prior_findings(fit: Draws) -> list[Finding]:
     """The top-level priors that override or fight the data."""
     roles = fit.posterior.model.program.roles
     has_both = roles.of(PRIOR) and (roles.of(LIKELIHOOD) or roles.of(UNCLEAR))
-    return _Influence(fit).findings() if has_both else []
+    return Influence(fit).findings() if has_both else []
 
 
-def sensitivity(draws: Any, of: Of) -> Table:
-    import pandas as pd
+class LogPriors(NamedTuple):
+    """At each of some points."""
 
-    from instan.results.display.frames import Table
-    from instan.results.quantities.summaries import cells_of
-
-    influence = _Influence(draws)
-    if not np.isfinite(influence.likelihood).all():
-        raise CheckError("The model rejects some of these draws.")
-    names = [each.name for each in draws.layout.parameters] if of is None else of
-    cells = [cells_of(draws, name) for name in ([names] if isinstance(names, str) else names)]
-    columns = [np.empty((len(influence.points), 0)), *(np.concatenate(part) for part, _ in cells)]
-    by_prior = power_sensitivity(np.hstack(columns), influence.top.sum(axis=1))
-    by_data = power_sensitivity(np.hstack(columns), influence.likelihood)
-    diagnosis = np.where(by_prior >= NOTABLE, np.where(by_data >= NOTABLE, CONFLICT, WEAK), "")
-    frame = pd.DataFrame(
-        {"prior": by_prior, "likelihood": by_data, "diagnosis": diagnosis},
-        index=[label for _, labels in cells for label in labels],
-    )
-    return Table.of(frame, 3, [finding.text for finding in influence.findings()] + cautions(draws))
+    top: Array  # a column for each top-level prior
+    rest: Array
+    jacobian: Array
 
 
-class _Influence:
-    def __init__(self, draws: Any) -> None:
-        self.draws, self.posterior, self.points = draws, posterior_of(draws), points_of(draws)
-        self.priors = Priors(self.posterior)
-        self.top, rest, jacobian = self.priors.at(self.points)
-        total = draws["lp__"] if hasattr(draws, "run") else self.evaluate(self.points)[0]
+def log_priors(posterior: Problem, points: Array) -> LogPriors:
+    """NaN where the program rejects a point."""
+    rows = np.empty((len(points), len(posterior.model.program.roles.of(PRIOR)) + 2))
+    rows[list(posterior.bound.priors.fill("part", points, rows, seed=0))] = np.nan
+    return LogPriors(rows[:, :-2], rows[:, -2], rows[:, -1])
+
+
+class Influence:
+    def __init__(self, draws: Draws) -> None:
+        self.draws, self.posterior, self.points = draws, draws.posterior, draws.flat_points
+        self.program = self.posterior.model.program
+        self.top, rest, jacobian = log_priors(self.posterior, self.points)
+        total = draws["lp__"] if isinstance(draws.method, Chains) else self.evaluate(self.points)[0]
         # By difference, so that no loop over the data is compiled or run.
         self.likelihood = total - self.top.sum(axis=1) - rest - jacobian
 
@@ -84,7 +74,7 @@ class _Influence:
         return list(filter(None, map(self.finding, steep)))
 
     def finding(self, number: int) -> Finding | None:
-        layout, term = self.draws.layout, self.priors.terms[number]
+        layout, term = self.draws.layout, self.program.roles.of(PRIOR)[number]
         own = {each.name for each in term.reads.parameters}
         cells = [i for x in layout.parameters if x.name.split(".")[0] in own for i in columns_of(x)]
         cells = [cell for cell in cells if not self.draws.estimates.constant[cell]]
@@ -107,7 +97,7 @@ class _Influence:
         else:
             effect = f"fights the data, and pulls {names} away from them"
             advice = "Check its location and scale."
-        source = f"The prior `{quoted(self.posterior, term)}` on line {term.line}"
+        source = f"The prior `{quoted(self.program, term)}` on line {term.line}"
         sizes = f"{by_prior[worst]:.2f} to it and {by_data[worst]:.2f} to them"
         return Finding("prior", f"{source} {effect} (sensitivity {sizes}). {advice}")
 
@@ -122,7 +112,7 @@ class _Influence:
 
         def prior(points: Array) -> Array:
             """For each set of the line's draws."""
-            found = self.priors.at(points.reshape(-1, points.shape[-1]))
+            found = log_priors(self.posterior, points.reshape(-1, points.shape[-1]))
             levels = (found.top[:, number] + found.jacobian).reshape(len(points), -1).mean(axis=1)
             # Taking less than this from the total would leave only rounding.
             return np.where(levels < -1e10, np.nan, levels)
@@ -187,3 +177,8 @@ def _climb(levels: Iterable[float]) -> float:
             break
         best = max(best, level)
     return best - first
+
+
+def quoted(program: Program, term: Term) -> str:
+    """A term as the user wrote it."""
+    return program.line(term.line).rstrip(",") if program.origin.lines else term.text

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from instan.compiler.backend import Failure
 from instan.errors import DataError, warn
-from instan.files.layout import Variable, span_of
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers
 from instan.formulas.ulam.new_data import new_columns
 from instan.formulas.ulam.scope import Column
 from instan.formulas.ulam.simulation import Simulation
-from instan.formulas.ulam.writer import write
+from instan.formulas.ulam.simulator import Simulator, by_name
+from instan.formulas.ulam.translation import Formulas, quote
 from instan.inference.settings import check_whole
 from instan.results import memory
-from instan.results.draws import Draws
+from instan.results.draws import Draws, spread
+from instan.results.source import Source
 from instan.results.trust import warn_if_untrusted
-from instan.rethinking.model import FormulaModel, compile_plan, quote, quoting
+from instan.runs.approximate.quadratic import Quadratic
 from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
@@ -31,67 +31,17 @@ Names = str | Sequence[str] | None
 DRAWS = 1000
 
 
-def model_of(fit: Any) -> FormulaModel:
-    model = (
-        fit
-        if isinstance(fit, FormulaModel)
-        else getattr(getattr(fit, "posterior", None), "model", None)
-    )
-    if not isinstance(model, FormulaModel):
+def model_of(fit: Any) -> Formulas:
+    source = fit.source if isinstance(fit, Draws) else fit
+    if not isinstance(source, Source) or not source.formulas:
         raise TypeError(f"This needs a fit made from formulas, and got {type(fit).__name__}.")
-    return model
+    return source.formulas
 
 
-def spread(count: int, n: int) -> Array:
-    """n of the draws, evenly spaced, so that every chain has its share."""
-    return np.arange(n) * count // n
+_simulators: WeakKeyDictionary[Formulas, dict[Hashable, Simulator]] = WeakKeyDictionary()
 
 
-class Simulator:
-    """A simulation, compiled and bound to its columns."""
-
-    def __init__(self, model: FormulaModel, simulation: Simulation) -> None:
-        self.formula, plan = model.formula, simulation.plan()
-        code, origins, data = write(plan)
-        with quoting(self.formula):
-            self.bound = compile_plan(code, origins, self.formula).bind(data)
-        self.supplied = {simulation.supplied[each.name]: each for each in plan.parameters}
-
-    def run(
-        self, names: Sequence[str], post: Mapping[str, Array], count: int, seed: int | None
-    ) -> tuple[dict[str, Array], list[Failure]]:
-        """Some variables at `count` draws of what it has to be supplied with, and the failures."""
-        size = 16 * count * self.bound.width
-        memory.require(size, f"{count:,} draws", "Lower n, or pass fewer rows.")
-        parts = [np.zeros((count, 0))]
-        for name, variable in self.supplied.items():
-            shape = (count, *(size.value for size in variable.shape))
-            if name not in post:
-                raise DataError(f"post has no draws of {name}.")
-            if (values := post[name]).shape != shape:
-                raise DataError(f"The draws of {name} have shape {values.shape}, not {shape}.")
-            # Stan's unconstrained order takes a matrix by columns.
-            values = values.swapaxes(-1, -2) if variable.base == "matrix" else values
-            parts.append(values.reshape(count, -1))
-        with quoting(self.formula):
-            rows, failures = self.bound.outputs(np.hstack(parts), choose_seed(seed), 0)
-        found = by_name([each for each in self.bound.variables if each.name in names], rows)
-        if 2 * sum(x.size for x in found.values()) < rows.size:  # a view would keep the rest alive
-            found = {name: x.copy() for name, x in found.items()}
-        return found, failures
-
-
-_simulators: WeakKeyDictionary[FormulaModel, dict[Hashable, Simulator]] = WeakKeyDictionary()
-
-
-def by_name(variables: Iterable[Variable], rows: Array) -> dict[str, Array]:
-    """Each variable's part of some rows, as a view."""
-    return {x.name: rows[:, span_of(x)].reshape(len(rows), *x.shape) for x in variables}
-
-
-def _new_values(
-    model: FormulaModel, values: Mapping[str, Any], new_groups: bool
-) -> dict[str, Column]:
+def _new_values(model: Formulas, values: Mapping[str, Any], new_groups: bool) -> dict[str, Column]:
     """What the new data hold of the columns, and of the parameters with a value for each row."""
     plan = model.plan
     new = new_columns(model, values, new_groups)
@@ -131,10 +81,14 @@ class Request:
         self.own_post, repeat = post is not None, repeat and n is not None
         warn_if_untrusted(fit if post is None else post)
         if post is None:
-            if fit is model:
+            if isinstance(fit, Source):
                 raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")
             n = n or DRAWS
-            post = fit.inside(n) if hasattr(type(fit), "inside") else fit
+            post = (
+                by_name(fit.layout.parameters, fit.method.inside(n)[0])
+                if isinstance(fit.method, Quadratic)
+                else fit
+            )
         known = [each.name for each in model.plan.order]
         if isinstance(post, Draws):
             parameters = post.layout.variables if self.own_post else post.layout.parameters
@@ -199,9 +153,14 @@ class Request:
         kept = _simulators.setdefault(self.model, {}) if self.new is None else {}
         if (key := (purpose, *names, frozenset(simulation.given))) not in kept:
             kept[key] = Simulator(self.model, simulation)
-        draws, failures = kept[key].run(names, self.post, self.count, seed)
+        memory.require(
+            16 * self.count * kept[key].bound.width,
+            f"{self.count:,} draws",
+            "Lower n, or pass fewer rows.",
+        )
+        draws, failures = kept[key].run(names, self.post, self.count, choose_seed(seed))
         if failures:
-            cause = quote(str(failures[0]), self.model.formula)
+            cause = quote(str(failures[0]), self.model.text)
             if len(failures) == self.count:
                 raise DataError(f"Every draw fails. {cause}")
             message = f"{len(failures):,} of {self.count:,} draws fail, and are NaN. {cause}"

@@ -3,77 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from instan.checks.simulating import DRAWS, Names, Request, model_of
 from instan.compiler.stan.limits import room_to_recurse
 from instan.errors import DataError, InstanWarning, ProgramError, warn
-from instan.formulas.tree import suggestion
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.simulation import Simulation, Undrawable
+from instan.formulas.ulam.simulator import Simulator
+from instan.formulas.ulam.translation import Formulas
 from instan.inference.settings import check_whole
-from instan.results.draws import Draws
+from instan.results.draws import Draws, spread
+from instan.results.problem import Problem
+from instan.results.quantities.selection import Samples, chosen
+from instan.results.source import Source
 from instan.results.trust import problems, warn_if_untrusted
-from instan.rethinking.model import FormulaModel, quoting
-from instan.rethinking.simulating import DRAWS, Names, Request, Simulator, model_of, spread
+from instan.runs import sampling
+from instan.runs.approximate.quadratic import Quadratic
+from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
-
-_NOT_STORED = "It is derived and not stored: link computes it, and `save>` stores it."
-
-
-class Samples(dict[str, Array]):
-    """Arrays by name, with the draws first. `post.a` is `post["a"]`."""
-
-    axis_labels: Mapping[str, Any] = {}
-
-    def __getattr__(self, name: str) -> Array:
-        if name not in self:
-            raise AttributeError(f"There are no draws of {name}.{suggestion(name, self)}")
-        return self[name]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        (vars(self) if name == "axis_labels" else self)[name] = value
-
-    def __repr__(self) -> str:
-        return f"Samples({', '.join(f'{name}: {np.shape(x)}' for name, x in self.items())})"
-
-
-class Predicting(Draws):
-    """What `ulam` and `quap` return."""
-
-    def _lacks(self, var: Any) -> KeyError:
-        if var in model_of(self).derived:
-            return KeyError(f"The fit has no {var}. {_NOT_STORED}")
-        return super()._lacks(var)
-
-
-def chosen(fit: Any, names: Iterable[str], pars: Names = None, omit: Names = None) -> list[str]:
-    """The variables that `pars` asks for, or else those that the fit was told to show."""
-    names = list(names)
-    model = getattr(getattr(fit, "posterior", None), "model", None)
-    spelt = getattr(model, "names", {})
-
-    def listed(given: Names) -> list[str]:
-        found = [spelt.get(x, x) for x in ([given] if isinstance(given, str) else given or ())]
-        for name in found:
-            if name not in names:
-                hint = suggestion(name, names) or f" It has {', '.join(names)}."
-                if name in getattr(model, "derived", ()):
-                    hint = f" {_NOT_STORED}"
-                raise DataError(f"The fit has no {name}.{hint}")
-        return found
-
-    hidden = [*listed(omit), *(() if pars else getattr(fit, "_hidden", ()))]
-    return [name for name in listed(pars) or names if name not in hidden]
-
-
-def _samples(arrays: Mapping[str, Array], labels: Mapping[str, Any]) -> Samples:
-    found = Samples(arrays)
-    found.axis_labels = labels
-    return found
 
 
 def extract_samples(
@@ -84,22 +36,20 @@ def extract_samples(
     if not isinstance(fit, Draws):
         raise TypeError(f"extract_samples needs a fit, and got {type(fit).__name__}.")
     warn_if_untrusted(fit)
-    gaussian = getattr(type(fit), "gaussian_draws", None)
-    draws = gaussian(fit, n or 10 * DRAWS) if gaussian else fit
-    later = [each.name for each in getattr(getattr(draws, "posterior", None), "on_demand", ())]
+    draws = fit.method.gaussian_draws(n or 10 * DRAWS) if isinstance(fit.method, Quadratic) else fit
+    later = [each.name for each in draws.on_demand]
     known = [*draws, *later] if pars else list(draws)
     names = [name for name in chosen(fit, known, pars) if pars or not clean or name != "log_lik"]
     found = {name: draws[name] for name in names}
     if not clean and not pars:
-        if "lp__" in draws.method_variables():
+        if "lp__" in draws.method.statistics:
             found["lp__"] = draws["lp__"]
-        model = getattr(getattr(fit, "posterior", None), "model", None)
-        if "log_lik" not in found and getattr(model, "outcome", None):
+        if "log_lik" not in found and fit.source and fit.source.outcome:
             found["log_lik"] = sim(fit, post={name: draws[name] for name in draws}, ll=True)
     count = draws.chains * draws.num_draws_sampling
     if n and n < count:
         found = {name: x[spread(count, n)] for name, x in found.items()}
-    return _samples(found, fit.layout.axis_labels)
+    return Samples(found, fit.layout.axis_labels)
 
 
 def link(
@@ -182,7 +132,7 @@ def sim(
                 raise DataError(f"{name} depends on {later[0]}, so list {later[0]} first in vars.")
             simulation.want(name)
         draws, failed = request.run(simulation, outputs, ("sim", ll, *names), seed)
-    found = Samples()
+    found = Samples({})
     for name, output in zip(names, outputs, strict=True):
         values = draws[output] if draws[output].ndim > 1 else draws[output][:, None]
         whole = not ll and not np.isnan(values.min(initial=0))
@@ -227,16 +177,19 @@ def extract_prior(
             raise ProgramError(f"{each.name} has a flat prior, so there is no prior to draw from.")
     if (draws := _ancestral(model, names, n, seed)) is None:
         draws = _sampled_prior(model, names, n, seed)
-    return _samples({name: draws[name] for name in names}, model.axis_labels)
+    return Samples({name: draws[name] for name in names}, model.axis_labels)
 
 
-def _sampled_prior(
-    model: FormulaModel, names: list[str], n: int, seed: int | None
-) -> dict[str, Array]:
+def _sampled_prior(model: Formulas, names: list[str], n: int, seed: int | None) -> dict[str, Array]:
     with warnings.catch_warnings(action="ignore", category=InstanWarning):
         alone = model.remade(prior_only=True)
-    with quoting(model.formula):
-        fit = alone.sample(seed=seed, iter_sampling=max(n, DRAWS), inits=alone.inits(None))
+    with model.quoting():
+        fit = sampling.sample(
+            Problem(Source.of(alone)),
+            seed=seed,
+            iter_sampling=max(n, DRAWS),
+            inits=alone.inits(None),
+        )
     if problems(fit):
         warn(f"The prior had to be sampled. {fit.verdict}")
     rows = spread(fit.chains * fit.num_draws_sampling, n)
@@ -244,7 +197,7 @@ def _sampled_prior(
 
 
 def _ancestral(
-    model: FormulaModel, names: list[str], n: int, seed: int | None
+    model: Formulas, names: list[str], n: int, seed: int | None
 ) -> dict[str, Array] | None:
     """Independent draws, where every prior can be drawn from directly."""
     plan = model.plan
@@ -258,5 +211,5 @@ def _ancestral(
                 simulation.want(name)
         except Undrawable:
             return None
-        draws, failures = Simulator(model, simulation).run(names, {}, n, seed)
+        draws, failures = Simulator(model, simulation).run(names, {}, n, choose_seed(seed))
     return None if failures or any(np.isnan(x).any() for x in draws.values()) else draws

@@ -1,21 +1,29 @@
-"""`ulam`, `map2stan` and `stan`: the book's ways to call the sampler."""
+"""`quap`, `ulam`, `map2stan` and `stan`: the book's ways to fit a model."""
 
 from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from instan.api.fit import Fit
-from instan.api.model import Model, PathLike
-from instan.errors import DataError, SamplingError
+from instan.api.loading import load
+from instan.api.model import Model
+from instan.checks.simulating import model_of as formulas_of
+from instan.errors import DataError, SamplingError, warn
+from instan.files.files import PathLike
 from instan.formulas.ulam.editing import updated
+from instan.formulas.ulam.translation import Formulas
 from instan.inference.settings import Settings, check_whole
+from instan.results.draws import Of
+from instan.results.quantities.selection import chosen
 from instan.results.trust import announce
-from instan.rethinking.model import FormulaModel, quoting
-from instan.rethinking.predictions import Predicting, chosen
-from instan.rethinking.simulating import Names, model_of
+from instan.runs.approximate.quadratic import Quadratic
+from instan.runs.chains import Chains
+from instan.runs.optimum import ITERATIONS, optimize
+from instan.runs.seeds import choose_seed
+from instan.runs.storage.saving import alike
 
 # R's arguments for its compiler and its messages, and for what is always done or done on demand.
 _IGNORED = {"log_lik", "messages", "coerce_int", "pre_scan_data", "declare_all_data", "threads"}
@@ -26,35 +34,87 @@ _CONTROLS |= {"stepsize": "step_size", "metric": "metric"}
 # The settings that suit another model too, as a metric or a step size does not.
 _INHERITED = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
 _INHERITED += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
+_INHERITED += ["algorithm", "leapfrog_steps"]
 
 
-class FormulaFit(Predicting, Fit):
-    """A `Fit` whose model is a list of formulas."""
+class FormulaModel(Model):
+    """The Stan program for some formulas and their data. It binds those data unless given others.
 
-    def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
-        """Fit again, with these lines in place of those about the same names, or with other data.
+    The options are those of `formulas.ulam.translation.Formulas`.
+    """
 
-        Arguments that are not given stay as they were.
-        """
-        model = model_of(self)
-        formula = None if lines is None else updated(model, lines)
-        options = {name: arguments.pop(name, None) for name in ("constraints", "types")}
-        kept = {name: getattr(self.settings, name) for name in _INHERITED}
-        if arguments.keys() & {"iter", "warmup"}:
-            del kept["iter_warmup"], kept["iter_sampling"]
-        return ulam(model.remade(formula, data, **options), **{**kept, **arguments})
+    def __init__(self, formula: str | Sequence[str], data: Any = None, **options: Any) -> None:
+        self._adopt(Formulas(formula, data, **options))
 
 
-def as_model(flist: Any, data: Any, **options: Any) -> FormulaModel:
+def as_model(flist: Any, data: Any, **options: Any) -> Model:
     """The model of some text, or that of an earlier fit, with whatever is given anew."""
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(flist, str | list | tuple):
         return FormulaModel(flist, data, **given)
     if isinstance(flist, Mapping) or hasattr(type(flist), "columns"):
         raise TypeError("The formulas come first, and the data second.")
-    model = model_of(flist)
-    same = all(model.options.get(name, model) == value for name, value in given.items())
-    return model if same and data is None else model.remade(data=data, **given)
+    formulas = formulas_of(flist)
+    if data is None and given.items() <= formulas.options.items():
+        return cast(Model, flist.source) if isinstance(flist, Fit) else flist
+    return FormulaModel.of(formulas.remade(data=data, **given))
+
+
+def update(fit: Fit, lines: Any, data: Any, arguments: dict[str, Any]) -> Any:
+    """See `Fit.update`."""
+    formulas, method = formulas_of(fit), fit.method
+    text = None if lines is None else updated(formulas, lines)
+    if isinstance(method, Quadratic):
+        return quap(FormulaModel.of(formulas.remade(text, data)), **arguments)
+    if not isinstance(method, Chains):
+        raise TypeError("Only a fit that ulam, sample or quap made can be updated.")
+    options = {name: arguments.pop(name, None) for name in ("constraints", "types")}
+    kept = {name: value for name, value in vars(method.settings).items() if name in _INHERITED}
+    if arguments.keys() & {"iter", "warmup"}:
+        del kept["iter_warmup"], kept["iter_sampling"]
+    return ulam(FormulaModel.of(formulas.remade(text, data, **options)), **{**kept, **arguments})
+
+
+def quap(
+    flist: Any,
+    data: Any = None,
+    start: Mapping[str, Any] | None = None,
+    *,
+    constraints: Mapping[str, str] | None = None,
+    control: Mapping[str, Any] | None = None,
+    hessian: bool = True,
+    dofit: bool = True,
+    seed: int | None = None,
+    method: str = "BFGS",
+    verbose: bool = False,
+    debug: bool = False,
+    latent_bounded: bool = False,
+) -> Any:
+    """Find the mode of a list of formulas, and the Gaussian with its curvature.
+
+    The search is the same every time; `seed` is for the draws. There is one optimiser, whatever the
+    `method`. With `dofit=False` it returns the model.
+    """
+    options = {"start": start, "constraints": constraints, "missing": "refuse"}
+    model = as_model(flist, data, **options)
+    if not dofit:
+        return model
+    formulas = formulas_of(model)
+    if not formulas.plan.parameters:
+        raise DataError("The model has no parameters: every name left of `~` is in the data.")
+    with model.quoting():
+        inits = {
+            **formulas.centres(),
+            **formulas.inits(start if start or data is not None else formulas.start),
+        }
+        steps = int((control or {}).get("maxit", ITERATIONS))
+        optimum = optimize(model.bind(), seed=0, inits=inits or None, iter=steps)
+        gaussian = Quadratic(optimum, choose_seed(seed))
+        if hessian:
+            _ = gaussian.covariance
+    for finding in optimum.verdict.findings:
+        warn(finding.text)
+    return Fit(optimum.layout, gaussian)
 
 
 def ulam(
@@ -67,8 +127,8 @@ def ulam(
     sample: bool = True,
     sample_prior: bool | None = None,
     do_discrete_imputation: bool | None = None,
-    pars: Names = None,
-    pars_omit: Names = None,
+    pars: Of = None,
+    pars_omit: Of = None,
     file: PathLike | None = None,
     **arguments: Any,
 ) -> Any:
@@ -87,22 +147,23 @@ def ulam(
     missing = (
         None if do_discrete_imputation is None else "sum" if do_discrete_imputation else "impute"
     )
-    if missing is None and (isinstance(flist, FormulaModel) or hasattr(flist, "posterior")):
-        missing = model_of(flist).options["missing"].replace("refuse", "impute")
+    if missing is None and isinstance(flist, Model | Fit):
+        missing = formulas_of(flist).options["missing"].replace("refuse", "impute")
     options = {"constraints": constraints, "types": types, "prior_only": sample_prior}
     model = as_model(flist, data, start=starts[0], missing=missing, **options)
     if not sample:
         return model
-    if "inits" not in settings and any(inits := [model.inits(each) for each in starts]):
+    if "inits" not in settings and any(
+        inits := [formulas_of(model).inits(each) for each in starts]
+    ):
         settings["inits"] = inits
     fit: Any = _kept(file, model, settings) if file and os.path.exists(file) else None
     if fresh := fit is None:
-        with quoting(model.formula):
-            fit = model.sample(**settings)
+        fit = model.sample(**settings)
     try:
-        fit._hidden = ()
+        fit.method.hidden = ()
         shown = chosen(fit, fit, pars, pars_omit)
-        fit._hidden = tuple(name for name in fit if name not in shown)
+        fit.method.hidden = tuple(name for name in fit if name not in shown)
     finally:  # a slip in `pars` must not cost the run
         if fresh and file:
             fit.save(file)
@@ -110,20 +171,20 @@ def ulam(
     return fit
 
 
-def _kept(file: PathLike, model: FormulaModel, settings: dict[str, Any]) -> Fit | None:
+def _kept(file: PathLike, model: Model, settings: dict[str, Any]) -> Fit | None:
     """The fit in a file, unless it is stale. Any other file is refused, so it is never replaced."""
-    from instan.runs.storage.saving import alike, load
-
-    if not isinstance(fit := load(file), FormulaFit):
+    fit = load(file)
+    if not (isinstance(chains := fit.method, Chains) and chains.posterior.model.formulas):
         raise DataError(f"{file} does not hold a fit of formulas. Name another file.")
-    wanted = {**dataclasses.asdict(Settings()), "min_ess": None, "seed": fit.settings.seed}
+    wanted = {**dataclasses.asdict(Settings()), "min_ess": None, "seed": chains.seed}
     wanted |= {
         name: value for name, value in settings.items() if name in wanted and value is not None
     }
-    found = {**vars(fit.settings), "min_ess": fit._min_ess}
+    found = {**vars(chains.settings), "min_ess": chains.min_ess}
     for name in ("parallel_chains", "inits"):
         wanted[name] = found[name]
-    return fit if alike([wanted, model.record()], [found, model_of(fit).record()]) else None
+    records = [formulas_of(each).record() for each in (model, fit)]
+    return fit if alike(wanted, found) and alike(*records) else None
 
 
 def map2stan(flist: Any, data: Any = None, **arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A list of formulas with its data, as a `Model`."""
+"""A list of formulas with its data, and the Stan program that they become."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from instan.api.model import Model
 from instan.compiler.binding.labelling import align
+from instan.compiler.library import catalogue
 from instan.compiler.program import Origin, Program
 from instan.compiler.stan import Diagnostic, Faults
 from instan.compiler.stan.limits import CHARACTERS, room_to_recurse
 from instan.compiler.stan.syntax import words
-from instan.errors import DataError, InstanError, InstanWarning, ProgramError, warn
+from instan.errors import DataError, InstanError, ProgramError, warn
 from instan.files.labels import lookalikes, tidy
 from instan.files.sources import Values, read_values
 from instan.formulas.parser import as_type, expression, parse
@@ -32,9 +32,6 @@ from instan.formulas.ulam.numbering import as_positions
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import Column, stan_names
 from instan.formulas.ulam.writer import write
-
-if TYPE_CHECKING:
-    from instan.api.posterior import Posterior
 
 _RESERVED = {*words.RESERVED, *words.RECENT, *functions.DEFINITIONS}
 
@@ -73,18 +70,8 @@ def quote(message: str, text: str) -> str:
     return re.sub(r"Line (\d+): (.*)", shown, message)
 
 
-@contextlib.contextmanager
-def quoting(text: str) -> Iterator[None]:
-    try:
-        yield
-    except InstanError as error:
-        if error.args and isinstance(error.args[0], str):
-            error.args = (quote(error.args[0], text), *error.args[1:])
-        raise
-
-
-class FormulaModel(Model):
-    """The Stan program for some formulas and their data. It binds those data unless given others.
+class Formulas:
+    """The `program` for some formulas and their columns, and its `data`.
 
     `start` holds initial values, whose shapes size the vectors that nothing else does. `missing` is
     "impute", "refuse", or "sum" to sum over missing 0/1 predictors too. A `restored` model has been
@@ -103,13 +90,10 @@ class FormulaModel(Model):
         missing: str = "impute",
         restored: bool = False,
     ) -> None:
-        from instan.rethinking.coverage import check_coverage
-        from instan.rethinking.predictions import link, sim
-        from instan.rethinking.sampled import FormulaFit
+        from instan.formulas.ulam.coverage import check_coverage
 
-        self.fit_class, self.fit_methods = FormulaFit, {"link": link, "sim": sim}
         self.lines = read_lines(formula)
-        self.formula = self.lines[0].left.span.source
+        self.text = self.lines[0].left.span.source
         self.start = {name: numbers(f"start's {name}", x) for name, x in (start or {}).items()}
         self.options: dict[str, Any] = {
             "constraints": dict(constraints or {}),
@@ -125,19 +109,18 @@ class FormulaModel(Model):
             if moved := align(self.program.tree, given, self.index_labels):
                 values.update({self.columns[name].title: x for name, x in moved.items()})
                 written = self._write(values)
+        self.axis_labels = self._axis_labels()
         if not restored:
             with room_to_recurse():
                 check_coverage(self, written)
-        self.stan_file, self.warnings = None, []
-        self.axis_labels = self._axis_labels()
-        for warning in self.plan.warnings:
-            warn(f"\n{warning}")
+            for warning in self.plan.warnings:
+                warn(f"\n{warning}")
 
     def _write(self, values: Values) -> list[Line]:
         """Plan and write the program, and return the lines as `_plan` does."""
         self.plan, written = self._plan(values)
-        code, origins, self.data = write(self.plan, self.options["prior_only"])
-        self._adopt(compile_plan(code, origins, self.formula), code, None)
+        self.code, origins, self.data = write(self.plan, self.options["prior_only"])
+        self.program = compile_plan(self.code, origins, self.text)
         self.index_labels = {name: x.labels for name, x in self.columns.items() if x.labels}
         return written
 
@@ -208,28 +191,30 @@ class FormulaModel(Model):
     def __repr__(self) -> str:
         return "\n".join(line.text for line in self.lines)
 
-    def remade(self, formula: Any = None, data: Any = None, **options: Any) -> FormulaModel:
+    def remade(self, formula: Any = None, data: Any = None, **options: Any) -> Formulas:
         """The model with some things changed. Options that are None stay as they are."""
         options = {name: value for name, value in options.items() if value is not None}
         options = {"start": self.start, **self.options, **options}
         data = self.values if data is None else data
-        return FormulaModel(self.formula if formula is None else formula, data, **options)
+        return Formulas(self.text if formula is None else formula, data, **options)
 
-    def bind(self, data: Any = None, *, seed: int = 0, **naming: Any) -> Posterior:
-        """Other columns may call for another program. This one's own data include its sizes."""
-        if any(naming.values()):
-            raise TypeError("Formulas take their labels from their columns, not dims or coords.")
+    def with_data(self, data: Any) -> tuple[Formulas, Any]:
+        """The formulas for some columns, and their program's inputs, which may be given too."""
         values = self.data if data is None else self._read(data)
-        coded = set(values) == set(self.data) and set(self.data) - set(self.columns)
-        if data is not None and not coded:
-            return self.remade(data=values).bind(seed=seed)
-        with quoting(self.formula):
-            return super().bind(values, seed=seed)
+        are_inputs = set(values) == set(self.data) and set(self.data) - set(self.columns)
+        if data is None or are_inputs:
+            return self, values
+        other = self.remade(data=values)
+        return other, other.data
 
-    def read_new(self, data: Any, new_groups: bool) -> dict[str, np.ndarray]:
-        from instan.formulas.ulam.new_data import new_inputs
-
-        return new_inputs(self, data, new_groups)
+    @contextlib.contextmanager
+    def quoting(self) -> Iterator[None]:
+        try:
+            yield
+        except InstanError as error:
+            if error.args and isinstance(error.args[0], str):
+                error.args = (quote(error.args[0], self.text), *error.args[1:])
+            raise
 
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Initial values by their Stan names. One number serves for all of a parameter."""
@@ -250,8 +235,26 @@ class FormulaModel(Model):
             for name, value in found.items()
         }
 
+    def centres(self) -> dict[str, np.ndarray]:
+        """The centres of priors far from zero. A search that starts there meets fewer plateaus."""
+        found = {}
+        for each in self.plan.parameters:
+            prior = self.plan.densities[each.lines[0]]
+            family = catalogue().distributions.get(prior.name)
+            place = family.place("location") if family and family.support.lower < 0 else None
+            if (
+                len(each.lines) == 1
+                and place
+                and prior.vectorised
+                and each.kind in ("real", "vector")
+            ):
+                centre = prior.arguments[place - 1].constant
+                if not any(each.bounds) and centre and abs(centre) > 2:
+                    found[each.name] = np.full([size.value for size in each.shape], centre)
+        return found
+
     def record(self) -> dict[str, Any]:
-        """What `restore` needs, as JSON values and arrays of numbers."""
+        """What `restored` needs, as JSON values and arrays of numbers."""
         columns = {
             each.title: {
                 "values": each.values,
@@ -260,7 +263,21 @@ class FormulaModel(Model):
             }
             for each in self.columns.values()
         }
-        return {"formula": self.formula, "columns": columns, "start": self.start, **self.options}
+        return {"formula": self.text, "columns": columns, "start": self.start, **self.options}
+
+    @staticmethod
+    def restored(record: Mapping[str, Any]) -> Formulas:
+        options = dict(record)
+        columns = {
+            name: Column(
+                name,
+                np.asarray(each["values"], float),
+                each["labels"] and tuple(each["labels"]),
+                each["ranked"],
+            )
+            for name, each in options.pop("columns").items()
+        }
+        return Formulas(options.pop("formula"), columns, **options, restored=True)
 
 
 def _recycled(columns: dict[str, Column], lines: Sequence[Line]) -> dict[str, Column]:
@@ -283,7 +300,9 @@ def _tidied(lines: Sequence[Line], columns: Mapping[str, Column]) -> list[Line]:
     return [line.rewrite(rule) for line in lines]
 
 
-def _lookalike_warnings(lines: Sequence[Line], columns: Mapping[str, Column]) -> Iterator[str]:
+def _lookalike_warnings(
+    lines: Sequence[Line], columns: Mapping[str, Column]
+) -> Iterator[Diagnostic]:
     """One for each set of labels, at its first use."""
     seen = set()
     for node in (node for line in lines for node in line.walk() if node.kind == "name"):
@@ -291,21 +310,6 @@ def _lookalike_warnings(lines: Sequence[Line], columns: Mapping[str, Column]) ->
             seen.add(id(column.labels))
             if message := lookalikes(node.quoted, column.labels):
                 yield node.span.point(message, "warning")
-
-
-def restore(record: Mapping[str, Any]) -> FormulaModel:
-    options = dict(record)
-    columns = {
-        name: Column(
-            name,
-            np.asarray(each["values"], float),
-            each["labels"] and tuple(each["labels"]),
-            each["ranked"],
-        )
-        for name, each in options.pop("columns").items()
-    }
-    with warnings.catch_warnings(action="ignore", category=InstanWarning):
-        return FormulaModel(options.pop("formula"), columns, **options, restored=True)
 
 
 def is_formula(text: str) -> bool:
@@ -316,26 +320,21 @@ def is_formula(text: str) -> bool:
 
 def check(text: str, data: Any = None, path: str | None = None) -> list[Diagnostic]:
     """The faults of a file of formulas. Without data, those that its text alone shows."""
+    found: list[Diagnostic] = []
     try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            if data is not None:
-                FormulaModel(text, data)
-            for line in map(unlink, read_lines(text)):
-                if line.arrow == "~":
-                    density_of(line.right)
+        if data is not None:
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                found = Formulas(text, data).plan.warnings
+            placed = [f"\n{each}" for each in found]
+            of_data = [str(each.message) for each in caught if str(each.message) not in placed]
+            found = [*(_unplaced("warning", message) for message in of_data), *found]
+        for line in map(unlink, read_lines(text)):
+            if line.arrow == "~":
+                density_of(line.right)
     except (ProgramError, DataError) as error:
-        return [_diagnostic(message, path, "error") for message in str(error).split("\n\n")]
-    return [_diagnostic(str(each.message).strip(), path, "warning") for each in caught]
+        found = list(error.diagnostics) or [_unplaced("error", str(error))]
+    return [each._replace(path=path) for each in found]
 
 
-def _diagnostic(message: str, path: str | None, severity: str) -> Diagnostic:
-    found = re.fullmatch(
-        r"(\w+) at line (\d+), column (\d+):\n.*?\| (.*)\n.*?(\^+)\n  ((?s:.*))", message
-    )
-    if not found:
-        return Diagnostic(severity, "formula", message, "", path, 1, 1, 1, 1, "")
-    line, column = int(found[2]), int(found[3])
-    ends = line, column + len(found[5])
-    return Diagnostic(
-        found[1].lower(), "formula", found[6], "", path, line, column, *ends, found[4]
-    )
+def _unplaced(severity: str, message: str) -> Diagnostic:
+    return Diagnostic(severity, "formula", message.strip(), "", None, 1, 1, 1, 1, "")

@@ -1,0 +1,24 @@
+"""Fits from files."""
+
+from collections.abc import Sequence
+
+from instan.api.fit import Fit
+from instan.api.model import Model
+from instan.api.posterior import Posterior
+from instan.files.files import PathLike
+from instan.runs.storage import recorded, saving
+
+_KINDS = saving.Kinds(Model, Posterior)
+
+
+def from_csv(source: PathLike | Sequence[PathLike]) -> Fit:
+    """The chains in some Stan CSV files, in a folder, or that a pattern with `*` matches."""
+    return Fit.of(recorded.from_csv(source))
+
+
+from_output_files = from_csv
+
+
+def load(path: PathLike | Sequence[PathLike]) -> Fit:
+    """The fit that `save` wrote, or the draws in Stan CSV files: a list, a folder or a pattern."""
+    return Fit.of(saving.load(path, _KINDS))

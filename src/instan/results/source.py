@@ -1,0 +1,91 @@
+"""A checked program, in whichever language it was written."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from instan.compiler.binding.labelling import Labels
+    from instan.compiler.program import Program
+    from instan.files.layout import AxisLabels
+    from instan.formulas.ulam.translation import Formulas
+
+
+class Source:
+    """`formulas` are those that the program was written from, if it was."""
+
+    def __init__(
+        self,
+        program: Program,
+        code: str,
+        name: str | None = None,
+        stan_file: str | None = None,
+        axis_labels: AxisLabels | None = None,
+        formulas: Formulas | None = None,
+    ) -> None:
+        self.program, self._code, self.stan_file = program, code, stan_file
+        self.name = name or Path(stan_file or "model").stem
+        self.axis_labels, self.formulas = axis_labels or {}, formulas
+        # Those of formulas are about their own lines, and were given when they were read.
+        self.warnings = [] if formulas else [each for each in program.warnings if each.sure]
+
+    @classmethod
+    def again(cls, code: str, name: str, axis_labels: AxisLabels) -> Self:
+        """A program that has been made before, and has given its warnings then."""
+        source = cls.__new__(cls)
+        Source.__init__(source, _program(code), code, name, axis_labels=axis_labels)
+        return source
+
+    @classmethod
+    def of(cls, formulas: Formulas) -> Self:
+        source = cls.__new__(cls)
+        source._adopt(formulas)
+        return source
+
+    def _adopt(self, formulas: Formulas) -> None:
+        program, labels = formulas.program, formulas.axis_labels
+        Source.__init__(self, program, formulas.code, axis_labels=labels, formulas=formulas)
+
+    def with_data(self, data: Any) -> tuple[Self, Any]:
+        """The source for some data, and its inputs. Other columns may call for another program."""
+        if not self.formulas:
+            return self, data
+        formulas, inputs = self.formulas.with_data(data)
+        return self if formulas is self.formulas else self.of(formulas), inputs
+
+    def code(self) -> str:
+        return self._code
+
+    @functools.cached_property
+    def labels(self) -> Labels:
+        """The variables' dimensions, for data that bring no labels of their own."""
+        from instan.compiler.binding.labelling import of_program
+
+        return of_program(self.program.tree, self.formulas.index_labels if self.formulas else {})
+
+    @property
+    def outcome(self) -> str | None:
+        """What is predicted and scored unless the user says otherwise. None stands for all."""
+        return self.formulas.outcome if self.formulas else None
+
+    def spelt(self, name: str) -> str:
+        """What the program calls one of the user's names."""
+        return self.formulas.names.get(name, name) if self.formulas else name
+
+    def quoting(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, an error that names a line of the formulas shows that line."""
+        return self.formulas.quoting() if self.formulas else contextlib.nullcontext()
+
+    def __repr__(self) -> str:
+        return repr(self.formulas) if self.formulas else f"<instan.Model {self.name}>"
+
+
+@functools.lru_cache(maxsize=64)
+def _program(code: str) -> Program:
+    """A worker is sent the model with each job, and should check and load it only once."""
+    from instan.compiler.program import Program
+
+    return Program(code)
