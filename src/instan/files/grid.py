@@ -5,13 +5,13 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from instan.errors import DataError, warn
-from instan.files.labels import tidy
+from instan.files.labels import abridged, tidy
 
 Array = np.ndarray
 Row = Sequence[str]
@@ -26,6 +26,24 @@ _PROOF = {
     mark: re.compile(rf"(?m)^(?!{_GROUPED}$)[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?$") for mark in ".,"
 }
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average):?")
+
+
+class Coded(NamedTuple):
+    """A column of text as its distinct cells, and the position of each row's among those."""
+
+    distinct: Row
+    codes: Array
+
+
+Column = Row | Coded | Array  # an array holds numbers that are parsed already
+
+
+class Cells(NamedTuple):
+    """A table that is split into columns, which `read_columns` has yet to read."""
+
+    names: list[str]
+    columns: Sequence[Column]
+    decimal: str
 
 
 def split_text(text: str, where: str, separator: str | None) -> tuple[list[Row], str]:
@@ -50,7 +68,6 @@ def _reader(text: str, separator: str, strict: bool = False) -> Any:
 
 def find_separator(text: str) -> str:
     """The mark that gives most lines the same number of cells, and above all the header."""
-
     head, best, highest = text[:50_000], ",", 0
     for mark in filter(head.__contains__, SEPARATORS):
         rows = list(filter(None, itertools.islice(_reader(head, mark), 200)))
@@ -71,49 +88,63 @@ def _filled(row: Row) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
-def find_columns(
+def split_rows(
     rows: list[Row], where: str, header: bool, decimal: str | None, separator: str = ""
-) -> list[tuple[str, Array]]:
-    """Each column's name and values. An empty `separator` stands for a sheet."""
+) -> Cells:
+    """The table among the rows of a text or a sheet. An empty `separator` stands for a sheet."""
     while rows and not _filled(rows[-1]):
         rows.pop()
-    if not rows:
-        raise DataError(f"{where} is empty.")
-    first = _first_row(rows) if header else next(i for i, row in enumerate(rows) if _filled(row))
-    if header:
-        names, first = [cell.strip() for cell in rows[first]], first + 1
-        if all(_is_number(name) or name in MISSING for name in names):
-            raise DataError(
-                f"Line {first} of {where} holds numbers where the columns' names belong. Add a"
-                " line of names, or use instan.read_table(path, header=False)."
-            )
-    else:
-        names = [f"V{i + 1}" for i in range(len(rows[first]))]
-    names, body = _body(names, rows, first, where, separator)
+    names, first = find_header(rows, where, header)
+    names = _with_unnamed(names, rows[first:], separator)
+    body = _body(rows, first, len(names), where)
     if not body:
         raise DataError(f"{where} has a line of names, but no rows.")
     flat = list(itertools.chain.from_iterable(body))
-    cells = [flat[i :: len(names)] for i in range(len(names))]
-    if decimal is None:
-        decimal = decimal_mark(cells, separator)
-    marks = [decimal] * len(cells)
-    if decimal == ".,":  # a point may then group thousands, in a column that does not prove it
-        marks = [decimal_mark([each], ";").strip(",") for each in cells]
-    columns = list(zip(names, map(column, cells, marks), strict=True))
-    # Nameless columns are margins if empty, and row names if they come first.
+    columns = [flat[i :: len(names)] for i in range(len(names))]
+    return Cells(names, columns, decimal_mark(columns, separator) if decimal is None else decimal)
+
+
+def read_columns(
+    cells: Cells, where: str, take: Callable[[Array, Array], Any] = np.take
+) -> list[tuple[str, Array]]:
+    """Each column's name and values. `take` makes a `Coded` column from its distinct values."""
+    columns = []
+    for each in cells.columns:
+        if isinstance(each, Coded):
+            columns.append(take(column(each.distinct, cells.decimal), each.codes))
+        else:
+            columns.append(each if isinstance(each, np.ndarray) else column(each, cells.decimal))
+    _refuse_totals(columns, where)
     return [
         (name or f"V{i + 1}", values)
-        for i, (name, values) in enumerate(columns)
-        if name or (any(map(str.strip, cells[i])) and not (i == 0 and _row_names(cells[0])))
+        for i, (name, values) in enumerate(zip(cells.names, columns, strict=True))
+        if name or not (_is_empty(values) or (i == 0 and _are_row_names(values)))
     ]
 
 
+def find_header(rows: list[Row], where: str, header: bool) -> tuple[list[str], int]:
+    """The columns' names, and the index of the first row of data."""
+    first = next((i for i, row in enumerate(rows) if _filled(row)), None)
+    if first is None:
+        raise DataError(f"{where} is empty.")
+    if not header:
+        return [f"V{i + 1}" for i in range(len(rows[first]))], first
+    first = _header_row(rows)
+    names = [cell.strip() for cell in rows[first]]
+    if all(_is_number(name) or name in MISSING for name in names):
+        raise DataError(
+            f"Line {first + 1} of {where} holds numbers where the columns' names belong. Add a"
+            " line of names, or use instan.read_table(path, header=False)."
+        )
+    return names, first + 1
+
+
 def header_of(rows: list[Row]) -> list[str]:
-    """The names that `find_columns` would take, whatever is wrong below them."""
-    return [cell.strip() for cell in rows[_first_row(rows)] if cell.strip()] if rows else []
+    """The names that `find_header` would take, even if it would refuse them."""
+    return [cell.strip() for cell in rows[_header_row(rows)] if cell.strip()] if rows else []
 
 
-def _first_row(rows: list[Row]) -> int:
+def _header_row(rows: list[Row]) -> int:
     """The header is the fullest line before the first with a number; titles have fewer cells."""
     if _filled(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith("# "):
         return 0
@@ -121,60 +152,69 @@ def _first_row(rows: list[Row]) -> int:
     head = list(itertools.islice(filled, 50)) or [0]
     widest = max(_filled(rows[i]) for i in head)
     for i in head:
-        if _filled(rows[i]) == widest or (
-            1 < _filled(rows[i]) >= widest - 1 and _is_names(rows[i])
-        ):
-            # Numbers here mean that the data have begun, under a header that is too short.
-            return i if _is_names(rows[i]) or not _is_number(rows[i][-1]) else head[0]
+        width, is_names = _filled(rows[i]), not any(map(_is_number, rows[i]))
+        if is_names and width > 1 and width == widest - 1:  # a column of row names has no name
+            return i
+        if width == widest:
+            # A number here means that the data have begun, under a header that is too short.
+            return i if is_names or not _is_number(rows[i][-1]) else head[0]
     return head[0]
 
 
-def _is_names(row: Row) -> bool:
-    return not any(map(_is_number, row))
+def _with_unnamed(names: list[str], body: list[Row], separator: str) -> list[str]:
+    """With an empty name added, if every row ends in a separator or starts with its own name."""
+    if len(names) == 1 or any(len(row) != len(names) + 1 for row in body if row):
+        return names
+    if not any(row[-1].strip() for row in body if row):
+        return [*names, ""]
+    # R writes row names so. With commas, the number 1,5 would look the same.
+    if separator != "," and _are_row_names(column([row[0] for row in body if row], ".")):
+        return ["", *names]
+    return names
 
 
-def _body(
-    names: list[str], rows: list[Row], first: int, where: str, separator: str
-) -> tuple[list[str], list[Row]]:
-    """The rows under the header, all of one width."""
-    body = rows[first:]
-    if len(names) == 1:  # where a blank line is a missing value
-        body = [row or [""] for row in body]
-    elif body and all(len(row) == len(names) + 1 for row in body if row):
-        if not any(row[-1].strip() for row in body if row):
-            names = [*names, ""]
-        elif separator != "," and _row_names([row[0] for row in body if row]):
-            names = ["", *names]  # as R writes them; with commas, 1,5 would look the same
-    kept, blank = [], []
-    for line, row in enumerate(body, first + 1):
-        if len(row) == len(names) and row[0].strip():
+def _body(rows: list[Row], first: int, width: int, where: str) -> list[Row]:
+    """The rows from `first` on that hold data. All must be of one width."""
+    kept: list[Row] = []
+    empty = []
+    for line, row in enumerate(rows[first:], first + 1):
+        if len(row) == width and (row[0].strip() or _filled(row)):
             kept.append(row)
-        elif len(names) > 1 and not "".join(row).strip():
-            blank += [line] if len(row) > 1 else []
-        elif len(row) == len(names):
-            kept.append(row)
-        else:
+        elif width == 1 and len(row) <= 1:  # a blank line is then a missing value
+            kept.append([""])
+        elif width == 1 or _filled(row):
+            cells = "1 cell" if len(row) == 1 else f"{len(row)} cells"
             raise DataError(
-                f"Line {line} of {where} has {len(row)} cell{'s' * (len(row) > 1)}, but the header"
-                f" has {len(names)}: {list(row[:8])}. Remove notes around the table, and put quotes"
-                " round any cell that holds the separator, as a decimal comma does."
+                f"Line {line} of {where} has {cells}, but the header has {width}: {list(row[:8])}."
+                " Remove notes around the table, and put quotes round any cell that holds the"
+                " separator, as a decimal comma does."
             )
-    if blank:
-        shown = ", ".join(map(str, blank[:5])) + ", ..." * (len(blank) > 5)
-        message = f"Left out the empty rows of {where}, at line {shown}."
-        warn(message)
-    if kept and (total := next(filter(_TOTAL.fullmatch, map(str.strip, kept[-1])), None)):
-        place = [cell.strip() for cell in kept[-1]].index(total)
-        if not any(row[place].strip() == total for row in kept[:-1]):
-            raise DataError(f"The last row of {where} is marked {total!r}. Remove that row.")
-    return names, kept
+        elif len(row) > 1:
+            empty.append(str(line))
+    if empty:
+        warn(f"Left out the empty rows of {where}, at line {abridged(empty, 5)}.")
+    return kept
 
 
-def _row_names(cells: Row) -> bool:
-    """Distinct labels, or rising row numbers."""
-    if all(cell.isdecimal() for cell in cells):
-        return all(int(a) < int(b) for a, b in itertools.pairwise(cells))
-    return len(set(cells)) == len(cells) and not any(map(_is_number, cells))
+def _refuse_totals(columns: list[Array], where: str) -> None:
+    """A word such as Total in the last row marks a summary, unless rows above have it too."""
+    for values in columns:
+        if isinstance(last := values[-1], str) and _TOTAL.fullmatch(last):
+            if last in values[:-1]:
+                return
+            raise DataError(f"The last row of {where} is marked {last!r}. Remove that row.")
+
+
+def _is_empty(values: Array) -> bool:
+    return bool(np.all(getattr(values, "mask", False)))
+
+
+def _are_row_names(values: Array) -> bool:
+    """Rising row numbers, or distinct labels."""
+    if values.dtype.kind in "if":
+        return bool(values.dtype.kind == "i" and values[0] >= 0 and np.all(np.diff(values) > 0))
+    labels = list(map(str, values.tolist()))
+    return len(set(labels)) == len(labels) and not any(map(_is_number, labels))
 
 
 def decimal_mark(cells: Sequence[Row], separator: str) -> str:
@@ -190,6 +230,8 @@ def decimal_mark(cells: Sequence[Row], separator: str) -> str:
 
 def column(cells: Row, decimal: str) -> Array:
     """Numbers, masked where they are missing, or else text with None there."""
+    if decimal == ".,":  # either may then group thousands, so the column must prove its point
+        decimal = decimal_mark([cells], ";").strip(",")
     if (numbers := _numbers(cells, decimal)) is not None:
         return numbers
     if len(distinct := dict.fromkeys(cells)) < len(cells) / 2:  # as labels are: read each once

@@ -36,16 +36,21 @@ def lookalikes(title: str, labels: Sequence[str], known: int = 0) -> str:
     alike = [group for group in groups.values() if len(group) > 1 and group[-1] >= known]
     if not alike:
         return ""
-    shown = "; ".join(" and ".join(repr(labels[k]) for k in group[:5]) for group in alike[:5])
+    shown = [" and ".join(repr(labels[k]) for k in group[:5]) for group in alike]
     return (
-        f"{title} has labels that differ only in case, spaces or a final stop: {shown}"
-        f"{'; ...' * (len(alike) > 5)}. They count as different groups. If they are one, spell them"
+        f"{title} has labels that differ only in case, spaces or a final stop:"
+        f" {abridged(shown, 5, '; ')}. They count as different groups. If they are one, spell them"
         " alike."
     )
 
 
+def abridged(texts: Sequence[str], most: int, between: str = ", ") -> str:
+    """The first few texts, and dots if there are more."""
+    return between.join([*texts[:most], "..."] if len(texts) > most else texts)
+
+
 def some(labels: Sequence[str]) -> str:
-    return ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
+    return abridged([repr(text) for text in labels[:6]], 5)
 
 
 def label(name: str, index: Iterable[int]) -> str:
@@ -73,5 +78,5 @@ def numbered_labels(labels: Sequence[str] | None) -> dict[float, int]:
 
 def by_label(name: str, labels: Sequence[str]) -> str:
     """Why a number that is no label is refused."""
-    shown = ", ".join([*labels[:8], *["..."] * (len(labels) > 8)])
+    shown = abridged(labels, 8)
     return f"The labels of {name} are numbers ({shown}), so a subscript must be one of them."

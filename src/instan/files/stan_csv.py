@@ -4,15 +4,15 @@ import itertools
 import json
 import math
 import re
-import sys
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jiter
 import numpy as np
 
 from instan.errors import DataError, warn
-from instan.files import bulk
 from instan.files.files import reading, replacing
 from instan.files.layout import Layout, side_by_side
 
@@ -68,7 +68,7 @@ def write_chain(
     config = _config(path, number, run, sig_figs)
     exact = [name in _WHOLE or is_whole for name, is_whole in zip(names, whole, strict=True)]
     line = ",".join("%.17g" if each or not sig_figs else f"%.{sig_figs}g" for each in exact)
-    early = math.ceil(run.num_warmup / run.thin) * run.save_warmup
+    early = math.ceil(run.num_warmup / run.thin) if run.save_warmup else 0
     lines = itertools.chain(
         (f"# stan_version_{part} = {value}" for part, value in STAN_VERSION.items()),
         [f"# model = {config['model_name']}"],
@@ -157,8 +157,7 @@ def read_chain(path: Path) -> Chain:
         body = body[body.index(_ADAPTED) :] if adapted else body
         text = [line for line in body if line.strip() and not line.startswith("#")]
         if unfinished.strip() and not unfinished.startswith("#"):
-            message = f"Left out the last line of {path}, which its writer did not finish."
-            warn(message)
+            warn(f"Left out the last line of {path}, which its writer did not finish.")
         columns = [name.strip() for name in names.split(",")]
         text = text if adapted else text[_leading_rows(settings) :]
         rows = _numbers(text) if text else np.empty((0, len(columns)))
@@ -168,10 +167,13 @@ def read_chain(path: Path) -> Chain:
 
 
 def _numbers(lines: list[str]) -> Array:
-    # Both parsers round correctly, so the choice changes only the time taken.
-    is_long = bulk.pays(sum(map(len, lines)), "pandas" in sys.modules, lines[0].count(","))
-    rows = bulk.matrix(lines) if is_long else None
-    return np.loadtxt(lines, delimiter=",", ndmin=2) if rows is None else rows
+    """A line of finite numbers is JSON, which jiter parses four times as fast as NumPy does."""
+    row = struct.Struct(f"{lines[0].count(',') + 1}d")
+    try:
+        packed = [row.pack(*jiter.from_json(f"[{line}]".encode())) for line in lines]
+    except (ValueError, struct.error):  # nan or inf, or a fault for NumPy to describe
+        return np.loadtxt(lines, delimiter=",", ndmin=2)
+    return np.frombuffer(bytearray().join(packed)).reshape(len(lines), -1)
 
 
 def _leading_rows(settings: Mapping[str, str]) -> int:

@@ -12,11 +12,14 @@ import numpy as np
 from instan.errors import DataError
 from instan.files import bulk, grid
 from instan.files.files import PathLike, as_text, read_bytes, reading, require
-from instan.files.labels import bare
+from instan.files.labels import abridged, bare
 from instan.files.sources import PARQUET, R_FILES, SHEETS, Table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# The bytes from which pandas splits a text sooner, without its import and with it.
+_LONG_FOR_FRAME, _LONG = 100_000, 4_000_000
 
 
 def read_table(
@@ -48,7 +51,7 @@ def read_table(
     if suffix in SHEETS:
         sheets = read_sheets(path)
         rows = sheets[_choose(list(sheets), part, path, "sheets")]
-        return pd.DataFrame(Table(grid.find_columns(rows, str(path), header, decimal), str(path)))
+        return pd.DataFrame(_sheet_table(rows, str(path), header, decimal))
     content = read_bytes(path)
     if encoding != "utf-8-sig":
         content = as_text(content, path, encoding).encode()
@@ -56,7 +59,7 @@ def read_table(
     return pd.DataFrame(table, copy=False)
 
 
-def _repeat_for_frame(distinct: np.ndarray, codes: np.ndarray) -> Any:
+def _take_for_frame(distinct: np.ndarray, codes: np.ndarray) -> Any:
     """pandas takes long over each text that it is given, so it gets each only once."""
     import pandas as pd
 
@@ -72,12 +75,19 @@ def parse_delimited(
     for_frame: bool = False,
 ) -> Table:
     """`for_frame` says that the columns are bound for pandas, whose import then costs nothing."""
-    is_long = header and bulk.pays(len(content), for_frame)
-    repeat = _repeat_for_frame if for_frame else np.take
-    if is_long and (found := bulk.columns(content, separator, decimal, repeat)):
-        return Table(found, where)
-    rows, separator = grid.split_text(as_text(content, where), where, separator)
-    return Table(grid.find_columns(rows, where, header, decimal, separator), where)
+    cells = None
+    if len(content) > (_LONG_FOR_FRAME if for_frame else _LONG):
+        cells = bulk.split(content, header, separator, decimal)
+    if cells is None:
+        rows, separator = grid.split_text(as_text(content, where), where, separator)
+        cells = grid.split_rows(rows, where, header, decimal, separator)
+    return Table(grid.read_columns(cells, where, _take_for_frame if for_frame else np.take), where)
+
+
+def _sheet_table(
+    rows: list[grid.Row], where: str, header: bool = True, decimal: str | None = None
+) -> Table:
+    return Table(grid.read_columns(grid.split_rows(rows, where, header, decimal), where), where)
 
 
 def read_sheets(path: PathLike) -> dict[str, list[grid.Row]]:
@@ -107,17 +117,13 @@ def read_needed_sheet(path: Path, needed: Collection[str], partial: bool) -> Tab
         fault = f"Several sheets of {path} could be meant"
         if not fitting:
             fault = f"No sheet of {path} has all of {names}"
-        listed = [f"{x!r} ({_some(headers[x])})" for x in fitting or sheets]
+        listed = [f"{x!r} ({abridged([n[:30] for n in headers[x]], 6)})" for x in fitting or sheets]
         raise DataError(
             f"{fault}: {', '.join(listed)}. Choose with instan.read_table(path, part=...), or save"
             " a sheet as a file of its own."
         )
     where = f"sheet {fitting[0]!r} of {path}" if len(sheets) > 1 else str(path)
-    return Table(grid.find_columns(sheets[fitting[0]], where, True, None), where)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(name[:30] for name in names[:6]) + ", ..." * (len(names) > 6)
+    return _sheet_table(sheets[fitting[0]], where)
 
 
 def _cell_text(cell: Any) -> str:
