@@ -158,11 +158,15 @@ def _log_waiting_tails(n: int, r: float, alpha: float, beta: float) -> tuple[flo
     if below < -1e-5:
         return below, log1m_exp(below)
 
-    def ratio(k: float) -> float:
-        m = n + 1.0 + k
-        return (k + 1.0) * (r + m) * (beta + m) / ((m + 1.0) * (r + alpha + beta + m))
-
-    above = BetaNegBinomial.lpdf(n + 1, r, alpha, beta) + log(hypergeometric(ratio, 1.0, alpha))
+    m = n + 1.0
+    series = hypergeometric(
+        lambda k: (k + 1.0) * (r + m + k) * (beta + m + k),
+        lambda k: (m + 1.0 + k) * (r + alpha + beta + m + k),
+        1.0,
+        1,
+        alpha,
+    )
+    above = BetaNegBinomial.lpdf(n + 1, r, alpha, beta) + log(series)
     return log1m_exp(above), above
 
 
