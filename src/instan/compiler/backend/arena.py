@@ -51,12 +51,8 @@ refuse:
 
 def _on_stack(s: Alloc) -> bool:
     size = s.buffer.size
-    return (
-        not (s.lasting or isinstance(s.buffer, Blocks))
-        and size is not None
-        and size.op == "const"
-        and 0 <= size.value <= _STACK_CELLS
-    )
+    is_small = size is not None and size.op == "const" and 0 <= size.value <= _STACK_CELLS
+    return is_small and not s.lasting and not isinstance(s.buffer, Blocks)
 
 
 class Arena(Scalars):

@@ -18,7 +18,8 @@ def spread(type: str, width: int) -> str:
 
 def suffix(type: str, width: int) -> str:
     """How the name of an intrinsic spells a type."""
-    return f"v{width}" * (width > 1) + {FLOAT: "f64", INT: "i64", "ptr": "p0"}[type]
+    element = {FLOAT: "f64", INT: "i64", "ptr": "p0"}[type]
+    return f"v{width}{element}" if width > 1 else element
 
 
 def splat(type: str, value: str, width: int) -> str:

@@ -90,7 +90,7 @@ class Scalars(Text):
             self.module.imports[callee.symbol] = callee
         if not (callee.pure or callee.find_address):
             args = ["ptr %workspace", *args]
-        traits = "nobuiltin nounwind" + " willreturn memory(none)" * callee.pure
+        traits = "nobuiltin nounwind" + (" willreturn memory(none)" if callee.pure else "")
         types = [arg.split()[0] for arg in args]
         name = self.module.declare(callee.c_name or callee.symbol, result, types, traits)
         return f"call {result} {name}({', '.join(args)})"
@@ -126,7 +126,8 @@ class Scalars(Text):
         return self.step("%workspace", str(Workspace._offsets[name]))
 
     def get(self, name: str, type: str = INT) -> str:
-        return self.let(f"load {'volatile ' * (name == 'stop')}{type}, ptr {self.field(name)}")
+        load = "load volatile" if name == "stop" else "load"  # another thread sets that flag
+        return self.let(f"{load} {type}, ptr {self.field(name)}")
 
     def put(self, name: str, value: object, type: str = INT) -> None:
         self.line(f"store {type} {value}, ptr {self.field(name)}")

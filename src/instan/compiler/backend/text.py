@@ -114,7 +114,7 @@ class Text:
 
     def branch(self, test: str, then: list[str], otherwise: list[str], rare: bool = False) -> None:
         yes, no, end = self.label(), self.label(), self.label()
-        self.line(f"br i1 {test}, label %{yes}, label %{no}" + ", !prof !0" * rare)
+        self.line(f"br i1 {test}, label %{yes}, label %{no}" + (", !prof !0" if rare else ""))
         self.line(f"{yes}:", *then, f"br label %{end}", f"{no}:", *otherwise, f"br label %{end}")
         self.line(f"{end}:")
 

@@ -32,7 +32,7 @@ class Failure(NamedTuple):
     fatal: bool
 
     def __str__(self) -> str:
-        return f"Line {self.line}: " * bool(self.line) + self.message.rstrip(".") + "."
+        return (f"Line {self.line}: " if self.line else "") + self.message.rstrip(".") + "."
 
 
 def encode(check: Check) -> str:

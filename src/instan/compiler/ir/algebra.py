@@ -254,7 +254,9 @@ def stride(e: Expr, index: Expr) -> Expr | None:
         return None
     if e.op == "add":
         return add(da, db)
-    return mul(a, db) if da is ZERO else mul(da, b) if db is ZERO else None
+    if da is ZERO:
+        return mul(a, db)
+    return mul(da, b) if db is ZERO else None
 
 
 def in_row(index: Expr, row: Expr, length: Expr) -> Expr | None:
@@ -274,7 +276,8 @@ def quotient_by(e: Expr, divisor: Expr) -> Expr | None:
         elif term is divisor:
             part = lift(times)
         elif term.op == "mul" and divisor in term.args:
-            part = mul(term.args[term.args[0] is divisor], times)
+            left, right = term.args
+            part = mul(right if left is divisor else left, times)
         else:
             return None
         total = add(total, part)
@@ -321,13 +324,17 @@ def _float_sum(a: Expr, b: Expr) -> Expr | None:
         return sub(a, b.args[0])
     if a is b:
         return mul(a, 2.0)
-    return a if b is FLOAT_ZERO else sub(b, a.args[0]) if a.op == "neg" else None
+    if b is FLOAT_ZERO:
+        return a
+    return sub(b, a.args[0]) if a.op == "neg" else None
 
 
 def _float_difference(a: Expr, b: Expr) -> Expr | None:
     if b.op == "neg":
         return add(a, b.args[0])
-    return a if b is FLOAT_ZERO else neg(b) if a is FLOAT_ZERO else None
+    if b is FLOAT_ZERO:
+        return a
+    return neg(b) if a is FLOAT_ZERO else None
 
 
 def _float_quotient(a: Expr, b: Expr) -> Expr | None:

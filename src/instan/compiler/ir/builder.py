@@ -50,7 +50,7 @@ class Builder:
     def __init__(self) -> None:
         self.block: Block = []
         self.line = 0
-        self.place = ""  # stands for the line, in a file that the program includes
+        self.place = ""  # what messages show instead of `line`, inside an included file
         self.subject = ""  # what the messages of checks begin with
 
     def emit(self, statement: Statement) -> None:

@@ -62,9 +62,9 @@ def _heading(s: Statement) -> str:
         case Store():
             return f"{s.buffer}[{s.index}] {'+=' if s.adds else '='} {s.value}"
         case For():
-            notes = [" backward"] * s.backward + [" in lanes"] * s.lanes
-            notes += [f" while {flag}" for flag in s.flags]
-            return f"for {s.index} < {s.count}{''.join(notes)}:"
+            notes = (" backward" if s.backward else "") + (" in lanes" if s.lanes else "")
+            notes += "".join(f" while {flag}" for flag in s.flags)
+            return f"for {s.index} < {s.count}{notes}:"
         case If():
             return f"if {s.test}:"
         case Call():

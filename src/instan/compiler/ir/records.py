@@ -64,8 +64,8 @@ def flatten(kind: Kind, value: Any) -> tuple[Any, ...]:
     return (getattr(value, "address", 0),)
 
 
-# Machine code may fetch a field before it knows that it needs it, so a record that is not bound
-# yet is this one, whose every field is itself.
+# Machine code may load a field that it never uses. So a field whose record is not bound yet points
+# here, where every word points here again, and no such load can fault.
 _UNBOUND = np.zeros(512, np.int64)
 _UNBOUND[:] = _UNBOUND_ADDRESS = _UNBOUND.ctypes.data
 

@@ -207,7 +207,7 @@ class Entry(NamedTuple):
     body: Block
     target: Buffer | None = None
     adjoints: dict[Expr, Expr] | None = None
-    # Worth tables of data, and refused at once if the data alone would reject every point.
+    # It runs often, so it gets tables of data, and checks that read only data fail at set-up.
     hot: bool = False
 
 

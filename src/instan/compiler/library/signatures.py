@@ -33,7 +33,7 @@ class Parameter(NamedTuple):
     def __str__(self) -> str:
         if self.function:
             return f"function{self.function}"
-        return "data " * self.data_only + " | ".join(map(str, self.options))
+        return ("data " if self.data_only else "") + " | ".join(map(str, self.options))
 
 
 class Signature(NamedTuple):
@@ -42,8 +42,8 @@ class Signature(NamedTuple):
     variadic: bool = False
 
     def __str__(self) -> str:
-        listed = [*map(str, self.parameters), *["..."] * self.variadic]
-        return f"({', '.join(listed)}) -> {self.result}"
+        listed = [*self.parameters, "..."] if self.variadic else self.parameters
+        return f"({', '.join(map(str, listed))}) -> {self.result}"
 
 
 class Overload(NamedTuple):

@@ -13,16 +13,14 @@ def drop_copies(block: Block) -> Block:
     originals: dict[Expr, Expr] = {}
     dropped: set[Statement] = set()
     results: dict[tuple[object, ...], tuple[Expr, ...]] = {}
+
+    def is_sole_writer(s: Statement, buffer: Expr) -> bool:
+        return users.get(buffer) == [] and last_write[buffer] is s
+
     for s in block:
         if s.writes:
             results = {key: x for key, x in results.items() if s.writes.isdisjoint(key)}
-        # A routine with a pull-back fills fresh arrays, from nothing but its arguments.
-        if (
-            isinstance(s, Call)
-            and (s.callee and s.callee.pullback)
-            and all(x.op != "offset" for x in s.args)
-            and all(users.get(x) == [] and last_write[x] is s for x in s.changed)
-        ):
+        if isinstance(s, Call) and _is_pure(s) and all(is_sole_writer(s, x) for x in s.changed):
             key = s.callee, *(originals.get(x, x) for x in s.args if x not in s.changed)
             if results.setdefault(key, s.changed) is not s.changed:
                 originals.update(zip(s.changed, results[key], strict=True))
@@ -41,6 +39,11 @@ def drop_copies(block: Block) -> Block:
                 dropped.add(s)
     block = [s for s in block if s not in dropped and s.defines not in originals]
     return [s.within(drop_copies) for s in (substituted(block, originals) if originals else block)]
+
+
+def _is_pure(s: Call) -> bool:
+    """A routine with a pull-back reads only its arguments, which must here be whole buffers."""
+    return bool(s.callee and s.callee.pullback) and all(x.op != "offset" for x in s.args)
 
 
 def _filling(s: Statement) -> Store | None:

@@ -58,7 +58,7 @@ def collapse(block: Block, target: Expr, setup: Setup, taken: Expr = TRUE) -> Bl
     result: Block = []
     for s in block:
         if isinstance(s, If) and s.test.free <= setup.static:
-            # The test goes into extents, where later passes do not look for sums.
+            # The test becomes part of loops' counts, which no pass expands, so it is computed now.
             test = setup.read(setup.cell("test", s.test), ZERO, BOOL) if s.test.costly else s.test
             then = collapse(s.then, target, setup, both(taken, test))
             otherwise = collapse(s.otherwise, target, setup, both(taken, negate(test)))
@@ -186,7 +186,7 @@ class _Rows:
         self.add_key(scale)
         if not self.possible:
             return None
-        # The variate is then the first column, and no parameter multiplies it.
+        # Pooling needs the variate as the first column, with no parameter multiplying it.
         pooled = self.row not in scale.free and self.is_data(y) and self.row in y.free
         pooled &= self.linear.uses[y, None] == 1
         z, peak = div(residual, scale), rebuild(term.value, (FLOAT_ZERO, FLOAT_ZERO, scale))
@@ -212,7 +212,7 @@ class _Rows:
             for e in [s.ok] if isinstance(s, Check) else expressions(s):
                 self.add_key(e)
             if isinstance(s, For):
-                self.add_pick(s.count)  # lanes go round a loop together
+                self.add_pick(s.count)  # rows of like length should share a vector
 
     def add_key(self, e: Expr) -> None:
         """Rows may merge only if they agree in all the data that `e` reads."""
@@ -220,7 +220,7 @@ class _Rows:
             return
         self.seen.add(e)
         if self.is_data(e):
-            # A parameter for each row makes every row different.
+            # A key that moves with the row, as n does in `theta[n]`, leaves no two rows equal.
             self.possible &= stride(e, self.row) is None
             self.keys.position(convert(e, FLOAT), None, ZERO)
         elif (term := self.column_of(e)) is not None:

@@ -20,8 +20,8 @@ def nanoseconds(block: Block, static: set[Symbol], guess: int | None = None) -> 
 
 class _Place(NamedTuple):
     typical: dict[Expr, Expr]  # a middle value for each enclosing index
-    tabled: set[Symbol]  # what reads only these comes from a table
-    own: frozenset[Symbol]  # what reads none of these is computed outside the innermost loop
+    tabled: set[Symbol]  # an expression in these alone is looked up in a table
+    own: frozenset[Symbol]  # of the innermost loop; an expression without them is hoisted
     row: Index | None  # of the enclosing vector loop
     varying: frozenset[Symbol]
 
@@ -41,7 +41,8 @@ class _Clock:
         time, total = 0.0, FLOAT_ZERO
         for e in filter(is_computed, walk([e for s in block for e in s.operands], is_computed)):
             time += _CALL if e.op == "call" else _OPERATION
-            time += _GATHER * (e.op == "load" and _is_scattered(e.args[0], e.args[1], place))
+            if e.op == "load" and _is_scattered(e.args[0], e.args[1], place):
+                time += _GATHER
         for s in block:
             if isinstance(s, For):
                 total = add(total, self.loop(s, place))
@@ -62,7 +63,7 @@ class _Clock:
     def loop(self, s: For, place: _Place) -> Expr:
         passes = substitute(s.count, dict(place.typical))
         if s.count.op != "const" and self.guess is not None:
-            # Data integers up to a block's rows would have been compiled in.
+            # A count that is still a symbol exceeds ROWS, since smaller sizes are compiled in.
             shortest = ROWS + 1 if s.count.op == "symbol" else 0
             passes = lift(max(self.guess, shortest) if place.typical else ROWS * ROWS)
         elif s.flags or not passes.free <= self.static:

@@ -153,7 +153,7 @@ class _Sweep:
         while queue:
             e = heapq.heappop(queue)[2]
             if e.op == "symbol" and not self.is_outside(e):
-                continue  # its definition takes it
+                continue  # the statement that defines it passes its adjoint on
             for operand, adjoint in self.transpose(e, self.pending.pop(e)):
                 if self.give(operand, adjoint) and due(operand):
                     heapq.heappush(queue, (-operand.height, next(order), operand))

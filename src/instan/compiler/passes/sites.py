@@ -215,7 +215,7 @@ class _Finder:
         elif own and all(stride(position, index) is not None for index in moving):
             yield from self.write(2, position, factor)
         elif factor.free <= self.lasting and (vector := self.vector_holding(position, nest)):
-            # Rows pick their groups, and there are far fewer groups than rows.
+            # Data pick the cell. Noting its whole vector once is cheaper than a write for each row.
             self.multiplied.setdefault(vector, factor)
 
     def is_element(self, x: Expr, nest: tuple[Index, ...]) -> bool:

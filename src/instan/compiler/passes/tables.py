@@ -77,7 +77,7 @@ class _Tables:
         result: Block = []
         for s in block:
             if isinstance(s, Check):
-                result.append(s.but(ok=rewrite(s.ok)))  # its values are seldom computed
+                result.append(s.but(ok=rewrite(s.ok)))  # only a failure needs its other values
             elif (
                 isinstance(s, For)
                 and not s.flags
@@ -160,7 +160,7 @@ def _pays(e: Expr, indices: tuple[Index, ...], row: Index | None) -> bool:
     parts = list(walk([e]))
     if len(indices) <= 2 and (e.costly or any(x.op in ("div", "sqrt", "quot") for x in parts)):
         return True
-    # A table is no larger than something that would be read anyway.
+    # Cheap work pays only if its table is no larger than an array that the loop reads anyway.
     return any(has_cell_for_each(part, indices) for part in parts) or (
         e.type == FLOAT and not indices
     )

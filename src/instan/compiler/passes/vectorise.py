@@ -32,7 +32,8 @@ from instan.compiler.ir.statements import (
 )
 from instan.compiler.passes.cost import nanoseconds
 
-# How long the loops of a nest might be, and the loss that is not worth compiling it both ways.
+# Two guesses at the length of a nest's loops, and how many times slower one choice of vector loop
+# may be before the nest is compiled both ways.
 _SHORT, _LONG, _TOLERATED = 5, 100, 1.6
 
 

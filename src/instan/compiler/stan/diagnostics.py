@@ -160,7 +160,7 @@ def shortened(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def listed(items: Iterable[str], last: str = "and") -> str:

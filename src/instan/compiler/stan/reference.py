@@ -50,7 +50,8 @@ def _summary(documented: object) -> str:
 
 
 def _argument(name: str, domain: Domain) -> str:
-    return f"`{domain.type} {name.rstrip('_')}`{'*' * domain.many} {domain.wording}".strip()
+    star = "*" if domain.many else ""
+    return f"`{domain.type} {name.rstrip('_')}`{star} {domain.wording}".strip()
 
 
 def _distribution(family: Distribution) -> list[str]:
@@ -83,7 +84,7 @@ def _distributions() -> Iterator[str]:
 
 def _signatures(marked: Iterable[tuple[str, bool]]) -> str:
     """Where arrays of every depth are spelt out, only the shallow ones are shown."""
-    shown = sorted({f"`{text}`{'*' * vectorised}" for text, vectorised in marked})
+    shown = sorted({f"`{text}`*" if vectorised else f"`{text}`" for text, vectorised in marked})
     if any("[]" * 5 in text for text in shown):
         shown = [re.sub(r"\|\w+(\[\]){2,}", "", text) for text in shown]
         shown = [*(text for text in shown if "[][]" not in text), "and deeper arrays"]

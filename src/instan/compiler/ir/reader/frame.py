@@ -133,7 +133,7 @@ class _Frame(Evaluator):
         """A branch that may return: each arm runs on to the end of the function."""
         test, arms = truth(self.value(node.test)), (node.body + rest, node.orelse + rest)
         if test.op == "const":
-            return self.run(arms[not test.value])
+            return self.run(arms[0] if test.value else arms[1])
         mark = watermark()
         blocks, outcomes, _ = self.run_arms(arms)
         values = [outcome.value if outcome else None for outcome in outcomes]
@@ -142,7 +142,7 @@ class _Frame(Evaluator):
     def If(self, node: ast.If) -> _Outcome | None:
         test, arms = truth(self.value(node.test)), (node.body, node.orelse)
         if test.op == "const":
-            return self.run(arms[not test.value])
+            return self.run(arms[0] if test.value else arms[1])
         mark = watermark()
         blocks, outcomes, (yes, no) = self.run_arms(arms)
         if outcomes[0] or outcomes[1]:

@@ -92,7 +92,7 @@ def _declare(name: str, kind: Any, types: str, shape: Any, free_shape: Any = Non
     """
     arguments, result = types.split(" -> ")
     free, comma, sizes = arguments.partition(",")
-    free_rank, rank = 1 + (free == "matrix"), 1 + (result == "matrix")
+    free_rank, rank = (2 if item == "matrix" else 1 for item in (free, result))
 
     def there(x: Array, *given: int) -> tuple[Array, float]:
         inner = x.shape[-free_rank:]

@@ -105,12 +105,12 @@ def arguments(
     if not sized:
         counts = sorted({len(o.signature.parameters) - hidden for o in overloads})
         takes = listed([*map(str, counts[:-1]), counted(counts[-1], "argument")], "or")
-        least = "at least " * any(o.signature.variadic for o in overloads)
+        least = "at least " if any(o.signature.variadic for o in overloads) else ""
         return call, f"`{name}` takes {least}{takes}, not {len(given) - hidden}.", forms
     if name in ("min", "max") and len(given) == 2:
         return call, f"`{name}` of two arguments is for ints.", f"For reals use `f{name}`."
     misfits = min((signatures.misfits(o, given) for o in sized), key=len)
-    if len(misfits) != 1 and len(sized) > 1 or not misfits:
+    if not misfits or (len(misfits) > 1 and len(sized) > 1):  # no one argument is to blame
         passed = ", ".join(str(argument.type) for argument in call.arguments)
         return call, f"`{name}` cannot take ({passed}).", forms
     position, parameter = misfits[0]

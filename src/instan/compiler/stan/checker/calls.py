@@ -243,8 +243,8 @@ class CallChecker(ExpressionChecker):
         assert isinstance(passed, tree.Variable)
         name = normalised(passed.name)
         definition = next(o.callee for o in self.functions[name] if o.signature == signature)
-        sums = call.name.startswith("reduce_sum")
-        if name.endswith(("_rng", "_lp", "_jacobian", *DENSITIES * (not sums))):
+        stray_density = name.endswith(DENSITIES) and not call.name.startswith("reduce_sum")
+        if stray_density or name.endswith(("_rng", "_lp", "_jacobian")):
             message = f"`{call.name}` cannot take a function ending in `_{name.split('_')[-1]}`."
             self.report.error("arguments", passed.span, message, "Pass a plain function.")
         elif name != passed.name:

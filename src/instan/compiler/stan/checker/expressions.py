@@ -102,7 +102,7 @@ class ExpressionChecker(Context, ABC):
             return
         if len(node.indices) > value.type.rank:
             rank = value.type.rank
-            takes = f"at most {rank} {'index' if rank == 1 else 'indices'}" if rank else "no index"
+            takes = {0: "no index", 1: "at most 1 index"}.get(rank, f"at most {rank} indices")
             fix = "Declare it as a vector or an array." if value.type.scalar else ""
             if value.type.parts:
                 fix = f"Pick a tuple's part by number, as in `{brief(value.span)}.1`."
@@ -176,7 +176,8 @@ class ExpressionChecker(Context, ABC):
             return
         if type.base != "tuple" or type.dims:
             message = f"{text} is {described(type)}, and only a tuple has numbered parts."
-            self.report.error("index", node.span, message, "Index it with `[ ]`." * bool(type.rank))
+            fix = "Index it with `[ ]`." if type.rank else ""
+            self.report.error("index", node.span, message, fix)
         elif not 1 <= node.number <= len(type.parts):
             message = f"{text} has {counted(len(type.parts), 'part')}, numbered from 1."
             self.report.error("index", node.span, message)
@@ -190,8 +191,9 @@ def indexed(type: Type, kept: list[bool]) -> Type:
     dims, inner = sum(kept[: type.dims]), kept[type.dims :]
     if all(inner):
         return Type(type.base, dims, type.parts)
-    item = REAL if not any(inner) else VECTOR if inner[0] else ROW_VECTOR
-    return item.array(dims)
+    if not any(inner):
+        return REAL.array(dims)
+    return (VECTOR if inner[0] else ROW_VECTOR).array(dims)
 
 
 def normalised(name: str) -> str:

@@ -92,7 +92,7 @@ class StatementChecker(CallChecker):
         for part in sized.parts:
             self._sized(part, of)
         for extents in (sized.dims, sized.sizes):
-            # `cov_matrix[K]` holds one node twice, and the variables of an old list share sizes.
+            # A size that stands twice, as K does for `cov_matrix[K]`, is checked only once.
             checked = {size: self._size(size, of) for size in dict.fromkeys(extents)}
             extents[:] = [checked[size] for size in extents]
         if sized.constraint and of.role != "top":
@@ -208,13 +208,13 @@ class StatementChecker(CallChecker):
         for step in steps[:-1]:
             if isinstance(step, tree.Index) and any(i.type.dims for i in step.indices):
                 message = "Only the last index of what is assigned to may pick several elements."
-                self.report.error(
-                    "assignment", step.span, message, "Join the indices in one `[ ]`."
-                )
+                fix = "Join the indices in one `[ ]`."
+                self.report.error("assignment", step.span, message, fix)
                 return False
         if not isinstance(root, tree.Variable):
             message = f"{quoted(root.span)} is not a variable, so it cannot be assigned to."
-            fix = "Apply the inverse function to the right side." * isinstance(root, tree.Call)
+            is_call = isinstance(root, tree.Call)
+            fix = "Apply the inverse function to the right side." if is_call else ""
             self.report.error("assignment", root.span, message, fix)
             return False
         if root.type == UNKNOWN:

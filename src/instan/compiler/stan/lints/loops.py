@@ -43,18 +43,16 @@ def _against_all(sample: tree.Sample, loop: Loop, report: Report) -> None:
     """One observation, with arguments that have a value for every pass."""
     variate = sample.density.arguments[0]
     variable = owner(variate)
-    if not (isinstance(loop, tree.For) and variate.type.scalar and variable):
+    is_datum = variate.type.scalar and variable and variable.block == "data"
+    if not (is_datum and isinstance(loop, tree.For)):
         return
-    for argument, _, _ in scalar_arguments(sample.density) if variable.block == "data" else ():
+    for argument, _, _ in scalar_arguments(sample.density):
         for use in _whole_vectors(argument):
-            sized = use.declaration.sized
-            if sized and (sized.dims + sized.sizes)[0].span.text == loop.upper.span.text:
-                report.warn(
-                    "repeated-density",
-                    use.span,
-                    f"{quoted(variate.span)} is counted once for each element of `{use.name}`.",
-                    f"Write `{use.name}[{loop.variable.name}]`.",
-                )
+            extents = tree.extents(use.declaration)
+            if extents and extents[0].span.text == loop.upper.span.text:
+                message = f"{quoted(variate.span)} is counted once for each element of"
+                fix = f"Write `{use.name}[{loop.variable.name}]`."
+                report.warn("repeated-density", use.span, f"{message} `{use.name}`.", fix)
 
 
 def _whole_vectors(value: tree.Expression) -> list[tree.Variable]:

@@ -7,6 +7,7 @@ from instan.compiler.stan.lints.survey import Survey, constant, plain
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 _FROM_ONE = "Stan counts from 1."
+_LAST = "The last element of `x` is `x[size(x)]`."
 
 
 def lint(survey: Survey, report: Report) -> None:
@@ -66,13 +67,12 @@ def _chain(call: tree.Call, report: Report) -> None:
 
 
 def _literal_index(node: tree.Index, report: Report) -> None:
-    sized = node.value.declaration.sized if tree.is_use(node.value) else None
-    extents = [*sized.dims, *sized.sizes] if sized else []
+    extents = tree.extents(node.value.declaration) if tree.is_use(node.value) else []
     for place, index in enumerate(node.indices):
         number = constant(index.lower if isinstance(index, tree.Range) else index)
         size = constant(extents[place]) if place < len(extents) and index.type == INT else None
         if number is not None and number < 1:
-            fix = _FROM_ONE + " The last element of `x` is `x[size(x)]`." * (number < 0)
+            fix = _FROM_ONE if number == 0 else f"{_FROM_ONE} {_LAST}"
             report.warn("index-range", index.span, f"There is no element {number}.", fix)
         elif number is not None and size is not None and number > size:
             message = f"{quoted(node.value.span)} has size {size} here, so no element {number}."

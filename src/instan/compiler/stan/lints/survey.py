@@ -47,7 +47,7 @@ def scalar_arguments(call: tree.Call) -> Iterator[tuple[tree.Expression, Domain,
     """Those of a library family, but its variate: each with its domain and words for its role."""
     if distribution := family(call):
         named = list(distribution.arguments.items())[1:]
-        arguments = call.arguments[call.method != "rng" :]
+        arguments = call.arguments if call.method == "rng" else call.arguments[1:]
         for (name, domain), argument in zip(named, arguments, strict=True):
             if not domain.rank:
                 yield argument, domain, f"`{name.rstrip('_')}` of `{distribution.name}`"

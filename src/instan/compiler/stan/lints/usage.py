@@ -19,7 +19,7 @@ def lint(survey: Survey, report: Report) -> None:
         and declaration.value is None
         and declaration.block not in ("data", "parameters")
         and declaration.name not in report.excused
-        and 0 not in map(constant, declaration.sized.dims + declaration.sized.sizes)
+        and 0 not in map(constant, tree.extents(declaration))
     }
     if unset:
         reads = _Reads(unset, report)
@@ -28,9 +28,8 @@ def lint(survey: Survey, report: Report) -> None:
     for variable in (v for block in _OUTPUT for v in survey.program.variables(block)):
         if variable in unset and not variable.reassigned:
             message = f"`{variable.name}` is never given a value."
-            report.warn(
-                "unset", variable.span, message, "Assign to it in this block, or remove it."
-            )
+            fix = "Assign to it in this block, or remove it."
+            report.warn("unset", variable.span, message, fix)
 
 
 def _unused(survey: Survey, report: Report) -> None:
@@ -52,7 +51,7 @@ def _unused(survey: Survey, report: Report) -> None:
         report.warn("unused-parameter", variable.span, message, fix, sure=not (proper or borrows))
     elsewhere = used(("data", "transformed data", "generated quantities"))
     for variable in idle("data", in_density | elsewhere):
-        # One draw from many values, beside a number that nothing uses: a prediction gone astray.
+        # After a many-draws warning, an unused number is probably what that draw should have read.
         hint = f"The data variable `{variable.name}` is never used: was this meant to use it?"
         if not (variable.type.scalar and report.extend("many-draws", hint)):
             message = f"The data variable `{variable.name}` is never used."

@@ -167,12 +167,11 @@ class Cursor:
                     break
                 if word == "}" and not braces:
                     break
-            braces += (word == "{") - (word == "}")
+            braces += depth_change(word, "{")
             self.advance()
-            if self.position > fault and (word == ";" or word == "}" and self.starts_line()):
-                inside = braces > 0 and self._opens_scope(start)
-                if not inside:
-                    break
+            ends = word == ";" or (word == "}" and self.starts_line())
+            if self.position > fault and ends and not (braces > 0 and self._opens_scope(start)):
+                break
         self.excuse(start)
 
     def _opens_scope(self, start: int) -> bool:
@@ -194,7 +193,7 @@ class Cursor:
                 wrapped = depth > 0 and self.previous.word in (",", "(", "&&", "||")
                 if body or (self.starts_line() and not wrapped and word not in ("&&", "||")):
                     break
-            depth += (word == "(") - (word == ")")
+            depth += depth_change(word, "(")
             self.advance()
             if self.position > fault and word == ")" and depth <= 0:
                 break
@@ -202,6 +201,11 @@ class Cursor:
 
     def excuse(self, start: int) -> None:
         self.report.excused.update(token.word for token in self.tokens[start : self.position])
+
+
+def depth_change(word: str, opener: str) -> int:
+    """1 if the word is this opening bracket, -1 if it is the closing one, and otherwise 0."""
+    return {opener: 1, _OPENERS[opener]: -1}.get(word, 0)
 
 
 def _ends_value(token: Token) -> bool:

@@ -7,6 +7,7 @@ from instan.compiler.library.types import REAL, UNKNOWN, Type
 from instan.compiler.stan import deferred, limits, tree
 from instan.compiler.stan.diagnostics import brief, closest, counted
 from instan.compiler.stan.source import Span
+from instan.compiler.stan.syntax.cursor import depth_change
 from instan.compiler.stan.syntax.expressions import SUM, ExpressionParser
 from instan.compiler.stan.syntax.lexer import Token
 from instan.compiler.stan.syntax.words import (
@@ -45,7 +46,7 @@ class DeclarationParser(ExpressionParser):
         """How far ahead the first token is that follows any `[...]` starting there."""
         depth = 0
         while (word := self.peek(ahead).word) == "[" or (depth and word not in (";", "")):
-            depth += (word == "[") - (word == "]")
+            depth += depth_change(word, "[")
             ahead += 1
         return ahead
 
@@ -130,8 +131,9 @@ class DeclarationParser(ExpressionParser):
                 self.fail(self.token, f"`{name}` is constrained already, so it takes no bounds.")
             constraint, bounds = self._bounds(base)
         if counts == (0,) and self.token.word == "[":
-            fix = f"Write `array[N] {name} x`" + " or `vector[N] x`" * (name == "real")
-            self.fail(self.token, f"`{name}` is one number, so it takes no size.", fix + ".")
+            vector = " or `vector[N] x`" if name == "real" else ""
+            fix = f"Write `array[N] {name} x`{vector}."
+            self.fail(self.token, f"`{name}` is one number, so it takes no size.", fix)
         sizes = self._sizes(self.advance()) if self.token.word == "[" else []
         if len(sizes) not in counts and name in TYPES:
             self.fail(

@@ -65,7 +65,8 @@ class ExpressionParser(Cursor):
                 otherwise = self.expression()
                 left = tree.Conditional(left, then, otherwise, span=self.since(first))
                 continue
-            right = self.expression(precedence + (precedence != POWER))
+            # Only powers group to the right.
+            right = self.expression(precedence if precedence == POWER else precedence + 1)
             if function:
                 left = tree.Call(function, [left, right], operator, span=self.since(first))
             else:

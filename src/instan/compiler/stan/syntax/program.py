@@ -14,7 +14,7 @@ class Parser(StatementParser):
         program = tree.Program([], {name: [] for name in tree.BLOCKS[1:]}, span=self.token)
         words = [token.word for token in self.tokens]
         self.surplus = words.count("{") - words.count("}")
-        if self.surplus:  # then no scope can be trusted
+        if self.surplus:  # with unmatched braces, no scope can be trusted
             self.report.muted |= {"redeclared", "scope", "no-return", "unset", "repeated-density"}
         while functions_only and self.token.kind != "end":
             self._contents(program, "functions")

@@ -3,7 +3,7 @@
 from instan.compiler.library.types import INT, UNKNOWN
 from instan.compiler.stan import limits, tree
 from instan.compiler.stan.diagnostics import brief, quoted
-from instan.compiler.stan.syntax.cursor import Abandon
+from instan.compiler.stan.syntax.cursor import Abandon, depth_change
 from instan.compiler.stan.syntax.declarations import DeclarationParser
 from instan.compiler.stan.syntax.expressions import INFIX
 from instan.compiler.stan.syntax.lexer import Token
@@ -73,7 +73,6 @@ class StatementParser(DeclarationParser):
     def _statement(self) -> tree.Statement:
         first = self.token
         word, following = first.word, self.peek().word
-        statement: tree.Statement
         if word == "{" and not self._at_array():
             return self._block(self.advance())
         if word == ";":
@@ -95,33 +94,34 @@ class StatementParser(DeclarationParser):
             fix = "An `if` governs one statement: put several in `{ }`, with no `;` after the `}`."
             self.complain(self.advance(), "This `else` follows no `if`.", fix)
             return self.body()
-        if word in ("break", "continue"):
-            statement = tree.Jump(word, span=self.advance())
-        elif word == "return":
-            self.advance()
-            value = None if self.token.word in (";", "}") else self.expression()
-            statement = tree.Return(value, span=self.since(first))
-        elif word in ("print", "reject") or (word == "fatal_error" and following == "("):
-            statement = self._message()
-        elif word == "target" and following != "(" or word == "jacobian" and self._at_jacobian():
-            self.advance()
-            self.expect("+=", f"after `{word}`", f"Only `{word} += ...` can change it.")
-            value = self.expression()
-            statement = tree.Increment(word, value, span=self.since(first))
-        else:
-            statement = self._simple()
+        statement = self._up_to_semicolon()
         self.end_statement()
         return statement
 
-    def _at_jacobian(self) -> bool:
-        return "jacobian" not in self.keyword_names
+    def _up_to_semicolon(self) -> tree.Statement:
+        first = self.token
+        word, is_call = first.word, self.peek().word == "("
+        if word in ("break", "continue"):
+            return tree.Jump(word, span=self.advance())
+        if word == "return":
+            self.advance()
+            value = None if self.token.word in (";", "}") else self.expression()
+            return tree.Return(value, span=self.since(first))
+        if word in ("print", "reject") or (word == "fatal_error" and is_call):
+            return self._message()
+        is_jacobian = word == "jacobian" and word not in self.keyword_names
+        if is_jacobian or (word == "target" and not is_call):
+            self.advance()
+            self.expect("+=", f"after `{word}`", f"Only `{word} += ...` can change it.")
+            return tree.Increment(word, self.expression(), span=self.since(first))
+        return self._simple()
 
     def _at_array(self) -> bool:
         """Whether this `{` starts an array, as in `{a, b} ~ normal(0, 1)`."""
         depth = 0
         for ahead in range(200):
             word = self.peek(ahead).word
-            depth += (word == "{") - (word == "}")
+            depth += depth_change(word, "{")
             if word in (";", "") or not depth:
                 return word == "}" and self.peek(ahead + 1).word in ("~", "[")
         return False
