@@ -37,7 +37,7 @@ def split(
     mark = grid.decimal_mark(sample, separator) if decimal is None else decimal
     if separator not in ",;\t|" or mark not in {".", ","} - {separator}:
         return None
-    kinds = [grid.column(cells, mark).dtype.kind for cells in sample]
+    kinds: list[str] = [grid.column(cells, mark).dtype.kind for cells in sample]
     frame = _parse(content, first, separator, mark, kinds)
     if frame is None or not _is_rectangle(content, separator, first + len(frame), len(names)):
         return None
