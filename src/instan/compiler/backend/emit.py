@@ -75,8 +75,8 @@ class _Writer(Loops):
             self.release(mark)
             nothing = {"void": "", FLOAT: constant(lift(float("nan"))), BOOL: "false", INT: "0"}
             self.line(f"ret {type} {nothing[type]}")
-        result = f"zeroext {type}" if type == BOOL else type
-        signature = f'{result} @"{function.name}"({", ".join(parameters)})'
+        returns = f"zeroext {type}" if type == BOOL else type
+        signature = f'{returns} @"{function.name}"({", ".join(parameters)})'
         return "\n".join([f"define {signature} #0 {{", *self.slots, *self.stretches[0].lines, "}"])
 
     def watch_stack(self) -> None:

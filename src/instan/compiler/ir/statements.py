@@ -191,7 +191,7 @@ class Function(NamedTuple):
     result: Expr | None = None
     polls: bool = False  # whether its loops give up when the thread is asked to stop
     retains: bool = False  # whether what it allocates outlives it
-    # Recursion may take so much of the stack, counted from where a model was entered.
+    # Recursion's use of the stack is measured from where a model "starts", wherever it "grows".
     stack: Literal["", "starts", "grows"] = ""
 
 
@@ -250,9 +250,8 @@ def fits_lanes(loop: For) -> bool:
     def fits(s: Statement) -> bool:
         if isinstance(s, Read | Store):
             value = s.result if isinstance(s, Read) else s.value
-            return value.type != POINTER and (
-                s.buffer in inside or s.buffer.free.isdisjoint(inside)
-            )
+            is_own_or_fixed = s.buffer in inside or s.buffer.free.isdisjoint(inside)
+            return is_own_or_fixed and value.type != POINTER
         if isinstance(s, Alloc):
             return not s.lasting and s.buffer.size is not None
         if isinstance(s, For):

@@ -50,11 +50,11 @@ class Setup(Builder):
 
     def take(self, body: Block, effects: Collection[str]) -> Block:
         """Take over the statements, and the checks with these effects, that read only data."""
-        stays = [
-            s
-            for s in body
-            if any(isinstance(c, Check) and c.effect not in effects for c in nested([s]))
-        ]
+
+        def must_stay(s: Statement) -> bool:
+            return isinstance(s, Check) and s.effect not in effects
+
+        stays = [s for s in body if any(map(must_stay, nested([s])))]
         changing: set[Expr] = {*free_in(body) - self.static}
         changing = changing.union(defined_in(stays), *[s.writes for s in stays])
         moved, _ = independent_part(body, changing)

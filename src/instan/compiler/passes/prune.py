@@ -14,10 +14,10 @@ from instan.compiler.ir.statements import (
 )
 
 
-def prune(block: Block, results: set[Expr] | None = None) -> Block:
-    """Keep checks, calls, writes to buffers from outside, and what they or `results` depend on."""
+def prune(block: Block) -> Block:
+    """Keep checks, calls, writes to buffers from outside, and what they depend on."""
     local = {s.buffer for s in nested(block) if isinstance(s, Alloc)}
-    return _Pruner(local).block(block, set(results or ()))
+    return _Pruner(local).block(block, set())
 
 
 class _Pruner:

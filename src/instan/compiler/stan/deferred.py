@@ -41,9 +41,7 @@ LAPLACE = Feature(
     "Declare the latent Gaussian variables as parameters, and sample them.",
 )
 EXTERNAL = Feature(
-    "functions defined in external C++",
-    (),
-    "Give each declared function a body in Stan.",
+    "functions defined in external C++", (), "Give each declared function a body in Stan."
 )
 FEATURES = (COMPLEX, DAE, LAPLACE, EXTERNAL)
 BY_NAME = {name: feature for feature in FEATURES for name in feature.names}

@@ -35,15 +35,14 @@ class Diagnostic(NamedTuple):
 
     def __str__(self) -> str:
         place = f"line {self.line}, column {self.column}"
+        place = f"in {self.path}, {place}" if self.path else f"at {place}"
         start = self.column - 1
         end = self.end_column - 1 if self.end_line == self.line else len(self.excerpt)
         cut = max(0, start - _WIDTH // 2) if end > _WIDTH else 0
         shown = self.excerpt[cut : cut + _WIDTH].replace("\t", " ")
         carets = "^" * max(1, min(end, cut + _WIDTH) - start)
         lines = [
-            f"{self.severity.capitalize()} in {self.path}, {place}:"
-            if self.path
-            else f"{self.severity.capitalize()} at {place}:",
+            f"{self.severity.capitalize()} {place}:",
             f"{self.line:5} | {shown}",
             f"{'':5} | {' ' * (start - cut)}{carets}",
             *(f"  {line}" for line in f"{self.message}\n{self.fix}".splitlines()),

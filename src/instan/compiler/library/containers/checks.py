@@ -73,8 +73,8 @@ def nonnegative(x: Array, subject: str = "") -> None:
     each(x, lambda value: value >= 0, "zero or more", subject)
 
 
-def ordered(x: Array, subject: str = "") -> None:
-    message = subject + "must be increasing, but element {} is {}, after {}"
+def ordered(x: Array) -> None:
+    message = "must be increasing, but element {} is {}, after {}"
     for k in range(1, len(x)):
         require(x[k] > x[k - 1], message, k + 1, x[k], x[k - 1])
 

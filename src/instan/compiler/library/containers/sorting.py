@@ -57,7 +57,7 @@ def _declare(direction: str, sign: float) -> Any:
 
 
 sort_asc = _declare("asc", 1.0)
-sort_desc = _declare("desc", -1.0)
+_declare("desc", -1.0)
 
 
 @function(f"{_SORTABLE}, int -> int")

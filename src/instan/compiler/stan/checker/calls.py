@@ -186,10 +186,8 @@ class CallChecker(ExpressionChecker):
         excused = any(family + suffix in self.report.excused for suffix in (*DENSITIES, "_log"))
         if excused or not self.report.first("unknown family", family):
             return
-        stem = family.rpartition("_")[0]
-        if family.endswith((*DENSITIES, "_lupdf", "_lupmf", "_rng", "_log")) and self._density(
-            stem
-        ):
+        stem, _, ending = family.rpartition("_")
+        if ending in ("lpdf", "lpmf", "lupdf", "lupmf", "rng", "log") and self._density(stem):
             fix = f"After `~` write plain `{stem}`."
         elif family.endswith(CONDITIONED):
             fix = f"Write `target += {family}({brief(node.arguments[0].span)} | ...)`."
@@ -198,9 +196,8 @@ class CallChecker(ExpressionChecker):
         else:
             known = (*self.functions, *signatures.names())
             fix = advice.family(family, (name[:-5] for name in known if name.endswith(DENSITIES)))
-        self.report.error(
-            "unknown-distribution", node.span, f"There is no distribution `{family}`.", fix
-        )
+        message = f"There is no distribution `{family}`."
+        self.report.error("unknown-distribution", node.span, message, fix)
 
     def resolve(self, node: tree.Call, name: str, hidden: int = 0) -> None:
         """Choose among a name's overloads for checked arguments, or say why none fits."""

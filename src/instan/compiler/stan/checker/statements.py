@@ -166,9 +166,8 @@ class StatementChecker(CallChecker):
             self.report.error("place", node.span, "`return` may stand only in a function.")
         elif function.result == VOID and node.value:
             message = f"`{function.name}` is void, so it cannot return a value."
-            self.report.error(
-                "type", node.span, message, "Give it a result type instead of `void`."
-            )
+            fix = "Give it a result type instead of `void`."
+            self.report.error("type", node.span, message, fix)
         elif node.value:
             what = f"The result of `{function.name}`"
             node.value = self.convert(node.value, function.result, what)
@@ -198,9 +197,8 @@ class StatementChecker(CallChecker):
                 if len(brackets) < len(path) - k or path[-1] is not target:
                     break
                 self.report.old(target.span, "Assigning to an index of a range", "x[a:b, i] = ...")
-                return tree.Index(
-                    step.value, [i for b in brackets for i in b.indices], span=target.span
-                )
+                indices = [index for bracket in brackets for index in bracket.indices]
+                return tree.Index(step.value, indices, span=target.span)
         return target
 
     def _writable(self, path: list[tree.Expression]) -> bool:

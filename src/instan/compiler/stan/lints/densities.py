@@ -63,21 +63,19 @@ def _bends(value: tree.Expression, sampled: set[tree.Declaration]) -> bool:
     for call in tree.walk(value):
         if isinstance(call, tree.Call) and call.varies and call.name not in _LINEAR:
             moving = [reads(argument, sampled) for argument in call.arguments]
-            if call.name in _PRODUCTS or call.name in _QUOTIENTS:
-                moving = [all(moving)] if call.name in _PRODUCTS else moving[1:]
-            if any(moving):
+            if call.name in _QUOTIENTS:
+                del moving[0]  # a quotient is linear in its numerator
+            if all(moving) if call.name in _PRODUCTS else any(moving):
                 return True
     return False
 
 
 def _stated_twice(survey: Survey, report: Report) -> None:
     first: dict[tree.Declaration, tree.Sample] = {}
-    for sample in survey.blocks["model"]:
-        if isinstance(sample, tree.Sample) and tree.is_use(
-            use := plain(sample.density.arguments[0])
-        ):
-            earlier = first.setdefault(use.declaration, sample)
-            if earlier is not sample:
-                message = f"`{use.name}` has a distribution on line {earlier.span.line} already, "
-                message += "and the two densities multiply."
-                report.warn("stated-twice", use.span, message, "Keep one of them.", sure=False)
+    for sample in (s for s in survey.blocks["model"] if isinstance(s, tree.Sample)):
+        use = plain(sample.density.arguments[0])
+        if tree.is_use(use) and first.setdefault(use.declaration, sample) is not sample:
+            line = first[use.declaration].span.line
+            message = f"`{use.name}` has a distribution on line {line} already, "
+            message += "and the two densities multiply."
+            report.warn("stated-twice", use.span, message, "Keep one of them.", sure=False)

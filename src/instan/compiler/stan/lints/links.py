@@ -19,14 +19,10 @@ def lint(survey: Survey, report: Report) -> None:
             variable, link = owner(argument), _LINKS.get((domain.lower, domain.upper))
             # A parameter that stands there by itself lacks a bound, as another lint says.
             if link and not (variable and variable.block == "parameters") and unbounded(argument):
-                report.warn(
-                    "link",
-                    argument.span,
-                    f"{quoted(argument.span)} can take any value, but the argument {role} must be"
-                    f" {domain.wording}.",
-                    f"Give it a {link[1]} link, by putting `{link[0]}( )` around its expression.",
-                    sure=False,
-                )
+                message = f"{quoted(argument.span)} can take any value, but the argument {role}"
+                message += f" must be {domain.wording}."
+                fix = f"Give it a {link[1]} link, by putting `{link[0]}( )` around its expression."
+                report.warn("link", argument.span, message, fix, sure=False)
             elif domain.lower == -inf:
                 _doubled(argument, density, unbounded.values, report)
 

@@ -46,13 +46,9 @@ def _division(call: tree.Call, wanted_real: bool, report: Report) -> None:
     outcome = f"is {int(top / bottom)}" if top is not None and bottom else "drops the remainder"
     left, right = (brief(argument.span) for argument in call.arguments)
     real = f"{left} / {right}.0" if right.isdigit() else f"1.0 * {left} / {right}"
-    report.warn(
-        "integer-division",
-        call.span,
-        f"Both sides are ints, so {quoted(call.span)} {outcome}.",
-        f"Write `{real}` for a fraction, or `%/%` if rounding towards 0 is meant.",
-        sure=wanted_real,
-    )
+    message = f"Both sides are ints, so {quoted(call.span)} {outcome}."
+    fix = f"Write `{real}` for a fraction, or `%/%` if rounding towards 0 is meant."
+    report.warn("integer-division", call.span, message, fix, sure=wanted_real)
 
 
 def _chain(call: tree.Call, report: Report) -> None:

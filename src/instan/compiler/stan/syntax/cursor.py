@@ -72,11 +72,9 @@ class Cursor:
     def descend(self) -> None:
         self.nesting += 1
         if self.nesting > limits.NESTING:
-            self.report.refuse(
-                self.token,
-                f"Brackets and statements are nested more than {limits.NESTING} deep here.",
-                "Move the inner part into a variable or a function.",
-            )
+            message = f"Brackets and statements are nested more than {limits.NESTING} deep here."
+            fix = "Move the inner part into a variable or a function."
+            self.report.refuse(self.token, message, fix)
 
     def complain(self, span: Span, message: str, fix: str = "") -> None:
         # A fault right behind another is most often the same one.

@@ -136,11 +136,9 @@ class DeclarationParser(ExpressionParser):
             self.fail(self.token, f"`{name}` is one number, so it takes no size.", fix)
         sizes = self._sizes(self.advance()) if self.token.word == "[" else []
         if len(sizes) not in counts and name in TYPES:
-            self.fail(
-                self.since(first),
-                f"`{name}` takes {counted(counts[-1], 'size')}, not {len(sizes)}.",
-                f"Write `{name}[{_EXAMPLES[counts[-1]]}]` before the variable's name.",
-            )
+            message = f"`{name}` takes {counted(counts[-1], 'size')}, not {len(sizes)}."
+            fix = f"Write `{name}[{_EXAMPLES[counts[-1]]}]` before the variable's name."
+            self.fail(self.since(first), message, fix)
         if self.token.word == "<" and self.peek().word in _PARTNERS:
             fix = f"Put them before the size, as in `{name}<lower=0>[N]`."
             self.fail(self.token, "The bounds are in the wrong place.", fix)

@@ -71,11 +71,9 @@ class Lexer:
         text = source.text
         self.characters += len(text)
         if self.characters > limits.CHARACTERS:
-            self.report.refuse(
-                Span(Source(text[:80], source.path), 0, 0),
-                f"The program is longer than the limit of {limits.CHARACTERS:,} characters.",
-                "Pass numbers as data, and replace repeated lines with a loop.",
-            )
+            message = f"The program is longer than the limit of {limits.CHARACTERS:,} characters."
+            fix = "Pass numbers as data, and replace repeated lines with a loop."
+            self.report.refuse(Span(Source(text[:80], source.path), 0, 0), message, fix)
         pieces, copied = [], 0
         for match in _TOKEN.finditer(text):
             kind = match.lastgroup or ""
@@ -123,11 +121,9 @@ class Lexer:
         path = next(filter(os.path.isfile, (os.path.join(f, name) for f in folders)), None)
         if path is None:
             where = ", ".join(os.path.abspath(folder) for folder in folders)
-            self.report.refuse(
-                token,
-                f"There is no file `{name}` to include" + (f" in {where}." if where else "."),
-                "Its path starts from the folder of the program's file, or from an include path.",
-            )
+            message = f"There is no file `{name}` to include" + (f" in {where}." if where else ".")
+            fix = "Its path starts from the folder of the program's file, or from an include path."
+            self.report.refuse(token, message, fix)
         if os.path.realpath(path) in within:
             self.report.refuse(token, f"`{name}` includes itself.", "Remove this `#include`.")
         self.includes += 1
