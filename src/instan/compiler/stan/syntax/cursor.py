@@ -72,11 +72,9 @@ class Cursor:
     def descend(self) -> None:
         self.nesting += 1
         if self.nesting > limits.NESTING:
-            self.report.refuse(
-                self.token,
-                f"Brackets and statements are nested more than {limits.NESTING} deep here.",
-                "Move the inner part into a variable or a function.",
-            )
+            message = f"Brackets and statements are nested more than {limits.NESTING} deep here."
+            fix = "Move the inner part into a variable or a function."
+            self.report.refuse(self.token, message, fix)
 
     def complain(self, span: Span, message: str, fix: str = "") -> None:
         # A fault right behind another is most often the same one.
@@ -167,12 +165,11 @@ class Cursor:
                     break
                 if word == "}" and not braces:
                     break
-            braces += (word == "{") - (word == "}")
+            braces += depth_change(word, "{")
             self.advance()
-            if self.position > fault and (word == ";" or word == "}" and self.starts_line()):
-                inside = braces > 0 and self._opens_scope(start)
-                if not inside:
-                    break
+            ends = word == ";" or (word == "}" and self.starts_line())
+            if self.position > fault and ends and not (braces > 0 and self._opens_scope(start)):
+                break
         self.excuse(start)
 
     def _opens_scope(self, start: int) -> bool:
@@ -194,7 +191,7 @@ class Cursor:
                 wrapped = depth > 0 and self.previous.word in (",", "(", "&&", "||")
                 if body or (self.starts_line() and not wrapped and word not in ("&&", "||")):
                     break
-            depth += (word == "(") - (word == ")")
+            depth += depth_change(word, "(")
             self.advance()
             if self.position > fault and word == ")" and depth <= 0:
                 break
@@ -202,6 +199,11 @@ class Cursor:
 
     def excuse(self, start: int) -> None:
         self.report.excused.update(token.word for token in self.tokens[start : self.position])
+
+
+def depth_change(word: str, opener: str) -> int:
+    """1 if the word is this opening bracket, -1 if it is the closing one, and otherwise 0."""
+    return {opener: 1, _OPENERS[opener]: -1}.get(word, 0)
 
 
 def _ends_value(token: Token) -> bool:
