@@ -117,7 +117,7 @@ class Bound:
         copies = zip(inputs, self._arrays, strict=True)
         self.data = {x.name: copy for x, copy in copies if x.name in arrays}
 
-        main = self._main = self.prepare("sampling")
+        main = self._main = self.prepare("sampling", quiet=False)
         self.gradient = main.entry("gradient")
         self.gradient_cost = float(main.listed.view(float)[main.notes["cost"]])
         self.sites = None
@@ -128,8 +128,8 @@ class Bound:
     def _missing(self) -> DataError:
         return DataError("\n".join(f"{name} {MISSING}." for name in self._absent))
 
-    def prepare(self, purpose: str) -> Prepared:
-        quiet = purpose != "sampling"  # transformed data has printed once already
+    def prepare(self, purpose: str, quiet: bool = True) -> Prepared:
+        """Run a purpose's set-up. Only the first prints, since each repeats transformed data."""
         prepared = Prepared(self._compile(purpose), self._inputs, self._arrays, self._seed, quiet)
         if failure := prepared.workspace.failure():
             raise self._missing() if failure.message.endswith(MISSING) else DataError(str(failure))
@@ -157,6 +157,7 @@ class Bound:
             raise DataError(
                 f"{largest.name} has {largest.size} elements, and the limit is {MAX_CELLS}."
             )
+        # For each parameter, the start, extents and strides of its free values.
         frees = [[[listed[k] for k in part] for part in f["free"]] for f in facts if "free" in f]
         self.dimension = sum(math.prod(shape) for _, shape, _ in frees)
         self.owners = np.zeros(self.dimension, np.int64)
@@ -196,11 +197,9 @@ class Bound:
         flat = np.full(sum(x.size for x in self.variables if x.block == "parameters"), np.nan)
         for x in self.variables:
             if x.block == "parameters" and x.name in values and x.size:
-                if values[x.name].shape != x.shape:
-                    given = values[x.name].shape
-                    raise DataError(
-                        f"The value of {x.name} has shape {given}, but must have {x.shape}."
-                    )
+                if (given := values[x.name].shape) != x.shape:
+                    why = f"has shape {given}, but must have {x.shape}"
+                    raise DataError(f"The value of {x.name} {why}.")
                 flat[x.offset : x.offset + x.size] = values[x.name].ravel()
         [q], failures = self.unconstrain_rows(flat[None])
         if failures:

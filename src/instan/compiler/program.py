@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from instan.compiler.ir.statements import Function
     from instan.compiler.lower.prediction.plan import Plan, Question
     from instan.compiler.lower.prediction.uses import Uses
-    from instan.compiler.lower.program import Lowering
+    from instan.compiler.lower.program import ProgramLowering
     from instan.compiler.lower.roles import Roles
     from instan.compiler.passes.pipeline import Pipeline, Watcher
 
@@ -86,7 +86,8 @@ class Program:
         line, text = node.span.line, " ".join(node.span.text.split())
         if self.origin.lines and line:
             text = self.line(line).rstrip(",")
-        return f"{f'Line {line}: ' * bool(line)}`{text if len(text) <= 80 else text[:77] + '...'}`"
+        text = text if len(text) <= 80 else text[:77] + "..."
+        return f"Line {line}: `{text}`" if line else f"`{text}`"
 
     def plan(self, question: Question) -> Plan:
         """What a prediction has to run."""
@@ -105,12 +106,12 @@ class Program:
     def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0, variant: str = "") -> Bound:
         """Check the data, and do all the work that depends on them alone.
 
-        The variants "prior" and "thinned" are other densities, for data that have been checked.
+        A `variant` is the purpose of another density to bind, to data that have been checked.
         """
         # Loops and arrays this small dissolve into registers, which is worth compiling for.
         sizes = {name: int(arrays[name]) for name in self._extents if name in arrays}
         constants = {name: size for name, size in sizes.items() if 0 <= size <= SMALL}
-        inputs = self.inputs + [Input(KEPT, float, 1)] * (variant == "thinned")
+        inputs = [*self.inputs, Input(KEPT, float, 1)] if KEPT in arrays else self.inputs
         return Bound(
             lambda purpose: self._compile(variant or purpose, constants),
             inputs,
@@ -143,63 +144,54 @@ class Program:
 def translate(
     program: tree.Program, purpose: str, constants: Mapping[str, int], watch: Watcher | None = None
 ) -> tuple[list[Function], dict[str, Any]]:
-    """The functions for one purpose, and notes on how to call them.
+    """The functions for a key of `lower.purposes.PURPOSES`, and notes on how to call them.
 
-    The purposes are "sampling", "optimising" (the gradient without the Jacobian) and "inits";
-    and those of `lower.parts`. `watch` is shown the IR after each stage.
+    `watch` is shown the IR after each stage.
     """
     # A process that finds its code in the cache never needs these.
-    from instan.compiler.lower.program import Lowering
+    from instan.compiler.lower.purposes import PURPOSES
     from instan.compiler.lower.rewrites import improve
     from instan.compiler.passes.cost import nanoseconds
     from instan.compiler.passes.pipeline import Pipeline
     from instan.compiler.passes.sites import Vector, site_entries
 
-    if purpose in ("sampling", "optimising", "inits"):
-        lowering = Lowering(program, constants)
-    else:
-        from instan.compiler.lower.parts import Parts
-
-        lowering = parts = Parts(program, constants, purpose)
-    passes = Pipeline(lowering.setup, improve, watch)
-    notes: dict[str, Any] = {"variables": lowering.facts}
-    if purpose == "inits":
-        passes.add(passes.simplify(lowering.unconstrained("unconstrain")))
-    elif purpose in ("priors", "points", "replicates"):
-        passes.add(passes.simplify(parts.part("part")))
-    else:
-        density = passes.simplify(lowering.density("gradient", purpose != "optimising"))
+    wanted = PURPOSES[purpose]
+    whole = wanted.set_up(program, constants)
+    passes = Pipeline(whole.setup, improve, watch)
+    notes: dict[str, Any] = {"variables": whole.facts}
+    if wanted.density:
+        density = passes.simplify(wanted.density(whole))
         cost = nanoseconds(passes.add(density), passes.setup.static)
-        [notes["cost"]] = lowering.publish(cost, builder=passes.setup)
-    if purpose in ("sampling", "prior", "thinned"):
+        [notes["cost"]] = whole.publish(cost, builder=passes.setup)
+    if wanted.sites:
         new, memory = passes.simplifier.new, passes.simplifier.memory
-        vectors = [Vector(new(start), new(size)) for start, size in lowering.vectors()]
+        vectors = [Vector(new(start), new(size)) for start, size in whole.vectors()]
         for entry in site_entries(density, vectors, memory, improve, _places()):
             passes.add(entry)
-    if purpose == "sampling":
-        passes.add(passes.simplify(lowering.outputs("outputs")))
-    return _finish(lowering, passes, notes)
+    if wanted.entry:
+        passes.add(passes.simplify(wanted.entry(whole)))
+    return _finish(whole, passes, notes)
 
 
 def translate_plan(plan: Plan) -> tuple[list[Function], dict[str, Any]]:
     """The set-up and the entry `predict`."""
-    from instan.compiler.lower.prediction.entry import Predicting
+    from instan.compiler.lower.prediction.entry import PlanLowering
     from instan.compiler.lower.rewrites import improve
     from instan.compiler.passes.pipeline import Pipeline
 
-    lowering = Predicting(plan)
-    passes = Pipeline(lowering.setup, improve, None)
-    passes.add(passes.simplify(lowering.predictions("predict")))
-    return _finish(lowering, passes, {"shapes": lowering.shapes})
+    whole = PlanLowering(plan)
+    passes = Pipeline(whole.setup, improve)
+    passes.add(passes.simplify(whole.predict()))
+    return _finish(whole, passes, {"shapes": whole.shapes})
 
 
 def _finish(
-    lowering: Lowering, passes: Pipeline, notes: dict[str, Any]
+    whole: ProgramLowering, passes: Pipeline, notes: dict[str, Any]
 ) -> tuple[list[Function], dict[str, Any]]:
-    for subroutine in lowering.lower.subroutines:
+    for subroutine in whole.lower.subroutines:
         passes.add_subroutine(subroutine)
     functions, notes["table"] = passes.finish()
-    return functions, notes | {"list": lowering.listed, "entries": [f.name for f in functions]}
+    return functions, notes | {"list": whole.listed, "entries": [f.name for f in functions]}
 
 
 def _places() -> dict[str, tuple[int, int]]:

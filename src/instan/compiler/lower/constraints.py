@@ -1,6 +1,5 @@
 """Lowering the constraints of top-level variables: checks, and maps to and from free values."""
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,8 +8,8 @@ from instan.compiler.ir.expr import FLOAT, ONE, ZERO, Expr
 from instan.compiler.ir.reader import call
 from instan.compiler.ir.tensors import Shape, View, new_array, row_major
 from instan.compiler.library import catalogue
-from instan.compiler.lower.statements import Leaf, Statements
-from instan.compiler.lower.values import entry, insist_shapes, quoted, shape_of
+from instan.compiler.lower.lowering import Leaf, Lowering
+from instan.compiler.lower.values import entry, insist_shapes, leafwise, leaves, quoted, shape_of
 from instan.compiler.stan import tree
 
 _WORDING = {
@@ -29,7 +28,7 @@ class Free(NamedTuple):
     shape: Shape
     strides: Shape
 
-    def view(self, lower: Statements, q: Expr) -> View:
+    def view(self, lower: Lowering, q: Expr) -> View:
         return View(lower.builder, q, self.shape, FLOAT, self.start, self.strides)
 
 
@@ -37,20 +36,20 @@ def acts_on_scalars(sized: tree.Sized) -> bool:
     return sized.constraint in ("", *_WORDING)
 
 
-def lay_out(lower: Statements, node: tree.Declaration, start: Expr) -> tuple[Any, Expr]:
+def lay_out(lower: Lowering, node: tree.Declaration, start: Expr) -> tuple[Any, Expr]:
     """A `Free` for each leaf, and their size. Arrays go by rows, and each matrix by columns."""
 
-    def within(sized: tree.Sized, leaves: Any, depth: int) -> tuple[Any, Expr]:
+    def within(sized: tree.Sized, nested: Any, depth: int) -> tuple[Any, Expr]:
         """The layout of one value of `sized`, inside `depth` array dimensions."""
-        first: Leaf = next(flattened(leaves))
+        first: Leaf = next(leaves(nested))
         dims = first.shape[depth : depth + len(sized.dims)]
         if sized.parts:
             size, placed = ZERO, []
-            for part, inner in zip(sized.parts, leaves, strict=True):
+            for part, inner in zip(sized.parts, nested, strict=True):
                 frees, length = within(part, inner, depth + len(dims))
                 placed.append(_moved(frees, size, (), ONE))
                 size = add(size, length)
-            item: Any = placed
+            item: Any = tuple(placed)
         else:
             sizes = first.shape[depth + len(dims) :]
             if not acts_on_scalars(sized):
@@ -60,34 +59,23 @@ def lay_out(lower: Statements, node: tree.Declaration, start: Expr) -> tuple[Any
         return _moved(item, ZERO, dims, size), mul(size, product(dims))
 
     assert node.sized is not None
-    frees, size = within(
-        node.sized, lower.for_leaves(node.name, node.sized, lambda leaf: [leaf]), 0
-    )
+    frees, size = within(node.sized, lower.for_leaves(node, lambda leaf: leaf), 0)
     return _moved(frees, start, (), ONE), size
 
 
-def flattened(parts: Any) -> Iterator[Any]:
-    """Each `Leaf` or `Free` of a variable, however its tuples nest."""
-    if isinstance(parts, Leaf | Free):
-        yield parts
-    else:
-        for part in parts:
-            yield from flattened(part)
-
-
 def _moved(frees: Any, by: Expr, dims: Shape, step: Expr) -> Any:
-    """Shifted, and repeated every `step` cells. The parts of a tuple are held in a list."""
-    if isinstance(frees, list):
-        return [_moved(part, by, dims, step) for part in frees]
+    """Shifted, and repeated every `step` cells."""
     strides = tuple(mul(stride, step) for stride in row_major(dims))
-    return Free(frees.leaf, add(frees.start, by), dims + frees.shape, strides + frees.strides)
+    return leafwise(
+        lambda x: Free(x.leaf, add(x.start, by), dims + x.shape, strides + x.strides), frees
+    )
 
 
 def _methods(sized: tree.Sized) -> Any:
     return catalogue().constraints[sized.constraint]
 
 
-def _bounds(lower: Statements, leaf: Leaf) -> list[Any]:
+def _bounds(lower: Lowering, leaf: Leaf) -> list[Any]:
     bounds = lower.values(leaf.sized.bounds)
     for bound, node in zip(bounds, leaf.sized.bounds, strict=True):
         shape = shape_of(bound)
@@ -102,27 +90,31 @@ def _items(leaf: Leaf) -> tuple[Shape, Shape]:
     return leaf.shape[:depth], leaf.shape[depth:]
 
 
-def check(lower: Statements, leaf: Leaf, value: Any) -> None:
+def check(lower: Lowering, node: tree.Declaration) -> None:
+    values = leaves(lower.names[node])
+    lower.for_leaves(node, lambda leaf: _check(lower, leaf, next(values)))
+
+
+def _check(lower: Lowering, leaf: Leaf, value: Any) -> None:
     builder, sized = lower.builder, leaf.sized
     if sized.constraint in ("", "offset_multiplier"):
         return
     if not acts_on_scalars(sized):
-        with (
-            builder.loops(_items(leaf)[0]) as index,
-            builder.about(f"{'an item of ' * bool(index)}{leaf.name} "),
-        ):
+        dims = _items(leaf)[0]
+        subject = f"an item of {leaf.name} " if dims else f"{leaf.name} "
+        with builder.loops(dims) as index, builder.about(subject):
             call(builder, _methods(sized).check, value.part(*index))
         return
     bounds = _bounds(lower, leaf)
     with builder.loops(leaf.shape) as index:
         x, limits, shown = entry(value, index), [entry(bound, index) for bound in bounds], index[:8]
-        name = leaf.name + f"[{', '.join(['{}'] * len(shown))}]" * bool(shown)
+        name = f"{leaf.name}[{', '.join(['{}'] * len(shown))}]" if shown else leaf.name
         message = f"{name} is {{}}, but is declared to be {_WORDING[sized.constraint]}"
         ok = call(builder, _methods(sized).holds, x, *limits)
         builder.check(ok, message, *[add(i, 1) for i in shown], x, *limits)
 
 
-def constrain(lower: Statements, free: Free, q: Expr) -> Any:
+def constrain(lower: Lowering, free: Free, q: Expr) -> Any:
     """A parameter's value. Its log Jacobian goes to the target."""
     builder, leaf, source = lower.builder, free.leaf, free.view(lower, q)
     if not leaf.sized.constraint:
@@ -138,7 +130,7 @@ def constrain(lower: Statements, free: Free, q: Expr) -> Any:
     return result.get()
 
 
-def unconstrain(lower: Statements, free: Free, value: View, q: Expr) -> None:
+def unconstrain(lower: Lowering, free: Free, value: View, q: Expr) -> None:
     """Write a parameter's free values, unless it is NaN, which means that it was not given."""
     builder, leaf, result = lower.builder, free.leaf, free.view(lower, q)
     if not leaf.sized.constraint:
@@ -147,9 +139,8 @@ def unconstrain(lower: Statements, free: Free, value: View, q: Expr) -> None:
     bounds = _bounds(lower, leaf)
     scalars = [x for x in (value.at(*[ZERO] * len(leaf.shape)), *bounds) if isinstance(x, Expr)]
     with builder.when(reduce(both, [eq(x, x) for x in scalars])):
-        check(lower, leaf, value)
+        _check(lower, leaf, value)
         with builder.loops(leaf.shape if acts_on_scalars(leaf.sized) else _items(leaf)[0]) as index:
             extras = [entry(bound, index) for bound in bounds]
-            result.assign(
-                call(builder, _methods(leaf.sized).unconstrain, value.get(*index), *extras), index
-            )
+            cells = call(builder, _methods(leaf.sized).unconstrain, value.get(*index), *extras)
+            result.assign(cells, index)

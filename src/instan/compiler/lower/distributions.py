@@ -1,8 +1,10 @@
 """Lowering densities, cdfs and rngs: the checks and the loop around one item of a family."""
 
+import copy
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 from instan.compiler.ir.algebra import convert, negate
 from instan.compiler.ir.expr import FLOAT, INT, ONE, ZERO, Expr, Term, lift, node
@@ -10,9 +12,8 @@ from instan.compiler.ir.reader import call, inlined
 from instan.compiler.ir.tensors import Tensor, new_array
 from instan.compiler.library import catalogue
 from instan.compiler.library.declare import Derived, Distribution, Domain
-from instan.compiler.lower.expressions import Expressions
+from instan.compiler.lower.lowering import Lowering
 from instan.compiler.lower.values import (
-    Value,
     element_of,
     insist_shapes,
     promoted,
@@ -36,25 +37,15 @@ class _Argument(NamedTuple):
         return len(shape_of(self.value)) > self.domain.rank
 
 
-class _Keep:
-    """Tells a family's `lpdf` whether to add a term that reads only the named arguments."""
-
-    def __init__(self, varying: set[str] | None) -> None:
-        self.varying = varying
-
-    def __call__(self, *names: str) -> bool:
-        return self.varying is None or not self.varying.isdisjoint(names)
-
-
 class Items:
     """A call of a family's method. `count` is None if no argument is vectorised."""
 
-    def __init__(self, lower: Expressions, site: tree.Call, varies: list[bool] | None) -> None:
-        """If constants are dropped, `varies` says which arguments Stan differentiates."""
+    def __init__(self, lower: Lowering, site: tree.Call) -> None:
         self.lower, self.builder, self.site = lower, lower.builder, site
         self.to_target = False
-        self.drops = varies is not None
-        self.family, self.arguments = self.bind(varies or [True] * len(site.arguments))
+        self.drops = site.drops_constants and lower.frame.drops
+        varies = [not self.drops or lower.varies(x) for x in site.arguments]
+        self.family, self.arguments = self.bind(varies)
         self.method = "lcdf" if site.method == "cdf" else site.method
         self.count: Expr | None = None
         first = ""
@@ -64,14 +55,29 @@ class Items:
             elif self.count is None:
                 self.count, first = argument.value.shape[0], self.text(name)
             else:
-                insist_shapes(
-                    self.builder, (self.count,), argument.value.shape[:1], first, self.text(name)
-                )
-        self.extras: dict[str, Any] = {}
+                own = argument.value.shape[:1]
+                insist_shapes(self.builder, (self.count,), own, first, self.text(name))
+        # What a method may ask for by name. The reader would inline a bare method as subset code.
+        self.extras: dict[str, Any] = {"keep": partial(self.keeps)}
         if hasattr(self.family.methods, "shared"):
-            self.extras["shared"] = self.run(
-                "shared", {n: a.value for n, a in self.arguments.items()}
-            )
+            self.extras["shared"] = self.run("shared", self.whole_values())
+
+    def whole_values(self) -> dict[str, Any]:
+        return {name: argument.value for name, argument in self.arguments.items()}
+
+    @property
+    def length(self) -> Expr:
+        return ONE if self.count is None else self.count
+
+    def variate(self, index: Expr) -> Any:
+        variate = next(iter(self.arguments.values()))
+        return variate.value.get(index) if variate.many else variate.value
+
+    def as_rng(self) -> Self:
+        """The call of the family's rng on the same arguments, less the variate."""
+        rng = copy.copy(self)
+        rng.method, rng.arguments = "rng", dict(list(self.arguments.items())[1:])
+        return rng
 
     def bind(self, varies: list[bool]) -> tuple[Distribution, dict[str, _Argument]]:
         family, values = self.site.callee, self.lower.values(self.site.arguments)
@@ -80,9 +86,8 @@ class Items:
             given = values
             with self.builder.about(f"in {family.name}, "):
                 values = list(call(self.builder, family.body, *given))
-            places = [
-                next((k for k, x in enumerate(given) if x is value), None) for value in values
-            ]
+            # Where each of the base family's arguments was given, or None if it is computed.
+            places = [next((k for k, x in enumerate(given) if x is y), None) for y in values]
             computed = any(v for k, v in enumerate(varies) if k not in places)
             sources = [None if k is None else sources[k] for k in places]
             varies = [computed if k is None else varies[k] for k in places]
@@ -112,9 +117,7 @@ class Items:
             with self.builder.about(f"in {self.family.name}, {self.text(name)} "):
                 call(self.builder, domain.test, item)
             return
-        text, values = (
-            (self.text(name), []) if source is None else self.lower.describe(source, *index)
-        )
+        text, values = self.lower.describe(source, *index) if source else (self.text(name), [])
         role = "variate" if name == next(iter(self.family.arguments)) else name.rstrip("_")
         message = f"{text} is {{}}, but the {role} of {self.family.name} must be {domain.wording}"
         self.builder.check(call(self.builder, domain.test, item), message, *values, item)
@@ -122,7 +125,7 @@ class Items:
     def run(self, method: str, known: dict[str, Any]) -> Any:
         """Call a method on the arguments that it names, unless one of them is absent."""
         function = getattr(self.family.methods, method, None)
-        names = function.__code__.co_varnames[: function.__code__.co_argcount] if function else ()
+        names = _parameters(function) if function else ()
         if function is None or not all(name in known for name in names):
             return None
         with self.builder.about(f"in {self.family.name}, "):
@@ -147,34 +150,26 @@ class Items:
         if self.drops and not any(flags):
             return lift(0.0)
         function, scalars = getattr(self.family.methods, method), tuple(items.values())
-        simple = not (self.extras or any(isinstance(x, Tensor) for x in scalars))
+        simple = not ("shared" in self.extras or any(isinstance(x, Tensor) for x in scalars))
         if method == "lpdf" and simple and inlined(function, scalars) is not None:
             if self.to_target:
                 self.check_possible(inlined(function, scalars), scalars[0], index)
             term = Term(self.family.name, function, flags if self.drops else None)
             return node("density", scalars, FLOAT, term)
-        extras = self.extras | {"keep": self.keep()}
-        count = function.__code__.co_argcount
-        given = {
-            name: extras[name] for name in function.__code__.co_varnames[:count] if name in extras
-        }
+        given = {name: self.extras[name] for name in _parameters(function) if name in self.extras}
         first = [self.lower.random] if method == "rng" else []
         with self.builder.about(f"in {self.family.name}, "):
             return call(self.builder, function, *first, *scalars, **given)
 
     def check_possible(self, density: Expr, variate: Expr, index: Expr) -> None:
         """Adding -inf rejects the point anyway, and a check can say why, often at binding."""
-        if density.op == "select" and _IMPOSSIBLE in density.args[1:]:
-            test, first = density.args[:2]
-            argument = next(iter(self.arguments.values()))
-            if argument.source is not None:
-                text, values = self.lower.describe(argument.source, *[index] * argument.many)
-                message = (
-                    f"{text} is {{}}, which {self.family.name} cannot give with these arguments"
-                )
-                self.builder.check(
-                    negate(test) if first is _IMPOSSIBLE else test, message, *values, variate
-                )
+        y = next(iter(self.arguments.values()))
+        if density.op == "select" and _IMPOSSIBLE in density.args[1:] and y.source is not None:
+            test, then = density.args[:2]
+            possible = negate(test) if then is _IMPOSSIBLE else test
+            text, values = self.lower.describe(y.source, *([index] if y.many else []))
+            message = f"{text} is {{}}, which {self.family.name} cannot give with these arguments"
+            self.builder.check(possible, message, *values, variate)
 
     def each(self, use: Callable[[Any], None]) -> None:
         if self.count is None:
@@ -193,8 +188,7 @@ class Items:
             self.each(add)
             return
         self.each(lambda term: None)  # leaves the checks
-        values = {name: argument.value for name, argument in self.arguments.items()}
-        add(self.run("joint", values | self.extras | {"keep": self.keep()}))
+        add(self.run("joint", self.whole_values() | self.extras))
 
     def is_joint(self) -> bool:
         """Whether the variate is data, with many items that are too long to unroll."""
@@ -205,9 +199,11 @@ class Items:
         counts = any(argument.varies for argument in self.arguments.values())
         return known and counts and y.value.shape[1].op != "const"
 
-    def keep(self) -> _Keep:
-        varying = {name for name, argument in self.arguments.items() if argument.varies}
-        return _Keep(varying if self.drops else None)
+    def keeps(self, *names: str) -> bool:
+        """Whether a family's `lpdf` must add a term that reads only the named arguments."""
+        return not self.drops or any(
+            x.varies for name, x in self.arguments.items() if name in names
+        )
 
     def total(self) -> Expr:
         if self.count is None:
@@ -216,7 +212,7 @@ class Items:
         self.add_to(cell)
         return self.builder.read(cell, ZERO, FLOAT)
 
-    def draws(self) -> Value:
+    def draws(self) -> Any:
         if self.count is None:
             return promoted(self.item(ZERO), self.site.type)
         # The size of a drawn vector does not depend on what is drawn.
@@ -226,3 +222,7 @@ class Items:
         with self.builder.loop(self.count) as index:
             out.assign(self.item(index), (index,))
         return out
+
+
+def _parameters(function: Any) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]

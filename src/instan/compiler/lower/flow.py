@@ -1,15 +1,17 @@
 """Which data and parameters each statement that adds to the target reads.
 
-Only values count: an index or a size says where to look, and is no observation.
+Only values count. Data that serve as an index or a size are not observations.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import NamedTuple, TypeAlias
 
 from instan.compiler.library.declare import Derived, Distribution
+from instan.compiler.lower.nodes import addends, adds_to_target, model_statements, targets, value_of
 from instan.compiler.stan import tree
 
 Names: TypeAlias = frozenset[tree.Declaration]
@@ -27,10 +29,11 @@ PRODUCTS = {"multiply", "elt_multiply", "diag_pre_multiply", "diag_post_multiply
 
 class Reads(NamedTuple):
     data: Names = _NONE
-    carried: Names = _NONE  # the data containers that are in it, and not just as coefficients
+    carried: Names = _NONE  # the containers among the data, but for the X of a product X * beta
     parameters: Names = _NONE
     densities: frozenset[Density] = _NONE
-    # The data that it is, or that it is the residual of. None while it holds only constants.
+    # What it would be called as an observation: "y" for y or y - mu. It is "" if the value is no
+    # observation, and None if it is a constant, which takes the name of whatever joins it.
     name: str | None = ""
 
     def __or__(self, other: Reads) -> Reads:
@@ -48,10 +51,7 @@ class Reads(NamedTuple):
 
 def combined(parts: Iterable[Reads]) -> Reads:
     """A value that is computed from these."""
-    found = Reads()
-    for part in parts:
-        found |= part
-    return found
+    return reduce(or_, parts, Reads())
 
 
 class Density(NamedTuple):
@@ -72,27 +72,12 @@ class Site(NamedTuple):
     control: Names  # the data containers whose values decide whether it runs
 
 
-def adds_to_target(node: tree.Node) -> bool:
-    """Whether it is a call of a user's function that may hold such statements."""
-    return isinstance(node, tree.Call) and node.name.endswith(("_lp", "_jacobian"))
-
-
 def is_density(node: tree.Node) -> bool:
     if not isinstance(node, tree.Call):
         return False
     if isinstance(node.callee, Distribution | Derived):
         return node.method != "rng"
     return node.callee.name.endswith(("_lpdf", "_lpmf", "_lcdf", "_lccdf"))
-
-
-def value_of(statement: tree.Sample | tree.Increment) -> tree.Expression:
-    return statement.density if isinstance(statement, tree.Sample) else statement.value
-
-
-def addends(node: tree.Expression) -> list[tree.Expression]:
-    if isinstance(node, tree.Call) and node.operator == "+" and node.type.scalar:
-        return [x for argument in node.arguments for x in addends(argument)]
-    return [node]
 
 
 class Flow:
@@ -107,7 +92,7 @@ class Flow:
         self.control: Names = _NONE
         self.active: list[tree.Definition] = []
         self.result = Reads()
-        for statement in program.blocks["transformed parameters"] + program.blocks["model"]:
+        for statement in model_statements(program):
             self.run(statement)
 
     def run(self, node: tree.Statement | None) -> None:
@@ -118,10 +103,10 @@ class Flow:
             case tree.Declaration():
                 found = self.read(node.value) if node.value else Reads(name=None)
                 self.names[node] = self.names.get(node, found) | found
-            case tree.Assign(target, value):
-                found = self.read(value)
-                for variable, *_ in tree.paths(target):
-                    self.names[variable.declaration] |= found  # type: ignore[attr-defined]
+            case tree.Assign():
+                found = self.read(node.value)
+                for variable in targets(node):
+                    self.names[variable] |= found
             case tree.If(test, then, otherwise):
                 outer = self.control
                 self.control |= {x for x in self.read(test).data if not x.type.scalar}
@@ -167,7 +152,7 @@ class Flow:
                 return self.read(value)
             case tree.Call():
                 outer = self.path
-                self.path += (node,) * adds_to_target(node)
+                self.path = (*outer, node) if adds_to_target(node) else outer
                 found = self.call(node)
                 self.path = outer
                 return found
@@ -217,36 +202,3 @@ class Flow:
         found, (self.names, self.result) = self.result, outer
         # What is passed may decide the result through a test alone.
         return found._replace(data=found.data | combined(given).data)
-
-
-class Origins:
-    """What each variable is made from. Here lengths count too, as do the ranges of loops."""
-
-    def __init__(self, program: tree.Program) -> None:
-        self.parents: dict[tree.Node, list[tree.Node]] = defaultdict(list)
-        statements = [statement for block in program.blocks.values() for statement in block]
-        for node in tree.walk(*program.functions, *statements):
-            match node:
-                case tree.Declaration(value=value):
-                    self.parents[node] += filter(None, [*tree.extents(node)[:1], value])
-                case tree.Assign(target, value):
-                    for variable, *_ in tree.paths(target):
-                        self.parents[variable.declaration].append(value)  # type: ignore[attr-defined]
-                case tree.For() | tree.ForEach() | tree.While():
-                    head = [x for x in tree.children(node) if isinstance(x, tree.Expression)]
-                    self.parents[node.body] += head
-                case tree.Call() if isinstance(node.callee, tree.Definition):
-                    for name, value in zip(node.callee.arguments, node.arguments, strict=True):
-                        self.parents[name].append(value)
-
-    def of(self, nodes: Iterable[tree.Node]) -> set[tree.Node]:
-        """These expressions, declarations or bodies of loops, and all that they are made from."""
-        found: set[tree.Node] = set()
-        waiting = list(nodes)
-        while waiting:
-            if (node := waiting.pop()) not in found:
-                found.add(node)
-                if isinstance(node, tree.Expression):
-                    waiting += [use.declaration for use in tree.variables(node)]
-                waiting += self.parents[node]
-        return found

@@ -7,11 +7,20 @@ from instan.compiler.ir.builder import Builder
 from instan.compiler.ir.expr import FALSE, Expr
 from instan.compiler.ir.statements import FATAL, PRINT, REJECT
 from instan.compiler.ir.tensors import Tensor
+from instan.compiler.lower.lowering import Lowering
+from instan.compiler.stan import tree
 
 _MOST_IN_ONE_PIECE = 8
 
 
-def write_message(builder: Builder, kind: str, items: list[Any]) -> None:
+def write_message(lower: Lowering, node: tree.Message) -> None:
+    builder, kind = lower.builder, node.kind
+    if lower.silent and kind == "print":
+        return
+    items = [
+        x.value if isinstance(x, tree.Literal) and isinstance(x.value, str) else lower.value(x)
+        for x in node.items
+    ]
     values = [item for item in items if not isinstance(item, str)]
     effect, ending = {"print": (PRINT, "\n"), "reject": (REJECT, "")}.get(kind, (FATAL, ""))
     if len(values) <= _MOST_IN_ONE_PIECE and all(isinstance(value, Expr) for value in values):
@@ -40,4 +49,5 @@ def _show(builder: Builder, item: Any) -> None:
             _show(builder, item.get(k))
         _show(builder, "]")
     else:
-        builder.check(FALSE, _template(item), *[item] * isinstance(item, Expr), effect=PRINT)
+        values = [item] if isinstance(item, Expr) else []
+        builder.check(FALSE, _template(item), *values, effect=PRINT)

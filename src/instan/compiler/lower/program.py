@@ -7,54 +7,55 @@ from typing import Any
 from instan.compiler.ir.algebra import add, both, either, eq, load, lt, negate, product
 from instan.compiler.ir.builder import Builder
 from instan.compiler.ir.expr import FLOAT, INT, ONE, POINTER, ZERO, Buffer, Expr, Symbol, lift
-from instan.compiler.ir.statements import FATAL, Entry, Function, Read
+from instan.compiler.ir.statements import FATAL, Block, Check, Entry, Function, Read, Store
 from instan.compiler.ir.tensors import View
 from instan.compiler.lower import constraints
 from instan.compiler.lower.constraints import Free
-from instan.compiler.lower.recursion import Recursion
-from instan.compiler.lower.statements import Leaf
-from instan.compiler.lower.values import leaves, same_shape, size_template
+from instan.compiler.lower.lowering import Leaf, Lowering
+from instan.compiler.lower.nodes import every_node
+from instan.compiler.lower.treatment import Treatment
+from instan.compiler.lower.values import leafwise, leaves, same_shape, size_template
 from instan.compiler.stan import tree
 from instan.errors import MISSING
 
 OUTPUT_BLOCKS = ("parameters", "transformed parameters", "generated quantities")
 
 
-class Lowering:
+class ProgramLowering:
     """The set-up takes a table for the entries, the inputs, a list to fill, and a generator.
 
     Each input is its address and then its extents, which are -1 if it is absent. The list gets the
     extents of each output, and for a parameter its `Free`. `facts` says what each cell holds.
     """
 
+    kept: Buffer  # once `read_kept` has read it
+
     def __init__(self, program: tree.Program, constants: Mapping[str, int]) -> None:
         self.program, self.constants, self.builder = program, constants, Builder()
         self.inputs, self.inputs_read = Symbol("inputs", POINTER), 0
         self.list, self.listed = Symbol("list", POINTER), 0
         random = Symbol("random", POINTER)
-        self.lower = Recursion(self.builder, {}, random)
-        self.lower.source = program.span.source
+        lower = self.lower = Lowering(program, self.builder, random)
+        lower.treatment = Treatment(lower)
+        lower.reads_target = any(isinstance(x, tree.Target) for x in every_node(program))
         self.facts: list[dict[str, Any]] = []
         self.frees: dict[tree.Declaration, Any] = {}
         self.dimension: Expr = ZERO
         self.offsets: dict[str, Expr] = {}
         self.width: Expr = ZERO
 
-        everything = [*program.functions, *[s for block in program.blocks.values() for s in block]]
-        self.lower.reads_target = any(isinstance(x, tree.Target) for x in tree.walk(*everything))
-
         for node in self.variables("data"):
-            self.lower.names[node] = self.lower.for_leaves(node.name, node.sized, self.read_input)
-            self.check(node)
+            lower.names[node] = lower.for_leaves(node, self.read_input)
+            constraints.check(lower, node)
         self.run("transformed data")
         for node in self.variables("parameters"):
-            self.frees[node], size = constraints.lay_out(self.lower, node, self.dimension)
+            self.frees[node], size = constraints.lay_out(lower, node, self.dimension)
             self.dimension = add(self.dimension, size)
-            for free in constraints.flattened(self.frees[node]):
+            for free in leaves(self.frees[node]):
                 self.describe(node, free.leaf, free)
         for block in OUTPUT_BLOCKS[1:]:
             for node in self.variables(block):
-                self.lower.for_leaves(node.name, node.sized, partial(self.describe, node))
+                lower.for_leaves(node, partial(self.describe, node))
         parameters = Symbol("table", POINTER), self.inputs, self.list, random
         self.setup = Function("setup", parameters, self.builder.block)
 
@@ -65,15 +66,9 @@ class Lowering:
 
     def run(self, block: str) -> None:
         self.lower.run(self.program.blocks[block])
-        for node in self.variables(block) if block != "model" else ():
-            self.check(node)
-
-    def each_leaf(self, node: tree.Declaration, use: Callable[[Leaf, Any], None]) -> None:
-        values = leaves(self.lower.names[node])
-        self.lower.for_leaves(node.name, node.sized, lambda leaf: use(leaf, next(values)))
-
-    def check(self, node: tree.Declaration) -> None:
-        self.each_leaf(node, lambda leaf, value: constraints.check(self.lower, leaf, value))
+        if block != "model":  # whose variables have no constraints
+            for node in self.variables(block):
+                constraints.check(self.lower, node)
 
     # Set-up
 
@@ -91,9 +86,8 @@ class Lowering:
         builder.check(either(negate(absent), empty), f"{leaf.name} {MISSING}", effect=FATAL)
         fits = either(same_shape(given, shape), both(empty, either(absent, eq(product(given), 0))))
         template = size_template(shape[:8])
-        message = (
-            f"{leaf.name} has size {template} in the data, but is declared with size {template}"
-        )
+        message = f"{leaf.name} has size {template} in the data,"
+        message += f" but is declared with size {template}"
         if len(shape) == 2:
             swapped = both(negate(fits), same_shape(given[::-1], shape))
             builder.check(negate(swapped), f"{message}: transpose it", *given, *shape, effect=FATAL)
@@ -102,13 +96,25 @@ class Lowering:
         builder.emit(Read(buffer, self.inputs, lift(first)))
         return View(builder, buffer, shape, leaf.element)
 
+    def read_kept(self) -> None:
+        """Take one input after the program's own: for each observation, whether it counts."""
+        self.kept = Buffer("kept", load(self.inputs, self.inputs_read + 1, INT), constant=True)
+        self.builder.emit(Read(self.kept, self.inputs, lift(self.inputs_read)))
+
+    def unchecked(self, block: Block, describes: bool) -> Block:
+        """The set-up's statements without their checks, and perhaps without filling the list."""
+        return [
+            s.within(lambda inner: self.unchecked(inner, describes))
+            for s in block
+            if not isinstance(s, Check)
+            and (describes or not (isinstance(s, Store) and s.buffer is self.list))
+        ]
+
     def describe(self, node: tree.Declaration, leaf: Leaf, free: Free | None = None) -> None:
         fact = {"name": leaf.name, "block": node.block, "int": leaf.element == INT}
         fact |= {"constraint": leaf.sized.constraint, "shape": self.publish(*leaf.shape)}
         if free:
-            fact["free"] = [
-                self.publish(*part) for part in ((free.start,), free.shape, free.strides)
-            ]
+            fact["free"] = [self.publish(*x) for x in ((free.start,), free.shape, free.strides)]
         self.facts.append(fact)
         self.offsets[leaf.name], self.width = self.width, add(self.width, product(leaf.shape))
 
@@ -121,32 +127,36 @@ class Lowering:
 
     def vectors(self) -> list[tuple[Expr, Expr]]:
         """The start and size of each parameter that has more than one free value."""
-        frees = [
-            free
-            for frees in self.frees.values()
-            for free in constraints.flattened(frees)
-            if free.shape
-        ]
-        return [(free.start, product(free.shape)) for free in frees]
+        frees = leaves(tuple(self.frees.values()))
+        return [(free.start, product(free.shape)) for free in frees if free.shape]
 
     # Entries
 
-    def start(self, random: Expr = ZERO) -> Buffer:
+    def start(self, draws: bool = True) -> Buffer:
+        """Begin an entry, which has a generator if it `draws`, and return its point."""
         self.builder.block = []
-        self.lower.random, self.lower.target = random, Buffer("target", ONE)
+        self.lower.random = Symbol("random", POINTER) if draws else ZERO
+        self.lower.target = Buffer("target", ONE)
         return Buffer("q", self.dimension, constant=True)
+
+    def finish(self, name: str, given: Buffer, out: Symbol, size: Symbol | None = None) -> Entry:
+        """The entry `name(table, given, out, random)`. `size` is the length of `out`."""
+        parameters: Any = *_parameters(given, out, size), self.lower.random
+        return Entry(name, parameters, self.builder.block, Buffer("failed", ONE))
 
     def constrain(self, q: Expr) -> None:
         for node in self.variables("parameters"):
-            self.lower.names[node] = _nest(
-                self.frees[node], lambda free: constraints.constrain(self.lower, free, q)
+            self.lower.names[node] = leafwise(
+                lambda free: constraints.constrain(self.lower, free, q), self.frees[node]
             )
 
-    def density(self, name: str, jacobian: bool) -> Entry:
-        """`name(table, q, gradient)` returns the log density."""
-        q, builder, lower = self.start(), self.builder, self.lower
+    def gradient(
+        self, terms: Callable[[Lowering], Treatment] = Treatment, jacobian: bool = True
+    ) -> Entry:
+        """`gradient(table, q, gradient)` returns the log density."""
+        q, builder, lower = self.start(draws=False), self.builder, self.lower
         target, gradient = lower.target, Buffer("gradient", self.dimension)
-        lower.jacobian = jacobian
+        lower.treatment, lower.jacobian = terms(lower), jacobian
         View(builder, gradient, (self.dimension,), FLOAT).assign(lift(0.0))
         if lower.reads_target:
             # A target that is read is an ordinary variable, whose adjoint is not just 1.
@@ -156,46 +166,46 @@ class Lowering:
         self.run("model")
         if lower.target is not target:
             builder.store(target, ZERO, builder.read(lower.target, ZERO, FLOAT), adds=True)
-        return Entry(name, _parameters(q, gradient), builder.block, target, {q: gradient}, hot=True)
+        parameters = _parameters(q, gradient)
+        return Entry("gradient", parameters, builder.block, target, {q: gradient}, hot=True)
 
-    def outputs(self, name: str) -> Entry:
-        """`name(table, q, out, random)` writes each block's variables once it has passed."""
-        random = Symbol("random", POINTER)
-        q, out = self.start(random), Buffer("out", self.width)
-        self.lower.target, self.lower.jacobian = self.builder.cell("target", 0.0), True
+    def outputs(self) -> Entry:
+        """`outputs(table, q, out, random)` writes each block's variables once it has passed."""
+        q, out, lower = self.start(), Buffer("out", self.width), self.lower
+        lower.target, lower.jacobian = self.builder.cell("target", 0.0), True
 
-        def write(leaf: Leaf, value: Any) -> None:
-            place = View(self.builder, out, leaf.shape, FLOAT, self.offsets[leaf.name])
-            place.assign(value)
+        def write(values: Iterator[Any], leaf: Leaf) -> None:
+            self._view(out, leaf).assign(next(values))
 
         for block in OUTPUT_BLOCKS:
-            self.constrain(q) if block == "parameters" else self.run(block)
+            if block == "parameters":
+                self.constrain(q)
+            else:
+                self.run(block)
             for node in self.variables(block):
-                self.each_leaf(node, write)
-        return Entry(
-            name, (*_parameters(q, out), random), self.builder.block, Buffer("failed", ONE)
-        )
+                lower.for_leaves(node, partial(write, leaves(lower.names[node])))
+        return self.finish("outputs", q, out)
 
-    def unconstrained(self, name: str) -> Entry:
-        """`name(table, values, q, random)` takes the parameters as `outputs` writes them."""
+    def unconstrain(self) -> Entry:
+        """`unconstrain(table, values, q, random)` takes the parameters as `outputs` writes them."""
         self.start()
         values, q = Buffer("values", self.width, constant=True), Buffer("q", self.dimension)
 
         def one(free: Free) -> View:
-            value = View(self.builder, values, free.leaf.shape, FLOAT, self.offsets[free.leaf.name])
+            value = self._view(values, free.leaf)
             constraints.unconstrain(self.lower, free, value, q)
             return value
 
         for node in self.variables("parameters"):
-            self.lower.names[node] = _nest(self.frees[node], one)
-        parameters = *_parameters(values, q), Symbol("random", POINTER)
-        return Entry(name, parameters, self.builder.block, Buffer("failed", ONE))
+            self.lower.names[node] = leafwise(one, self.frees[node])
+        return self.finish("unconstrain", values, q)
+
+    def _view(self, row: Buffer, leaf: Leaf) -> View:
+        """A variable's place in a row of outputs."""
+        return View(self.builder, row, leaf.shape, FLOAT, self.offsets[leaf.name])
 
 
-def _parameters(*arrays: Buffer) -> tuple[Symbol, ...]:
+def _parameters(given: Buffer, out: Symbol, size: Symbol | None = None) -> tuple[Symbol, ...]:
     """The table, and each array with the length that comes with it."""
-    return Symbol("table", POINTER), *[x for array in arrays for x in (array, Symbol("n", INT))]
-
-
-def _nest(frees: Any, make: Callable[[Free], Any]) -> Any:
-    return tuple(_nest(part, make) for part in frees) if isinstance(frees, list) else make(frees)
+    lengths = Symbol("n", INT), Symbol("n", INT) if size is None else size
+    return Symbol("table", POINTER), given, lengths[0], out, lengths[1]

@@ -23,10 +23,8 @@ def improve(e: Expr, is_data: Callable[[Expr], bool]) -> Expr | None:
         if yes and no and yes[0] is no[0]:
             return _call(_LOG_CDFS[yes[0]][0], select(test, yes[1], no[1]))
     if found := _log_of_cdf(e):
-        lower, upper = _LOG_CDFS[found[0]]
-        return (
-            _call(upper, neg(found[1])) if upper and _called(e) is log1m else _call(lower, found[1])
-        )
+        (lower, upper), x = _LOG_CDFS[found[0]], found[1]
+        return _call(upper, neg(x)) if upper and _called(e) is log1m else _call(lower, x)
     if _called(e) is log and _called(e.args[0]) is exp:
         return e.args[0].args[0]
     if _called(e) is pow:

@@ -4,29 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from instan.compiler.library import catalogue
 from instan.compiler.library.declare import Derived, Distribution
-from instan.compiler.lower.flow import (
-    Density,
-    Flow,
-    Loop,
-    Names,
-    Origins,
-    Path,
-    Reads,
-    Site,
-    addends,
-    adds_to_target,
-    is_density,
-    value_of,
-)
+from instan.compiler.lower.flow import Density, Flow, Loop, Names, Reads, Site, is_density
+from instan.compiler.lower.nodes import Origins, addends, adds_to_target, declarations, value_of
 from instan.compiler.stan import tree
 from instan.compiler.stan.limits import room_to_recurse
 
 # A term is of the likelihood; a top-level prior; or the rest of the prior, which is group-level
-# densities, Jacobians and constants. A loose one is part of an observation only by its company.
+# densities, Jacobians and constants. A loose term names no variate, so its role is settled later,
+# by the other terms in its loop.
 LIKELIHOOD, PRIOR, REST, UNCLEAR, _LOOSE = "likelihood", "prior", "rest", "unclear", "loose"
 
 
@@ -72,17 +61,16 @@ class Term:
 
 
 class Roles:
-    """`terms` are in the program's order. Each pass of a loop in `wholes` is one observation.
+    """`terms` are in the program's order, and `at` has those of each path and statement.
 
-    `strays` hold no parameter, and may be part of the likelihood, but of no one observation.
+    Each pass of a loop in `wholes` is one observation. `strays` are terms with no parameter that
+    may be part of the likelihood, but cannot be given to one observation.
     """
 
     def __init__(self, program: tree.Program) -> None:
         with room_to_recurse():
             flow = Flow(program)
-            self.at: dict[tuple[Path, tree.Statement], list[Term]] = {
-                key: _split(site) for key, site in flow.sites.items()
-            }
+            self.at = {key: _split(site) for key, site in flow.sites.items()}
         self.terms = [term for terms in self.at.values() for term in terms]
         self.wholes: set[Loop] = set()
         for term in self.terms:
@@ -122,7 +110,7 @@ class Roles:
             return "is not one draw from a built-in distribution"
         if term.is_residual:
             return "is the density of a residual"
-        family = catalogue().distributions[getattr(node.callee, "base", node.callee.name)]
+        family = family_of(node)
         return "" if hasattr(family.methods, "rng") else f"has no rng for {family.name}"
 
     def _is_censored(self, term: Term, density: Density) -> bool:
@@ -140,8 +128,7 @@ class Roles:
         # A bounded state that the observations depend on is no such value.
         alike = [x for x in seen if given & x.given.parameters and not own & x.given.parameters]
         unread = not any(own & other.reads.parameters for other in self.terms if other is not term)
-        named = [x.declaration for x in tree.walk(*bounds) if isinstance(x, tree.Variable)]
-        if any(each.block in ("data", "transformed data") for each in named):
+        if any(each.block in ("data", "transformed data") for each in declarations(*bounds)):
             return bool(alike) or unread
         # A number may only restate the support, so it counts where the family has no bound.
         family = catalogue().distributions.get(density.call.callee.name)
@@ -150,10 +137,9 @@ class Roles:
         return cuts and unread and any(x.call.callee is density.call.callee for x in alike)
 
     def _attach(self, term: Term, named: list[Term], loose: int) -> None:
-        loops, seen = (
-            term.site.loops,
-            {x for t in named for d in t.observed for x in d.variate.data},
-        )
+        """Count a loose term as likelihood, or doubt it. `named` are the terms with variates."""
+        loops = term.site.loops
+        seen = {x for other in named for each in other.observed for x in each.variate.data}
         telling = term.data or any(_is_outcome(each) for each in term.reads.densities)
         term.role = LIKELIHOOD
         if loops and (_company(term, named) or (telling and (not named or term.data & seen))):
@@ -192,6 +178,10 @@ def is_family(node: tree.Expression) -> TypeGuard[tree.Call]:
     """Whether it is the log density or log cdf of a family, which has a term for each item."""
     built_in = isinstance(node, tree.Call) and isinstance(node.callee, Distribution | Derived)
     return built_in and getattr(node, "method", "") in ("lpdf", "lcdf", "lccdf")
+
+
+def family_of(call: Any) -> Distribution:
+    return catalogue().distributions[getattr(call.callee, "base", call.callee.name)]
 
 
 def is_single(node: tree.Expression) -> bool:

@@ -1,21 +1,18 @@
 """Lowering declarations, assignments and control flow."""
 
 import math
-import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-from instan.compiler.ir.algebra import add, below, lt, make, mul, neg, negate, sub
-from instan.compiler.ir.builder import Builder, Label, always_exits
+from instan.compiler.ir.algebra import add, lt, make, mul, neg, negate, sub
 from instan.compiler.ir.expr import ENDLESS, INT, Buffer, Expr, lift
-from instan.compiler.ir.statements import FATAL
-from instan.compiler.ir.tensors import Pick, Shape, Tensor, View, new_array
-from instan.compiler.lower.calls import Calls
+from instan.compiler.ir.tensors import Pick, Tensor, View, new_array
+from instan.compiler.lower.expressions import checked_picks
+from instan.compiler.lower.lowering import INT_LIMIT, Leaf, Lowering
 from instan.compiler.lower.messages import write_message
+from instan.compiler.lower.nodes import declarations, is_elementwise
 from instan.compiler.lower.values import (
-    Value,
     copied,
-    element_of,
     insist_shapes,
     leafwise,
     leaves,
@@ -24,225 +21,184 @@ from instan.compiler.lower.values import (
     stored,
 )
 from instan.compiler.stan import tree
-from instan.compiler.stan.source import Source
 
-_INT_LIMIT = 2**31
-
-
-class Leaf(NamedTuple):
-    """A variable or, in a tuple, one of its parts. Its shape starts with the arrays around it."""
-
-    name: str
-    sized: tree.Sized
-    shape: Shape
-
-    @property
-    def element(self) -> str:
-        return element_of(self.sized.type)
+# Begins the pass of a loop that has some index, and may give a condition for going on.
+Start: TypeAlias = Callable[[Expr], Expr | None]
 
 
-class Statements(Calls):
-    def __init__(self, builder: Builder, names: dict[tree.Declaration, Any], random: Expr) -> None:
-        super().__init__(builder, names, random)
-        self.source: Source | None = None  # the main file
-        self.jumps: list[dict[str, Label]] = []
+def execute(lower: Lowering, node: tree.Statement) -> None:
+    match node:
+        case tree.Block():
+            lower.run(node.statements)
+        case tree.Declaration():
+            _declare(lower, node)
+        case tree.Assign():
+            _assign(lower, node)
+        case tree.Sample() | tree.Increment():
+            lower.treatment.add(node)
+        case tree.If():
+            _branch(lower, node)
+        case tree.For():
+            _count(lower, node)
+        case tree.ForEach():
+            _go_through(lower, node)
+        case tree.While():
+            lower.treatment.loop(ENDLESS, lambda _: lower.test(node.test), node.body)
+        case tree.Jump():
+            lower.builder.exit(lower.jumps[-1][node.kind])
+        case tree.Return():
+            _return(lower, None if node.value is None else lower.value(node.value))
+        case tree.Perform():
+            lower.value(node.call)
+        case tree.Message():
+            write_message(lower, node)
+        case _:
+            raise TypeError(f"{node} cannot be run")
 
-    def statement(self, node: tree.Statement) -> None:
-        self.locate(node)
-        getattr(self, type(node).__name__)(node)
 
-    def locate(self, node: tree.Node) -> None:
-        span, builder = node.span, self.builder
-        builder.line, builder.place = span.line, ""
-        if self.source not in (None, span.source):
-            name = quoted(os.path.basename(span.source.path or ""))
-            builder.line, builder.place = 0, f"Line {span.line} of {name}: "
+def _declare(lower: Lowering, node: tree.Declaration) -> None:
+    builder = lower.builder
+    given = iter(() if node.value is None else leaves(lower.value(node.value)))
 
-    def run(self, statements: list[tree.Statement]) -> None:
-        for node in statements:
-            written = len(self.builder.block)
-            self.statement(node)
-            if always_exits(self.builder.block[written:]):
-                return
+    def make(leaf: Leaf) -> Any:
+        value = next(given, None)
+        if value is None:
+            value = lift(-INT_LIMIT if leaf.element == INT else math.nan)
+        else:
+            insist_shapes(builder, leaf.shape, shape_of(value), leaf.name, "its value")
+            # What never changes needs no memory of its own.
+            if not node.reassigned and not leaf.shape:
+                return value
+            if not node.reassigned and isinstance(value, View) and _is_constant(value.buffer):
+                place = value.start, value.strides
+                return View(builder, value.buffer, leaf.shape, leaf.element, *place)
+        array = new_array(builder, leaf.name, leaf.shape, leaf.element)
+        array.assign(value)
+        return array
 
-    def Block(self, node: tree.Block) -> None:
-        self.run(node.statements)
+    lower.names[node] = lower.for_leaves(node, make)
 
-    def Message(self, node: tree.Message) -> None:
-        if self.silent and node.kind == "print":
-            return
-        items = [
-            x.value if isinstance(x, tree.Literal) and isinstance(x.value, str) else self.value(x)
-            for x in node.items
-        ]
-        write_message(self.builder, node.kind, items)
 
-    # Variables
+def _assign(lower: Lowering, node: tree.Assign) -> None:
+    target, source = node.target, node.value
+    if (term := _added_to(target, source)) is not None and isinstance(source, tree.Call):
+        amount = lower.value(term)
+        array, picks = _place(lower, target)
+        index = array.part_index(picks, ())
+        array.put(index, amount if source.name == "add" else neg(amount), True)
+        return
+    value = lower.value(source)
+    # An elementwise update reads each cell just before it sets it, so it needs no copy.
+    in_step = isinstance(target, tree.Variable) and _is_in_step(source, target.declaration)
+    if not in_step and _written(target) & declarations(source):
+        value = copied(value)
+    _store(lower, target, value)
 
-    def for_leaves(
-        self, name: str, sized: tree.Sized | None, make: Callable[[Leaf], Any], outer: Shape = ()
-    ) -> Any:
-        """Evaluate the declared sizes, and nest what `make` gives as the type nests its leaves."""
-        assert sized is not None
-        shape = (*outer, *[self.extent(name, node) for node in sized.dims + sized.sizes])
-        if not sized.parts:
-            return make(Leaf(name, sized, shape))
-        parts = enumerate(sized.parts, 1)
-        return tuple([self.for_leaves(f"{name}.{k}", part, make, shape) for k, part in parts])
 
-    def extent(self, name: str, node: tree.Expression) -> Expr:
-        size = self.value(node)
-        message = f"the size {quoted(node.span.text)} of {name} is {{}}, but must be 0 or more"
-        self.builder.check(below(size, _INT_LIMIT), message, size, effect=FATAL)
-        return size
+def _store(lower: Lowering, target: tree.Expression, value: Any) -> None:
+    if isinstance(target, tree.Collection):
+        for part, item in zip(target.items, value, strict=True):
+            _store(lower, part, item)
+        return
+    (arrays, picks), name = _place(lower, target), quoted(target.span.text)
+    for array, new in zip(leaves(arrays), leaves(value), strict=True):
+        insist_shapes(lower.builder, array.part_shape(picks), shape_of(new), name, "its new value")
+        array.assign(new, picks)
 
-    def Declaration(self, node: tree.Declaration) -> None:
-        given = iter(() if node.value is None else leaves(self.value(node.value)))
 
-        def make(leaf: Leaf) -> Value:
-            value = next(given, None)
-            if value is None:
-                value = lift(-_INT_LIMIT if leaf.element == INT else math.nan)
-            else:
-                insist_shapes(self.builder, leaf.shape, shape_of(value), leaf.name, "its value")
-                if not (node.reassigned or leaf.shape):
-                    return value
-                if not node.reassigned and isinstance(value, View) and _is_constant(value.buffer):
-                    return View(
-                        self.builder,
-                        value.buffer,
-                        leaf.shape,
-                        leaf.element,
-                        value.start,
-                        value.strides,
-                    )
-            array = new_array(self.builder, leaf.name, leaf.shape, leaf.element)
-            array.assign(value)
-            return array
+def _place(lower: Lowering, node: tree.Expression) -> tuple[Any, tuple[Pick, ...]]:
+    """The views that an assignment writes to, and its last indices."""
+    if isinstance(node, tree.Variable):
+        return lower.names[node.declaration], ()
+    assert isinstance(node, tree.Index | tree.Part)
+    arrays, picks = _place(lower, node.value)
+    arrays = leafwise(lambda array: array.part(*picks), arrays)
+    if isinstance(node, tree.Part):
+        return arrays[node.number - 1], ()
+    return arrays, checked_picks(lower, node, next(leaves(arrays)))
 
-        self.names[node] = self.for_leaves(node.name, node.sized, make)
 
-    def Assign(self, node: tree.Assign) -> None:
-        target, source = node.target, node.value
-        if (term := _added_to(target, source)) is not None and isinstance(source, tree.Call):
-            amount = self.value(term)
-            array, picks = self.place(target)
-            array.put(
-                array.part_index(picks, ()), amount if source.name == "add" else neg(amount), True
-            )
-            return
-        value = self.value(source)
-        written = _declarations(target, indices=False)
-        # An elementwise update reads each cell just before it sets it.
-        in_step = isinstance(target, tree.Variable) and _is_elementwise(source, target.declaration)
-        self.assign(
-            target, value if in_step or not written & _declarations(source) else copied(value)
-        )
+def _branch(lower: Lowering, node: tree.If) -> None:
+    builder = lower.builder
+    test, arms, line = lower.test(node.test), [], builder.line
+    for taken, arm in ((test, node.then), (negate(test), node.otherwise)):
+        with builder.aside() as block:
+            if arm is not None and (taken.op != "const" or taken.value):
+                lower.statement(arm)
+        arms.append(block)
+    builder.line = line
+    builder.branch(test, *arms)
 
-    def assign(self, target: tree.Expression, value: Value) -> None:
-        if isinstance(target, tree.Collection):
-            assert isinstance(value, tuple)
-            for part, item in zip(target.items, value, strict=True):
-                self.assign(part, item)
-            return
-        arrays, picks = self.place(target)
 
-        def assign(array: View, source: Any) -> None:
-            name = quoted(target.span.text)
-            insist_shapes(
-                self.builder, array.part_shape(picks), shape_of(source), name, "its new value"
-            )
-            array.assign(source, picks)
+def _return(lower: Lowering, value: Any) -> None:
+    if lower.frame.merge is None:
+        lower.frame.result = value
+        return
+    if value is not None:
+        lower.frame.merge.offer(value)
+    lower.builder.exit(lower.frame.end)
 
-        leafwise(assign, arrays, value)
 
-    def place(self, node: tree.Expression) -> tuple[Any, tuple[Pick, ...]]:
-        """The views that an assignment writes to, and its last indices."""
-        if isinstance(node, tree.Variable):
-            return self.names[node.declaration], ()
-        assert isinstance(node, tree.Index | tree.Part)
-        arrays, picks = self.place(node.value)
-        arrays = leafwise(lambda array: array.part(*picks), arrays)
-        if isinstance(node, tree.Part):
-            return arrays[node.number - 1], ()
-        return arrays, self.picks(node, next(leaves(arrays)))
+def repeat(lower: Lowering, count: Expr, start: Start, body: tree.Statement) -> None:
+    builder = lower.builder
+    with builder.escapable() as end, builder.loop(count) as index:
+        if (going_on := start(index)) is not None:
+            with builder.when(negate(going_on)):
+                builder.exit(end)
+        with builder.escapable() as next_pass:
+            lower.jumps.append({"break": end, "continue": next_pass})
+            lower.statement(body)
+            lower.jumps.pop()
 
-    # Control flow
 
-    def If(self, node: tree.If) -> None:
-        test, arms, line = self.test(node.test), [], self.builder.line
-        for taken, arm in ((test, node.then), (negate(test), node.otherwise)):
-            with self.builder.aside() as block:
-                if arm is not None and (taken.op != "const" or taken.value):
-                    self.statement(arm)
-            arms.append(block)
-        self.builder.line = line
-        self.builder.branch(test, *arms)
+def _count(lower: Lowering, node: tree.For) -> None:
+    first = lower.value(node.lower)
+    moves = _changes(node.body, node.upper)  # Stan evaluates the upper bound on each pass
 
-    def loop(self, count: Expr, start: Callable[[Expr], Expr | None], body: tree.Statement) -> None:
-        """`start` begins a pass, and may give a condition for going on."""
-        builder = self.builder
-        with builder.escapable() as end, builder.loop(count) as index:
-            if (going_on := start(index)) is not None:
-                with builder.when(negate(going_on)):
-                    builder.exit(end)
-            with builder.escapable() as next_pass:
-                self.jumps.append({"break": end, "continue": next_pass})
-                self.statement(body)
-                self.jumps.pop()
+    def start(index: Expr) -> Expr | None:
+        value = lower.names[node.variable] = add(first, index)
+        return negate(lt(lower.value(node.upper), value)) if moves else None
 
-    def Jump(self, node: tree.Jump) -> None:
-        self.builder.exit(self.jumps[-1][node.kind])
+    count = ENDLESS if moves else add(sub(lower.value(node.upper), first), 1)
+    lower.treatment.loop(count, start, node.body)
+    del lower.names[node.variable]
 
-    def While(self, node: tree.While) -> None:
-        self.loop(ENDLESS, lambda _: self.test(node.test), node.body)
 
-    def For(self, node: tree.For) -> None:
-        first = self.value(node.lower)
-        # Stan evaluates the upper bound on each pass.
-        moves = not _declarations(node.upper).isdisjoint(_assigned(node.body))
+def _go_through(lower: Lowering, node: tree.ForEach) -> None:
+    # Stan reads a plain variable as it changes, but evaluates any other container once.
+    is_plain = isinstance(node.container, tree.Variable)
+    keep = copied if not is_plain and _changes(node.body, node.container) else stored
+    items: Any = keep(lower.value(node.container))
+    if node.container.type.dims == 0 and len(items.shape) == 2:
+        matrix, (rows, columns) = items, items.shape
 
-        def start(index: Expr) -> Expr | None:
-            value = self.names[node.variable] = add(first, index)
-            return negate(lt(self.value(node.upper), value)) if moves else None
+        def by_columns(k: Expr) -> Expr:
+            return matrix.at(make("rem", k, rows), make("quot", k, rows))
 
-        self.loop(
-            ENDLESS if moves else add(sub(self.value(node.upper), first), 1), start, node.body
-        )
+        items = Tensor(lower.builder, (mul(rows, columns),), by_columns)
 
-    def ForEach(self, node: tree.ForEach) -> None:
-        # Stan reads a plain variable as it changes, but evaluates any other container once.
-        changes = not _declarations(node.container).isdisjoint(_assigned(node.body))
-        keep = copied if changes and not isinstance(node.container, tree.Variable) else stored
-        items: Any = keep(self.value(node.container))
-        if node.container.type.dims == 0 and len(items.shape) == 2:
-            matrix, (rows, columns) = items, items.shape
+    def start(index: Expr) -> None:
+        lower.names[node.variable] = leafwise(lambda array: array.get(index), items)
 
-            def by_columns(k: Expr) -> Expr:
-                return matrix.at(make("rem", k, rows), make("quot", k, rows))
-
-            items = Tensor(self.builder, (mul(rows, columns),), by_columns)
-
-        def start(index: Expr) -> None:
-            self.names[node.variable] = leafwise(lambda array: array.get(index), items)
-
-        self.loop(next(leaves(items)).shape[0], start, node.body)
+    lower.treatment.loop(next(leaves(items)).shape[0], start, node.body)
+    del lower.names[node.variable]
 
 
 def _is_constant(buffer: Expr) -> bool:
     return isinstance(buffer, Buffer) and buffer.constant
 
 
-def _declarations(node: tree.Expression, indices: bool = True) -> set[tree.Declaration]:
-    """The variables that an expression reads or, without its indices, that a target names."""
-    if not indices and isinstance(node, tree.Index | tree.Part):
-        return _declarations(node.value, indices)
-    return {x.declaration for x in tree.walk(node) if isinstance(x, tree.Variable)}
+def _written(target: tree.Expression) -> set[tree.Declaration]:
+    """The variable of a target or, to be safe, all that a tuple of targets mentions."""
+    while isinstance(target, tree.Index | tree.Part):
+        target = target.value
+    return declarations(target)
 
 
-def _assigned(body: tree.Statement) -> set[tree.Declaration]:
-    targets = [x.target for x in tree.walk(body) if isinstance(x, tree.Assign)]
-    return set().union(*[_declarations(target, indices=False) for target in targets])
+def _changes(body: tree.Statement, node: tree.Expression) -> bool:
+    """Whether a body assigns to a variable that an expression reads."""
+    read = declarations(node)
+    return any(read & _written(x.target) for x in tree.walk(body) if isinstance(x, tree.Assign))
 
 
 def _added_to(target: tree.Expression, source: tree.Expression) -> tree.Expression | None:
@@ -254,10 +210,8 @@ def _added_to(target: tree.Expression, source: tree.Expression) -> tree.Expressi
     return source.arguments[1] if same and source.name in ("add", "subtract") else None
 
 
-def _is_elementwise(node: tree.Expression, variable: tree.Declaration) -> bool:
-    if isinstance(node, tree.Call) and getattr(node.callee, "broadcast", False):
+def _is_in_step(node: tree.Expression, variable: tree.Declaration) -> bool:
+    if isinstance(node, tree.Call) and is_elementwise(node):
         # A list, since a generator would use up the C stack on a deep expression.
-        return False not in [_is_elementwise(argument, variable) for argument in node.arguments]
-    return (
-        isinstance(node, tree.Variable) or node.type.scalar or variable not in _declarations(node)
-    )
+        return False not in [_is_in_step(argument, variable) for argument in node.arguments]
+    return isinstance(node, tree.Variable) or node.type.scalar or variable not in declarations(node)

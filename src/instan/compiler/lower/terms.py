@@ -1,42 +1,36 @@
 """Lowering the terms of the target by their roles, in place of adding them all up."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from instan.compiler.ir.expr import Buffer
-from instan.compiler.lower.calls import Frame
-from instan.compiler.lower.flow import Path, adds_to_target
-from instan.compiler.lower.recursion import Recursion
+from instan.compiler.lower.flow import Path
+from instan.compiler.lower.lowering import Lowering
+from instan.compiler.lower.nodes import adds_to_target, declarations, targets
 from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, REST, Roles, Term
+from instan.compiler.lower.treatment import Treatment, add_all
 from instan.compiler.stan import tree
 
 
-class Terms(Recursion):
-    """The prior: every term but the likelihood's. It goes on from the lowering of the set-up."""
+class Terms(Treatment):
+    """Hands each term to `term`, which here adds all but the likelihood's: that is the prior."""
 
-    def __init__(self, earlier: Recursion, roles: Roles) -> None:
-        vars(self).update(vars(earlier))
-        self.roles, self.silent = roles, True
+    def __init__(self, lower: Lowering) -> None:
+        super().__init__(lower)
+        self.roles = Roles(lower.program)
         self.path: Path = ()
+        lower.silent = True
 
-    def begin(self) -> None:
-        """Called at the start of each entry."""
-
-    def Call(self, node: tree.Call) -> Any:
+    def value(self, node: Any) -> Any:
         outer = self.path
-        self.path += (node,) * adds_to_target(node)
-        value = super().Call(node)
+        self.path = (*outer, node) if adds_to_target(node) else outer
+        value = super().value(node)
         self.path = outer
         return value
 
-    def Sample(self, node: Any) -> None:
+    def add(self, node: tree.Sample | tree.Increment) -> None:
         if (self.path, node) not in self.roles.at:
-            getattr(Recursion, type(node).__name__)(self, node)
+            super().add(node)
         for term in self.roles.at.get((self.path, node), ()):
             self.term(term)
-
-    Increment = Sample
 
     def term(self, term: Term) -> None:
         if term.role != LIKELIHOOD:
@@ -44,29 +38,25 @@ class Terms(Recursion):
 
     def as_written(self, term: Term) -> None:
         if isinstance(term.site.statement, tree.Sample):
-            super().Sample(term.site.statement)
+            super().add(term.site.statement)
         else:
-            self.add_all(term.node)
-
-    @contextmanager
-    def adding_to(self, cell: Buffer) -> Iterator[None]:
-        outer, self.target = self.target, cell
-        yield
-        self.target = outer
+            add_all(self.lower, term.node)
 
 
 class Priors(Terms):
-    """Each top-level prior goes to a cell of its own, with its constants, and the rest of the
-    prior to one more. The likelihood is left out, so the target gets only the Jacobian."""
+    """Each top-level prior goes to a cell of its own, and the rest of the prior to one more.
 
-    def begin(self) -> None:
-        self.frame = Frame(drops=False)
+    The likelihood is left out, so the target gets only the Jacobian.
+    """
+
+    def __init__(self, lower: Lowering) -> None:
+        super().__init__(lower)
         self.cells = {term: self.builder.cell("prior", 0.0) for term in self.roles.of(PRIOR)}
         self.rest = self.builder.cell("rest", 0.0)
 
     def term(self, term: Term) -> None:
         if term.role in (PRIOR, REST):
-            with self.adding_to(self.cells.get(term, self.rest)):
+            with self.lower.adding_to(self.cells.get(term, self.rest)):
                 self.as_written(term)
 
     def needed(self, statements: list[tree.Statement]) -> list[tree.Statement]:
@@ -75,14 +65,13 @@ class Priors(Terms):
         wanted: set[tree.Declaration] = set()
         for statement in reversed(statements):
             nodes = list(tree.walk(statement))
-            written = [x.target for x in nodes if isinstance(x, tree.Assign)]
-            names = {path[0].declaration for x in written for path in tree.paths(x)}  # type: ignore[attr-defined]
-            if wanted & {statement, *names} or any(map(self.adds, nodes)):
+            written = {x for node in nodes if isinstance(node, tree.Assign) for x in targets(node)}
+            if wanted & {statement, *written} or any(map(self._adds, nodes)):
                 kept.append(statement)
-                wanted |= {x.declaration for x in nodes if isinstance(x, tree.Variable)}
+                wanted |= declarations(statement)
         return kept[::-1]
 
-    def adds(self, node: Any) -> bool:
+    def _adds(self, node: Any) -> bool:
         if ((), node) in self.roles.at:
             return any(term.role in (PRIOR, REST) for term in self.roles.at[(), node])
         return isinstance(node, tree.Increment) or adds_to_target(node)

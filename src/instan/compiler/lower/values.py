@@ -1,6 +1,7 @@
 """Stan's values while a program is lowered: scalars, tensors, and tuples of them.
 
-An array of tuples is a tuple of arrays, so each function here works leaf by leaf.
+An array of tuples is a tuple of arrays, so each function here works leaf by leaf. A named tuple,
+such as a `Type`, is a leaf.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,8 +26,8 @@ def shape_of(value: Any) -> Shape:
     return value.shape if isinstance(value, Tensor) else ()
 
 
-def leaves(value: Value) -> Iterator[Any]:
-    if isinstance(value, tuple):
+def leaves(value: Any) -> Iterator[Any]:
+    if type(value) is tuple:
         for part in value:
             yield from leaves(part)
     else:
@@ -34,7 +35,7 @@ def leaves(value: Value) -> Iterator[Any]:
 
 
 def leafwise(function: Callable[..., Any], *values: Any) -> Any:
-    if isinstance(values[0], tuple):
+    if type(values[0]) is tuple:
         return tuple([leafwise(function, *parts) for parts in zip(*values, strict=True)])
     return function(*values)
 
@@ -42,7 +43,7 @@ def leafwise(function: Callable[..., Any], *values: Any) -> Any:
 def leaf_types(type: Type) -> Any:
     """The type of each leaf, nested as the value is."""
     if type.base != "tuple":
-        return [type]
+        return type
     return tuple([leaf_types(part.array(type.dims)) for part in type.parts])
 
 
@@ -60,8 +61,8 @@ def entry(value: Any, index: Shape) -> Expr:
 
 
 def promoted(value: Value, type: Type) -> Value:
-    def promote(x: Any, wanted: list[Type]) -> Value:
-        element = element_of(wanted[0])
+    def promote(x: Any, wanted: Type) -> Value:
+        element = element_of(wanted)
         if not isinstance(x, Tensor):
             return convert(x, element)
         if x.element == element:
@@ -71,14 +72,14 @@ def promoted(value: Value, type: Type) -> Value:
     return leafwise(promote, value, leaf_types(type))
 
 
+def zeros(builder: Builder, shape: Shape, element: str) -> Value:
+    zero = convert(0, element)
+    return Tensor(builder, shape, lambda *_: zero, element) if shape else zero
+
+
 def blank(builder: Builder, type: Type) -> Value:
     """Some value of a type, for where no real one can arrive."""
-
-    def make(leaf: list[Type]) -> Value:
-        zero = convert(0, element_of(leaf[0]))
-        return Tensor(builder, (ZERO,) * leaf[0].rank, lambda *_: zero) if leaf[0].rank else zero
-
-    return leafwise(make, leaf_types(type))
+    return leafwise(lambda x: zeros(builder, (ZERO,) * x.rank, element_of(x)), leaf_types(type))
 
 
 def quoted(text: str) -> str:
@@ -96,7 +97,6 @@ def same_shape(a: Shape, b: Shape) -> Expr:
 
 
 def insist_shapes(builder: Builder, a: Shape, b: Shape, first: str, second: str) -> None:
-    message = (
-        f"{first} has size {size_template(a[:8])}, but {second} has size {size_template(b[:8])}"
-    )
+    sizes = size_template(a[:8]), size_template(b[:8])
+    message = f"{first} has size {sizes[0]}, but {second} has size {sizes[1]}"
     builder.check(same_shape(a, b), message, *a[:8], *b[:8], effect=FATAL)

@@ -1,157 +1,175 @@
 """Lowering a plan: a set-up on the fitted data and the new, and an entry that predicts."""
 
-from __future__ import annotations
-
-from functools import reduce
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from instan.compiler.ir.algebra import add, below, convert, eq, mul, ne, product, select
-from instan.compiler.ir.expr import FLOAT, INT, ONE, POINTER, TRUE, ZERO, Buffer, Expr, Symbol
+from instan.compiler.ir.algebra import eq, select
+from instan.compiler.ir.expr import FLOAT, INT, POINTER, ZERO, Buffer, Expr, Symbol
+from instan.compiler.ir.reader import call
 from instan.compiler.ir.statements import Entry
-from instan.compiler.ir.tensors import Tensor, View, new_array
-from instan.compiler.lower.prediction.compounds import Compounds
-from instan.compiler.lower.prediction.plan import Blank, Plan, Stage
-from instan.compiler.lower.prediction.uses import Unpredictable
-from instan.compiler.lower.prediction.values import NAN
-from instan.compiler.lower.program import Lowering
-from instan.compiler.lower.values import entry, leaves, same_shape, shape_of, size_template
+from instan.compiler.library.containers.division import mdivide_right
+from instan.compiler.library.containers.qr import thin_r
+from instan.compiler.lower import constraints
+from instan.compiler.lower.lowering import Lowering
+from instan.compiler.lower.nodes import declarations, value_of
+from instan.compiler.lower.prediction.compounds import Trial, predict_compound
+from instan.compiler.lower.prediction.draws import (
+    Cells,
+    declared_shape,
+    draw,
+    evaluate_ends,
+    insist,
+)
+from instan.compiler.lower.prediction.outcomes import Compound, Draw
+from instan.compiler.lower.prediction.plan import Blank, Plan
+from instan.compiler.lower.prediction.uses import Unpredictable, cells_of
+from instan.compiler.lower.program import ProgramLowering
+from instan.compiler.lower.treatment import Treatment, add_entries, truncate
+from instan.compiler.lower.values import leaves, same_shape, shape_of, size_template, stored, zeros
 from instan.compiler.stan import tree
 
 
-class _Writer(Compounds):
-    """Puts a parameter's results in `cells`, and an outcome's in `out`, after their width."""
+class Predictor(Treatment):
+    """Lowers a plan's statements on the new data. `fitted` has the variables of the fit."""
 
-    cells: View | None = None
-    kept: View | None = None  # the fitted values, and NaN for new groups
-    out: Expr
-    size: Expr
+    cells: Cells  # of the stage in hand
 
-    def put(self, number: Expr, value: Any, node: tree.Node) -> None:
-        builder, twice = self.builder, "is not the only distribution of that value"
-        if self.cells:
-            before = self.cells.at(number)
-            self.insist(ne(before, before), node, twice)
-            old = self.kept.at(number) if self.kept else NAN
-            self.cells.put((number,), select(eq(old, old), old, convert(value, FLOAT)))
-            return
-        width = product(shape_of(value))
-        known = builder.read(self.out, ZERO, FLOAT)
-        fits = select(eq(known, known), eq(known, convert(width, FLOAT)), TRUE)
-        self.insist(fits, node, "has another number of categories than other rows")
-        builder.store(self.out, ZERO, convert(width, FLOAT))
-        with builder.loop(width) as k:
-            place = add(add(mul(number, width), k), 1)
-            with builder.when(below(place, self.size)):
-                before = builder.read(self.out, place, FLOAT)
-                self.insist(ne(before, before), node, twice)
-                builder.store(self.out, place, convert(entry(value, (k,)), FLOAT))
+    def __init__(self, lower: Lowering, plan: Plan, fitted: dict[tree.Declaration, Any]) -> None:
+        super().__init__(lower)
+        self.plan, self.fitted, self.frozen = plan, fitted, plan.frozen
+        self.standing: Mapping[tree.Node, Any] = {}  # values that stand in for nodes
+        self.added: Buffer | None = None  # within `density`, whether any term has been reached
+        self.trial: Trial | None = None
+
+    def statement(self, node: tree.Statement) -> None:
+        match node:
+            case Blank(variable):
+                self.lower.names[variable] = self.lower.for_leaves(
+                    variable, lambda leaf: zeros(self.builder, leaf.shape, leaf.element)
+                )
+            case Draw():
+                draw(self, node)
+            case Compound():
+                predict_compound(self, node)
+            case _:
+                super().statement(node)
+
+    def add(self, node: tree.Sample | tree.Increment) -> None:
+        # A density goes through `value` like any other call, so that a trial sees it.
+        add_entries(self.lower, self.lower.value(value_of(node)))
+        if self.added is not None:
+            self.builder.store(self.added, ZERO, 1)
+        if isinstance(node, tree.Sample) and (limits := node.truncation):
+            truncate(self.lower, node)
+            if self.trial:
+                for end in evaluate_ends(self.lower, limits.lower, limits.upper):
+                    self.trial.note(end)
+
+    def density(self, body: tree.Statement, values: dict[tree.Node, Any], otherwise: float) -> Expr:
+        """What a body adds to the target, or `otherwise` if it adds nothing."""
+        builder = self.builder
+        cell, self.added = builder.cell("density", 0.0), builder.cell("added", 0)
+        with self.lower.adding_to(cell), self.replacing(values):
+            self.lower.statement(body)
+        total, added = builder.read(cell, ZERO, FLOAT), builder.read(self.added, ZERO, INT)
+        self.added = None
+        return select(eq(added, 0), otherwise, total)
+
+    def value(self, node: tree.Expression) -> Any:
+        if node in self.standing:
+            if isinstance(node, tree.Index) and node.type.scalar:
+                self.lower.values(node.indices)  # which messages show
+            return self.standing[node]
+        if node in self.frozen:
+            return self._as_fitted(node)
+        if isinstance(node, tree.Call):
+            return self.trial.call(node) if self.trial else self.call(node)
+        return super().value(self.plan.aliases.get(node, node))
+
+    def call(self, node: tree.Call) -> Any:
+        if node.name != "qr_thin_Q":
+            return super().value(node)
+        # New rows are put in the basis that the fitted ones gave.
+        if any(x.role != "top" or x not in self.fitted for x in declarations(node)):
+            raise Unpredictable(node, "ties the rows together", "Move it to transformed data.")
+        basis = call(self.builder, thin_r, stored(self._as_fitted(node.arguments[0])))
+        rows = stored(self.lower.value(node.arguments[0]))
+        return call(self.builder, mdivide_right, rows, stored(basis))
+
+    def _as_fitted(self, node: tree.Expression) -> Any:
+        lower, summarised = self.lower, self.plan.summarised
+        fitted = {
+            x: value for x, value in self.fitted.items() if x.role == "top" or x in summarised
+        }
+        outer = lower.names, self.frozen
+        lower.names, self.frozen = lower.names | fitted, set()
+        value = lower.value(node)
+        lower.names, self.frozen = outer
+        return value
+
+    @contextmanager
+    def replacing(self, values: Mapping[tree.Node, Any]) -> Iterator[None]:
+        outer, self.standing = self.standing, values
+        yield
+        self.standing = outer
+
+    def cell_numbers(self, place: tree.Expression) -> Any:
+        numbers = self.cells.numbers
+        with self.replacing({use: numbers[use.declaration] for use in cells_of(place) or []}):
+            return self.lower.value(place)
 
 
-class Predicting(Lowering):
-    """The inputs are the program's twice over: the fitted ones, then the new.
+class PlanLowering(ProgramLowering):
+    """The inputs are the program's twice over: the fitted ones for `lower`, then those for `new`.
 
     `shapes` says where the set-up lists the extents of each outcome.
     """
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.program, {})
-        self.plan, self.original = plan, self.lower
-        self.lower = self.writer = _Writer(self.lower, plan)
-        needed = {
-            getattr(x, "variable", x): x
-            for x in plan.setup
-            if isinstance(x, Blank | tree.Declaration)
-        }
+        self.plan, old = plan, self.lower
+        new = self.new = Lowering(plan.program, self.builder, old.random)
+        new.names, new.subroutines, new.callees = dict(old.names), old.subroutines, old.callees
+        new.silent, new.frame.drops = True, False
+        new.treatment = self.predictor = Predictor(new, plan, old.names)
+        blanks = {x.variable: x for x in plan.setup if isinstance(x, Blank)}
+        inputs: set[tree.Statement] = set()
         for node in self.variables("data"):
+            inputs.add(blanks.get(node, node))
             if node in plan.changed and node in plan.values:
-                self.lower.names[node] = self.lower.for_leaves(
-                    node.name, node.sized, self.read_input
-                )
-                if node.sized and all(
-                    x.declaration in plan.values for x in tree.variables(*node.sized.bounds)
-                ):
-                    self.check(node)
+                new.names[node] = new.for_leaves(node, self.read_input)
+                if node.sized and declarations(*node.sized.bounds) <= plan.values:
+                    constraints.check(new, node)
                 continue
-            self.inputs_read += sum(1 + len(shape_of(x)) for x in leaves(self.lower.names[node]))
-            if isinstance(needed.get(node), Blank):
-                self.lower.statement(needed[node])
-        inputs = {needed.get(x) for x in plan.program.variables("data")}
-        self.lower.run([x for x in plan.setup if x not in inputs])
-        self.shapes = {x.name: self.publish(*self.shape(x)) for x in plan.stages[-1].subjects}
+            self.inputs_read += sum(1 + len(shape_of(x)) for x in leaves(new.names[node]))
+            if node in blanks:
+                new.statement(blanks[node])
+        new.run([x for x in plan.setup if x not in inputs])
+        outcomes = plan.stages[-1].subjects
+        self.shapes = {x.name: self.publish(*declared_shape(new, x)) for x in outcomes}
 
-    def shape(self, variable: tree.Declaration) -> tuple[Expr, ...]:
-        if variable.type.parts:
-            raise Unpredictable(variable, "is a tuple, which cannot be drawn")
-        return self.lower.for_leaves(variable.name, variable.sized, lambda leaf: leaf.shape)
-
-    def predictions(self, name: str) -> Entry:
-        """`name(table, q, out, random)`, where `out` starts as NaN."""
-        writer, plan = self.writer, self.plan
-        random, writer.out, writer.size = (
-            Symbol("random", POINTER),
-            Symbol("out", POINTER),
-            Symbol("n", INT),
-        )
-        self.lower = self.original
-        q = self.start(random)
-        self.original.target = writer.target = self.builder.cell("target", 0.0)
+    def predict(self) -> Entry:
+        """`predict(table, q, out, random)`, where `out` starts as NaN."""
+        q, out, size = self.start(), Symbol("out", POINTER), Symbol("n", INT)
+        plan, old, new = self.plan, self.lower, self.new
+        old.target = new.target = self.builder.cell("target", 0.0)
+        new.random = old.random
         self.constrain(q)
-        self.original.silent = True
-        self.original.run(plan.as_fitted)
-        self.lower, writer.random = writer, random
+        old.silent = True
+        old.run(plan.as_fitted)
         for node in self.variables("parameters"):
-            writer.names[node] = writer.fitted[node]
+            new.names[node] = old.names[node]
             if node in plan.values and node not in plan.fates and not node.type.parts:
                 self._require_fitted_shape(node)
         for stage in plan.stages:
-            self._number(stage)
-            writer.run(stage.statements)
-            if cells := writer.cells:
-                with self.builder.loop(cells.shape[0]) as k:
-                    if writer.kept:
-                        cells.put((k,), select(ne(old := writer.kept.at(k), old), cells.at(k), old))
-                    value = cells.at(k)
-                    writer.insist(
-                        eq(value, value), stage.subjects[0], "has cells with no prior to draw from"
-                    )
-        parameters = Symbol("table", POINTER), q, Symbol("n", INT), writer.out, writer.size, random
-        return Entry(name, parameters, self.builder.block, Buffer("failed", ONE))
+            cells = self.predictor.cells = Cells(self.predictor, stage, out, size)
+            new.run(stage.statements)
+            cells.finish()
+        return self.finish("predict", q, out, size)
 
     def _require_fitted_shape(self, node: tree.Declaration) -> None:
-        old, new = shape_of(self.writer.fitted[node]), self.shape(node)
+        old, new = shape_of(self.lower.names[node]), declared_shape(self.new, node)
         size = size_template(old)
         why = f"was fitted with size {size}, but the new data make it {size}"
-        self.writer.insist(same_shape(old, new), node, why, *old, *new)
-
-    def _number(self, stage: Stage) -> None:
-        """Number the cells of a stage's subjects, and make room for those of parameters."""
-        builder, writer = self.builder, self.writer
-        shapes = {x: self.shape(x) for x in stage.subjects}
-        writer.stage, writer.numbers, writer.cells, writer.kept = stage, {}, None, None
-        if stage.subjects[0].block == "parameters":
-            count = reduce(add, map(product, shapes.values()))
-            writer.cells = self._unknown(count)
-            writer.kept = self._unknown(count) if stage.keeps else None
-        start = ZERO
-        for variable, shape in shapes.items():
-            view = View(builder, writer.cells.buffer if writer.cells else ZERO, shape, FLOAT, start)
-            writer.numbers[variable] = _numbers(view, INT if variable.type.discrete else FLOAT)
-            if writer.cells:
-                writer.names[variable] = view
-            if writer.kept:
-                old = writer.fitted[variable]
-                View(builder, writer.kept.buffer, old.shape, FLOAT, start, view.strides).assign(old)
-            start = add(start, product(shape))
-
-    def _unknown(self, count: Expr) -> View:
-        cells = new_array(self.builder, "cells", (count,), FLOAT)
-        cells.assign(NAN)
-        return cells
-
-
-def _numbers(view: View, element: str) -> Any:
-    if not view.shape:
-        return convert(view.start, element)
-    return Tensor(
-        view.builder, view.shape, lambda *index: convert(view.position(index), element), element
-    )
+        insist(self.new, same_shape(old, new), node, why, *old, *new)

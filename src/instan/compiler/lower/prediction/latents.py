@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from instan.compiler.lower.flow import PRODUCTS
-from instan.compiler.lower.prediction.outcomes import Rewriting, family_of, require
+from instan.compiler.lower.prediction.outcomes import Rewriting, require
 from instan.compiler.lower.prediction.sizes import Along
 from instan.compiler.lower.prediction.uses import Names, Unpredictable, bare, cells_of, text
-from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_family
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of, is_family
 from instan.compiler.stan import tree
 
 _DRAWABLE = ("", "offset_multiplier", "lower", "upper", "lower_upper")
@@ -16,19 +16,16 @@ _DRAWABLE = ("", "offset_multiplier", "lower", "upper", "lower_upper")
 
 def priors_of(roles: Roles, parameter: tree.Declaration) -> list[Term]:
     """The terms outside the likelihood that are about a parameter."""
-    terms = [term for term in roles.terms if term.role != LIKELIHOOD]
-    return [
-        term
-        for term in terms
-        if any(
-            parameter in x.parameters
-            for x in [d.variate for d in term.reads.densities] or [term.reads]
-        )
-    ]
+    found = []
+    for term in roles.terms:
+        variates = [each.variate for each in term.reads.densities] or [term.reads]
+        if term.role != LIKELIHOOD and any(parameter in x.parameters for x in variates):
+            found.append(term)
+    return found
 
 
 def varying_effects(program: tree.Program, roles: Roles, units: Along) -> Names:
-    """The parameters by row or group of which the fit has learnt how they differ.
+    """The parameters with a value for each row or group, whose spread the fit has estimated.
 
     Either their prior has parameters, or it is standard and a shared parameter scales them.
     """

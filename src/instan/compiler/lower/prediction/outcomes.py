@@ -5,22 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from instan.compiler.library import catalogue
 from instan.compiler.library.declare import Distribution
+from instan.compiler.lower.nodes import head, is_elementwise, targets
 from instan.compiler.lower.prediction.uses import (
     Names,
     Unpredictable,
     Uses,
     bare,
     cells_of,
-    head,
     is_data,
-    is_elementwise,
     reads,
-    targets,
     text,
 )
-from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_family
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of, is_family
 from instan.compiler.stan import tree
 
 BY_HAND = "Predict it in generated quantities."
@@ -50,9 +47,7 @@ class Rewriting:
 
     terms: dict[tree.Node, list[tree.Statement]] = field(default_factory=dict)
     compounds: dict[tree.Node, Compound] = field(default_factory=dict)
-    settled: dict[tree.Node, tree.Statement] = field(
-        default_factory=dict
-    )  # branches: the arm taken
+    settled: dict[tree.Node, tree.Statement] = field(default_factory=dict)  # each `if`'s arm
     unread: set[tree.Node] = field(default_factory=set)  # uses of variables that only name cells
 
     def add(self, term: Term, statement: tree.Statement) -> None:
@@ -61,10 +56,6 @@ class Rewriting:
     def draw(self, term: Term, place: tree.Expression) -> None:
         call: Any = term.node
         self.add(term, Draw(call, place, term.truncation, span=call.span))
-
-
-def family_of(call: Any) -> Distribution:
-    return catalogue().distributions[getattr(call.callee, "base", call.callee.name)]
 
 
 def place_of(variate: tree.Expression) -> tree.Expression:
@@ -206,11 +197,10 @@ class Outcomes(Rewriting):
             self.unread |= {use for x in mentions for use in cells_of(x) or ()}
         self.compounds[unit] = Compound(unit, cell, frozenset(mentions), span=first.node.span)
         for term in terms:
-            whole = isinstance(statement := term.site.statement, tree.Sample)
-            self.add(
-                term,
-                statement if whole else tree.Increment("target", term.node, span=term.node.span),
-            )
+            if isinstance(term.site.statement, tree.Sample):
+                self.add(term, term.site.statement)
+            else:
+                self.add(term, tree.Increment("target", term.node, span=term.node.span))
 
     def _require_repeatable(self, inside: list[tree.Node], names: Names) -> None:
         """The body is run many times for one observation, each time with another value of it."""

@@ -6,30 +6,23 @@ import copy
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
+from instan.compiler.lower.nodes import LOOPS, head, model_statements, targets
 from instan.compiler.lower.prediction.latents import priors_of, redrawing, varying_effects
 from instan.compiler.lower.prediction.outcomes import (
+    Compound,
     Draw,
     Outcomes,
     Rewriting,
-    family_of,
     observed_by,
     outcomes_of,
 )
 from instan.compiler.lower.prediction.sizes import Along
 from instan.compiler.lower.prediction.summaries import Summaries
-from instan.compiler.lower.prediction.uses import (
-    LOOPS,
-    Names,
-    Unpredictable,
-    Uses,
-    head,
-    reads,
-    targets,
-    text,
-)
-from instan.compiler.lower.roles import LIKELIHOOD, Roles
+from instan.compiler.lower.prediction.uses import Names, Unpredictable, Uses, reads, text
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, family_of
 from instan.compiler.stan import tree
 
+_UNINFORMED = "which for new rows is drawn from its prior alone"
 _ALONE = "Predict new ones in generated quantities."
 
 
@@ -89,16 +82,19 @@ class Slice:
                 self.shapes |= shapes
 
     def _each(self, statements: list[tree.Statement], jumps: bool) -> list[tree.Statement]:
-        return list(filter(None, [self._keep(x, jumps) for x in statements[::-1]]))[::-1]
+        # Backward, since a statement is needed by those after it.
+        kept = [self._keep(x, jumps) for x in reversed(statements)]
+        return [x for x in reversed(kept) if x]
 
-    def _keep(self, node: Any, jumps: bool) -> tree.Statement | None:
+    def _keep(self, node: Any, jumps: bool) -> Any:
+        """What is left of a statement, or None. `jumps` keeps `break` and `continue`."""
         kept = self._inside(node, jumps)
         if compound := self.rewriting.compounds.get(node):
             self.need([compound.cell])
-            return _but(compound, body=kept)
+            return Compound(kept, compound.cell, compound.mentions, span=compound.span)
         return kept
 
-    def _inside(self, node: Any, jumps: bool) -> tree.Statement | None:
+    def _inside(self, node: Any, jumps: bool) -> Any:
         if node in self.rewriting.settled:
             return self._keep(self.rewriting.settled[node], jumps)
         match node:
@@ -115,22 +111,18 @@ class Slice:
             case tree.Jump() if jumps:
                 return node
             case tree.Block(statements) if kept := self._each(statements, jumps):
-                return _but(node, statements=kept)
+                return tree.Block(kept, span=node.span)
             case tree.If(test, then, otherwise):
-                then, otherwise = (self._keep(x, jumps) for x in (then, otherwise))  # type: ignore[assignment]
+                then, otherwise = self._keep(then, jumps), self._keep(otherwise, jumps)
                 if then or otherwise:
                     self.need([test])
-                    return _but(node, then=then, otherwise=otherwise)
+                    return tree.If(test, then, otherwise, span=node.span)
         if isinstance(node, LOOPS) and self._keep(node.body, False):
             self.need(head(node))
-            return _but(node, body=self._keep(node.body, True))
+            loop = copy.copy(node)
+            loop.body = self._keep(node.body, True)
+            return loop
         return None
-
-
-def _but(node: Any, **fields: Any) -> Any:
-    twin = copy.copy(node)
-    vars(twin).update(fields)
-    return twin
 
 
 class Plan:
@@ -163,17 +155,13 @@ class Plan:
         same = {x for x in derived if not self.changed & uses.made_of({x})}
         cut = Slice(Rewriting(), self.summaries, same)
         cut.values, cut.shapes = self.values, self.shapes
-        cut.need(
-            x
-            for each in program.variables("parameters")
-            if each in cut.values | cut.shapes
-            for x in tree.extents(each)
-        )
+        used = [x for x in program.variables("parameters") if x in cut.values | cut.shapes]
+        cut.need(x for each in used for x in tree.extents(each))
         self.setup = cut.of(program.blocks["data"] + program.blocks["transformed data"])
         self.frozen, self.summarised = self.summaries.frozen, self.summaries.read
         cut = Slice(Rewriting(), Summaries(new, set()), set())
         cut.values = set(self.summarised)
-        self.as_fitted = cut.of(program.blocks["transformed parameters"] + program.blocks["model"])
+        self.as_fitted = cut.of(model_statements(program))
         self.aliases = self._row_counts(subjects[0])
         self.read = [x for x in program.variables("data") if x in self.values]
 
@@ -202,8 +190,8 @@ class Plan:
 
     def _add(self, rewriting: Rewriting, stage: Stage, waiting: list[tree.Declaration]) -> None:
         """Append a stage, after those of the parameters that it reads."""
-        cut, blocks = Slice(rewriting, self.summaries, set()), self.program.blocks
-        stage.statements.extend(cut.of(blocks["transformed parameters"] + blocks["model"]))
+        cut = Slice(rewriting, self.summaries, set())
+        stage.statements.extend(cut.of(model_statements(self.program)))
         self.values |= cut.values
         self.shapes |= cut.shapes
         self._require_separate(stage)
@@ -217,10 +205,9 @@ class Plan:
                 raise Unpredictable(each, "has no value for a new group", advice)
             priors = redrawing(self.roles, each, fate == "centre")
             # One draw serves all the members of a vector that is made of several parameters.
-            members = dict.fromkeys(x.declaration for x in sorted(priors.unread, key=_start))  # type: ignore[attr-defined]
-            inner = Stage(
-                list(members), "centre" if fate == "centre" else "outcome", [], fate == "grown"
-            )
+            uses = sorted(tree.variables(*priors.unread), key=lambda use: use.span.start)
+            members = list(dict.fromkeys(use.declaration for use in uses))
+            inner = Stage(members, "centre" if fate == "centre" else "outcome", [], fate == "grown")
             self._add(priors, inner, [*waiting, *stage.subjects])
         self.stages.append(stage)
 
@@ -253,12 +240,9 @@ class Plan:
             names = [x.name for x in observed_by(term) if x.name not in self.question.outcomes]
             for latent in redrawn & term.reads.parameters:
                 if names and names[0] in given:
-                    why = (
-                        f"measures {latent.name}, which for new rows is drawn from its prior alone"
-                    )
-                    raise Unpredictable(
-                        term.node, why, f"Leave {names[0]} out, or fit the new rows."
-                    )
+                    why = f"measures {latent.name}, {_UNINFORMED}"
+                    advice = f"Leave {names[0]} out, or fit the new rows."
+                    raise Unpredictable(term.node, why, advice)
 
     def _require_no_stale_effect(self) -> None:
         """A fitted effect would hide a change in the predictors of its prior."""
@@ -267,10 +251,6 @@ class Plan:
                 for name in sorted(x.name for x in term.reads.data & self.changed if x.type.rank):
                     why = f"reads {name}, but {each.name} has its fitted values"
                     raise Unpredictable(term.node, why, 'Pass effects="new" or "population".')
-
-
-def _start(node: tree.Node) -> int:
-    return node.span.start
 
 
 def _is_shifted(index: tree.Expression) -> bool:

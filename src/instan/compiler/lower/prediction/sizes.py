@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from instan.compiler.lower.flow import SIZES
-from instan.compiler.lower.prediction.uses import LOOPS, Names, Uses, head, text
+from instan.compiler.lower.nodes import LOOPS, head
+from instan.compiler.lower.prediction.uses import Names, Uses, text
 from instan.compiler.stan import tree
 
 Axes = frozenset[int]
@@ -13,7 +14,7 @@ _NONE: Axes = frozenset()
 
 
 class Sizes:
-    """Extents go by their text. `values` are the fitted data's integers."""
+    """Extents are known by their text. `values` are the fitted data's integers."""
 
     def __init__(self, uses: Uses, values: Mapping[str, int]) -> None:
         self.uses, self._tied = uses, dict[str, frozenset[str]]()
@@ -38,12 +39,11 @@ class Sizes:
         return self.tied(map(text, firsts + lengths))
 
     def _made_of(self, extent: tree.Node) -> list[tree.Expression]:
-        uses = [x for x in tree.variables(extent) if x.type.scalar]
-        return [
-            y
-            for x in uses
-            for y in (self._made_of(x.declaration.value) if x.declaration.value else [x])
-        ]
+        found: list[tree.Expression] = []
+        for use in tree.variables(extent):
+            if use.type.scalar:
+                found += self._made_of(use.declaration.value) if use.declaration.value else [use]
+        return found
 
 
 class Along:
@@ -57,9 +57,8 @@ class Along:
         """Whether an integer is such an extent, or is worked out from one."""
         if isinstance(node, tree.Call) and node.name in SIZES:
             axes = self.axes(node.arguments[0])
-            return bool(
-                axes if node.name in ("dims", "num_elements") else int(node.name == "cols") in axes
-            )
+            axis = 1 if node.name == "cols" else 0
+            return bool(axes) if node.name in ("dims", "num_elements") else axis in axes
         if isinstance(node, tree.Literal):
             return False
         if isinstance(node, tree.Variable):
@@ -108,9 +107,10 @@ class Along:
             case tree.Call("multiply", [left, right]) if left.type.rank and right.type.rank:
                 first = left.type.base != "row_vector" and 0 in self.axes(left)
                 last = right.type.base != "vector" and right.type.rank - 1 in self.axes(right)
-                return frozenset([0] * first + [node.type.rank - 1] * last)
+                return frozenset(k for k, runs in ((0, first), (node.type.rank - 1, last)) if runs)
             case tree.Call("col" | "row" as name, [matrix, _]):
-                return frozenset([0] * (int(name == "row") in self.axes(matrix)))
+                axis = 1 if name == "row" else 0
+                return frozenset([0]) if axis in self.axes(matrix) else _NONE
             case tree.Call(name, [_, *lengths]) if name.startswith("rep_"):
                 if any(map(self.is_extent, lengths)):
                     return frozenset(k for k, x in enumerate(lengths) if self.is_extent(x))

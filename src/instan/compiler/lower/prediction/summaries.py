@@ -7,15 +7,9 @@ from typing import Any
 
 from instan.compiler.library.declare import Function
 from instan.compiler.lower.flow import SIZES, VIEWS
+from instan.compiler.lower.nodes import is_elementwise, targets
 from instan.compiler.lower.prediction.sizes import Along
-from instan.compiler.lower.prediction.uses import (
-    Names,
-    Unpredictable,
-    is_data,
-    is_elementwise,
-    reads,
-    targets,
-)
+from instan.compiler.lower.prediction.uses import Names, Unpredictable, is_data, reads
 from instan.compiler.stan import tree
 
 _STATISTICS = {"mean", "sd", "variance", "min", "max", "quantile"}
@@ -25,10 +19,6 @@ _BY_ROW = VIEWS | {"rows_dot_product", "rows_dot_self", "append_col", "append_ro
 _BY_ROW |= {"diag_post_multiply", "diag_pre_multiply", "rep_matrix", "rep_array", "multiply"}
 _BY_ROW |= {"cumulative_sum", "csr_matrix_times_vector", "qr_thin_Q"}
 _ADVICE = "Work it out once in transformed data, in a variable of its own."
-
-
-def _is_int(node: Any) -> bool:
-    return node.type.discrete
 
 
 def _hands_on(outer: tree.Node, node: tree.Node) -> bool:
@@ -63,10 +53,9 @@ class Summaries:
                     self._entered.add(node.callee)
                     self.find([node.callee.body])
             elif isinstance(node, tree.Assign):
-                subscripts = [x for path in tree.paths(node.target) for x in path[1:]]
-                self.find(
-                    [node.value, *(x for each in subscripts for x in getattr(each, "indices", ()))]
-                )
+                steps = [x for path in tree.paths(node.target) for x in path[1:]]
+                subscripts = [x for step in steps for x in getattr(step, "indices", ())]
+                self.find([node.value, *subscripts])
             else:
                 self.find(tree.children(node))
 
@@ -95,7 +84,8 @@ class Summaries:
 
     def _is_number(self, node: tree.Expression) -> bool:
         """Whether an integer is the same in every row, and ends up in a real number."""
-        ends = (x for x in self.uses.around(node) if not (is_elementwise(x) and _is_int(x)))
+        around: Iterator[Any] = self.uses.around(node)
+        ends = (x for x in around if not (is_elementwise(x) and x.type.discrete))
         is_fixed = all(x.role == "top" for x in reads(node)[0])
         return is_fixed and isinstance(next(ends, None), tree.Promote)
 
@@ -108,9 +98,7 @@ class Summaries:
         if node.name not in ("min", "max"):
             return node.name == "sum"
         outer = next(x for x in self.uses.around(node) if not isinstance(x, tree.Expression))
-        named: list[tree.Node] = [
-            x for x in tree.variables(*self.uses.ends) if x.declaration is outer
-        ]
+        named: list[Any] = [x for x in tree.variables(*self.uses.ends) if x.declaration is outer]
         ends = [x for use in named or [node] for x in (use, *self.uses.around(use))]
         is_fitted = any(getattr(x, "block", "") == "parameters" for x in ends)
         return not is_fitted and not self.uses.ends.isdisjoint(ends)
@@ -131,16 +119,16 @@ class Summaries:
         return False
 
     def _is_baseline(self, node: tree.Expression) -> bool:
-        """Whether it comes of set rows that the others are measured from, as in x - x[1]."""
-        if not (origins := self._set_rows(node)):
+        """Whether it is a fixed row that the others are measured from, as x[1] in x - x[1]."""
+        if not (origins := self._fixed_rows(node)):
             return False
         others = list(self._combined_with(node))
         named = reads(*others)[0]
         by_row = self.along.repeats(node) or any(map(self.along.axes, others))
         return by_row and bool(origins & (named | self.uses.made_of(set(filter(is_data, named)))))
 
-    def _set_rows(self, node: tree.Node) -> Names:
-        """The variables of which it is a set row, as x[1] is, or a name for what those give."""
+    def _fixed_rows(self, node: tree.Node) -> Names:
+        """The x of a fixed row such as x[1], also by way of a variable that is set to one."""
         match node:
             case tree.Index(value, indices) if not self.along.axes(node):
                 rows = [x for k, x in enumerate(indices) if k in self.along.axes(value)]
@@ -149,7 +137,7 @@ class Summaries:
             case tree.Variable(declaration=named) if is_data(named) and not self.along.axes(node):
                 writes = self.uses.writes[named]
                 if len(writes) == 1 and writes[0].span.end <= node.span.start:
-                    return {x for part in tree.walk(*writes) for x in self._set_rows(part)}
+                    return {x for part in tree.walk(*writes) for x in self._fixed_rows(part)}
         return set()
 
     def _combined_with(self, node: tree.Node) -> Iterator[tree.Expression]:
@@ -188,7 +176,7 @@ class Summaries:
         return earlier and loops.isdisjoint(self.uses.around(use))
 
     def _freeze(self, node: tree.Expression) -> None:
-        """It is worked out again from the fitted variables, as they were left."""
+        """It will be worked out from the fitted variables' last values, if it read those."""
         why = "summarises rows that the new data change"
         outer = [x for x in self.uses.around(node) if isinstance(x, tree.Assign)]
         updated = targets(outer[0]) if outer and isinstance(node, tree.Variable) else set()
@@ -198,11 +186,8 @@ class Summaries:
             is_outermost = all(isinstance(x, tree.Block) for x in self.uses.around(variable))
             if not is_outermost:
                 raise Unpredictable(node, f"{why}, by way of {variable.name}", _ADVICE)
-            later = [
-                x
-                for x in self.uses.writes[variable]
-                if x.span.source is node.span.source and x.span.end >= node.span.end
-            ]
+            here = [x.span for x in self.uses.writes[variable] if x.span.source is node.span.source]
+            later = any(span.end >= node.span.end for span in here)
             if later and variable not in updated:
                 raise Unpredictable(node, f"{why}, and {variable.name} is set again", _ADVICE)
         self.frozen.add(node)

@@ -8,10 +8,10 @@ from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from instan.compiler.lower.flow import SIZES, VIEWS
+from instan.compiler.lower.nodes import ancestry, every_node, head, is_elementwise, writes_in
 from instan.compiler.stan import tree
 
 Names = set[tree.Declaration]
-LOOPS = (tree.For, tree.ForEach, tree.While)
 
 
 class Unpredictable(Exception):
@@ -37,22 +37,8 @@ def bare(node: tree.Expression) -> tree.Expression:
     return node.value if isinstance(node, tree.Promote) else node
 
 
-def head(node: tree.Node) -> list[tree.Expression]:
-    """What steers a branch or a loop."""
-    steers = isinstance(node, (tree.If, *LOOPS))
-    return [x for x in tree.children(node) if isinstance(x, tree.Expression)] if steers else []
-
-
-def targets(node: tree.Assign) -> Names:
-    return {path[0].declaration for path in tree.paths(node.target)}  # type: ignore[attr-defined]
-
-
 def is_data(variable: tree.Declaration) -> bool:
     return variable.role == "top" and variable.block in ("data", "transformed data")
-
-
-def is_elementwise(node: tree.Node) -> bool:
-    return isinstance(node, tree.Call) and getattr(node.callee, "broadcast", False)
 
 
 def cells_of(node: tree.Expression) -> list[tree.Variable] | None:
@@ -87,34 +73,17 @@ class Uses:
     """Generated quantities are left out. A function's argument is written by each of its calls."""
 
     def __init__(self, program: tree.Program) -> None:
-        blocks = [x for name, x in program.blocks.items() if name != "generated quantities"]
-        self.nodes = list(tree.walk(*program.functions, *[x for block in blocks for x in block]))
+        self.nodes = list(every_node(program, but="generated quantities"))
         self.parent = {child: node for node in self.nodes for child in tree.children(node)}
-        self.writes: dict[tree.Declaration, list[tree.Node]] = defaultdict(list)
-        for node in self.nodes:
-            match node:
-                case tree.Declaration(value=value) if value:
-                    self.writes[node].append(value)
-                case tree.Assign():
-                    for variable in targets(node):
-                        self.writes[variable].append(node)
-                case tree.For() | tree.ForEach():
-                    self.writes[node.variable] += head(node)
-                case tree.Call() if isinstance(node.callee, tree.Definition):
-                    for name, value in zip(node.callee.arguments, node.arguments, strict=True):
-                        self.writes[name].append(value)
+        self.writes = writes_in(self.nodes)
         self._inputs: dict[tree.Declaration, Names] = {}
 
     @functools.cached_property
     def ends(self) -> set[tree.Expression]:
         """The extents of all variables, and the upper ends of all loops."""
-        found = {
-            x
-            for node in self.nodes
-            if isinstance(node, tree.Declaration)
-            for x in tree.extents(node)
-        }
-        return found | {node.upper for node in self.nodes if isinstance(node, tree.For)}
+        variables = [node for node in self.nodes if isinstance(node, tree.Declaration)]
+        extents = {x for variable in variables for x in tree.extents(variable)}
+        return extents | {node.upper for node in self.nodes if isinstance(node, tree.For)}
 
     @functools.cached_property
     def reading(self) -> list[tree.Variable]:
@@ -134,13 +103,7 @@ class Uses:
         return self.made_of(self._direct(nodes))
 
     def made_of(self, variables: Names) -> Names:
-        found: Names = set()
-        waiting = list(variables)
-        while waiting:
-            if (variable := waiting.pop()) not in found:
-                found.add(variable)
-                waiting += self.inputs(variable)
-        return found
+        return ancestry(variables, self.inputs)
 
     def inputs(self, variable: tree.Declaration) -> Names:
         if variable not in self._inputs:
@@ -165,10 +128,9 @@ class Uses:
                 before += len(base.indices)
                 base = base.value
             if isinstance(base, tree.Variable):
-                for pair in zip(
-                    node.indices, tree.extents(base.declaration)[before:], strict=False
-                ):
-                    yield base, *pair
+                extents = tree.extents(base.declaration)[before:]
+                for subscript, extent in zip(node.indices, extents, strict=False):
+                    yield base, subscript, extent
 
     @functools.cached_property
     def groupings(self) -> list[Grouping]:
@@ -179,10 +141,10 @@ class Uses:
             if is_data(index) and not index.type.scalar
         ]
 
-    def _copied(self, node: tree.Node) -> list[tree.Declaration]:
+    def _copied(self, node: tree.Expression) -> list[tree.Declaration]:
         """The variables that an expression takes its cells from, also by way of a local."""
         found = []
-        for use in (cells_of(node) if isinstance(node, tree.Expression) else None) or ():
+        for use in cells_of(node) or ():
             variable = use.declaration
             found += self._copied(variable.value) if variable.value else []
             found.append(variable)
