@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
+from instan.compiler.library.declare import Derived, Distribution
 from instan.compiler.stan import tree
 
 T = TypeVar("T")
@@ -38,6 +39,12 @@ def head(node: tree.Node) -> list[tree.Expression]:
 
 def is_elementwise(node: tree.Node) -> bool:
     return isinstance(node, tree.Call) and getattr(node.callee, "broadcast", False)
+
+
+def is_family(node: tree.Expression) -> TypeGuard[tree.Call]:
+    """Whether it is the log density or log cdf of a family, which has a term for each item."""
+    built_in = isinstance(node, tree.Call) and isinstance(node.callee, Distribution | Derived)
+    return built_in and getattr(node, "method", "") in ("lpdf", "lcdf", "lccdf")
 
 
 def adds_to_target(node: tree.Node) -> bool:

@@ -35,8 +35,8 @@ from instan.compiler.ir.expr import (
 from instan.compiler.ir.statements import Check
 from instan.compiler.lower.distributions import Items
 from instan.compiler.lower.lowering import Lowering
-from instan.compiler.lower.nodes import adds_to_target, declarations
-from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_family, is_single
+from instan.compiler.lower.nodes import adds_to_target, declarations, is_family
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_single
 from instan.compiler.lower.statements import Start
 from instan.compiler.lower.terms import Terms
 from instan.compiler.lower.treatment import Tails, bounds_of, is_between

@@ -1,17 +1,17 @@
-"""The table of what a program can be compiled for."""
+"""The table of what a program can be compiled for.
+
+The treatments by role are imported where they are used, since sampling needs none of them.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from instan.compiler.ir.algebra import convert
 from instan.compiler.ir.expr import FLOAT, POINTER, ZERO, Symbol
 from instan.compiler.ir.statements import Entry
 from instan.compiler.lower.nodes import model_statements
-from instan.compiler.lower.points import Points, Sink, Thinning, Window
 from instan.compiler.lower.program import ProgramLowering
-from instan.compiler.lower.replicates import Replicated
-from instan.compiler.lower.terms import Priors, Terms
 from instan.compiler.stan import tree
 
 
@@ -34,12 +34,22 @@ class Purpose(NamedTuple):
         return whole
 
 
+def _prior(whole: ProgramLowering) -> Entry:
+    from instan.compiler.lower.terms import Terms
+
+    return whole.gradient(Terms)
+
+
 def _thinned(whole: ProgramLowering) -> Entry:
+    from instan.compiler.lower.points import Points, Thinning
+
     return whole.gradient(lambda lower: Points(Thinning(lower, whole.kept)))
 
 
 def _priors(whole: ProgramLowering) -> Entry:
     """`part` writes each top-level prior, the rest of the prior and the Jacobian."""
+    from instan.compiler.lower.terms import Priors
+
     q, out, lower, builder = whole.start(), Symbol("out", POINTER), whole.lower, whole.builder
     priors = lower.treatment = Priors(lower)
     lower.target, lower.frame.drops = builder.cell("target", 0.0), False
@@ -51,25 +61,33 @@ def _priors(whole: ProgramLowering) -> Entry:
     return whole.finish("part", q, out)
 
 
-def _points(whole: ProgramLowering, terms: Callable[[Sink], Terms] = Points) -> Entry:
+def _points(whole: ProgramLowering, terms: Any = None) -> Entry:
     """`part` fills a `Window`, and leaves the number of all points in `out[0]`."""
+    from instan.compiler.lower.points import Points, Window
+
     q, lower, builder = whole.start(), whole.lower, whole.builder
     lower.target, lower.frame.drops = builder.cell("target", 0.0), False
     window = Window(lower)
-    lower.treatment = terms(window)
+    lower.treatment = (terms or Points)(window)
     whole.constrain(q)
     lower.run(model_statements(whole.program))
     builder.store(window.out, 0, convert(window.advance(ZERO), FLOAT))
     return whole.finish("part", q, window.out, window.size)
 
 
+def _replicates(whole: ProgramLowering) -> Entry:
+    from instan.compiler.lower.replicates import Replicated
+
+    return _points(whole, Replicated)
+
+
 PURPOSES = {
     "sampling": Purpose(ProgramLowering.gradient, ProgramLowering.outputs, sites=True, checks=True),
     "optimising": Purpose(partial(ProgramLowering.gradient, jacobian=False), checks=True),
     "inits": Purpose(entry=ProgramLowering.unconstrain, checks=True),
-    "prior": Purpose(partial(ProgramLowering.gradient, terms=Terms), sites=True),
+    "prior": Purpose(_prior, sites=True),
     "thinned": Purpose(_thinned, sites=True, thins=True),
     "priors": Purpose(entry=_priors, describes=False),
     "points": Purpose(entry=_points, describes=False),
-    "replicates": Purpose(entry=partial(_points, terms=Replicated), describes=False),
+    "replicates": Purpose(entry=_replicates, describes=False),
 }

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any
 
 from instan.compiler.library import catalogue
-from instan.compiler.library.declare import Derived, Distribution
+from instan.compiler.library.declare import Distribution
 from instan.compiler.lower.flow import Density, Flow, Loop, Names, Reads, Site, is_density
-from instan.compiler.lower.nodes import Origins, addends, adds_to_target, declarations, value_of
+from instan.compiler.lower.nodes import Origins, addends, adds_to_target, is_family, value_of
 from instan.compiler.stan import tree
 from instan.compiler.stan.limits import room_to_recurse
 
@@ -128,7 +128,9 @@ class Roles:
         # A bounded state that the observations depend on is no such value.
         alike = [x for x in seen if given & x.given.parameters and not own & x.given.parameters]
         unread = not any(own & other.reads.parameters for other in self.terms if other is not term)
-        if any(each.block in ("data", "transformed data") for each in declarations(*bounds)):
+        if any(
+            x.declaration.block in ("data", "transformed data") for x in tree.variables(*bounds)
+        ):
             return bool(alike) or unread
         # A number may only restate the support, so it counts where the family has no bound.
         family = catalogue().distributions.get(density.call.callee.name)
@@ -172,12 +174,6 @@ class Roles:
                 self.wholes.add(loop)
             else:
                 self.strays.append(term)
-
-
-def is_family(node: tree.Expression) -> TypeGuard[tree.Call]:
-    """Whether it is the log density or log cdf of a family, which has a term for each item."""
-    built_in = isinstance(node, tree.Call) and isinstance(node.callee, Distribution | Derived)
-    return built_in and getattr(node, "method", "") in ("lpdf", "lcdf", "lccdf")
 
 
 def family_of(call: Any) -> Distribution:

@@ -10,7 +10,7 @@ from instan.compiler.library.scalar.logistic import log_diff_exp
 from instan.compiler.lower.distributions import Items
 from instan.compiler.lower.expressions import evaluate
 from instan.compiler.lower.lowering import Lowering
-from instan.compiler.lower.roles import is_family
+from instan.compiler.lower.nodes import is_family
 from instan.compiler.lower.statements import Start, execute, repeat
 from instan.compiler.lower.values import entry, shape_of
 from instan.compiler.stan import tree

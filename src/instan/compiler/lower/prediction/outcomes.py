@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from instan.compiler.library.declare import Distribution
-from instan.compiler.lower.nodes import head, is_elementwise, targets
+from instan.compiler.lower.nodes import head, is_elementwise, is_family, targets
 from instan.compiler.lower.prediction.uses import (
     Names,
     Unpredictable,
@@ -17,7 +17,7 @@ from instan.compiler.lower.prediction.uses import (
     reads,
     text,
 )
-from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of, is_family
+from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of
 from instan.compiler.stan import tree
 
 BY_HAND = "Predict it in generated quantities."
