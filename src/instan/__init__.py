@@ -16,7 +16,7 @@ from instan.files.release import __version__ as __version__
 if TYPE_CHECKING:
     from instan.api.fit import Fit as Fit
     from instan.api.loading import load as load
-    from instan.api.methods import metropolis as metropolis
+    from instan.api.loading import metropolis as metropolis
     from instan.api.model import Model as Model
     from instan.api.model import check as check
     from instan.api.posterior import Posterior as Posterior
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
-    "api.methods": "metropolis",
     "checks.calibration": "sbc",
     "checks": "DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
     "results.draws": "Draws",
@@ -40,7 +39,7 @@ _NAMES = {
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
         extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
         standardize ulam unstandardize vcov""",
-    "api.loading": "from_csv from_output_files load",
+    "api.loading": "from_csv from_output_files load metropolis",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

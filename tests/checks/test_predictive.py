@@ -7,7 +7,7 @@ from support.fits import program, scattered
 
 from instan import CheckError, Model
 from instan.checks import prior_draws
-from instan.checks.predictive import replicates_of
+from instan.checks.predictive import Replicates
 
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
 
@@ -42,25 +42,25 @@ def test_replicates_obey_a_truncation():
 
 def test_replicates_fill_the_cells_of_the_data():
     draws = draws_of("Y ~ multi_normal([m, 100]', [[1, 0.9], [0.9, 1]]);")
-    new = replicates_of(draws).data(seed=1)["Y"]
+    new = Replicates(draws).data(seed=1)["Y"]
     assert new.shape == (2000, 3, 2) and list(draws.observed()["Y"]) == [1, 2, 3, 4, 5, 6]
     assert np.corrcoef(new[:, 2, 0] - draws["m"], new[:, 2, 1])[0, 1] == pytest.approx(
         0.9, abs=0.03
     )
-    part = replicates_of(draws_of("Y[2:3, 2] ~ normal(100 + m, 1);", 1)).data()["Y"][0]
+    part = Replicates(draws_of("Y[2:3, 2] ~ normal(100 + m, 1);", 1)).data()["Y"][0]
     assert (part[1:, 1] > 90).all() and list(part[:, 0]) == [1, 3, 5] and part[0, 1] == 2
 
 
 def test_a_mixture_fills_the_cells_of_the_data():
     term = "log_mix(0.3, normal_lpdf(y[n] | m, 1), normal_lpdf(y[n] | 100, 1))"
-    new = replicates_of(draws_of(f"for (n in 2:3) target += {term};")).data(seed=1)["y"]
+    new = Replicates(draws_of(f"for (n in 2:3) target += {term};")).data(seed=1)["y"]
     assert (new[:, 0] == 0.5).all() and np.mean(new[:, 1:] < 50) == pytest.approx(0.3, abs=0.04)
 
 
 @pytest.mark.parametrize(
     ("model", "words"),
     [
-        ("target += normal_lccdf(y | m, 1);", "not one draw"),
+        ("target += normal_lccdf(y | m, 1);", "not the only use of y"),
         ("y - m ~ std_normal();", "residual"),
         ("k ~ multinomial(softmax([m, 0, 0]'));", "no rng for multinomial"),
         ("log(y) ~ normal(m, 1);", "not plain data"),
@@ -69,7 +69,7 @@ def test_a_mixture_fills_the_cells_of_the_data():
 )
 def test_what_cannot_be_simulated_is_refused_with_its_line(model, words):
     with pytest.raises(CheckError, match=f"Line 2: .*{words}"):
-        replicates_of(draws_of(model, 2)).data()
+        Replicates(draws_of(model, 2)).data()
 
 
 def test_the_prior_ignores_the_data_and_predicts_new_ones():
@@ -79,6 +79,33 @@ def test_the_prior_ignores_the_data_and_predicts_new_ones():
     assert prior["s"].shape == (1000,) and is_uniform(stats.expon.cdf(prior["s"], scale=0.5))
     assert is_uniform(stats.norm.cdf(prior["a"], 1, prior["s"][:, None]))
     assert is_uniform(stats.norm.cdf(prior.replicates(seed=1)["y"], prior["a"], 0.1))
+
+
+def test_one_seed_does_not_tie_a_prediction_to_the_priors_draws():
+    code = program("vector[3] y;", "real m;", "m ~ normal(0, 1); y ~ normal(m, 1);")
+    prior = prior_draws(Model(code=code).bind(DATA), 4000, seed=1)
+    noise = prior.replicates(seed=1)["y"][:, 0] - prior["m"]
+    assert abs(np.corrcoef(noise, prior["m"])[0, 1]) < 0.07
+
+
+@pytest.mark.parametrize(
+    ("parameters", "model", "mean", "is_exact"),
+    [
+        ("real<lower=0> s;", "s ~ normal(t, 1) T[0,];", 0, True),
+        ("real<lower=0> s;", "s ~ lognormal(t, 1);", 0, True),
+        # Each of these makes t skew normal.
+        ("real<lower=0> s;", "s ~ normal(t, 1);", np.pi**-0.5, False),
+        ("real s;", "s ~ std_normal(); target += log(Phi(t));", np.pi**-0.5, False),
+        ("real s;", "s ~ std_normal(); if (t < -9) reject(t);", 0, False),
+        # `~` drops the constants, so the wider branch has more of the mass.
+        ("real s;", "if (t > 0) s ~ normal(0, 1.2); else s ~ std_normal();", 0.0725, False),
+    ],
+)
+def test_a_prior_is_drawn_in_turn_only_where_that_is_exact(parameters, model, mean, is_exact):
+    code = program("", f"real t; {parameters}", f"t ~ std_normal(); {model}")
+    prior = prior_draws(Model(code=code).bind(), 8000, seed=1)
+    assert (prior.method.record()["stats"] is None) == is_exact
+    assert prior["t"].mean() == pytest.approx(mean, abs=0.05)
 
 
 def test_a_parameter_without_a_prior_is_named():

@@ -14,6 +14,7 @@ from support.drawn_fits import DATA, LABELS, X, grouped, line
 import instan
 from instan import Fit
 from instan.files.layout import Layout, side_by_side
+from instan.runs.storage.recorded import recorded as read_back
 
 
 def recorded(values, **statistics):

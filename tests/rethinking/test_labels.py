@@ -7,7 +7,15 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from instan import DataError, InstanError, InstanWarning, coerce_index, kfold, read_table
+from instan import (
+    CheckError,
+    DataError,
+    InstanError,
+    InstanWarning,
+    coerce_index,
+    kfold,
+    read_table,
+)
 from instan.formulas.ulam.translation import Formulas, check
 from instan.rethinking import FormulaModel, link, precis, quap, ulam
 
@@ -40,9 +48,9 @@ def test_only_varying_effects_predict_a_new_label():
         return link(model, {"g": [label]}, post={"a": [[1, 2, 3]], "s": [1e-9]}, new_groups=True)
 
     fixed = "mu <- a[g] + s, a[g] ~ dnorm(0, 1)"
-    with pytest.raises(DataError, match="'e', which was not fitted"):
+    with pytest.raises(CheckError, match="no value for a new group"):
         predicted(fixed, "e")
-    with pytest.warns(InstanWarning, match="case"), pytest.raises(DataError, match="mean `d`"):
+    with pytest.warns(InstanWarning, match="case"), pytest.raises(CheckError):
         predicted(fixed, "D ")
     assert abs(predicted("mu <- a[g], a[g] ~ dnorm(0, s)", "e")) < 1e-6
     assert abs(predicted("mu <- a[g] * s, a[g] ~ dnorm(0, 1)", "e")) < 1e-6

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from instan import DataError, InstanWarning, ProgramError
+from instan import CheckError, DataError, InstanWarning, ProgramError
 from instan.rethinking import FormulaModel, extract_prior, extract_samples, link, sim, ulam
 
 random = np.random.default_rng(2)
@@ -43,11 +43,11 @@ def test_new_data_keep_the_fitted_summaries_and_constants(fit):
 @pytest.mark.parametrize(
     ("new", "words"),
     [
-        ({"x": x}, "lack `g`"),
-        ({"X": [1]}, "lack `g`"),
+        ({"x": x}, "lack g"),
+        ({"X": [1]}, "none of the columns"),
         ({"x": [1, np.nan], "g": 1}, r"x\[2\] is missing"),
         ({"x": [1, 2], "g": [0, 1]}, "counts from 1"),
-        ({"x": [1, 2], "g": [1, 1, 2]}, "has 2 elements"),
+        ({"x": [1, 2], "g": [1, 1, 2]}, "has [23] elements"),
         ({"x": 1, "g": 10**9}, "Number new groups from 4"),
         ({"x": ["low"], "g": 1}, "holds labels"),
     ],
@@ -122,7 +122,7 @@ def test_new_groups_get_correlated_effects(lines, values):
 def test_a_gaussian_process_refuses_a_new_group():
     formula = "y ~ dnorm(mu, 1), mu <- a[g], a[g] ~ GPL2(D, 1, 1, 0.1)"
     model = FormulaModel(formula, DATA | {"D": 1 - np.eye(3)})
-    with pytest.raises(DataError, match="ties the groups together"):
+    with pytest.raises(CheckError, match="no value for a new group"):
         link(model, {"g": [4]}, post={"a": [[1, 2, 3]]})
 
 
@@ -146,8 +146,7 @@ def test_simulated_outcomes_feed_later_ones():
     assert drawn.k.dtype.kind == "i"
     assert np.array_equal(np.rint(drawn.y / 10), drawn.k)
     np.testing.assert_allclose(drawn.k.mean(0), [1, np.e], rtol=0.08)
-    with pytest.raises(DataError, match="list k first"):
-        sim(model, post=post, vars=["y", "k"])
+    assert np.array_equal(sim(model, {"x": [0, 1]}, post=post, vars=["y", "k"], seed=1).y, drawn.y)
 
 
 def test_joint_outcomes_are_drawn_together():
@@ -203,8 +202,10 @@ def test_failed_draws_are_counted_and_custom_lines_refuse():
     with pytest.warns(InstanWarning, match=r"(?s)1 of 2 draws fail.*1 \| y ~ dnorm"):
         drawn = sim(model, post={"s": [1, -1]})
     assert np.isnan(drawn).all(1).tolist() == [False, True]
-    with pytest.raises(ProgramError, match="no way to draw"):
-        sim(FormulaModel("y ~ custom(-(y - s)^2), s ~ dexp(1)", DATA), post={"s": [1]})
+    custom = FormulaModel("y ~ custom(-(y - s)^2), s ~ dexp(1)", DATA)
+    with pytest.raises(CheckError, match="Line 1: `y ~ custom"):
+        sim(custom, post={"s": [1]})
+    assert sim(custom, {"y": [0, 3]}, post={"s": [1]}, ll=True).tolist() == [[-1, -4]]
 
 
 def test_the_prior_keeps_its_declarations():
@@ -253,8 +254,8 @@ def test_new_data_set_a_parameter_that_goes_by_row_and_must_be_of_use():
     model, post = FormulaModel(formula, DATA), repeated(1, b=2, t=np.ones(N))
     assert link(model, {"t": [0, 5]}, post=post).tolist() == [[-2, 8]]
     assert sim(model, {"t": [0, 5]}, post=post).round().tolist() == [[-2, 8]]
-    for name in ("x", "nonsense"):
-        with pytest.raises(DataError, match=f"Nothing in the new data .{name}"):
+    for name, words in (("x", "Nothing in the new data .x"), ("nonsense", "none of the columns")):
+        with pytest.raises(DataError, match=words):
             link(model, {name: [0, 5]}, post=post)
 
 

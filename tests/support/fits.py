@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from instan import Fit, Model
+from instan import Model
 from instan.results.method import Method
 
 
@@ -14,4 +14,4 @@ def scattered(code, data, count=5, scale=0.4):
     """Draws at arbitrary points, which need no sampler."""
     posterior = Model(code=code).bind(data)
     points = scale * np.random.default_rng(0).normal(size=(1, count, posterior.dimension))
-    return Fit.made_by(Method(posterior, points))
+    return posterior.draws_by(Method(posterior, points))

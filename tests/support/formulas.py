@@ -5,13 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import stanli
 
-from instan import Fit
 from instan.results.method import Method
 from instan.rethinking import FormulaModel
 
 
 def values_at(posterior, q):
-    draws = Fit.made_by(Method(posterior, q[None, None]))
+    draws = posterior.draws_by(Method(posterior, q[None, None]))
     return SimpleNamespace(**{name: draws[name][0] for name in draws})
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from instan.errors import InstanError
 from instan.files.files import PathLike
 from instan.results.display.digits import Digits
 from instan.results.draws import Draws, Of
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from instan.results.quantities.summaries import Probability
 
 Array = np.ndarray
-P = ParamSpec("P")
 
 
 class Fit(Draws):
@@ -149,7 +146,7 @@ class Fit(Draws):
     @property
     def exact_fit(self) -> Fit | None:
         """The run that an approximation was checked against, once its verdict has made one."""
-        return Fit.of(self.method.exact) if self.method.exact else None
+        return cast(Fit | None, self.method.exact)
 
     # Predictions and checks
 
@@ -170,17 +167,17 @@ class Fit(Draws):
 
     def observed(self, of: Of = None) -> dict[str, Array]:
         """The values of each variate of the likelihood, in the order that the model reads them."""
-        from instan.checks.predictive import replicates_of
+        from instan.checks.predictive import Replicates
 
-        return replicates_of(self, of).observed()
+        return Replicates(self, of).observed()
 
     def replicates(
         self, draws: int | None = None, seed: int | None = None, of: Of = None
     ) -> dict[str, Array]:
         """New values of what `observed` gives, a row for each draw or for so many of them."""
-        from instan.checks.predictive import replicates_of
+        from instan.checks.predictive import Replicates
 
-        return replicates_of(self, of).draw(draws, seed)
+        return Replicates(self, of).draw(draws, seed)
 
     def predict(
         self,
@@ -217,9 +214,9 @@ class Fit(Draws):
 
     def prior(self, draws: int = 1000, seed: int | None = None) -> Fit:
         """Draws of the same program without its likelihood. Their `replicates` predict from it."""
-        from instan.checks.predictive import prior_draws
+        from instan.checks.priors import prior_draws
 
-        return Fit.of(prior_draws(self.posterior, draws, seed))
+        return prior_draws(self.posterior, draws, seed)
 
     def sensitivity(self, of: Of = None) -> Table:
         """How far each parameter, or each expression in `of`, follows the priors and the data."""
@@ -304,20 +301,6 @@ class Fit(Draws):
         from instan.views.xarrays import draws_xr
 
         return draws_xr(self, [vars] if isinstance(vars, str) else vars, inc_warmup)
-
-
-def returning_fit(function: Callable[P, Draws]) -> Callable[P, Fit]:
-    """A function that makes draws, as users call it."""
-
-    @functools.wraps(function)
-    def call(*arguments: P.args, **options: P.kwargs) -> Fit:
-        try:
-            return Fit.of(function(*arguments, **options))
-        except InstanError as error:
-            error.fit = error.fit and Fit.of(error.fit)
-            raise
-
-    return call
 
 
 def _from_bytes(content: bytes, kinds: Any) -> Fit:

@@ -1,6 +1,7 @@
-"""Fits from files."""
+"""Fits that come from no model: from files, or from a plain Python function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from instan.api.fit import Fit
 from instan.api.model import Model
@@ -22,3 +23,15 @@ from_output_files = from_csv
 def load(path: PathLike | Sequence[PathLike]) -> Fit:
     """The fit that `save` wrote, or the draws in Stan CSV files: a list, a folder or a pattern."""
     return Fit.of(saving.load(path, _KINDS))
+
+
+def metropolis(
+    log_density: Callable[[Any], float], start: Any, proposal: Any = None, **options: Any
+) -> Fit:
+    """Sample states in proportion to `exp(log_density(state))`, with every chain from `start`.
+
+    The proposal and the options are those of `runs.metropolis.metropolis`.
+    """
+    from instan.runs.metropolis import metropolis
+
+    return Fit.of(metropolis(log_density, start, proposal, **options))

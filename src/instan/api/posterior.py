@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.api.fit import Fit, returning_fit
+from instan.api.fit import Fit
 from instan.results.problem import Problem
 from instan.runs import sampling
 
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 Array = np.ndarray
 
 
-class Posterior(Problem):
+class Posterior(Problem[Fit]):
     """What `Model.bind` returns: checked, compiled and ready for any number of runs."""
 
-    sample = returning_fit(sampling.sample)
+    result = Fit
+    sample = sampling.sample
 
     def optimize(self, **options: Any) -> Optimum:
         """Find the mode. The options are those of `runs.optimum.optimize`."""
@@ -37,19 +38,19 @@ class Posterior(Problem):
         """Draw from the Gaussian at the mode. The options are in docs/algorithms.md."""
         from instan.runs.approximate.approximations import laplace_sample
 
-        return Fit.of(laplace_sample(self, mode, **options))
+        return laplace_sample(self, mode, **options)
 
     def pathfinder(self, **options: Any) -> Fit:
         """Draw from Gaussians found on climbs. The options are in docs/algorithms.md."""
         from instan.runs.approximate.approximations import pathfinder
 
-        return Fit.of(pathfinder(self, **options))
+        return pathfinder(self, **options)
 
     def variational(self, **options: Any) -> Fit:
         """Draw from a mean-field fit. The options are in docs/algorithms.md."""
         from instan.runs.approximate.approximations import variational
 
-        return Fit.of(variational(self, **options))
+        return variational(self, **options)
 
     def generate_quantities(self, previous_fit: Any, *, seed: int | None = None) -> Fit:
         """Run this program's other blocks on the parameters of another fit, its files or a mode.
@@ -58,4 +59,4 @@ class Posterior(Problem):
         """
         from instan.runs.generating import generate_quantities
 
-        return Fit.of(generate_quantities(self, previous_fit, seed=seed))
+        return generate_quantities(self, previous_fit, seed=seed)

@@ -10,7 +10,7 @@ from typing import Any, cast
 from instan.api.fit import Fit
 from instan.api.loading import load
 from instan.api.model import Model
-from instan.checks.simulating import model_of as formulas_of
+from instan.checks.linking import formulas_of
 from instan.errors import DataError, SamplingError, warn
 from instan.files.files import PathLike
 from instan.formulas.ulam.editing import updated

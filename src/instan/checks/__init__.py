@@ -7,7 +7,7 @@ _MODULES = {
     "criteria": ("DIC", "LOO", "PSIS", "WAIC", "kfold", "lppd"),
     "comparison": ("coeftab", "compare", "ensemble"),
     "elicitation": ("prior",),
-    "predictive": ("prior_draws",),
+    "priors": ("prior_draws",),
 }
 __all__ = [name for names in _MODULES.values() for name in names]
 

@@ -19,6 +19,7 @@ from instan.errors import DataError, SamplingError
 from instan.files.data import Wanted, to_arrays
 from instan.files.layout import Layout, span_of
 from instan.inference.settings import check_whole
+from instan.results.draws import Draws
 from instan.results.problem import Problem
 from instan.runs import many, sampling
 from instan.runs.seeds import choose_seed, job_seeds
@@ -87,7 +88,7 @@ def sbc(
     rng = np.random.default_rng(own)
     names: dict[str, str] = {}  # the simulated data hold codes, and no longer labels
     if simulate is None:
-        posterior = Problem(model, data, own)
+        posterior: Problem[Draws] = Problem(model, data, own)
         shared, worlds = _from_prior(posterior, simulations, own)
         names |= zip(posterior.layout.labels(numbered=True), posterior.layout.labels(), strict=True)
     else:
@@ -109,10 +110,11 @@ def sbc(
 def _from_prior(
     posterior: Problem, count: int, seed: int
 ) -> tuple[dict[str, Any], list[Mapping[str, Any]]]:
-    from instan.checks.predictive import prior_draws, replicates_of
+    from instan.checks.predictive import Replicates
+    from instan.checks.priors import prior_draws
 
     prior = prior_draws(posterior, count, seed)
-    drawn = replicates_of(prior).data(None, seed)
+    drawn = Replicates(prior).data(None, seed)
     drawn |= {each.name: prior[each.name] for each in prior.layout.parameters}
     return posterior.data, [{name: x[i] for name, x in drawn.items()} for i in range(count)]
 
@@ -128,7 +130,7 @@ def _rank(
     world, seed = job
     parameters = {each.name for each in model.program.tree.variables("parameters")}
     drawn = {name: x for name, x in world.items() if name.split(".")[0] not in parameters}
-    posterior = Problem(model, {**shared, **drawn}, data_seed)
+    posterior: Problem[Draws] = Problem(model, {**shared, **drawn}, data_seed)
     fit = many.whole(sampling.sample(posterior, seed=seed, store=(), **options))
     draws = fit.values.reshape(-1, fit.layout.width)
     if len(draws) < RANKED or not fit.layout.width:

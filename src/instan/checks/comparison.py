@@ -14,7 +14,7 @@ from instan.checks.linking import link, sim
 from instan.checks.naming import named
 from instan.checks.observations import Observations, observations
 from instan.checks.prediction import predict
-from instan.checks.predictive import replicates_of
+from instan.checks.predictive import Replicates
 from instan.errors import CheckError
 from instan.files.layout import columns_of
 from instan.inference.settings import check_whole
@@ -203,7 +203,7 @@ def _predict(fit: Draws, data: Any, count: int, seed: int) -> dict[str, Array]:
         means = next(iter(means.values())) if isinstance(means, Mapping) else means
         return {"link": means, "sim": sim(fit, data, n=count, seed=seed)}
     if data is None:
-        found = replicates_of(fit).draw(count, seed)
+        found = Replicates(fit).draw(count, seed)
     else:
         found = predict(fit, data, "outcome", count, seed, None, "fitted", False)
     outcomes = found.values() if isinstance(found, Mapping) else [found]

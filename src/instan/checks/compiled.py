@@ -1,4 +1,4 @@
-"""Running the code that lists a program's priors, likelihood and replicates, draw by draw."""
+"""A program's likelihood: its terms, and the compiled code that lists them draw by draw."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from instan.compiler.backend import Failure
 from instan.compiler.lower.roles import LIKELIHOOD, UNCLEAR, Term
 from instan.errors import CheckError
 from instan.results.draws import Of
+from instan.results.source import Source
 from instan.runs.influence import quoted
 
 if TYPE_CHECKING:
-    from instan.compiler.bound import Prepared
     from instan.compiler.program import Program
     from instan.compiler.stan.tree import Declaration
     from instan.results.problem import Problem
@@ -21,15 +21,13 @@ if TYPE_CHECKING:
 Array = np.ndarray
 
 
-def refusal(posterior: Problem, term: Term, why: str, advice: str) -> CheckError:
-    return CheckError(
-        f"Line {term.line}: `{quoted(posterior.model.program, term)}` {why}. {advice}"
-    )
+def refusal(model: Source, term: Term, why: str, advice: str) -> CheckError:
+    return CheckError(f"Line {term.line}: `{quoted(model.program, term)}` {why}. {advice}")
 
 
-def likelihood(posterior: Problem, of: Of, advice: str) -> list[Term]:
+def likelihood(model: Source, of: Of, advice: str) -> list[Term]:
     """The terms of the likelihood, or of the variates in `of`, if there is no doubt about them."""
-    roles, names = posterior.model.program.roles, [of] if isinstance(of, str) else of
+    roles, names = model.program.roles, [of] if isinstance(of, str) else of
     terms, doubts = roles.of(LIKELIHOOD), roles.of(UNCLEAR)
     variates = list(dict.fromkeys(term.variate for term in terms if term.variate))
     bears_on = roles.bears_on
@@ -45,7 +43,7 @@ def likelihood(posterior: Problem, of: Of, advice: str) -> list[Term]:
     elif doubts and (clear := [v for v in variates if not any(bears_on(d, v) for d in doubts)]):
         advice += f' If that line is no part of what you want, pass of="{clear[0]}".'
     if doubts:
-        raise refusal(posterior, doubts[0], doubts[0].doubt, advice)
+        raise refusal(model, doubts[0], doubts[0].doubt, advice)
     return terms
 
 
@@ -57,25 +55,11 @@ def without_prior(program: Program) -> list[Declaration]:
     return [x for x in program.tree.variables("parameters") if x not in held]
 
 
-class Part:
-    """One of the entries that `lower.parts` writes, with its data."""
-
-    def __init__(self, prepared: Prepared) -> None:
-        self.prepared = prepared
-
-    def fill(self, points: Array, rows: Array, seed: int = 0) -> dict[int, Failure]:
-        """Call it on each point and its row. Rejected rows become NaN, and the result says why."""
-        # No chain has this number, so the stream is apart from those of generated quantities.
-        failures = self.prepared.fill("part", points, rows, seed, first_chain=-2)
-        rows[list(failures)] = np.nan
-        return failures
-
-
-class Listing(Part):
+class Listing:
     """The points of `lower.points`, each with its `term`, `observed` value and `place`."""
 
-    def __init__(self, posterior: Problem, purpose: str, sample: Array) -> None:
-        super().__init__(posterior.bound.prepare(purpose))
+    def __init__(self, posterior: Problem, sample: Array) -> None:
+        self.prepared = posterior.bound.prepare("points")
         counts = np.zeros((min(len(sample), 20), 2))
         failures = self.fill(sample[: len(counts)], counts)
         if len(failures) == len(counts):
@@ -86,18 +70,24 @@ class Listing(Part):
         self.term, self.observed, self.place = facts[0].astype(int), facts[1], facts[2]
 
     def window(
-        self, points: Array, first: int = 0, stop: int | None = None, field: int = 0, seed: int = 0
+        self, points: Array, first: int = 0, stop: int | None = None, field: int = 0
     ) -> tuple[Array, dict[int, Failure]]:
         """A row for each of `points`, with a column for each of the listed ones in a range."""
         rows = np.empty((len(points), 2 + (self.count if stop is None else stop) - first))
         rows[:, :2] = field, first
-        failures = self.fill(points, rows, seed)
+        failures = self.fill(points, rows)
         if np.abs(rows[:, 0] - self.count).max(initial=0, where=~np.isnan(rows[:, 0])):
             raise CheckError(
                 "The number of terms in the likelihood changes with the parameters, so they are"
                 " not observations. Compute log_lik in generated quantities."
             )
         return rows[:, 2:], failures
+
+    def fill(self, points: Array, rows: Array) -> dict[int, Failure]:
+        """Rejected rows become NaN, and the result says why."""
+        failures = self.prepared.fill("part", points, rows, seed=0)
+        rows[list(failures)] = np.nan
+        return failures
 
     def among(self, posterior: Problem, terms: list[Term]) -> Array:
         """The numbers of the points that these terms give."""

@@ -80,13 +80,13 @@ class Derived(Observations):
     def __init__(self, draws: Draws, of: Of) -> None:
         super().__init__(draws)
         self.posterior = posterior = draws.posterior
-        self.terms = terms = likelihood(posterior, of, _ADVICE)
+        self.terms = terms = likelihood(posterior.model, of, _ADVICE)
         for term in posterior.model.program.roles.strays[:1]:
             why = "may belong to the likelihood, but is not part of one observation"
             advice = f"In a loop, beside each observation's term, it would count. {_ADVICE}"
-            raise refusal(posterior, term, why, advice)
+            raise refusal(posterior.model, term, why, advice)
         if terms:
-            self.listing = Listing(posterior, "points", draws.flat_points)
+            self.listing = Listing(posterior, draws.flat_points)
             self.pick(self.listing.among(posterior, terms))
         if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")

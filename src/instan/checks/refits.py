@@ -76,7 +76,7 @@ def _refit(
     kept[numbers] = 0
     run = inference.sample(_thinned(posterior, kept), dataclasses.replace(settings, seed=seed))
     points = np.concatenate(run.draws)
-    listing, parts = Listing(posterior, "points", points), []
+    listing, parts = Listing(posterior, points), []
     pieces = np.array_split(points, min(len(points) * count // WINDOW_CELLS + 1, len(points)))
     first, stop = numbers.min(), numbers.max() + 1
     for piece in pieces:

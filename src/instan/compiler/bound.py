@@ -135,17 +135,6 @@ class Bound:
             raise self._missing() if failure.message.endswith(MISSING) else DataError(str(failure))
         return prepared
 
-    def beside(
-        self, compiled: Compiled, inputs: Sequence[Any], arrays: Mapping[str, Array]
-    ) -> Prepared:
-        """Code that takes further inputs after these data."""
-        words, copies = _laid_out(inputs, arrays)
-        words = np.concatenate([self._inputs[:-1], words])
-        prepared = Prepared(compiled, words, [*self._arrays, *copies], self._seed, quiet=True)
-        if failure := prepared.workspace.failure():
-            raise DataError(str(failure))
-        return prepared
-
     def _describe(self, facts: list[dict[str, Any]], listed: list[int]) -> None:
         self.variables = side_by_side(
             (f["name"], f["block"], [listed[k] for k in f["shape"]], int if f["int"] else float)
@@ -227,6 +216,18 @@ class Bound:
         flat = points.reshape(count, self.dimension)
         failures = self._main.fill("outputs", flat, rows, seed, **job)
         return rows.reshape(*shape[:-1], self.width), list(failures.values())
+
+
+def prepare_on(
+    compiled: Compiled, inputs: Sequence[Any], sets: Sequence[Mapping[str, Array]], seed: int
+) -> Prepared:
+    """Code that takes a program's inputs several times over, once from each set of arrays."""
+    words, copies = zip(*(_laid_out(inputs, arrays) for arrays in sets), strict=True)
+    table = np.concatenate([*(each[:-1] for each in words), [0]])
+    prepared = Prepared(compiled, table, copies, seed, quiet=True)
+    if failure := prepared.workspace.failure():
+        raise DataError(str(failure))
+    return prepared
 
 
 def _laid_out(inputs: Sequence[Any], arrays: Mapping[str, Array]) -> tuple[Array, list[Array]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from instan.compiler import stan
 from instan.compiler.backend.code import load
-from instan.compiler.bound import Bound, Compiled, Outline, Prepared
+from instan.compiler.bound import Bound, Compiled, Outline, Prepared, prepare_on
 from instan.compiler.ir.expr import SMALL
 from instan.compiler.library import catalogue
 from instan.compiler.library.types import Type
@@ -92,16 +92,22 @@ class Program:
     def plan(self, question: Question) -> Plan:
         """What a prediction has to run."""
         from instan.compiler.lower.prediction.plan import Plan
+        from instan.compiler.lower.prediction.uses import Uses
 
         if question not in self._plans:
             with room_to_recurse():
-                self._plans[question] = Plan(self.tree, self.roles, self.uses, question)
+                generated = {x.name for x in self.tree.variables("generated quantities")}
+                is_generated = not generated.isdisjoint(question.outcomes)
+                uses = Uses(self.tree, generated=True) if is_generated else self.uses
+                self._plans[question] = Plan(self.tree, self.roles, uses, question)
         return self._plans[question]
 
-    def predictor(self, plan: Plan, fitted: Bound, arrays: Mapping[str, np.ndarray]) -> Prepared:
-        """The code of a plan, with the data that were fitted and the new ones."""
+    def predictor(
+        self, plan: Plan, fitted: Mapping[str, np.ndarray], new: Mapping[str, np.ndarray], seed: int
+    ) -> Prepared:
+        """The code of a plan, with the data that were fitted and those that have changed."""
         compiled = self._load((*plan.question,), lambda: translate_plan(plan))
-        return fitted.beside(compiled, self.inputs, arrays)
+        return prepare_on(compiled, self.inputs, [fitted, new], seed)
 
     def bind(self, arrays: Mapping[str, np.ndarray], seed: int = 0, variant: str = "") -> Bound:
         """Check the data, and do all the work that depends on them alone.

@@ -55,13 +55,6 @@ class Draws:
         self.lock = threading.RLock()  # held while the draws grow
 
     @classmethod
-    def made_by(cls, method: Method) -> Self:
-        """Every variable at the method's points."""
-        assert method.posterior
-        outputs = method.posterior.outputs(method.points, method.seed)
-        return cls(method.posterior.layout, method, outputs)
-
-    @classmethod
     def of(cls, draws: Draws) -> Self:
         return cls(draws.layout, draws.method, draws._outputs)
 

@@ -6,7 +6,7 @@ import functools
 import numbers
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
@@ -19,12 +19,15 @@ from instan.files.data import Wanted, to_arrays
 from instan.files.layout import Layout, Variable, columns_of, side_by_side, span_of
 from instan.files.sources import Values, read_values
 from instan.results import memory
+from instan.results.draws import Draws
+from instan.results.method import Method
 from instan.results.source import Source
 
 if TYPE_CHECKING:
     from instan.compiler.binding.dimensions import Dims
 
 Array = np.ndarray
+D = TypeVar("D", bound=Draws)
 
 _BLOCK_CELLS = 2**21
 
@@ -33,13 +36,15 @@ def _dimension_names(model: Source, labels: Labels | None) -> Mapping[str, Seque
     return (labels or model.labels).dims
 
 
-class Problem:
+class Problem(Generic[D]):
     """Checked, compiled and ready for any number of runs.
 
     `layout` has the variables that `outputs` gives. A fit's posterior may leave large ones out of
     it; those are `on_demand`. `data` holds numbers only: with `labels`, the data passed in are
     taken to be coded so already.
     """
+
+    result: type[D] = cast(Any, Draws)  # the class that draws from it have
 
     def __init__(
         self,
@@ -176,6 +181,10 @@ class Problem:
             values[place] = rows[:, columns]
             failures += failed
         return values, failures
+
+    def draws_by(self, method: Method) -> D:
+        """Every variable at a method's points."""
+        return self.result(self.layout, method, self.outputs(method.points, method.seed))
 
     def blocks_of(self, name: str, q: Array, seed: int) -> Iterator[Array]:
         """Any variable's draws, chain after chain, in blocks of shape (some draws, its size)."""

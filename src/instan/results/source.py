@@ -75,6 +75,19 @@ class Source:
         """What the program calls one of the user's names."""
         return self.formulas.names.get(name, name) if self.formulas else name
 
+    def title(self, name: str) -> str:
+        """The reverse of `spelt`."""
+        names = self.formulas.names if self.formulas else {}
+        return next((title for title, spelt in names.items() if spelt == name), name)
+
+    @property
+    def made_inputs(self) -> set[str]:
+        """The inputs that are not the user's own, but were worked out from their columns."""
+        return self.formulas.data.keys() - self.formulas.columns.keys() if self.formulas else set()
+
+    def quoted(self, message: str) -> str:
+        return self.formulas.quoted(message) if self.formulas else message
+
     def quoting(self) -> contextlib.AbstractContextManager[None]:
         """Within it, an error that names a line of the formulas shows that line."""
         return self.formulas.quoting() if self.formulas else contextlib.nullcontext()

@@ -1,7 +1,8 @@
 """The functions of *Statistical Rethinking*, under the book's names with `_` for `.`."""
 
 from instan.api.ulam import FormulaModel, map2stan, quap, stan, ulam
-from instan.checks.linking import extract_prior, extract_samples, link, sim
+from instan.checks.extracting import extract_prior, extract_samples
+from instan.checks.linking import link, sim
 from instan.results.quantities.precis import coef, precis, vcov
 from instan.rethinking.datasets import data
 from instan.rethinking.helpers import (

@@ -12,13 +12,13 @@ from instan.files.data import Wanted, to_arrays
 from instan.results import memory
 from instan.results.draws import Draws
 from instan.results.method import Method
-from instan.results.problem import Problem
+from instan.results.problem import D, Problem
 from instan.runs.optimum import Point
 from instan.runs.seeds import choose_seed
 from instan.runs.storage.saving import load
 
 
-def generate_quantities(posterior: Problem, previous_fit: Any, *, seed: int | None = None) -> Draws:
+def generate_quantities(posterior: Problem[D], previous_fit: Any, *, seed: int | None = None) -> D:
     """See `Posterior.generate_quantities`."""
     parameters = posterior.layout.parameters
     chains, given = _draws_by_name(posterior, previous_fit)
@@ -42,7 +42,7 @@ def generate_quantities(posterior: Problem, previous_fit: Any, *, seed: int | No
     memory.require(
         8 * count * whole.layout.width, "These quantities", "Pass fewer draws at a time."
     )
-    return Draws.made_by(Method(whole, q, choose_seed(seed)))
+    return whole.draws_by(Method(whole, q, choose_seed(seed)))
 
 
 def _draws_by_name(posterior: Problem, given: Any) -> tuple[int, Mapping[str, Any]]:

@@ -15,7 +15,6 @@ from instan.inference.approximate.mode import HISTORY, Mode, Outcome, best_mode
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
 from instan.results.display.table import format_point
-from instan.results.draws import Draws
 from instan.results.method import Method
 from instan.results.problem import Problem
 from instan.results.verdict import Finding, Verdict
@@ -86,7 +85,7 @@ class Point:
     def __init__(self, posterior: Problem, q: Array, log_density: float, seed: int) -> None:
         self.posterior, self.layout = posterior, posterior.layout
         self.q, self.log_density, self.seed = q, log_density, seed
-        self.as_draws = Draws.made_by(Method(posterior, q[None, None], seed))
+        self.as_draws = posterior.draws_by(Method(posterior, q[None, None], seed))
         self.values = self.as_draws.values[0, 0]
 
     def stan_variable(self, var: str) -> Any:

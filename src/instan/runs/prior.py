@@ -18,12 +18,14 @@ Array = np.ndarray
 
 
 class Prior(Method):
-    """`stats` are those of the sampler's run."""
+    """`stats` are those of the sampler's run, unless the draws are independent."""
 
     name = "prior"
     remedy = "Ask for more draws: {} effective ones are needed."
 
-    def __init__(self, posterior: Problem, points: Array, seed: int, stats: Array) -> None:
+    def __init__(
+        self, posterior: Problem, points: Array, seed: int, stats: Array | None = None
+    ) -> None:
         super().__init__(posterior, points, seed)
         self._stats = stats
 
@@ -32,6 +34,8 @@ class Prior(Method):
 
     def findings(self, draws: Draws) -> list[Finding]:
         found = super().findings(draws)
+        if self._stats is None:
+            return [each for each in found if each.kind not in ("r_hat", "ess", "one chain")]
         if draws.posterior.dimension:
             found += findings.transitions(columns(self._stats), Settings().max_treedepth)
         return found

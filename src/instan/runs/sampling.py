@@ -13,7 +13,7 @@ from instan.files.files import PathLike
 from instan.inference.settings import check_whole
 from instan.results import memory
 from instan.results.draws import Draws
-from instan.results.problem import Problem
+from instan.results.problem import D, Problem
 from instan.runs import no_start, slices
 from instan.runs.chains import Chains, least_ess, make_settings, method_for
 from instan.runs.seeds import choose_seed
@@ -34,7 +34,7 @@ def run_seed(seed: int | None, output: PathLike | None) -> int:
 
 
 def sample(
-    posterior: Problem,
+    posterior: Problem[D],
     *,
     chains: int = 4,
     parallel_chains: int | None = None,
@@ -57,7 +57,7 @@ def sample(
     leapfrog_steps: int | None = None,
     store: Iterable[str] | None = None,
     output: PathLike | None = None,
-) -> Draws:
+) -> D:
     """Draw from the posterior with NUTS. `None` leaves a choice to the sampler.
 
     `inits` is a mapping or JSON file of some parameters' values, a list with one for each
@@ -115,12 +115,12 @@ def sample(
 
 
 def _run(
-    posterior: Problem,
+    posterior: Problem[D],
     settings: inference.Settings,
     min_ess: float | None,
     checkpoint: Checkpoint | None,
     show_progress: bool | None,
-) -> Draws:
+) -> D:
     """A whole run: resumed if it can be, drawn on to `min_ess`, and saved by its checkpoint."""
     kind = method_for(posterior, settings)
     run, count = checkpoint.resume() if checkpoint else (None, settings.iter_sampling)
@@ -128,7 +128,7 @@ def _run(
         kind.sampler, posterior.bound, settings, run, count, show_progress, checkpoint
     )
     chains = kind(posterior, settings, run)
-    draws, chains.interrupted = Draws.made_by(chains), lacking > 0
+    draws, chains.interrupted = posterior.draws_by(chains), lacking > 0
     if min_ess is not None and not chains.interrupted:
         cap = GROWTH_CAP * settings.iter_sampling // settings.thin
         try:

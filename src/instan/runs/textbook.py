@@ -65,7 +65,7 @@ class Textbook(Chains):
         paths = sampling.replay(self.posterior.bound, self.run, self.settings.thin, chain, draws)
         methods = (Method(self.posterior, path.q[None], self.seed) for path in paths)
         return [
-            Trajectory(Draws.made_by(method), *path[1:])
+            Trajectory(self.posterior.draws_by(method), *path[1:])
             for path, method in zip(paths, methods, strict=True)
         ]
 

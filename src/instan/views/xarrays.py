@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from instan.checks.observations import Derived, observations
-from instan.checks.predictive import replicates_of
+from instan.checks.predictive import Replicates
 from instan.compiler.stan import tree
 from instan.errors import DataError, InstanError, warn
 from instan.files.files import require
@@ -174,15 +174,13 @@ def to_arviz(
 
 
 def _replicates(draws: Draws, data: Mapping[str, Array]) -> dict[str, Array]:
-    """In the shape of the data, if the model reads all their cells by rows or by columns."""
-    found, replicates = {}, replicates_of(draws)
+    """In the shape of the data, if all their cells are observed as they stand."""
+    found, replicates = {}, Replicates(draws)
     observed = replicates.observed()
     for name, rows in replicates.draw(None, 0).items():
         cells = data.get(name, observed[name])
         if np.array_equal(cells.ravel(), observed[name]):
             rows = rows.reshape(len(rows), *cells.shape)
-        elif np.array_equal(cells.ravel("F"), observed[name]):
-            rows = rows.reshape(len(rows), *cells.shape, order="F")
         else:
             name = f"{name}_as_read"  # which ArviZ will not take for the cells of the data
         found[name] = rows.reshape(draws.chains, draws.num_draws_sampling, *rows.shape[1:])

@@ -5,7 +5,7 @@ The treatments by role are imported where they are used, since sampling needs no
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from instan.compiler.ir.algebra import convert
 from instan.compiler.ir.expr import FLOAT, POINTER, ZERO, Symbol
@@ -61,24 +61,18 @@ def _priors(whole: ProgramLowering) -> Entry:
     return whole.finish("part", q, out)
 
 
-def _points(whole: ProgramLowering, terms: Any = None) -> Entry:
+def _points(whole: ProgramLowering) -> Entry:
     """`part` fills a `Window`, and leaves the number of all points in `out[0]`."""
     from instan.compiler.lower.points import Points, Window
 
     q, lower, builder = whole.start(), whole.lower, whole.builder
     lower.target, lower.frame.drops = builder.cell("target", 0.0), False
     window = Window(lower)
-    lower.treatment = (terms or Points)(window)
+    lower.treatment = Points(window)
     whole.constrain(q)
     lower.run(model_statements(whole.program))
     builder.store(window.out, 0, convert(window.advance(ZERO), FLOAT))
     return whole.finish("part", q, window.out, window.size)
-
-
-def _replicates(whole: ProgramLowering) -> Entry:
-    from instan.compiler.lower.replicates import Replicated
-
-    return _points(whole, Replicated)
 
 
 PURPOSES = {
@@ -89,5 +83,4 @@ PURPOSES = {
     "thinned": Purpose(_thinned, sites=True, thins=True),
     "priors": Purpose(entry=_priors, describes=False),
     "points": Purpose(entry=_points, describes=False),
-    "replicates": Purpose(entry=_replicates, describes=False),
 }

@@ -103,16 +103,6 @@ class Roles:
             for each in [term, *mates]
         )
 
-    def no_replicate(self, term: Term) -> str:
-        """Why nothing can be drawn for a term of the likelihood, or "" if something can."""
-        node = term.node
-        if not is_family(node) or node.method != "lpdf" or self.wholes & {*term.site.loops}:
-            return "is not one draw from a built-in distribution"
-        if term.is_residual:
-            return "is the density of a residual"
-        family = family_of(node)
-        return "" if hasattr(family.methods, "rng") else f"has no rng for {family.name}"
-
     def _is_censored(self, term: Term, density: Density) -> bool:
         """Whether it imputes values that are known only to lie past a bound."""
         own, given = density.variate.parameters, density.given.parameters

@@ -12,7 +12,7 @@ from instan.formulas.ulam.expressions import WHOLE, Reading
 from instan.formulas.ulam.families import limit_of
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import PLAIN, Variable
-from instan.formulas.ulam.steps import Step, is_element
+from instan.formulas.ulam.steps import is_element
 
 _SIDES = ("lower", "upper")
 _UNBOUNDED = ("negative_infinity()", "positive_infinity()")
@@ -122,23 +122,3 @@ def _tightest(limits: list[Node], side: int) -> Node | None:
     best = sorted(numbers, key=lambda node: node.constant or 0, reverse=not side)[:1]
     found = best + [node for node in limits if node.constant is None]
     return reduce(lambda a, b: a.into(("fmax", "fmin")[side], b), found) if found else None
-
-
-def drawn_bounds(variable: Variable, step: Step) -> list[Node | None]:
-    """What a value drawn by this step must lie between."""
-    element = [s for s in step.target.args[1:] if s.kind == "number"]
-    declared = [b.at(*element) if b and b.calls("c") else b for b in variable.bounds]
-    if variable.kind == "positive_ordered":
-        declared[0] = step.line.right.make("number", 0)
-    if step.cut_is_declared(variable):
-        return declared
-    pairs = zip(declared, step.density.cut, strict=True)
-    return [_tightest(list(filter(None, pair)), side) for side, pair in enumerate(pairs)]
-
-
-def has_other_bounds(variable: Variable, step: Step) -> bool:
-    """Whether a bound comes from elsewhere than this step's support and truncation."""
-    return any(
-        bound and bound.constant not in [own.constant for own in step.density.limits(side)]
-        for side, bound in enumerate(variable.bounds)
-    )

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from instan.compiler.program import Program
 from instan.errors import DataError
-from instan.formulas.tree import Line, Node
+from instan.files.layout import span_of
+from instan.formulas.parser import fill
+from instan.formulas.tree import Line
 from instan.formulas.ulam.expressions import Reading
 from instan.formulas.ulam.plan import Plan
-from instan.formulas.ulam.scope import Column
-from instan.formulas.ulam.simulation import Simulation
-from instan.formulas.ulam.simulator import Simulator
-from instan.formulas.ulam.translation import Formulas
+from instan.formulas.ulam.scope import Column, fresh
+from instan.formulas.ulam.writer import write
 
 _LISTED = 6  # values of a column in a message
 
@@ -22,55 +23,62 @@ _LISTED = 6  # values of a column in a message
 @dataclass(frozen=True, eq=False)
 class _Pick:
     line: Line
-    condition: Node
     columns: list[Column]  # that the condition reads
     rows: np.ndarray  # in which it holds
     by_row: bool  # and not a switch for the whole line
 
 
-def check_coverage(model: Formulas, lines: Sequence[Line]) -> None:
+def check_coverage(plan: Plan, lines: Sequence[Line]) -> None:
     """`lines` are the user's, before skipping and imputation have added conditions to them."""
-    picks = _picks(model, lines)
+    picks = _picks(plan, lines)
     for pick in picks:
         if pick.by_row and pick.rows.size and not pick.rows.any():
             held = "".join(f" {_values(column)}" for column in pick.columns)
             message = f"No row meets this condition.{held} Correct it, or drop the line."
-            raise pick.condition.fault(message, DataError)
+            raise (pick.line.condition or pick.line.left).fault(message, DataError)
         if pick.line.skips:
-            _check_skipped(model.plan, pick)
+            _check_skipped(plan, pick)
     for name in dict.fromkeys(m.value for pick in picks for m in pick.line.members):
         own = [x for x in lines if name in x.subject.names and x.right.kind != "empty"]
         mine = [pick for pick in picks if pick.line in own]
         # Otherwise some line speaks of every row, of rows that it names, or of unknown ones.
         if len(mine) == len(own) and all(x.arrow == "~" and not x.gathers for x in own):
-            _check_covered(model.plan, mine, picks)
+            _check_covered(plan, mine, picks)
 
 
-def _picks(model: Formulas, lines: Sequence[Line]) -> list[_Pick]:
+def _picks(plan: Plan, lines: Sequence[Line]) -> list[_Pick]:
     """The rows of each condition that the data settle, worked out as the model will do it."""
-    plan, simulation = model.plan, Simulation(model.plan)
-    wanted = {}
+    tests: dict[Line, tuple[Line, list[Column], bool]] = {}
+    columns, needed = dict(plan.columns), set[str]()
     for line in lines:
-        if not line.condition:
+        if not (test := line.condition):
             continue
-        sources = plan.sources([line.condition])
-        columns = [column for name, column in plan.columns.items() if name in sources]
+        sources = plan.sources([test])
+        read = [column for name, column in plan.columns.items() if name in sources]
         unknown = any(each.name in sources for each in plan.parameters)
-        if unknown or any(column.missing.any() for column in columns):
+        if unknown or any(column.missing.any() for column in read):
             continue
         reading = Reading(plan, guarded=True)
-        reading.test(line.condition)
+        reading.test(test)
         size = reading.length() or next(iter(plan.lookup(line.members[0]).shape), None)
-        name = simulation.want_truth(line.condition, size)
-        wanted[name] = line, line.condition, columns, bool(reading.rows)
-    if not wanted:
+        # A column of zeros gives the test its rows, even if it reads none of them itself.
+        name, zeros = (fresh(f"{word}{len(tests)}", plan.taken) for word in ("holds", "zeros"))
+        columns[zeros] = Column(zeros, np.zeros(size.value if size else ()))
+        truth = fill("z + ifelse(x, 1, 0)", test, {"x": test, "z": test.make("name", zeros)})
+        tests[Line(test.make("name", name), "<-", truth, "gq")] = line, read, bool(reading.rows)
+        needed |= sources
+    if not tests:
         return []
-    found, failures = Simulator(model, simulation).run(list(wanted), {}, 1, seed=0)
+    definitions = [x for x in plan.lines if x.arrow != "~" and x.subject.value in needed]
+    code, _, data = write(Plan([*definitions, *tests], columns))
+    bound = Program(code).bind(data)
+    [row], failures = bound.outputs(np.empty((1, 0)), 0, 0)
     if failures:  # the model itself will fail there, and say why
         return []
+    holds = {each.name: row[span_of(each)] == 1 for each in bound.variables}
     return [
-        _Pick(line, condition, columns, found[name].ravel() == 1, by_row)
-        for name, (line, condition, columns, by_row) in wanted.items()
+        _Pick(line, read, holds[test.left.value], by_row)
+        for test, (line, read, by_row) in tests.items()
     ]
 
 

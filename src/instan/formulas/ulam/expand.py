@@ -306,28 +306,33 @@ class Expansion:
         if unknown:
             raise error_at(list(unknown.values())[:20], DataError)
 
-    def fuse(self) -> None:
-        """Give a linear model straight to the family that has its link built in, as by hand."""
+    def fused(self) -> list[Line]:
+        """The lines, with each linear model passed to a family that has its link built in."""
         linear: dict[str, Node] = {}
-        for line in list(self.lines):
+        lines, taken = list(self.lines), set(self.taken)
+        for line in self.lines:
             density = density_of(line.right) if line.arrow == "~" else None
             if not density or density.name not in _FUSED or any(density.cut):
                 continue
             name, arguments = density.name, list(density.arguments)
             inverse, position, suffix = _FUSED[name]
             linked = arguments[position]
-            source = _only_definition(linked.value, self.lines) if linked.kind == "name" else None
+            source = _only_definition(linked.value, lines) if linked.kind == "name" else None
             if linked.value not in linear and source and source.right.calls(inverse):
-                linear[linked.value] = self.fresh(f"{suffix}_{linked.value}", source.left)
+                linear[linked.value] = source.left.make(
+                    "name", fresh(f"{suffix}_{linked.value}", taken)
+                )
+                taken.add(linear[linked.value].value)
                 inner = Line(linear[linked.value], source.arrow, source.right.args[0])
                 outer = replace(source, right=inner.left.into(inverse))
-                self.lines[(k := self.lines.index(source)) : k + 1] = [outer, inner]
+                lines[(k := lines.index(source)) : k + 1] = [outer, inner]
             if source and source.right.calls(inverse):
                 arguments[position] = replace(linear[linked.value], span=linked.span)
                 if name == "binomial" and arguments[0].constant == 1:
                     name, arguments = "bernoulli", arguments[1:]
                 fused = line.right.make("call", f"{name}_{suffix}", *arguments)
-                self.lines[self.lines.index(line)] = replace(line, right=fused)
+                lines[lines.index(line)] = replace(line, right=fused)
+        return lines
 
 
 def _reads(line: Line) -> set[str]:

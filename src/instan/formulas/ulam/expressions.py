@@ -210,7 +210,7 @@ class Reading:
         if not name[0].isalpha() and name != ".vector":
             return self.operator(node, mode, integer)
         if name == ".vector":
-            return self.vector(args[0], self.scope.size(args[1]) if args[1:] else self.width, mode)
+            return self.vector(args[0], self.width, mode)
         if name == "c" and args:
             return self.listed(node, mode)
         if name == "t" and len(args) == 1:

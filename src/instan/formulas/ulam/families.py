@@ -154,17 +154,6 @@ class Density:
             return term.into("-", self.call("lccdf", low))
         return term.into("-", self.call("lcdf", high)) if high else term
 
-    def draw(self, width: Node) -> Node:
-        """A random value, but for the cut. `width` is the size of a matrix."""
-        if self.name == "mixture":
-            *others, last = [part.draw(width) for part in self.parts]
-            for k in range(len(others), 0, -1):
-                chance = f"p[{k}] / sum(p[{k}:{len(self.parts)}])" if len(others) > 1 else "p"
-                values = {"p": self.slots[0][0], "yes": others[k - 1], "no": last}
-                last = fill(f"ifelse(bernoulli_rng({chance}), yes, no)", self.place, values)
-            return last
-        return self.call("rng", *[width] * self.name.startswith("lkj"))
-
 
 def limit_of(domain: Domain, side: int, place: Node) -> Node | None:
     limit = (domain.lower, domain.upper)[side]

@@ -6,7 +6,6 @@ import re
 from instan.compiler.library import signatures
 from instan.formulas.parser import expression, fill
 from instan.formulas.tree import Node
-from instan.formulas.ulam import truncated
 
 _MACROS = {
     "logistic(x)": "inv_logit(x)",
@@ -128,7 +127,7 @@ def expand_macro(call: Node) -> Node | None:
 @functools.cache
 def overloads(name: str) -> tuple[signatures.Overload, ...]:
     """The library's overloads of a name, or that of one of the definitions above."""
-    if not (code := DEFINITIONS.get(name) or truncated.definition(name)):
+    if not (code := DEFINITIONS.get(name)):
         return signatures.overloads(name)
     result, _, declared = re.split(r"[ (]", code.split(")")[0], maxsplit=2)
     types = re.sub(r"array\[\] (\w+)", r"\1[]", re.sub(r" \w+(?=,|$)", "", declared))

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.compiler.binding.labelling import by_number
+from instan.compiler.binding.offers import Offer
 from instan.errors import DataError
 from instan.files import indexed
 from instan.files.data import to_arrays
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
-from instan.formulas.ulam.columns import read_new_columns
+from instan.formulas.ulam.columns import numbers, read_new_columns
 from instan.formulas.ulam.expand import indexed_axes
 from instan.formulas.ulam.scope import Column
-from instan.formulas.ulam.simulation import repeated
 
 if TYPE_CHECKING:
     from instan.formulas.ulam.translation import Formulas
 
 
-def new_columns(model: Formulas, values: Mapping[str, Any], new_groups: bool) -> dict[str, Column]:
+def _new_columns(model: Formulas, values: Mapping[str, Any], new_groups: bool) -> dict[str, Column]:
     """What the new data hold of the model's columns."""
     if "i" in values and "i" in model.names and "i" not in model.plan.variables:
         raise DataError(
@@ -104,27 +104,56 @@ def _require_fitted_labels(
         )
 
 
-def new_inputs(model: Formulas, data: Any, new_groups: bool) -> dict[str, np.ndarray]:
-    """What the new data give of the inputs of the model's program."""
+def new_inputs(model: Formulas, data: Any, new_groups: bool, sets_latents: bool = False) -> Offer:
+    """What new data give of the program's inputs and, if allowed, of parameters that go by row."""
     plan, titles = model.plan, [each.title for each in model.columns.values()]
     values = read_values(data, titles, partial=True)
+    new = _new_columns(model, values, new_groups)
+    shapes = {name: plan.columns[name].values.shape for name in new}
+    parameters = {x.name: tuple(size.value for size in x.shape) for x in plan.parameters}
     for title, name in model.names.items():
-        if title in values and name in {each.name for each in plan.parameters}:
-            raise DataError(f"{title} is a parameter. Only link and sim take values for one.")
-    new = new_columns(model, values, new_groups)
+        if title in values and name in parameters:
+            if not sets_latents:
+                raise DataError(f"{title} is a parameter. Only link and sim take values for one.")
+            if not plan.rows or parameters[name] != (plan.rows.value,):
+                raise DataError(
+                    f"{title} is a parameter, and does not go by row. Set it in replace=."
+                )
+            new[name], shapes[name] = Column(title, numbers(title, values[title])), parameters[name]
     if values and not new:
         raise DataError(f"The new data have none of the columns, which are {', '.join(titles)}.")
-    new, lengths = repeated(new, {name: plan.columns[name].values.shape for name in new})
-    found = {name: column.values for name, column in new.items()}
-    for name, column in new.items():
-        if column.missing.any():
-            if name != model.outcome:
-                raise DataError(f"In the new data, {column.first(column.missing)}.")
-            del found[name]
+    new, lengths = _repeated(new, shapes)
+    gaps = {k: f"In the new data, {x.first(x.missing)}." for k, x in new.items() if x.missing.any()}
+    found = {name: column.values for name, column in new.items() if name not in gaps}
+    latents = {name: found[name] for name in found if name in parameters}
+    if plan.rows and plan.rows.value in lengths and not plan.rows.column:
+        found[plan.rows.text] = np.array(lengths[plan.rows.value])
     # New rows have no missing values for a column to mark.
     for name, marks in plan.columns.items():
         if marks.gaps_of and len(marks.values) in lengths:
             count = lengths[len(marks.values)]
             if marks.gaps_of in (*new, model.outcome) or count != len(marks.values):
                 found[name] = np.zeros(count)
-    return to_arrays(found, model.program.inputs)
+    unknown = [str(name) for name in values if name not in model.names]
+    return Offer(to_arrays(found, model.program.inputs), unknown, gaps, latents)
+
+
+def _repeated(
+    new: Mapping[str, Column], old: Mapping[str, tuple[int, ...]]
+) -> tuple[dict[str, Column], dict[int, int]]:
+    """The new columns with single values repeated, and what has become of each `old` length."""
+    found, lengths = dict(new), dict[int, int]()
+    for name, column in new.items():
+        if old[name]:
+            count = len(column.values) if column.values.ndim else 1
+            known = lengths.get(old[name][0], 1)
+            if known != 1 and count not in (1, known):
+                raise DataError(
+                    f"In the new data, {column.title} has {count} elements, and another {known}."
+                )
+            lengths[old[name][0]] = count if known == 1 else known
+    for name, column in new.items():
+        if len(old[name]) == 1 and column.values.size == 1:
+            values = np.full(lengths[old[name][0]], column.values.item())
+            found[name] = replace(column, values=values)
+    return found, lengths

@@ -31,7 +31,6 @@ class Plan(Scope):
         self.lines, self.starts, self.others = list(lines), starts or {}, others
         self.order: list[Variable] = []  # each after those that it depends on
         self.steps: dict[Line, Step] = {}
-        self.inferable: set[str] = set()  # derived names whose shape follows from their line
         self.densities = {line: density_of(line.right) for line in lines if line.arrow == "~"}
         self._own: dict[str, list[Line]] = {}
         self._open: list[str] = []
@@ -158,7 +157,7 @@ class Plan(Scope):
         forms, is_declared = [], shape is not None
         for line in variable.lines:
             whole = line.arrow == "<<-" or (kind in ("matrix", *SQUARE) and not line.subscripts)
-            value, rows, own = self._right_side(line, whole, variable.integer)
+            value, rows = self._right_side(line, whole, variable.integer)
             forms.append((line, value.type.rank, whole))
             found = None if value.shape is None else (*filter(None, [rows]), *value.shape)
             if shape is None or (rows and not shape and not is_declared):
@@ -170,30 +169,24 @@ class Plan(Scope):
                     )
                 kind = kind or (value.type.base if value.type.rank else "")
                 shape, variable.by_row = found, bool(rows)
-            if own and found is not None and len(found) == len(shape) and variable.lines == plain:
-                self.inferable.add(variable.name)
         variable.shaped(shape or (), kind)
         for line, rank, whole in forms:
             rank = len(variable.shape) if whole and not line.subscripts else rank
             self.steps[line] = step = step_of(line, variable.shape, rank, self, whole)
             variable.by_row |= len(variable.shape) == len(step.loops) == 1 and not line.subscripts
 
-    def _right_side(
-        self, line: Line, whole: bool, integer: bool
-    ) -> tuple[Value, Size | None, bool]:
-        """The value that a line assigns, the number of rows if it does so for each, and whether the
-        line shows that by itself, as it does not if only `i` goes by row.
-        """
-        right = line.right.args[0] if line.right.calls(".within") else line.right
+    def _right_side(self, line: Line, whole: bool, integer: bool) -> tuple[Value, Size | None]:
+        """The value that a line assigns, and the number of rows if it does so for each."""
+        right = line.right
         reading = Reading(self, guarded=True)
         if line.condition:
             reading.test(line.condition)
         value = reading.unsplit(right, WHOLE if whole else SCALAR, integer)
         if line.subscripts or not reading.rows:
-            return value, None, True
+            return value, None
         if value.type.rank > 1:
             raise right.fault("This is a matrix in each row. The matrix product is `%*%`.")
-        return value, reading.length() or self.rows, bool(reading.length())
+        return value, reading.length() or self.rows
 
     def slots(self, name: str) -> Iterator[tuple[Node, Domain, Line]]:
         """The arguments of distributions that are this name, with or without subscripts."""

@@ -165,7 +165,7 @@ class Scope:
         self.variables: dict[str, Variable] = {}
         self.sizes: dict[str, int] = {}  # those that we have named
         self.warnings: list[Diagnostic] = []
-        self.counters = [self.fresh(name) for name in "ijkl"]
+        self.counters = [self.fresh(name) for name in "ijk"]
         self._lengths: dict[int, Size] = {}
         self._groups: dict[str, Size] = {}
 

@@ -7,17 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from instan.compiler.library.types import promotions
-from instan.errors import DataError, InstanError
-from instan.formulas.parser import DENSITY_SUFFIXES
+from instan.errors import DataError
 from instan.formulas.tree import Line, Node
-from instan.formulas.ulam.expressions import ITEM, SCALAR, WHOLE, Reading, Value, described
+from instan.formulas.ulam.expressions import SCALAR, WHOLE, Reading, Value, described
 from instan.formulas.ulam.families import Density, density_of
 from instan.formulas.ulam.scope import PLAIN, Scope, Size, Variable, literal
 from instan.formulas.ulam.shapes import agreed
-
-ATTEMPTS = 10_000
-_SIZES = ("nrow", "ncol", "rows", "cols")
-_RANDOM = ("_rng", *DENSITY_SUFFIXES)
 
 
 class Statement(NamedTuple):
@@ -111,7 +106,7 @@ class Step:
     def _assignment(self, reading: Reading) -> Statement:
         variable = reading.scope.lookup(self.line.subject)
         mode = WHOLE if self.whole else SCALAR
-        right, *bounds = self.right.args if self.right.calls(".within") else (self.right,)
+        right = self.right
         value = reading.unsplit(right, mode, variable.integer)
         if self.target.kind == "name":
             target = Value(variable.name, variable.type, variable.shape)
@@ -128,39 +123,13 @@ class Step:
         for wanted, found in zip(target.shape or (), value.shape or (), strict=False):
             agreed([(wanted, self.line.subject), (found, right)])
         sign = "+=" if self.line.arrow == "+=" else "="
-        text = [f"{target.text} {sign} {value.text};"]
-        if not bounds:
-            return Statement(self.loops, "", text, [], value.text)
-        inside = " && ".join(
-            f"{target.text} {sign} {reading.single(end, SCALAR).within(5)}"
-            for end, sign in zip(bounds, (">=", "<="), strict=True)
-            if end.kind != "empty"
-        )
-        attempt = reading.scope.counters[-1]
-        text += [f"if ({inside}) break;", f'if ({attempt} == {ATTEMPTS}) reject("{_RARE}");']
-        loop = [f"for ({attempt} in 1:{ATTEMPTS}) {{", *(f"  {each}" for each in text), "}"]
-        return Statement(self.loops, "", loop, [])
-
-
-_RARE = "The bounds leave too little of the distribution to draw from"
+        return Statement(self.loops, "", [f"{target.text} {sign} {value.text};"], [], value.text)
 
 
 def is_element(line: Line, subscript: Node) -> bool:
     """Whether a subscript on the left picks an element, rather than stands for an axis."""
     counts = line.type is not None and line.left.value == "["
     return subscript.kind == "number" and not counts
-
-
-def is_reduction(call: Node, scope: Scope) -> bool:
-    """Whether a call makes one number of a whole vector or matrix, as `mean(X[,1])` does."""
-    if any(x.calls(*_SIZES) or x.value.endswith(_RANDOM) for x in call.walk()):
-        return False
-    reading = Reading(scope, guarded=True)
-    try:
-        is_one = reading.unsplit(call, SCALAR).type.scalar and not reading.rows
-        return is_one and any(reading.unsplit(each, ITEM).type.rank for each in call.args)
-    except InstanError:  # it is a part of something, such as a range
-        return False
 
 
 def step_of(
@@ -181,8 +150,8 @@ def step_of(
         kind = ("a single number", "a vector", "a matrix")[min(rank, 2)]
         raise line.left.fault(f"The right side is about {kind}, and {line.left.quoted} is not.")
     looped = free[: len(free) - rank + joint]
-    if len(looped) > len(scope.counters) - 1:
-        raise line.left.fault(f"A line may loop over {len(scope.counters) - 1} axes.")
+    if len(looped) > len(scope.counters):
+        raise line.left.fault(f"A line may loop over {len(scope.counters)} axes.")
     groups = {}
     for axis in free:
         place = line.left.make("loop", looped.index(axis)) if axis in looped else empty

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,7 @@ from instan.formulas.tree import Line, Node, renaming, suggestion
 from instan.formulas.ulam import functions
 from instan.formulas.ulam.bounds import read_constraint, set_bounds
 from instan.formulas.ulam.columns import numbers, read_columns
+from instan.formulas.ulam.coverage import check_coverage
 from instan.formulas.ulam.expand import Expansion, shared_indices, unlink
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.numbering import as_positions
@@ -90,8 +92,6 @@ class Formulas:
         missing: str = "impute",
         restored: bool = False,
     ) -> None:
-        from instan.formulas.ulam.coverage import check_coverage
-
         self.lines = read_lines(formula)
         self.text = self.lines[0].left.span.source
         self.start = {name: numbers(f"start's {name}", x) for name, x in (start or {}).items()}
@@ -112,17 +112,31 @@ class Formulas:
         self.axis_labels = self._axis_labels()
         if not restored:
             with room_to_recurse():
-                check_coverage(self, written)
+                check_coverage(self.plan, written)
             for warning in self.plan.warnings:
                 warn(f"\n{warning}")
 
     def _write(self, values: Values) -> list[Line]:
-        """Plan and write the program, and return the lines as `_plan` does."""
-        self.plan, written = self._plan(values)
-        self.code, origins, self.data = write(self.plan, self.options["prior_only"])
-        self.program = compile_plan(self.code, origins, self.text)
+        """Plan and write the program, and return the lines as `_expand` does."""
+        written = self._expand(values)
+        self._adopt(self._planned(self._expansion.fused()), self.options["prior_only"])
+        self.plan.warnings += _lookalike_warnings(written, self.columns)
+        observed = (m.value for line in written for m in line.members if m.value in self.columns)
+        self.outcome = next((name for name in observed if self.plan.steps_of(name)), None)
         self.index_labels = {name: x.labels for name, x in self.columns.items() if x.labels}
         return written
+
+    def _adopt(self, plan: Plan, prior_only: bool) -> None:
+        self.plan, (self.code, origins, self.data) = plan, write(plan, prior_only)
+        self.program = compile_plan(self.code, origins, self.text)
+
+    def variant(self, change: Callable[[list[Line]], list[Line]], fuses: bool = True) -> Formulas:
+        """The same model, as a program written from changed lines."""
+        twin, expansion = copy.copy(self), self._expansion
+        lines = expansion.fused() if fuses else expansion.lines
+        with room_to_recurse():
+            twin._adopt(self._planned(change(lines)), prior_only=False)
+        return twin
 
     def _read(self, data: Any) -> Values:
         """Only data can give a name that has no line, or one that has a `~` and serves no other."""
@@ -133,8 +147,8 @@ class Formulas:
         outcomes = {x for line in lines if line.arrow == "~" for x in line.subject.names} - read
         return read_values(data, [name for name in names if name not in defined - outcomes])
 
-    def _plan(self, values: Values) -> tuple[Plan, list[Line]]:
-        """The plan, and the lines before anything was added to their conditions."""
+    def _expand(self, values: Values) -> list[Line]:
+        """Rewrite the shorthands. Returns the lines before their conditions were added to."""
         lines = [unlink(line) for line in self.lines]
         mentioned = dict.fromkeys(n.value for x in lines for n in x.walk() if n.kind == "name")
         derived = [m.value for line in lines if line.arrow != "~" for m in line.members]
@@ -150,15 +164,18 @@ class Formulas:
         lines = [line.rewrite(renaming(self.names)) for line in lines]
         starts = {self.names.get(name, name): value.shape for name, value in self.start.items()}
         others = [str(name) for name in values if name not in used]
-        expansion = Expansion(lines, self.columns, starts)
+        expansion = self._expansion = Expansion(lines, self.columns, starts)
         written = list(expansion.lines)
         expansion.skip()
         if self.options["missing"] == "sum":
             expansion.marginalise()
         expansion.impute(self.options["missing"] != "refuse")
         expansion.require_known(others)
-        expansion.fuse()
-        plan = Plan(expansion.lines, expansion.columns, starts, others)
+        self._starts, self._others = starts, others
+        return written
+
+    def _planned(self, lines: Sequence[Line]) -> Plan:
+        plan = Plan(lines, self._expansion.columns, self._starts, self._others)
         known, wishes = [each.name for each in plan.parameters], {}
         for name in (*self.options["constraints"], *self.options["types"]):
             if self.names.get(name, name) not in known:
@@ -167,10 +184,7 @@ class Formulas:
             wish = read_constraint(name, text).rewrite(renaming(self.names))
             wishes[self.names.get(name, name)] = wish
         set_bounds(plan, wishes)
-        plan.warnings += _lookalike_warnings(lines, self.columns)
-        observed = (m.value for line in lines for m in line.members if m.value in self.columns)
-        self.outcome = next((name for name in observed if plan.steps_of(name)), None)
-        return plan, written
+        return plan
 
     def _typed(self, line: Line) -> Line:
         type = self.options["types"].get(line.subject.value)
@@ -207,13 +221,16 @@ class Formulas:
         other = self.remade(data=values)
         return other, other.data
 
+    def quoted(self, message: str) -> str:
+        return quote(message, self.text)
+
     @contextlib.contextmanager
     def quoting(self) -> Iterator[None]:
         try:
             yield
         except InstanError as error:
             if error.args and isinstance(error.args[0], str):
-                error.args = (quote(error.args[0], self.text), *error.args[1:])
+                error.args = (self.quoted(error.args[0]), *error.args[1:])
             raise
 
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from instan.formulas.ulam import truncated
 from instan.formulas.ulam.expressions import WHOLE, Reading
 from instan.formulas.ulam.functions import DEFINITIONS
 from instan.formulas.ulam.plan import Plan
@@ -40,7 +39,7 @@ def write(plan: Plan, prior_only: bool = False) -> Translation:
     used |= _words(blocks["parameters"])
     data, declarations = _data(plan, used)
     definitions = [code for name, code in DEFINITIONS.items() if _is_used(name, used)]
-    functions = "\n\n".join([*definitions, *filter(None, map(truncated.definition, sorted(used)))])
+    functions = "\n\n".join(definitions)
     blocks = {"functions": [(x, 0) for x in functions.splitlines()], "data": declarations, **blocks}
     code = [line for name, body in blocks.items() if body for line in _braces(f"{name} ", body)]
     return Translation("".join(f"{text}\n" for text, _ in code), tuple(n for _, n in code), data)

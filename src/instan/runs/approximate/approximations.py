@@ -18,7 +18,7 @@ from instan.results.display.digits import Digits
 from instan.results.display.table import format_spread
 from instan.results.draws import Draws
 from instan.results.method import Method
-from instan.results.problem import Problem
+from instan.results.problem import D, Problem
 from instan.results.verdict import Finding, Verdict
 from instan.runs.approximate import exact_run
 from instan.runs.approximate.weights import Weights, too_narrow
@@ -115,14 +115,14 @@ class Laplace(Approximation):
 
 
 def laplace_sample(
-    posterior: Problem,
+    posterior: Problem[D],
     mode: Optimum | None = None,
     *,
     draws: int = 1000,
     jacobian: bool = True,
     seed: int | None = None,
     opt_args: dict[str, Any] | None = None,
-) -> Draws:
+) -> D:
     """Draw from the Gaussian at a mode, on the unconstrained scale.
 
     Without a `mode` from `optimize`, one is found with the options in `opt_args`.
@@ -144,7 +144,7 @@ def laplace_sample(
     sample = run(posterior, lambda team: draw(team, gaussian, count), seed=seed)
     method = Laplace(posterior, seed, sample, np.arange(draws))
     method.mode = mode
-    return Draws.made_by(method)
+    return posterior.draws_by(method)
 
 
 def _same(one: Problem, other: Problem) -> bool:
@@ -170,7 +170,7 @@ class Pathfinder(Approximation):
 
 
 def pathfinder(
-    posterior: Problem,
+    posterior: Problem[D],
     *,
     num_paths: int = 4,
     draws: int = 1000,
@@ -181,7 +181,7 @@ def pathfinder(
     psis_resample: bool = True,
     seed: int | None = None,
     inits: Any = None,
-) -> Draws:
+) -> D:
     """Pool draws from the best Gaussian along each of several climbs, and resample by weight.
 
     With `psis_resample=False`, all `num_paths * num_single_draws` draws are returned unweighted.
@@ -202,7 +202,7 @@ def pathfinder(
     kept = Weights(sample).resample(draws, seed) if psis_resample else np.arange(len(sample.q))
     method = Pathfinder(posterior, seed, sample, kept)
     method.is_resampled = psis_resample
-    return Draws.made_by(method)
+    return posterior.draws_by(method)
 
 
 class Variational(Approximation):
@@ -239,7 +239,7 @@ class Variational(Approximation):
 
 
 def variational(
-    posterior: Problem,
+    posterior: Problem[D],
     *,
     algorithm: str = "meanfield",
     draws: int = 1000,
@@ -248,7 +248,7 @@ def variational(
     require_converged: bool = True,
     seed: int | None = None,
     inits: Any = None,
-) -> Draws:
+) -> D:
     """Fit independent Gaussians to the unconstrained parameters, and draw from them.
 
     The ELBO is averaged over `grad_samples` fixed draws: by default as many as are cheap.
@@ -274,4 +274,4 @@ def variational(
             raise SamplingError(troubles[0].text)
         warn(troubles[0].text)
     method = Variational(posterior, seed, sample, np.arange(draws))
-    return Draws.made_by(method._ended(end.q, troubles, factors))
+    return posterior.draws_by(method._ended(end.q, troubles, factors))

@@ -9,13 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from instan.compiler.stan.limits import room_to_recurse
 from instan.errors import SamplingError, warn
-from instan.formulas.ulam.simulation import Simulation
-from instan.formulas.ulam.simulator import Simulator, by_name
 from instan.results.display.digits import Digits
 from instan.results.draws import Draws
-from instan.results.method import Method
 from instan.results.problem import Problem
 from instan.results.quantities.precis import precis
 from instan.results.verdict import Finding
@@ -117,21 +113,11 @@ class Quadratic(Checked):
             warn(message)
         return points
 
-    def gaussian_draws(self, n: int) -> Draws:
-        """Draws from the whole Gaussian, with the stored derived values that follow from them."""
+    def anywhere(self, n: int) -> Array:
+        """Draws of the parameters from the whole Gaussian."""
         rows = self._normal(n)
         self._unconstrain(rows, "", 0)
-        if self.layout.width > self.layout.parameter_width:
-            model = self.posterior.model.formulas
-            assert model
-            stored = [each.name for each in self.layout.variables[len(self.layout.parameters) :]]
-            simulation, post = Simulation(model.plan), by_name(self.layout.parameters, rows)
-            with room_to_recurse():
-                for name in stored:
-                    simulation.want(name)
-                derived, _ = Simulator(model, simulation).run(stored, post, n, self.seed)
-            rows = np.hstack([rows, *(derived[name].reshape(n, -1) for name in stored)])
-        return Draws(self.layout, Method(), (rows[None], []))
+        return rows
 
     def inside(self, n: int) -> tuple[Array, Array]:
         """The first n draws that keep their bounds, and the unconstrained points of those."""

@@ -299,7 +299,8 @@ def _with_program(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
         posterior = kinds.problem(model, None, seed)
     if saved is None:
         chains, length, _ = tree["sampling"]["unconstrained"].shape
-        return Draws.made_by(_restore_chains(tree, posterior.for_draws(chains * length)))
+        posterior = posterior.for_draws(chains * length)
+        return posterior.draws_by(_restore_chains(tree, posterior))
     posterior = posterior.storing({each.name for each in saved.layout.variables})
     now, then = ([(x.name, x.shape) for x in each.layout.variables] for each in (posterior, saved))
     if now != then:

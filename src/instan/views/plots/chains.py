@@ -131,7 +131,8 @@ def trankplot(
 
 def energyplot(fit: Draws, *, ax: Any = None) -> Figure:
     """The spread of the energy, and of its change in one transition. They should be alike."""
-    if (energy := fit.method.statistics.get("energy__")) is None or len(energy) < 3:
+    energy = fit.method.statistics.get("energy__", np.empty((0, 0))).T
+    if len(energy) < 3:
         raise ValueError("An energy plot needs some draws from NUTS or HMC.")
     shared, ax = ax is not None, canvas.panel(ax)
     changes = np.diff(energy, axis=0)

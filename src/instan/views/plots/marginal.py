@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.checks.naming import named
-from instan.checks.predictive import prior_draws
+from instan.checks.priors import prior_draws
 from instan.results.draws import Draws
 from instan.statistics.intervals import narrowest
 from instan.views.plots import canvas, density

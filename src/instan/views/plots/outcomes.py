@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.linking import sim
 from instan.checks.prediction import predictions
-from instan.checks.predictive import replicates_of
+from instan.checks.predictive import Replicates
+from instan.compiler.binding.offers import Offer
 from instan.compiler.library import catalogue
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError
@@ -41,10 +41,10 @@ def trials_of(model: Any, data: Any = None) -> Any:
     return 1.0
 
 
-def expected(fit: Any, given: dict[str, Array], question: Question) -> Array | None:
+def expected(fit: Any, offer: Offer, question: Question) -> Array | None:
     """Draws of an outcome's mean in each row, if it has one."""
     try:
-        [mean] = predictions(fit, given, question._replace(kind="mean"), _DRAWS, 0).values()
+        [mean] = predictions(fit, offer, question._replace(kind="mean"), _DRAWS, 0).values()
     except CheckError:
         return None
     return mean if mean.ndim == 2 and np.isfinite(mean).any() else None
@@ -53,7 +53,7 @@ def expected(fit: Any, given: dict[str, Array], question: Question) -> Array | N
 def censored(fit: Any, name: str) -> Array | None:
     """Which of an outcome's values are known only to lie above what was observed."""
     try:
-        drawn = replicates_of(fit, name)
+        drawn = Replicates(fit, name)
     except CheckError:
         return None
     return drawn.censored(name)
@@ -70,7 +70,7 @@ def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, A
         name, observed = getattr(of, "name", None) or "y", of
     elif replicates is None:
         name, observed, replicates = _drawn(fit, of)
-    elif (name := of or next(iter(replicates_of(fit).observed()))) in data:
+    elif (name := of or next(iter(Replicates(fit).observed()))) in data:
         observed = data[name]
     else:
         raise KeyError(f"The fit has no data named {name}. Pass the outcome's values.")
@@ -85,14 +85,7 @@ def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
     def count(observed: Array) -> int:
         return min(fit.num_draws, max(_CELLS // observed.size, 100))
 
-    try:
-        drawn = replicates_of(fit, name if formula_of(fit) else None)
-    except CheckError:
-        # A formula can simulate some outcomes that its program does not show plainly.
-        if not (name and (model := formula_of(fit)) and name in model.columns):
-            raise
-        observed = model.columns[name].values
-        return name, observed, sim(fit, n=count(observed), vars=name, seed=0)
+    drawn = Replicates(fit, name if formula_of(fit) else None)
     known = drawn.observed()
     if (name := name or next(iter(known))) not in known:
         raise KeyError(f"The model observes {', '.join(known)}, but not {name}.")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from instan.checks.predictor import NOTHING_NEW
 from instan.compiler.lower.prediction.plan import Question
 from instan.results.display.digits import steadied
 from instan.views.plots import canvas, density
@@ -117,7 +118,7 @@ def postcheck(
     name, observed, copies = replicated(fit, of, replicates)
     mean, trials = None, 1.0
     if (model := formula_of(fit)) and name == model.outcome:
-        mean, trials = expected(fit, {}, Question((name,), "mean")), trials_of(model)
+        mean, trials = expected(fit, NOTHING_NEW, Question((name,), "mean")), trials_of(model)
     count = len(observed)
     if np.size(trials) not in (1, count) or (mean is not None and mean.shape[1] != count):
         mean, trials = None, 1.0

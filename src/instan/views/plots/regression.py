@@ -9,9 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.checks import prediction
-from instan.checks.linking import link, sim
+from instan.checks.linking import link
 from instan.compiler.lower.prediction.plan import Question
-from instan.errors import CheckError
 from instan.formulas.ulam.expand import indexed_axes
 from instan.formulas.ulam.new_data import new_inputs
 from instan.views.plots import canvas, density
@@ -186,7 +185,7 @@ def _along(
     grid = np.linspace(*density.extent(across.values), _GRID)
     grid = np.unique(grid.round()) if density.is_whole(across.values) else grid
     values, ticks = at.pop(x, across.labels or grid), None
-    grid = new_inputs(model, {x: list(values)}, False)[model.names[x]]
+    grid = new_inputs(model, {x: list(values)}, False).arrays[model.names[x]]
     if across.labels or x in _indices(model):
         ticks = [each if isinstance(each, str) else f"{each:g}" for each in values]
     groups: dict[Any, Any] = {None: slice(None)}
@@ -222,13 +221,8 @@ def _draws(
         centre = centre / trials
     if not predictions:
         return centre, None
-    try:
-        question = question._replace(effects="new" if pooled else "fitted")
-        [spread] = prediction.predictions(fit, given, question, _DRAWS, 0).values()
-    except CheckError:
-        if pooled:
-            raise
-        spread = sim(fit, data, _DRAWS, seed=0)
+    question = question._replace(effects="new" if pooled else "fitted")
+    [spread] = prediction.predictions(fit, given, question, _DRAWS, 0).values()
     return centre, spread / trials
 
 

@@ -73,8 +73,8 @@ class Unobserved(Items):
 class Cells:
     """The cells of a stage's subjects, numbered one after another.
 
-    `numbers` has each subject's in its shape, so what picks cells can pick their numbers. The
-    results for parameters go to `drawn`, and those for outcomes to `out`, after their width.
+    `numbers` has each subject's in its shape, so what picks cells can pick their numbers. The last
+    stage's results go to `out`, after their width, and those of the others to `drawn`.
     """
 
     def __init__(self, predictor: Predictor, stage: Stage, out: Expr, size: Expr) -> None:
@@ -84,7 +84,9 @@ class Cells:
         self.drawn: View | None = None
         self.kept: View | None = None  # the fitted values, and NaN for new groups
         shapes = {x: declared_shape(lower, x) for x in stage.subjects}
-        if stage.subjects[0].block == "parameters":
+        self.views: dict[tree.Declaration, View] = {}
+        self.has_width = predictor.plan.has_categories
+        if stage is not predictor.plan.stages[-1]:
             count = reduce(add, map(product, shapes.values()))
             self.drawn = self._unknown(count)
             self.kept = self._unknown(count) if stage.keeps else None
@@ -92,7 +94,9 @@ class Cells:
         for variable, shape in shapes.items():
             view = View(builder, self.drawn.buffer if self.drawn else ZERO, shape, FLOAT, start)
             self.numbers[variable] = _numbers(view, INT if variable.type.discrete else FLOAT)
-            if self.drawn:
+            self.views[variable] = view
+            # A latent value may read those drawn before it, but an outcome reads what was seen.
+            if variable.block == "parameters":
                 lower.names[variable] = view
             if self.kept:
                 old = predictor.fitted[variable]
@@ -106,11 +110,8 @@ class Cells:
 
     def put(self, number: Expr, value: Any, node: tree.Node) -> None:
         """Take one cell's result: a scalar, or the probabilities of categories."""
-        lower, builder, twice = (
-            self.lower,
-            self.builder,
-            "is not the only distribution of that value",
-        )
+        lower, builder = self.lower, self.builder
+        twice = "is not the only distribution of that value"
         if self.drawn:
             before = self.drawn.at(number)
             insist(lower, ne(before, before), node, twice)
@@ -118,10 +119,11 @@ class Cells:
             self.drawn.put((number,), select(eq(old, old), old, convert(value, FLOAT)))
             return
         width = product(shape_of(value))
-        known = builder.read(self.out, ZERO, FLOAT)
-        fits = select(eq(known, known), eq(known, convert(width, FLOAT)), TRUE)
-        insist(lower, fits, node, "has another number of categories than other rows")
-        builder.store(self.out, ZERO, convert(width, FLOAT))
+        if self.has_width:
+            known = builder.read(self.out, ZERO, FLOAT)
+            fits = select(eq(known, known), eq(known, convert(width, FLOAT)), TRUE)
+            insist(lower, fits, node, "has another number of categories than other rows")
+            builder.store(self.out, ZERO, convert(width, FLOAT))
         with builder.loop(width) as k:
             place = add(add(mul(number, width), k), 1)
             with builder.when(below(place, self.size)):
@@ -130,8 +132,12 @@ class Cells:
                 builder.store(self.out, place, convert(entry(value, (k,)), FLOAT))
 
     def finish(self) -> None:
-        """Restore a parameter's fitted cells, and check that none is left without a value."""
+        """Hand on what was drawn. A parameter gets its fitted cells back, and may lack none."""
         if not (drawn := self.drawn):
+            return
+        if self.stage.subjects[0].block != "parameters":
+            for variable, view in self.views.items():
+                self.lower.names[variable] = as_type(view, variable.type.discrete)
             return
         with self.builder.loop(drawn.shape[0]) as k:
             if self.kept:
@@ -141,11 +147,30 @@ class Cells:
             insist(self.lower, eq(value, value), self.stage.subjects[0], why)
 
 
+def as_type(view: View, is_whole: bool) -> Any:
+    """Cells of floats as a variable's value. Among integers, NaN is what Stan leaves unset."""
+
+    def whole(*index: Expr) -> Expr:
+        value = view.at(*index)
+        return convert(select(eq(value, value), value, float(-(2**31))), INT)
+
+    if not is_whole:
+        return view
+    return Tensor(view.builder, view.shape, whole, INT) if view.shape else whole()
+
+
 def _numbers(view: View, element: str) -> Any:
     def number(*index: Expr) -> Expr:
         return convert(view.position(index), element)
 
     return Tensor(view.builder, view.shape, number, element) if view.shape else number()
+
+
+def observe(predictor: Predictor, place: tree.Expression, variate: tree.Expression) -> None:
+    """Give the cells that `place` picks the values that were seen."""
+    numbers, values = predictor.cell_numbers(place), predictor.lower.value(variate)
+    with predictor.builder.loops(shape_of(values)) as cell:
+        predictor.cells.put(convert(entry(numbers, cell), INT), entry(values, cell), variate)
 
 
 def draw(predictor: Predictor, node: Draw) -> None:

@@ -1,32 +1,47 @@
 """Lowering a plan: a set-up on the fitted data and the new, and an entry that predicts."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from instan.compiler.ir.algebra import eq, select
-from instan.compiler.ir.expr import FLOAT, INT, POINTER, ZERO, Buffer, Expr, Symbol
+from instan.compiler.ir.algebra import add, eq, product, select
+from instan.compiler.ir.expr import FLOAT, INT, ONE, POINTER, ZERO, Buffer, Expr, Symbol
 from instan.compiler.ir.reader import call
 from instan.compiler.ir.statements import Entry
+from instan.compiler.ir.tensors import Tensor, View
 from instan.compiler.library.containers.division import mdivide_right
 from instan.compiler.library.containers.qr import thin_r
 from instan.compiler.lower import constraints
-from instan.compiler.lower.lowering import Lowering
+from instan.compiler.lower.lowering import Leaf, Lowering
 from instan.compiler.lower.nodes import declarations, value_of
 from instan.compiler.lower.prediction.compounds import Trial, predict_compound
 from instan.compiler.lower.prediction.draws import (
+    NAN,
     Cells,
+    as_type,
     declared_shape,
     draw,
     evaluate_ends,
     insist,
+    observe,
 )
 from instan.compiler.lower.prediction.outcomes import Compound, Draw
 from instan.compiler.lower.prediction.plan import Blank, Plan
 from instan.compiler.lower.prediction.uses import Unpredictable, cells_of
 from instan.compiler.lower.program import ProgramLowering
 from instan.compiler.lower.treatment import Treatment, add_entries, truncate
-from instan.compiler.lower.values import leaves, same_shape, shape_of, size_template, stored, zeros
+from instan.compiler.lower.values import (
+    leafwise,
+    leaves,
+    same_shape,
+    shape_of,
+    size_template,
+    stored,
+    zeros,
+)
 from instan.compiler.stan import tree
 
 
@@ -48,6 +63,10 @@ class Predictor(Treatment):
                 self.lower.names[variable] = self.lower.for_leaves(
                     variable, lambda leaf: zeros(self.builder, leaf.shape, leaf.element)
                 )
+            case Draw(call, place) if self.cells.stage.kind == "observed":
+                observe(self, place, call.arguments[0])
+            case Compound(cell=cell) if self.cells.stage.kind == "observed":
+                observe(self, cell, cell)
             case Draw():
                 draw(self, node)
             case Compound():
@@ -120,10 +139,22 @@ class Predictor(Treatment):
             return self.lower.value(place)
 
 
+@dataclass
+class _Row:
+    width: Expr = ZERO
+
+
+@dataclass
+class _Placed:
+    leaf: Leaf
+    start: Expr
+
+
 class PlanLowering(ProgramLowering):
     """The inputs are the program's twice over: the fitted ones for `lower`, then those for `new`.
 
-    `shapes` says where the set-up lists the extents of each outcome.
+    `shapes` says where the set-up lists the extents of the `results`, and of what each draw
+    brings: the fitted parameters that are `supplied`, and the variables that are `given`.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -146,27 +177,66 @@ class PlanLowering(ProgramLowering):
             if node in blanks:
                 new.statement(blanks[node])
         new.run([x for x in plan.setup if x not in inputs])
-        outcomes = plan.stages[-1].subjects
-        self.shapes = {x.name: self.publish(*declared_shape(new, x)) for x in outcomes}
+        self.shapes: dict[str, dict[str, list[int]]] = {"supplied": {}, "given": {}, "results": {}}
+        self.brought, self.written = _Row(), _Row(ONE)
+        self.supplied = {x: self._place(old, x, "supplied", self.brought) for x in plan.supplied}
+        self.given = {x: self._place(new, x, "given", self.brought) for x in plan.given}
+        subjects = plan.stages[-1].subjects
+        self.results = {x: self._place(new, x, "results", self.written) for x in subjects}
+
+    def _place(self, lower: Lowering, variable: tree.Declaration, part: str, row: _Row) -> Any:
+        def place(leaf: Leaf) -> _Placed:
+            self.shapes[part][leaf.name] = self.publish(*leaf.shape)
+            start, row.width = row.width, add(row.width, product(leaf.shape))
+            return _Placed(leaf, start)
+
+        return lower.for_leaves(variable, place)
 
     def predict(self) -> Entry:
-        """`predict(table, q, out, random)`, where `out` starts as NaN."""
-        q, out, size = self.start(), Symbol("out", POINTER), Symbol("n", INT)
+        """`predict(table, draw, out, random)`. It leaves alone the cells that get no value."""
+        self.start()
+        draw = Buffer("draw", self.brought.width, constant=True)
+        out, size = Symbol("out", POINTER), Symbol("n", INT)
         plan, old, new = self.plan, self.lower, self.new
         old.target = new.target = self.builder.cell("target", 0.0)
-        new.random = old.random
-        self.constrain(q)
-        old.silent = True
-        old.run(plan.as_fitted)
+        new.random, old.silent = old.random, True
+
+        def brought(placed: _Placed) -> Any:
+            return as_type(self._cells(draw, placed), placed.leaf.element == INT)
+
         for node in self.variables("parameters"):
+            if node in self.supplied:
+                old.names[node] = leafwise(brought, self.supplied[node])
+            else:
+                old.names[node] = old.for_leaves(node, self._unknown)
             new.names[node] = old.names[node]
-            if node in plan.values and node not in plan.fates and not node.type.parts:
+            is_fitted = node not in plan.fates and node not in plan.given
+            if node in plan.values and is_fitted and not node.type.parts:
                 self._require_fitted_shape(node)
+        old.run(plan.as_fitted)
+        new.names |= {node: leafwise(brought, placed) for node, placed in self.given.items()}
+        drawn: dict[tree.Declaration, Any] = {}
         for stage in plan.stages:
-            cells = self.predictor.cells = Cells(self.predictor, stage, out, size)
-            new.run(stage.statements)
-            cells.finish()
-        return self.finish("predict", q, out, size)
+            if stage.kind == "value":
+                new.run(stage.statements)
+                self._write(out, new.names | drawn)
+            else:
+                cells = self.predictor.cells = Cells(self.predictor, stage, out, size)
+                new.run(stage.statements)
+                cells.finish()
+                drawn |= cells.views
+        return self.finish("predict", draw, out, size)
+
+    def _cells(self, row: Expr, placed: _Placed) -> View:
+        return View(self.builder, row, placed.leaf.shape, FLOAT, placed.start)
+
+    def _unknown(self, leaf: Leaf) -> Any:
+        return Tensor(self.builder, leaf.shape, lambda *_: NAN, FLOAT) if leaf.shape else NAN
+
+    def _write(self, out: Expr, values: Mapping[tree.Declaration, Any]) -> None:
+        for variable, places in self.results.items():
+            for placed, value in zip(leaves(places), leaves(values[variable]), strict=True):
+                self._cells(out, placed).assign(value)
 
     def _require_fitted_shape(self, node: tree.Declaration) -> None:
         old, new = shape_of(self.lower.names[node]), declared_shape(self.new, node)

@@ -5,9 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from instan.compiler.lower.flow import PRODUCTS
+from instan.compiler.lower.nodes import declarations, head
 from instan.compiler.lower.prediction.outcomes import Rewriting, require
 from instan.compiler.lower.prediction.sizes import Along
-from instan.compiler.lower.prediction.uses import Names, Unpredictable, bare, cells_of, text
+from instan.compiler.lower.prediction.uses import (
+    Names,
+    Unpredictable,
+    Uses,
+    bare,
+    cells_of,
+    is_data,
+    text,
+)
 from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of, is_family
 from instan.compiler.stan import tree
 
@@ -75,6 +84,8 @@ def redrawing(roles: Roles, parameter: tree.Declaration, centre: bool) -> Rewrit
         if parameter not in {use.declaration for use in uses}:
             advice = f"Write its prior as {name} ~ family(...)."
             raise Unpredictable(call, f"does not say how to draw {name} afresh", advice)
+        if any(use.declaration.block != "parameters" for use in uses):
+            raise Unpredictable(call, f"draws {name} together with what is no parameter")
         assert parameter.sized
         constraint, family = parameter.sized.constraint, family_of(call)
         if constraint not in _DRAWABLE and (constraint, family.name) != ("simplex", "dirichlet"):
@@ -84,3 +95,27 @@ def redrawing(roles: Roles, parameter: tree.Declaration, centre: bool) -> Rewrit
         found.unread |= {*uses}
         found.draw(term, call.arguments[0])
     return found
+
+
+def require_normalised(roles: Roles, uses: Uses, parameter: tree.Declaration) -> None:
+    """Drawing each parameter in turn is exact only if no prior weighs on those that it reads.
+
+    One does if a bound cuts it and no truncation makes up for that, or a parameter chooses it.
+    """
+    assert parameter.sized
+    bounds = dict(zip(parameter.sized.constraint.split("_"), parameter.sized.bounds, strict=False))
+    for term in priors_of(roles, parameter):
+        call: Any = term.node
+        support, limits = family_of(call).support, term.truncation
+        varies = any(each.given.parameters for each in term.reads.densities)
+        for side, bound in bounds.items():
+            if side not in ("lower", "upper"):
+                continue
+            own = limits and (limits.lower if side == "lower" else limits.upper)
+            restates = getattr(bare(bound), "value", None) == getattr(support, side)
+            is_fixed = not varies and all(map(is_data, declarations(bound)))
+            if not (restates or is_fixed or (own and text(own) == text(bound))):
+                raise Unpredictable(call, f"is cut by a bound of {parameter.name}")
+        steering = [x for outer in uses.around(term.site.statement) for x in head(outer)]
+        if any(x.block == "parameters" for x in uses.sources(*steering)):
+            raise Unpredictable(call, "is chosen by a parameter")

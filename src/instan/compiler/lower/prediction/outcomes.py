@@ -59,10 +59,17 @@ class Rewriting:
 
 
 def place_of(variate: tree.Expression) -> tree.Expression:
-    """The y of a variate such as log(y)."""
-    while isinstance(variate, tree.Call) and is_elementwise(variate) and not variate.arguments[1:]:
-        variate = variate.arguments[0]
+    """The y of a variate such as log(y) or (y - 1) / 2."""
+    while isinstance(variate, tree.Call) and (is_elementwise(variate) or variate.operator):
+        varying = [x for x in variate.arguments if not all(map(_is_constant, tree.variables(x)))]
+        if len(varying or variate.arguments) != 1:
+            break
+        [variate] = varying or variate.arguments
     return variate
+
+
+def _is_constant(use: tree.Variable) -> bool:
+    return is_data(use.declaration) and use.type.scalar
 
 
 def _densities(term: Term) -> list[tree.Call]:
@@ -131,6 +138,15 @@ class Outcomes(Rewriting):
             elif any(wanted & term.data for term in terms):
                 raise Unpredictable(terms[0].node, "is apart from the outcome's density", BY_HAND)
 
+    @property
+    def subjects(self) -> list[tree.Declaration]:
+        return sorted(self.observed, key=lambda x: x.span.start)
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether a cell's result is a probability for each category."""
+        return self.kind == "mean" and any(hasattr(x.methods, "categories") for x in self.families)
+
     def _unit(self, term: Term) -> tree.Node:
         """The body of the innermost loop, or else the outermost branch, or else the statement."""
         statement = term.site.statement
@@ -174,7 +190,7 @@ class Outcomes(Rewriting):
         call: Any = term.node
         family, place = family_of(call), place_of(call.arguments[0])
         self.families.append(family)
-        if self.kind != "log_lik":
+        if self.kind in ("outcome", "mean"):
             require(call, {"outcome": ["rng"], "mean": ["mean", "categories"]}[self.kind])
             uses = cells_of(place) or []
             self.unread |= {*uses}
@@ -192,7 +208,7 @@ class Outcomes(Rewriting):
         if not cell.type.scalar or not cells_of(cell) or strangers or reads(cell)[0] & {*inside}:
             why = "is not the density of one value, worked out in one pass of a loop"
             raise Unpredictable(first.node, why, BY_HAND)
-        if self.kind != "log_lik":
+        if self.kind in ("outcome", "mean"):
             self._require_repeatable(inside, names)
             self.unread |= {use for x in mentions for use in cells_of(x) or ()}
         self.compounds[unit] = Compound(unit, cell, frozenset(mentions), span=first.node.span)

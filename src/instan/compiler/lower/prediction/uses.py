@@ -41,6 +41,12 @@ def is_data(variable: tree.Declaration) -> bool:
     return variable.role == "top" and variable.block in ("data", "transformed data")
 
 
+def top_variables(program: tree.Program) -> dict[str, tree.Declaration]:
+    """Those that outlive their block."""
+    blocks = (name for name in program.blocks if name != "model")
+    return {each.name: each for block in blocks for each in program.variables(block)}
+
+
 def cells_of(node: tree.Expression) -> list[tree.Variable] | None:
     """The variables whose cells an expression picks or rearranges, if that is all that it does."""
     match node:
@@ -70,10 +76,11 @@ def reads(*roots: tree.Node, unread: Container[tree.Node] = ()) -> tuple[Names, 
 
 
 class Uses:
-    """Generated quantities are left out. A function's argument is written by each of its calls."""
+    """Generated quantities are left out, unless they are wanted. A function's argument is written
+    by each of its calls."""
 
-    def __init__(self, program: tree.Program) -> None:
-        self.nodes = list(every_node(program, but="generated quantities"))
+    def __init__(self, program: tree.Program, generated: bool = False) -> None:
+        self.nodes = list(every_node(program, but="" if generated else "generated quantities"))
         self.parent = {child: node for node in self.nodes for child in tree.children(node)}
         self.writes = writes_in(self.nodes)
         self._inputs: dict[tree.Declaration, Names] = {}

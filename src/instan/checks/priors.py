@@ -1,0 +1,72 @@
+"""Draws from a program's prior: each parameter in turn where that is exact, or else by NUTS."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from instan import inference
+from instan.checks.compiled import likelihood, without_prior
+from instan.checks.predictor import predictor_of
+from instan.compiler.lower.nodes import every_node
+from instan.compiler.lower.prediction.plan import Question
+from instan.compiler.stan import tree
+from instan.compiler.stan.syntax.words import COMPACT
+from instan.errors import CheckError, DataError, warn
+from instan.inference.settings import check_whole
+from instan.results.problem import D, Problem
+from instan.runs.prior import Prior
+from instan.runs.seeds import choose_seed
+
+_CHAINS, _THIN = 4, 4
+
+
+def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = None) -> D:
+    """Draw from the program's density with its likelihood left out. The data still give sizes."""
+    check_whole("draws", draws, 1)
+    program, seed = posterior.model.program, choose_seed(seed)
+    outcome = posterior.model.outcome if posterior.model.outcome in posterior.data else None
+    likelihood(posterior.model, outcome, "Remove it to see the prior.")
+    sizes = {x.name: x.size for x in posterior.layout.parameters}
+    flat = [
+        x.name
+        for x in without_prior(program)
+        if x.sized and x.sized.constraint not in COMPACT and sizes.get(x.name, 1)
+    ]
+    if flat:
+        raise CheckError(f"There is no prior to draw from for {', '.join(flat)}. Add a proper one.")
+    chains = _CHAINS if draws % _CHAINS == 0 else 1
+    posterior = posterior.for_draws(draws)
+    if (points := _in_turn(posterior, draws, seed)) is not None:
+        points = points.reshape(chains, draws // chains, posterior.dimension)
+        found = posterior.draws_by(Prior(posterior, points, seed))
+        if not found.failures:  # a derived value's constraint would have cut the prior
+            return found
+    settings = inference.Settings(
+        chains=chains, seed=seed, iter_sampling=_THIN * draws // chains, thin=_THIN
+    )
+    run = inference.sample(program.bind(posterior.data, posterior.seed, "prior"), settings)
+    found = posterior.draws_by(Prior(posterior, run.draws, seed, run.stats))
+    if (found.estimates.r_hat[: found.layout.parameter_width] > 1.2).any() and draws >= 100:
+        warn(f"The prior may not be proper. {found.verdict}")
+    return found
+
+
+def _in_turn(posterior: Problem, count: int, seed: int) -> np.ndarray | None:
+    """Independent points, if each parameter can be drawn given those that its prior reads."""
+    program = posterior.model.program.tree
+    names = tuple(each.name for each in program.variables("parameters"))
+    if not names or any(map(_bends_prior, every_node(program, but="generated quantities"))):
+        return None
+    try:
+        drawn = predictor_of(posterior).predict(Question(names, "value", "prior"), {}, count, seed)
+    except (CheckError, DataError):
+        return None
+    rows = np.hstack([each.reshape(count, -1) for each in drawn.values()])
+    points, _ = posterior.bound.unconstrain_rows(rows)
+    return None if np.isnan(points).any() else points
+
+
+def _bends_prior(node: tree.Node) -> bool:
+    """Whether it changes the density, though it is no term of the target."""
+    is_jacobian = isinstance(node, tree.Increment) and node.accumulator != "target"
+    return is_jacobian or (isinstance(node, tree.Message) and node.kind != "print")
