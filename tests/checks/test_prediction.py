@@ -145,6 +145,9 @@ def test_summaries_stay_as_fitted(derived, z):
         ("", "a * x[1] + x[n] + a", NEW),  # the new first row, which is -1
         (TALLY, "x[n] / count[g[n]]", NEW / 8),
         (TALLY + "array[N] int own = count[g];", "x[n] / to_vector(own)[n]", NEW / 8),
+        ("int total = sum(g); int copy = total;", "x[n] / copy", NEW / 120),
+        ("int total = sum(g); array[2] int both = {total, N};", "x[n] / both[1]", NEW / 120),
+        ("array[N] int each = rep_array(N, N);", "x[n] / to_vector(each)[n]", NEW / N),
     ],
 )
 def test_baselines_and_counts_stay_as_fitted(derived, term, expected):

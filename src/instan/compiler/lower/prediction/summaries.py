@@ -87,11 +87,11 @@ class Summaries:
         around: Iterator[Any] = self.uses.around(node)
         ends = (x for x in around if not (is_elementwise(x) and x.type.discrete))
         is_fixed = all(x.role == "top" for x in reads(node)[0])
-        return is_fixed and isinstance(next(ends, None), tree.Promote)
+        return is_fixed and (isinstance(next(ends, None), tree.Promote) or self._ends_as_real(node))
 
     def _is_fitted_count(self, node: tree.Expression) -> bool:
-        writes = [x for each in reads(node)[0] for x in self.uses.writes[each]]
-        return self.along.counts(node) or any(map(self._reduces, [*tree.walk(node), *writes]))
+        writes = [x for each in self.uses.sources(node) for x in self.uses.writes[each]]
+        return self.along.counts(node) or any(map(self._reduces, tree.walk(node, *writes)))
 
     def _is_size(self, node: tree.Call) -> bool:
         """Whether an integer says how many the new data have of something."""
@@ -109,6 +109,8 @@ class Summaries:
             return True
         match outer := self.uses.parent.get(node):
             case tree.Expression() if _hands_on(outer, node) or is_elementwise(outer):
+                return self._ends_as_real(outer, passed)
+            case tree.Collection():
                 return self._ends_as_real(outer, passed)
             case tree.Call(name) if name in _STATISTICS | {"sum"}:
                 return self._ends_as_real(outer, passed)
