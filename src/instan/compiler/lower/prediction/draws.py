@@ -12,10 +12,11 @@ from instan.compiler.ir.maths import exp
 from instan.compiler.ir.reader import call
 from instan.compiler.ir.statements import FATAL
 from instan.compiler.ir.tensors import Tensor, View, new_array
+from instan.compiler.library.containers.sorting import sort_asc
 from instan.compiler.library.truncation import draw_within, mean_within
 from instan.compiler.lower.distributions import Items
 from instan.compiler.lower.lowering import Lowering
-from instan.compiler.lower.prediction.outcomes import Draw, require
+from instan.compiler.lower.prediction.outcomes import SIZED_RNGS, Draw, require
 from instan.compiler.lower.prediction.plan import Stage
 from instan.compiler.lower.prediction.uses import Unpredictable
 from instan.compiler.lower.roles import family_of
@@ -46,6 +47,9 @@ class Unobserved(Items):
             require(self.site, ["lccdf"])
         if kind == "outcome" and is_cut:
             return call(builder, draw_within, family, self.lower.random, *ends, *arguments.values())
+        if kind == "outcome" and (rng := SIZED_RNGS.get(family.name)):
+            size = self.variate(index).shape[0]
+            return call(builder, rng, self.lower.random, size, *arguments.values())
         if kind == "outcome":
             return given.item(index)
         if kind == "centre" and family.place("location"):
@@ -145,6 +149,10 @@ class Cells:
                 drawn.put((k,), select(ne(old, old), drawn.at(k), old))
             value, why = drawn.at(k), "has cells with no prior to draw from"
             insist(self.lower, eq(value, value), self.stage.subjects[0], why)
+        for variable, view in self.views.items():
+            if variable.sized and variable.sized.constraint.endswith("ordered"):
+                with self.builder.loops(view.shape[:-1]) as index:
+                    view.assign(call(self.builder, sort_asc, view.part(*index).copied()), index)
 
 
 def as_type(view: View, is_whole: bool) -> Any:
@@ -223,6 +231,8 @@ def declared_ends(
 ) -> Ends:
     """A variable's bounds, but for those that only restate `least` and `most`."""
     assert variable.sized
+    if variable.sized.constraint == "positive_ordered" and least < 0:
+        return lift(0.0), INF
     bounds = dict(zip(variable.sized.constraint.split("_"), variable.sized.bounds, strict=False))
     if not all(x.type.scalar for side, x in bounds.items() if side in ("lower", "upper")):
         raise Unpredictable(variable, "has a bound for each cell, so it cannot be drawn")

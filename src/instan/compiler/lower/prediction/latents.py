@@ -6,7 +6,7 @@ from typing import Any
 
 from instan.compiler.lower.flow import PRODUCTS
 from instan.compiler.lower.nodes import declarations, head
-from instan.compiler.lower.prediction.outcomes import Rewriting, require
+from instan.compiler.lower.prediction.outcomes import SIZED_RNGS, Rewriting, require
 from instan.compiler.lower.prediction.sizes import Along
 from instan.compiler.lower.prediction.uses import (
     Names,
@@ -15,12 +15,20 @@ from instan.compiler.lower.prediction.uses import (
     bare,
     cells_of,
     is_data,
+    reads,
     text,
 )
 from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of, is_family
 from instan.compiler.stan import tree
 
 _DRAWABLE = ("", "offset_multiplier", "lower", "upper", "lower_upper")
+# For each type that constrains a whole container, the families whose draws are of that type.
+_DRAWN_WHOLE = {
+    "simplex": ("dirichlet",),
+    "corr_matrix": ("lkj_corr",),
+    "cholesky_factor_corr": ("lkj_corr_cholesky",),
+    "cov_matrix": ("wishart", "inv_wishart"),
+}
 
 
 def priors_of(roles: Roles, parameter: tree.Declaration) -> list[Term]:
@@ -36,23 +44,31 @@ def priors_of(roles: Roles, parameter: tree.Declaration) -> list[Term]:
 def varying_effects(program: tree.Program, roles: Roles, units: Along) -> Names:
     """The parameters with a value for each row or group, whose spread the fit has estimated.
 
-    Either their prior has parameters, or it is standard and a shared parameter scales them.
+    Either their prior has parameters, or it is standard and a coarser parameter scales them.
     """
     uses, parameters = units.uses, program.variables("parameters")
     groups = {text(each.extent) for each in uses.groupings}
     picked = uses.sources(*(each.picked for each in uses.groupings))
 
+    def sizes(parameter: tree.Declaration) -> set[str]:
+        return {text(tree.extents(parameter)[axis]) for axis in units.declared(parameter)}
+
     def is_shared(parameter: tree.Declaration) -> bool:
         """Coefficients may be as many as some groups, but no index picks them."""
-        sizes = {text(tree.extents(parameter)[axis]) for axis in units.declared(parameter)}
-        return not sizes or (sizes <= groups and parameter not in picked)
+        return not sizes(parameter) or (sizes(parameter) <= groups and parameter not in picked)
+
+    def is_scaled(parameter: tree.Declaration, factor: Names) -> bool:
+        """Effects by actor and treatment may have a scale for each treatment."""
+        scales = factor.intersection(parameters)
+        return any(x in shared or sizes(x) < sizes(parameter) for x in scales)
 
     shared = set(filter(is_shared, parameters))
     scaled: Names = set()
     for node in uses.nodes:
         if isinstance(node, tree.Call) and node.name in PRODUCTS | {"fma"}:
             left, right = (uses.sources(x) for x in node.arguments[:2])
-            scaled |= (left if right & shared else set()) | (right if left & shared else set())
+            for own, factor in ((left, right), (right, left)):
+                scaled |= {x for x in own.intersection(parameters) if is_scaled(x, factor)}
     found = set()
     for each in set(parameters) - shared:
         densities = [x for term in priors_of(roles, each) for x in term.reads.densities]
@@ -88,13 +104,31 @@ def redrawing(roles: Roles, parameter: tree.Declaration, centre: bool) -> Rewrit
             raise Unpredictable(call, f"draws {name} together with what is no parameter")
         assert parameter.sized
         constraint, family = parameter.sized.constraint, family_of(call)
-        if constraint not in _DRAWABLE and (constraint, family.name) != ("simplex", "dirichlet"):
+        is_whole = family.name in _DRAWN_WHOLE.get(constraint, ())
+        is_sorted = not centre and len(terms) == 1 and _is_sorted_draw(parameter, term)
+        if not (constraint in _DRAWABLE or is_whole or is_sorted):
             raise Unpredictable(parameter, f"is {constraint}, so it cannot be drawn cell by cell")
-        if not centre or not family.place("location"):
-            require(call, ["mean" if centre else "rng"])
+        if centre and not family.place("location"):
+            require(call, ["mean"])
+        elif not centre and family.name not in SIZED_RNGS:
+            require(call, ["rng"])
         found.unread |= {*uses}
         found.draw(term, call.arguments[0])
     return found
+
+
+def _is_sorted_draw(parameter: tree.Declaration, prior: Term) -> bool:
+    """An ordered vector whose elements share one prior is so many draws from that, sorted."""
+    assert parameter.sized
+    call: Any = prior.node
+    ends = (prior.truncation.lower, prior.truncation.upper) if prior.truncation else ()
+    shared = [*call.arguments[1:], *filter(None, ends)]
+    read = reads(*shared)[0]
+    is_one = all(x.type.scalar for x in shared) and all(x.role == "top" for x in read)
+    if parameter.sized.constraint == "positive_ordered":
+        # A cut at 0 must not weigh on the parameters that the prior reads.
+        return is_one and (family_of(call).support.lower >= 0 or all(map(is_data, read)))
+    return is_one and parameter.sized.constraint == "ordered"
 
 
 def require_normalised(roles: Roles, uses: Uses, parameter: tree.Declaration) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from instan.compiler.library.declare import Distribution
+from instan.compiler.library.multivariate.covariances import lkj_corr_cholesky_rng, lkj_corr_rng
 from instan.compiler.lower.nodes import head, is_elementwise, is_family, targets
 from instan.compiler.lower.prediction.uses import (
     Names,
@@ -21,6 +22,8 @@ from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, family_of
 from instan.compiler.stan import tree
 
 BY_HAND = "Predict it in generated quantities."
+# The families whose rngs are functions of their own, since they must be told the size.
+SIZED_RNGS = {"lkj_corr": lkj_corr_rng, "lkj_corr_cholesky": lkj_corr_cholesky_rng}
 
 
 @tree.node
