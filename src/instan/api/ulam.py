@@ -10,7 +10,6 @@ from typing import Any, cast
 from instan.api.fit import Fit
 from instan.api.loading import load
 from instan.api.model import Model
-from instan.checks.linking import formulas_of
 from instan.errors import DataError, SamplingError, warn
 from instan.files.files import PathLike
 from instan.formulas.ulam.editing import updated
@@ -18,6 +17,7 @@ from instan.formulas.ulam.translation import Formulas
 from instan.inference.settings import Settings, check_whole
 from instan.results.draws import Of
 from instan.results.quantities.selection import chosen
+from instan.results.source import formulas_of
 from instan.results.trust import announce
 from instan.runs.approximate.quadratic import Quadratic
 from instan.runs.chains import Chains

@@ -10,7 +10,7 @@ import pandas as pd
 
 from instan.checks import criteria
 from instan.checks.criteria import Score
-from instan.checks.linking import link, sim
+from instan.checks.linking import linear_models, link, sim
 from instan.checks.naming import named
 from instan.checks.observations import Observations, observations
 from instan.checks.prediction import predict
@@ -198,10 +198,12 @@ def ensemble(
 
 
 def _predict(fit: Draws, data: Any, count: int, seed: int) -> dict[str, Array]:
-    if fit.posterior.model.formulas:
-        means = link(fit, data, n=count, seed=seed)
-        means = next(iter(means.values())) if isinstance(means, Mapping) else means
-        return {"link": means, "sim": sim(fit, data, n=count, seed=seed)}
+    if model := fit.posterior.model.formulas:
+        drawn = sim(fit, data, n=count, seed=seed)
+        parts = {"sim": drawn[model.outcome] if isinstance(drawn, Mapping) else drawn}
+        if first := linear_models(model)[:1]:
+            parts = {"link": link(fit, data, n=count, vars=first, seed=seed), **parts}
+        return parts
     if data is None:
         found = Replicates(fit).draw(count, seed)
     else:

@@ -9,12 +9,16 @@ import numpy as np
 
 from instan.compiler.binding import intake, labelling
 from instan.compiler.binding.offers import Offer
+from instan.compiler.lower.prediction.outcomes import outcomes_of
+from instan.compiler.lower.prediction.plan import Plan, Question
 from instan.compiler.lower.prediction.sizes import Sizes
-from instan.compiler.lower.prediction.uses import Names, text
+from instan.compiler.lower.prediction.uses import Names, text, top_variables
 from instan.compiler.program import Program
 from instan.compiler.stan import tree
+from instan.compiler.stan.diagnostics import closest
 from instan.errors import DataError
 from instan.files.data import to_arrays
+from instan.results.source import Source
 
 if TYPE_CHECKING:
     from instan.results.problem import Problem
@@ -41,51 +45,108 @@ def read_new(posterior: Problem, data: Any, new_groups: bool) -> Offer:
     return Offer(arrays if values else {}, unknown)
 
 
+def _leading(program: Program, question: Question) -> Names:
+    """The outcomes whose rows are the rows, whatever else is asked for."""
+    names, named = question.outcomes, top_variables(program.tree)
+    if question.kind == "value":
+        names = question.drawn or tuple(outcomes_of(program.roles))[:1] or names
+    return {named[name] for name in names}
+
+
 class NewData:
     """The program's inputs as `arrays`: those given, the sizes that they settle, and the fitted
-    ones that still have their size. `rows` and `grown` are as in a `Question`.
+    ones that still have their size.
 
-    `omitted` are the inputs along the rows that were not given, though others were.
+    `lacking` are the inputs whose fitted values have the wrong size.
     """
 
     def __init__(
-        self, program: Program, fitted: Mapping[str, Array], offer: Offer, outcomes: Names
+        self, source: Source, fitted: Mapping[str, Array], offer: Offer, question: Question
     ) -> None:
-        given = offer.arrays
-        declared = {x.name: x for x in program.tree.variables("data")}
-        self.given = given
+        self.source, self.offer, self.given = source, offer, offer.arrays
+        program = source.program
         self.counts = {k: int(x) for k, x in fitted.items() if not x.ndim and x.dtype.kind == "i"}
-        sizes = Sizes(program.uses, self.counts)
-        rows = self.all_rows = sizes.rows(outcomes)
-        self.arrays = intake.with_sizes(program, given)
-        for variable, _, extent in program.uses.groupings:
-            if variable.name in given and text(extent) in self.counts.keys() - rows:
-                self._make_room(variable.name, text(extent))
-        for name in self.counts.keys() & self.arrays.keys():
-            for other in sizes.tied([name]) & self.counts.keys() - given.keys():
-                self.arrays[other] = np.maximum(self.arrays.get(other, 0), self.arrays[name])
-        differ = {
+        self.sizes = Sizes(program.uses, self.counts)
+        self.outcomes = _leading(program, question)
+        self.rows = self.sizes.rows(self.outcomes)
+        self.arrays = intake.with_sizes(program, self.given)
+        self._settle_sizes()
+        self.differ = {
             k
             for k, x in self.arrays.items()
             if k not in fitted or not np.array_equal(x, fitted[k], equal_nan=True)
         }
+        self.extents = {x.name: tree.extents(x) for x in program.tree.variables("data")}
         self.lacking = {
             name
-            for name, variable in declared.items()
-            if name not in given
-            and differ & {x.name for x in tree.variables(*tree.extents(variable))}
+            for name, extents in self.extents.items()
+            if name not in self.given and self.differ & {x.name for x in tree.variables(*extents)}
         }
-        self.lacking |= offer.faults.keys() & declared.keys()
-        along = {k for k, x in declared.items() if rows & set(map(text, tree.extents(x)))}
-        self.omitted = along - given.keys() if along & given.keys() or offer.latents else set()
+        self.lacking |= offer.faults.keys() & self.extents.keys()
         self.arrays = {k: x for k, x in fitted.items() if k not in self.lacking} | self.arrays
-        self.changed = {name.split(".")[0] for name in differ} | self.lacking
-        lengths = {text(x) for name in self.changed for x in tree.extents(declared[name])}
-        self.rows = rows if rows & (lengths | differ) or offer.latents else frozenset()
-        more = {k for k in differ & self.counts.keys() if self.arrays[k] > self.counts[k]}
-        others = sizes.tied(text(x) for each in outcomes for x in tree.extents(each))
-        self.units = sizes.groups | others | rows
-        self.grown = more & self.units - rows
+        self.changed = {name.split(".")[0] for name in self.differ} | self.lacking
+        lengths = {text(x) for name in self.changed for x in self.extents[name]}
+        self.has_new_rows = bool(
+            self.rows & (lengths | self.differ) or (self.rows and offer.latents)
+        )
+
+    def noted_in(self, question: Question) -> Question:
+        """The question, with what has changed."""
+        more = {k for k in self.differ & self.counts.keys() if self.arrays[k] > self.counts[k]}
+        others = self.sizes.tied(text(x) for each in self.outcomes for x in tree.extents(each))
+        units = self.sizes.groups | others | self.rows
+        return question._replace(
+            changed=tuple(sorted(self.changed)),
+            rows=tuple(sorted(self.rows)) if self.has_new_rows or question.drawn else (),
+            grown=tuple(sorted(more & units - self.rows)),
+            units=tuple(sorted(units)),
+        )
+
+    def require_usable(self, plans: list[Plan]) -> None:
+        """The new data must give all that the plans need of them, and something that they use."""
+        question, title = plans[0].question, self.source.title
+        read = list(dict.fromkeys(x.name for plan in plans for x in plan.read))
+        for name in self.offer.faults.keys() & {*read}:
+            raise DataError(self.offer.faults[name])
+        # An input that keeps its fitted values must not hide a slip in its name.
+        slips = {name: closest(title(name), self.offer.unknown, cutoff=0.75) for name in read}
+        omitted = {name for name in self._omitted() if question.same_rows or slips.get(name)}
+        if lacking := [name for name in read if name in self.lacking | omitted]:
+            hints = [
+                f" They have {slips[x]}, which the model has not." for x in lacking if slips[x]
+            ]
+            raise DataError(f"The new data lack {', '.join(map(title, lacking))}.{''.join(hints)}")
+        if question.kind == "log_lik" and self.has_new_rows:
+            sources = [x for plan in plans for x in plan.uses.made_of({*plan.stages[-1].subjects})]
+            if absent := {x.name for x in sources} & self._along(self.rows) - self.given.keys():
+                name = title(min(absent))
+                raise DataError(f"The new data lack {name}, whose log likelihood is asked for.")
+        if self.changed and not self.has_new_rows and self.changed.isdisjoint(read):
+            given, known = (", ".join(map(title, names)) for names in (self.given, read))
+            raise DataError(f"Nothing in the new data ({given}) is used. This reads {known}.")
+        for plan in plans:
+            plan.require_uninformed(self.given)
+
+    def _along(self, sizes: frozenset[str]) -> set[str]:
+        return {name for name, extents in self.extents.items() if sizes & {*map(text, extents)}}
+
+    def _omitted(self) -> set[str]:
+        """The inputs along an outcome's rows that were not given, though others were."""
+        sets_latents, found = any(x.ndim for x in self.offer.latents.values()), set()
+        for outcome in self.outcomes:
+            along = self._along(self.sizes.rows({outcome})) - self.source.made_inputs
+            if sets_latents or along & self.given.keys():
+                found |= along - self.given.keys()
+        return found
+
+    def _settle_sizes(self) -> None:
+        """Count new groups in, and give sizes that count the same things the same value."""
+        for variable, _, extent in self.source.program.uses.groupings:
+            if variable.name in self.given and text(extent) in self.counts.keys() - self.rows:
+                self._make_room(variable.name, text(extent))
+        for name in self.counts.keys() & self.arrays.keys():
+            for other in self.sizes.tied([name]) & self.counts.keys() - self.given.keys():
+                self.arrays[other] = np.maximum(self.arrays.get(other, 0), self.arrays[name])
 
     def _make_room(self, index: str, size: str) -> None:
         """An index past the last group stands for a new one."""

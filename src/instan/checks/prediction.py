@@ -9,7 +9,8 @@ import numpy as np
 from instan.checks.compiled import likelihood, refusal
 from instan.checks.new_data import read_new
 from instan.checks.observations import observations
-from instan.checks.predictor import NOTHING_NEW, parameters_of, predictor_of
+from instan.checks.parameters import parameters_of
+from instan.checks.predictor import NOTHING_NEW, predictor_of
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.prediction.latents import varying_effects
 from instan.compiler.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced

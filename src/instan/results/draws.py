@@ -253,6 +253,10 @@ class Draws:
         return self.format()
 
 
+def as_list(names: Of) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 def spread(count: int, n: int | None) -> Array:
     """The places of n draws, evenly spaced so that every chain has its share; or of all."""
     return np.arange(n) * count // n if n else np.arange(count)

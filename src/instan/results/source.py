@@ -96,6 +96,14 @@ class Source:
         return repr(self.formulas) if self.formulas else f"<instan.Model {self.name}>"
 
 
+def formulas_of(thing: Any) -> Formulas:
+    """Those of a model, or of a fit's model."""
+    source = getattr(thing, "source", thing)
+    if not isinstance(source, Source) or not source.formulas:
+        raise TypeError(f"This needs a fit made from formulas, and got {type(thing).__name__}.")
+    return source.formulas
+
+
 @functools.lru_cache(maxsize=64)
 def _program(code: str) -> Program:
     """A worker is sent the model with each job, and should check and load it only once."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from instan.errors import DataError, warn
+from instan.files import indexed
 from instan.files.categories import Labelled, as_labels, in_order, is_number, read_cells
 from instan.files.labels import lookalikes, tidy
 from instan.formulas.ulam.scope import Column
@@ -15,7 +16,11 @@ from instan.formulas.ulam.scope import Column
 def read_columns(values: Mapping[str, Any], groups: Iterable[Sequence[str]]) -> dict[str, Column]:
     """Every value as a column. The labels in each of the `groups` of names share their codes."""
     read = {name: _read(name, value) for name, value in values.items()}
-    columns = {name: Column(name, x) for name, x in read.items() if isinstance(x, np.ndarray)}
+    columns = {
+        name: Column(name, x, headings=_headings(values[name]))
+        for name, x in read.items()
+        if isinstance(x, np.ndarray)
+    }
     for group in [*groups, *([name] for name in read)]:
         parts = {n: x for n in group if isinstance(x := read.get(n), Labelled) and n not in columns}
         if not parts:
@@ -32,7 +37,7 @@ def read_columns(values: Mapping[str, Any], groups: Iterable[Sequence[str]]) -> 
 
 def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) -> dict[str, Column]:
     """New values for some fitted columns. Old labels keep their codes, and new ones come after."""
-    read = {name: _read(fitted[name].title, value) for name, value in values.items()}
+    read = {k: _read(fitted[k].title, _in_order_of(fitted[k], x)) for k, x in values.items()}
     columns: dict[str, Column] = {}
     grown: dict[int, tuple[str, ...]] = {}  # columns that share their labels hold one tuple
     for name, new in read.items():
@@ -72,6 +77,19 @@ def numbers(name: str, value: Any) -> np.ndarray:
     if not isinstance(found := _read(name, value), np.ndarray):
         raise DataError(f"{name} holds labels, where numbers belong.")
     return found
+
+
+def _headings(value: Any) -> tuple[str, ...] | None:
+    if isinstance(value, Column):
+        return value.headings
+    return tuple(indexed.labels_along(value, 1) or ()) if indexed.has_text(value, 1) else None
+
+
+def _in_order_of(fitted: Column, value: Any) -> Any:
+    """A frame's columns go by name, unless it has none of the fitted names."""
+    if not fitted.headings or {*fitted.headings}.isdisjoint(_headings(value) or ()):
+        return value
+    return indexed.aligned(fitted.title, value, 1, fitted.headings, "the fitted data")
 
 
 def _coded(title: str, part: Labelled, labels: tuple[str, ...]) -> Column:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -104,8 +104,17 @@ def _require_fitted_labels(
         )
 
 
-def new_inputs(model: Formulas, data: Any, new_groups: bool, sets_latents: bool = False) -> Offer:
-    """What new data give of the program's inputs and, if allowed, of parameters that go by row."""
+def new_inputs(
+    model: Formulas,
+    data: Any,
+    new_groups: bool,
+    sets_latents: bool = False,
+    drawn: Container[str] = (),
+) -> Offer:
+    """What new data give of the program's inputs and, if allowed, of parameters that go by row.
+
+    The `drawn` columns will be simulated, and so have no missing values.
+    """
     plan, titles = model.plan, [each.title for each in model.columns.values()]
     values = read_values(data, titles, partial=True)
     new = _new_columns(model, values, new_groups)
@@ -128,12 +137,14 @@ def new_inputs(model: Formulas, data: Any, new_groups: bool, sets_latents: bool 
     latents = {name: found[name] for name in found if name in parameters}
     if plan.rows and plan.rows.value in lengths and not plan.rows.column:
         found[plan.rows.text] = np.array(lengths[plan.rows.value])
-    # New rows have no missing values for a column to mark.
-    for name, marks in plan.columns.items():
-        if marks.gaps_of and len(marks.values) in lengths:
-            count = lengths[len(marks.values)]
-            if marks.gaps_of in (*new, model.outcome) or count != len(marks.values):
-                found[name] = np.zeros(count)
+    for column, imputed, places in plan.gaps:
+        fitted = len(plan.columns[places].values)
+        count = lengths.get(fitted, fitted)
+        is_given = column in new or (column == model.outcome and fitted in lengths)
+        if is_given or column in drawn or count != fitted:
+            # New rows have no missing values, so nothing that was imputed bears on them.
+            found[places] = np.zeros(count)
+            latents |= dict.fromkeys(imputed, np.array(np.nan))
     unknown = [str(name) for name in values if name not in model.names]
     return Offer(to_arrays(found, model.program.inputs), unknown, gaps, latents)
 

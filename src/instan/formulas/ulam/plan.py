@@ -70,6 +70,16 @@ class Plan(Scope):
         nodes = (node for line in self.lines for node in line.walk())
         return [node.args for node in nodes if node.calls("merge_missing")]
 
+    @property
+    def gaps(self) -> list[tuple[str, list[str], str]]:
+        """Each column with missing values, their parameters if any, and the column of places."""
+        imputed = [(places.value, each.value) for _, each, places in self.merges]
+        return [
+            (column.gaps_of, [each for places, each in imputed if places == name], name)
+            for name, column in self.columns.items()
+            if column.gaps_of
+        ]
+
     def steps_of(self, name: str) -> list[Step]:
         """The definitions of a derived name, or the densities of another."""
         derived = name not in self.columns and self.variables[name].role == "derived"

@@ -38,6 +38,8 @@ class Column:
     labels: tuple[str, ...] | None = None
     ranked: bool = False  # whether the labels' order is the user's
     gaps_of: str = ""  # the column whose missing values this one numbers
+    headings: tuple[str, ...] | None = None  # of a matrix that came as a frame
+    counted_by: str = ""  # the column that holds its length, if that must not be the rows'
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
@@ -177,8 +179,7 @@ class Scope:
         """The variable that a name stands for."""
         if node.value not in self.variables:
             data = self.variables[node.value] = Variable(node.value, "data")
-            shape = self.columns[node.value].values.shape
-            data.shaped(self.length(n, node.value) for n in shape)
+            data.shaped(self.length(n, node.value) for n in self.columns[node.value].values.shape)
         return self.variables[node.value]
 
     def is_summary(self, node: Node) -> bool:
@@ -203,6 +204,8 @@ class Scope:
 
     def length(self, value: int, column: str) -> Size:
         """One size serves all the columns of one length."""
+        if (own := self.columns[column].counted_by) and self.columns[own].values == value:
+            return self._size(own, value)
         if value not in self._lengths:
             vector = "N" in self.columns and self.columns["N"].values.ndim
             name = f"N_{column}" if self._lengths else "N_rows" if vector else "N"

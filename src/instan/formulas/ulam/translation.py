@@ -119,7 +119,10 @@ class Formulas:
     def _write(self, values: Values) -> list[Line]:
         """Plan and write the program, and return the lines as `_expand` does."""
         written = self._expand(values)
-        self._adopt(self._planned(self._expansion.fused()), self.options["prior_only"])
+        self._adopt(
+            self._planned(self._expansion.fused(), self._expansion.columns),
+            self.options["prior_only"],
+        )
         self.plan.warnings += _lookalike_warnings(written, self.columns)
         observed = (m.value for line in written for m in line.members if m.value in self.columns)
         self.outcome = next((name for name in observed if self.plan.steps_of(name)), None)
@@ -130,12 +133,14 @@ class Formulas:
         self.plan, (self.code, origins, self.data) = plan, write(plan, prior_only)
         self.program = compile_plan(self.code, origins, self.text)
 
-    def variant(self, change: Callable[[list[Line]], list[Line]], fuses: bool = True) -> Formulas:
-        """The same model, as a program written from changed lines."""
+    def variant(
+        self, change: Callable[[list[Line]], list[Line]], columns: Mapping[str, Column], fuses: bool
+    ) -> Formulas:
+        """The same model, as a program written from changed lines and these `columns`."""
         twin, expansion = copy.copy(self), self._expansion
         lines = expansion.fused() if fuses else expansion.lines
         with room_to_recurse():
-            twin._adopt(self._planned(change(lines)), prior_only=False)
+            twin._adopt(self._planned(change(lines), columns), prior_only=False)
         return twin
 
     def _read(self, data: Any) -> Values:
@@ -174,8 +179,8 @@ class Formulas:
         self._starts, self._others = starts, others
         return written
 
-    def _planned(self, lines: Sequence[Line]) -> Plan:
-        plan = Plan(lines, self._expansion.columns, self._starts, self._others)
+    def _planned(self, lines: Sequence[Line], columns: Mapping[str, Column]) -> Plan:
+        plan = Plan(lines, columns, self._starts, self._others)
         known, wishes = [each.name for each in plan.parameters], {}
         for name in (*self.options["constraints"], *self.options["types"]):
             if self.names.get(name, name) not in known:
@@ -277,6 +282,7 @@ class Formulas:
                 "values": each.values,
                 "labels": each.labels and list(each.labels),
                 "ranked": each.ranked,
+                "headings": each.headings and list(each.headings),
             }
             for each in self.columns.values()
         }
@@ -291,6 +297,7 @@ class Formulas:
                 np.asarray(each["values"], float),
                 each["labels"] and tuple(each["labels"]),
                 each["ranked"],
+                headings=each.get("headings") and tuple(each["headings"]),
             )
             for name, each in options.pop("columns").items()
         }

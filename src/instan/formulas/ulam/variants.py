@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from instan.compiler.lower.nodes import ancestry
 from instan.formulas.tree import Line, Node, renaming
 from instan.formulas.ulam.plan import Plan
-from instan.formulas.ulam.scope import fresh
+from instan.formulas.ulam.scope import Column, fresh
 from instan.formulas.ulam.translation import Formulas
 
 
@@ -17,18 +20,29 @@ class Variant(NamedTuple):
     set_by_draw: frozenset[str]  # names whose values are given or drawn anew for each draw
     drawn: frozenset[str]  # outcomes, whose lines are then about all their rows, imputed or not
     scored: tuple[str, ...]  # outcomes with `custom` lines, whose terms get a variable
-    unskips: bool  # whether the rows that the fit has skipped have their distributions
+    is_new: bool  # whether it is for new data
 
     def of(self, model: Formulas) -> Formulas:
+        plan, columns = model.plan, dict(model.plan.columns)
+        # Groups that are as many as the rows need a size of their own, if the rows are to change.
+        grouped, count = _by_group_alone(plan) if self.is_new else set(), {}
+        if grouped and plan.rows:
+            size = count[plan.rows.text] = fresh("N_groups", plan.taken)
+            columns |= {k: replace(columns[k], counted_by=size) for k in grouped & {*columns}}
+            columns[size] = Column(size, np.array(plan.rows.value, float))
+
         def change(lines: list[Line]) -> list[Line]:
-            scores = (line for name in self.scored for line in _scoring(model.plan, name))
-            return [self._changed(model.plan, line) for line in (*lines, *scores)]
+            lines = [
+                x.rewrite(renaming(count)) if grouped & {*x.subject.names} else x for x in lines
+            ]
+            scores = (line for name in self.scored for line in _scoring(plan, name))
+            return [self._changed(plan, line) for line in (*lines, *scores)]
 
         # A family with its link built in would pass over a value given for its linear model.
-        return model.variant(change, fuses=self.set_by_draw.isdisjoint(model.derived))
+        return model.variant(change, columns, fuses=self.set_by_draw.isdisjoint(model.derived))
 
     def _changed(self, plan: Plan, line: Line) -> Line:
-        if self.unskips:
+        if self.is_new or self.drawn:  # the rows that the fit has skipped are predicted too
             line = line.rewrite(lambda x: x.make("number", 1) if x.calls(".kept") else None)
         if line.arrow != "~":
             known = line.subject.value in plan.variables
@@ -49,6 +63,27 @@ class Variant(NamedTuple):
         is_random = any(node.value.endswith("_rng") for x in lines for node in x.right.walk())
         is_late = is_random or variable.integer or any(x.block == "gq" for x in lines)
         return "gq" if is_late else "transpars"
+
+
+def _by_group_alone(plan: Plan) -> set[str]:
+    """The names that the outcomes reach only through an index, as they reach a in a[g]."""
+
+    def is_index(node: Node) -> bool:
+        return any(plan.columns[x].values.ndim for x in node.names if x in plan.columns)
+
+    def reached(through_indices: bool) -> set[str]:
+        def read_by(name: str) -> Iterator[str]:
+            nodes = [x for step in plan.steps_of(name) for part in step.nodes for x in part.walk()]
+            picks = (x for x in nodes if x.kind == "index" and any(map(is_index, x.args[1:])))
+            hidden = (
+                set() if through_indices else {x for pick in picks for x in pick.args[0].walk()}
+            )
+            return (x.value for x in nodes if x.kind == "name" and x not in hidden)
+
+        outcomes = [step.line.subject for step in plan.steps.values() if plan.observes(step)]
+        return ancestry((name for each in outcomes for name in each.names), read_by)
+
+    return reached(True) - reached(False)
 
 
 def score_of(plan: Plan, outcome: str) -> str:
