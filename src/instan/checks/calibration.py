@@ -19,7 +19,7 @@ from instan.errors import DataError, SamplingError
 from instan.files.data import Wanted, to_arrays
 from instan.files.layout import Layout, span_of
 from instan.inference.settings import check_whole
-from instan.results.draws import Draws
+from instan.results.draws import Draws, spread
 from instan.results.problem import Problem
 from instan.runs import many, sampling
 from instan.runs.seeds import choose_seed, job_seeds
@@ -135,7 +135,7 @@ def _rank(
     draws = fit.values.reshape(-1, fit.layout.width)
     if len(draws) < RANKED or not fit.layout.width:
         raise SamplingError(f"sbc needs parameters, and at least {RANKED} draws of each fit.")
-    draws, truth = draws[np.arange(RANKED) * len(draws) // RANKED], _row(fit.layout, world)
+    draws, truth = draws[spread(len(draws), RANKED)], _row(fit.layout, world)
     moves = (np.abs(draws - truth) > 1e-12 * np.abs(truth)).any(axis=0)  # L[1,1] is always 1
     ranks = zip(fit.layout.labels(), (draws < truth).sum(axis=0), moves, strict=True)
     return {name: int(rank) for name, rank, is_free in ranks if is_free}, fit.verdict.trusted

@@ -9,7 +9,7 @@ import numpy as np
 from instan.compiler.backend import Failure
 from instan.compiler.lower.roles import LIKELIHOOD, UNCLEAR, Term
 from instan.errors import CheckError
-from instan.results.draws import Of
+from instan.results.draws import Of, as_list
 from instan.results.source import Source
 from instan.runs.influence import quoted
 
@@ -27,11 +27,11 @@ def refusal(model: Source, term: Term, why: str, advice: str) -> CheckError:
 
 def likelihood(model: Source, of: Of, advice: str) -> list[Term]:
     """The terms of the likelihood, or of the variates in `of`, if there is no doubt about them."""
-    roles, names = model.program.roles, [of] if isinstance(of, str) else of
+    roles, names = model.program.roles, as_list(of)
     terms, doubts = roles.of(LIKELIHOOD), roles.of(UNCLEAR)
     variates = list(dict.fromkeys(term.variate for term in terms if term.variate))
     bears_on = roles.bears_on
-    for name in names or ():
+    for name in names:
         if not any(bears_on(term, name) for term in terms + doubts):
             known = f"Its variates are {', '.join(variates)}." if variates else ""
             raise CheckError(f"The likelihood has no variate {name}. {known}".strip())
@@ -45,6 +45,14 @@ def likelihood(model: Source, of: Of, advice: str) -> list[Term]:
     if doubts:
         raise refusal(model, doubts[0], doubts[0].doubt, advice)
     return terms
+
+
+def refuse_strays(model: Source, advice: str) -> None:
+    """The observations' log likelihoods would not add up to the model's."""
+    if strays := model.program.roles.strays:
+        why = "may belong to the likelihood, but is not part of one observation"
+        advice = f"In a loop, beside each observation's term, it would count. {advice}"
+        raise refusal(model, strays[0], why, advice)
 
 
 def without_prior(program: Program) -> list[Declaration]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import Listing, likelihood, refusal
+from instan.checks.compiled import Listing, likelihood, refuse_strays
 from instan.compiler.lower.roles import REST
 from instan.errors import CheckError
 from instan.files.labels import label
@@ -81,10 +81,7 @@ class Derived(Observations):
         super().__init__(draws)
         self.posterior = posterior = draws.posterior
         self.terms = terms = likelihood(posterior.model, of, _ADVICE)
-        for term in posterior.model.program.roles.strays[:1]:
-            why = "may belong to the likelihood, but is not part of one observation"
-            advice = f"In a loop, beside each observation's term, it would count. {_ADVICE}"
-            raise refusal(posterior.model, term, why, advice)
+        refuse_strays(posterior.model, _ADVICE)
         if terms:
             self.listing = Listing(posterior, draws.flat_points)
             self.pick(self.listing.among(posterior, terms))

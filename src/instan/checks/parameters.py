@@ -19,7 +19,7 @@ def parameters_of(draws: Draws, n: int | None) -> tuple[dict[str, Array], int]:
     if not draws.num_draws:
         raise CheckError("The fit has no draws.")
     cells = draws.values.reshape(draws.num_draws, -1)[:, : draws.layout.parameter_width]
-    rows = cells if n in (None, draws.num_draws) else cells[spread(draws.num_draws, n)]
+    rows = cells if n in (None, draws.num_draws) else cells[spread(len(cells), n, repeats=True)]
     return by_name(draws.layout, rows), len(rows)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.checks.compiled import likelihood, refusal
+from instan.checks.compiled import likelihood, refusal, refuse_strays
 from instan.checks.new_data import read_new
 from instan.checks.observations import observations
 from instan.checks.parameters import parameters_of
@@ -21,7 +21,7 @@ from instan.compiler.lower.roles import REST, UNCLEAR
 from instan.compiler.stan import tree
 from instan.errors import CheckError
 from instan.inference.settings import check_whole
-from instan.results.draws import Draws, Of, spread
+from instan.results.draws import Draws, Of, as_list, spread
 from instan.results.source import Source
 from instan.results.trust import warn_if_untrusted
 from instan.runs.seeds import choose_seed
@@ -62,7 +62,7 @@ def predict(
             raise
         # The fitted data have their terms, even where those are not of one variable's cells.
         terms = observations(fit, of).matrix()
-        return terms[spread(len(terms), draws)]
+        return terms[spread(len(terms), draws, repeats=True)]
     return (
         found[names[0]]
         if len(names) == 1 and isinstance(of, str | None)
@@ -100,8 +100,7 @@ def drawable_outcomes(model: Source, of: Of, kind: str) -> tuple[str, ...]:
                 raise unplaced(term)
         if not known:
             raise CheckError("No term of the model is the density of an observation.")
-    names = list(known) if of is None else [of] if isinstance(of, str) else list(of)
-    names = list(map(model.spelt, names))
+    names = list(known if of is None else map(model.spelt, as_list(of)))
     for name in names:
         if name not in known:
             for term in likelihood(model, name, BY_HAND):
@@ -117,7 +116,6 @@ def drawable_outcomes(model: Source, of: Of, kind: str) -> tuple[str, ...]:
         if term.reads.parameters and not term.reads.densities and lengths & term.reads.data:
             why = "grows with the rows, so it may belong to each one's density"
             raise refusal(model, term, why, "Write it in a loop, beside each observation's term.")
-    for term in roles.strays[: kind == "log_lik"]:
-        why = "may belong to the likelihood, but is not part of one observation"
-        raise refusal(model, term, why, BY_HAND)
+    if kind == "log_lik":
+        refuse_strays(model, BY_HAND)
     return tuple(names)

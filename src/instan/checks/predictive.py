@@ -12,7 +12,7 @@ from instan.compiler.lower.prediction.outcomes import is_observation, observed_b
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.lower.roles import LIKELIHOOD, Term
 from instan.compiler.stan import tree
-from instan.results.draws import Draws, Of
+from instan.results.draws import Draws, Of, as_list
 
 Array = np.ndarray
 
@@ -35,7 +35,7 @@ class Replicates:
             if len(observed_by(x)) == 1 and is_family(x.node)
         }
         outcomes = {variate: name for name, variate in self.variates.items()}
-        asked = of and [outcomes.get(x, x) for x in ([of] if isinstance(of, str) else of)]
+        asked = of and [outcomes.get(x, x) for x in as_list(of)]
         with predictor_of(self.posterior).explaining():
             self.names = drawable_outcomes(self.posterior.model, asked, "outcome")
         self._seen = {name: rows[0] for name, rows in self._whole("observed", 1, 0).items()}

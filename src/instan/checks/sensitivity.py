@@ -5,7 +5,7 @@ import pandas as pd
 
 from instan.errors import CheckError
 from instan.results.display.frames import Table
-from instan.results.draws import Draws, Of
+from instan.results.draws import Draws, Of, as_list
 from instan.results.quantities.summaries import cells_of
 from instan.results.trust import cautions
 from instan.runs.influence import NOTABLE, Influence
@@ -19,7 +19,7 @@ def sensitivity(draws: Draws, of: Of) -> Table:
     if not np.isfinite(influence.likelihood).all():
         raise CheckError("The model rejects some of these draws.")
     names = [each.name for each in draws.layout.parameters] if of is None else of
-    cells = [cells_of(draws, name) for name in ([names] if isinstance(names, str) else names)]
+    cells = [cells_of(draws, name) for name in as_list(names)]
     columns = [np.empty((len(influence.points), 0)), *(np.concatenate(part) for part, _ in cells)]
     by_prior = power_sensitivity(np.hstack(columns), influence.top.sum(axis=1))
     by_data = power_sensitivity(np.hstack(columns), influence.likelihood)

@@ -181,9 +181,8 @@ def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tu
     if len(counts) > 1 or 0 in counts:
         raise DataError("The arrays in post must have one number of draws, and not 0.")
     count = counts.pop() if counts else n or DRAWS
-    if n and (n < count or repeats):
-        return {name: x[spread(count, n)] for name, x in draws.items()}, n
-    return draws, count
+    rows = spread(count, n, repeats)
+    return {name: x[rows] for name, x in draws.items()} if n else draws, len(rows)
 
 
 _predictors: WeakKeyDictionary[Formulas, dict[Variant, Predictor]] = WeakKeyDictionary()

@@ -2,13 +2,13 @@
 
 import math
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.errors import DataError
-from instan.files.labels import tidy
+from instan.errors import DataError, warn
+from instan.files.labels import lookalikes, some, tidy
 
 
 class Labelled(NamedTuple):
@@ -49,6 +49,30 @@ def as_labels(part: np.ndarray | Labelled) -> Labelled:
         return part
     cells = [None if math.isnan(x) else as_label(x) for x in part.ravel().tolist()]
     return Labelled(cells, part.shape)
+
+
+def codes_of(part: Labelled, labels: Sequence[str]) -> np.ndarray:
+    """Each cell's place among the labels, from 1; or 0 if it is missing, or is none of them."""
+    code: dict[str | None, int] = {text: k for k, text in enumerate(labels, 1)}
+    return np.array([code.get(cell, 0) for cell in part.cells], int).reshape(part.shape)
+
+
+def with_new(name: str, known: Sequence[str], part: Labelled) -> list[str]:
+    """The fitted labels, and after them those that only the new data have."""
+    labels = list(dict.fromkeys([*known, *(cell for cell in part.cells if cell is not None)]))
+    if message := lookalikes(f"With the new data, {name}", labels, len(known)):
+        warn(message)
+    return labels
+
+
+def new_labels(name: str, part: np.ndarray | Labelled, known: Sequence[str]) -> Labelled:
+    """New cells of what was fitted on labels. Codes in their place could mean other things."""
+    if isinstance(part, np.ndarray) and part.size and not any(map(is_number, known)):
+        raise DataError(
+            f"{name} holds numbers in the new data, but was fitted on the labels {some(known)}."
+            " Give the labels."
+        )
+    return as_labels(part)
 
 
 def read_cells(name: str, value: Any) -> np.ndarray | Labelled:

@@ -257,6 +257,9 @@ def as_list(names: Of) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def spread(count: int, n: int | None) -> Array:
-    """The places of n draws, evenly spaced so that every chain has its share; or of all."""
-    return np.arange(n) * count // n if n else np.arange(count)
+def spread(count: int, n: int | None, repeats: bool = False) -> Array:
+    """The places of n draws, evenly spaced so that every chain has its share; or of all.
+
+    Where there are fewer than n, it gives them all, unless it `repeats` some.
+    """
+    return np.arange(n) * count // n if n and (n < count or repeats) else np.arange(count)

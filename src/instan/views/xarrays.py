@@ -12,7 +12,7 @@ from instan.errors import DataError, InstanError, warn
 from instan.files.files import require
 from instan.files.layout import span_of
 from instan.files.release import __version__
-from instan.results.draws import Draws
+from instan.results.draws import Draws, as_list
 from instan.results.problem import Problem
 from instan.results.quantities.axes import SharedAxes
 
@@ -154,7 +154,7 @@ def to_arviz(
     if isinstance(predictive, bool):
         predictive = {}
     elif not isinstance(predictive, Mapping):
-        predictive = {x: x for x in ([predictive] if isinstance(predictive, str) else predictive)}
+        predictive = {x: x for x in as_list(predictive)}
     replicated |= {name: _by_chain(draws, own) for name, own in predictive.items()}
     for name in (*predictive.values(), *["log_lik"] * log_likelihood):
         variables.pop(name, None)

@@ -14,7 +14,17 @@ import numpy as np
 from instan.compiler.stan import tree
 from instan.errors import DataError, warn
 from instan.files import indexed
-from instan.files.categories import Labelled, as_label, as_labels, in_order, is_number, read_cells
+from instan.files.categories import (
+    Labelled,
+    as_label,
+    as_labels,
+    codes_of,
+    in_order,
+    is_number,
+    new_labels,
+    read_cells,
+    with_new,
+)
 from instan.files.labels import label, lookalikes, numbered_labels, some
 from instan.files.layout import AxisLabels, Variable
 from instan.files.sources import Values
@@ -141,23 +151,13 @@ def recode(values: Values, fitted: Labels, new_groups: bool) -> tuple[Values, La
     values, coords = values.copy(), dict(fitted.coords)
     indices = {name: dim for name, dim in fitted.indices.items() if name in values}
     for name, dim in indices.items():
-        known, part = coords[dim], read_cells(name, values[name])
-        if isinstance(part, np.ndarray) and part.size and not any(map(is_number, known)):
-            raise DataError(
-                f"{name} holds numbers in the new data, but was fitted on the labels {some(known)}."
-                " Give the labels."
-            )
+        part = new_labels(name, read_cells(name, values[name]), coords[dim])
         if new_groups:
-            seen = (cell for cell in as_labels(part).cells if cell is not None)
-            coords[dim] = list(dict.fromkeys([*known, *seen]))
-            if message := lookalikes(f"With the new data, {name}", coords[dim], len(known)):
-                warn(message)
+            coords[dim] = with_new(name, coords[dim], part)
     values = in_order_of(values, {x: list(map(coords.get, y)) for x, y in fitted.dims.items()})
+    advice = " A new one needs new_groups=True."
     for name, dim in indices.items():
-        part, advice = (
-            as_labels(read_cells(name, values[name])),
-            " A new one needs new_groups=True.",
-        )
+        part = as_labels(read_cells(name, values[name]))
         values[name] = _codes(name, part, coords[dim], "that were fitted", advice)
     return values, fitted._replace(coords=coords)
 
@@ -412,8 +412,7 @@ def by_number(name: str, value: Any, index: str) -> Any:
 def _codes(
     name: str, part: Labelled, labels: Sequence[str], source: str, advice: str = ""
 ) -> np.ndarray:
-    code: dict[str | None, int] = {text: k for k, text in enumerate(labels, 1)}
-    codes = np.array([code.get(cell, 0) for cell in part.cells], int)
+    codes = codes_of(part, labels)
     if not codes.all():
         first = int(codes.argmin())
         cell, text = label(name, map(int, np.unravel_index(first, part.shape))), part.cells[first]
@@ -422,7 +421,7 @@ def _codes(
         raise DataError(
             f"{cell} is {text!r}, which is not among the labels {source}: {some(labels)}.{advice}"
         )
-    return codes.reshape(part.shape)
+    return codes
 
 
 def _settle_sizes(

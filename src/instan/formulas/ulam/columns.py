@@ -8,7 +8,15 @@ import numpy as np
 
 from instan.errors import DataError, warn
 from instan.files import indexed
-from instan.files.categories import Labelled, as_labels, in_order, is_number, read_cells
+from instan.files.categories import (
+    Labelled,
+    as_labels,
+    codes_of,
+    in_order,
+    new_labels,
+    read_cells,
+    with_new,
+)
 from instan.files.labels import lookalikes, tidy
 from instan.formulas.ulam.scope import Column
 
@@ -37,30 +45,25 @@ def read_columns(values: Mapping[str, Any], groups: Iterable[Sequence[str]]) -> 
 
 def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) -> dict[str, Column]:
     """New values for some fitted columns. Old labels keep their codes, and new ones come after."""
-    read = {k: _read(fitted[k].title, _in_order_of(fitted[k], x)) for k, x in values.items()}
     columns: dict[str, Column] = {}
+    parts: dict[str, Labelled] = {}
     grown: dict[int, tuple[str, ...]] = {}  # columns that share their labels hold one tuple
-    for name, new in read.items():
+    for name, value in values.items():
         old = fitted[name]
-        if isinstance(new, np.ndarray) and old.labels and any(map(is_number, old.labels)):
-            read[name] = new = as_labels(new)
-        if isinstance(new, np.ndarray):
-            columns[name] = Column(old.title, new)
-        elif not old.labels:
-            raise DataError(f"{old.title} holds labels in the new data, but numbers were fitted.")
-        else:
+        new = _read(old.title, _in_order_of(old, value))
+        if old.labels:
+            new = new_labels(old.title, new, old.labels)
             known = grown.get(id(old.labels), old.labels)
             # A fit that an earlier version saved may have labels that are not tidy.
             spelt = {tidy(label): label for label in known} | {label: label for label in known}
-            read[name] = new = new._replace(cells=[x and spelt.get(x, x) for x in new.cells])
-            seen = (cell for cell in new.cells if cell is not None)
-            grown[id(old.labels)] = labels = tuple(dict.fromkeys([*known, *seen]))
-            title = f"With the new data, {old.title}"
-            if len(labels) > len(known) and (message := lookalikes(title, labels, len(known))):
-                warn(message)
-    for name, new in read.items():
-        if isinstance(new, Labelled):
-            columns[name] = _coded(fitted[name].title, new, grown[id(fitted[name].labels)])
+            parts[name] = new._replace(cells=[x and spelt.get(x, x) for x in new.cells])
+            grown[id(old.labels)] = tuple(with_new(old.title, known, parts[name]))
+        elif isinstance(new, Labelled):
+            raise DataError(f"{old.title} holds labels in the new data, but numbers were fitted.")
+        else:
+            columns[name] = Column(old.title, new)
+    for name, part in parts.items():
+        columns[name] = _coded(fitted[name].title, part, grown[id(fitted[name].labels)])
     return columns
 
 
@@ -93,9 +96,8 @@ def _in_order_of(fitted: Column, value: Any) -> Any:
 
 
 def _coded(title: str, part: Labelled, labels: tuple[str, ...]) -> Column:
-    code: dict[str | None, float] = {label: k + 1.0 for k, label in enumerate(labels)}
-    values = np.array([code.get(cell, np.nan) for cell in part.cells]).reshape(part.shape)
-    return Column(title, values, labels, part.ranked)
+    places = codes_of(part, labels)
+    return Column(title, np.where(places, places, np.nan), labels, part.ranked)
 
 
 def _read(name: str, value: Any) -> np.ndarray | Labelled:

@@ -13,6 +13,7 @@ from instan.compiler.binding.offers import Offer
 from instan.errors import DataError
 from instan.files import indexed
 from instan.files.data import to_arrays
+from instan.files.labels import some
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers, read_new_columns
@@ -87,17 +88,10 @@ def _by_group(fitted: Column, given: Column | None, index: Column) -> Column | N
 def _require_fitted_labels(
     column: Column, known: tuple[str, ...], is_index: bool, new_groups: bool
 ) -> None:
-    """Another coding of the same things would otherwise pass for other things."""
-    some = ", ".join(map(repr, known[:6])) + ", ..." * (len(known) > 6)
-    if not column.labels:
-        raise DataError(
-            f"{column.title} holds numbers in the new data, but was fitted on the labels {some}."
-            " Give the labels."
-        )
     unseen = column.values[column.values > len(known)]
-    if unseen.size and not (is_index and new_groups):
+    if column.labels and unseen.size and not (is_index and new_groups):
         label = column.labels[int(unseen[0]) - 1]
-        hint = suggestion(label, known) or f" Its labels are {some}."
+        hint = suggestion(label, known) or f" Its labels are {some(known)}."
         raise DataError(
             f"The new data have `{column.title}` = {label!r}, which was not fitted.{hint}"
             + " If it is a new group, pass new_groups=True." * is_index

@@ -119,10 +119,8 @@ class Formulas:
     def _write(self, values: Values) -> list[Line]:
         """Plan and write the program, and return the lines as `_expand` does."""
         written = self._expand(values)
-        self._adopt(
-            self._planned(self._expansion.fused(), self._expansion.columns),
-            self.options["prior_only"],
-        )
+        plan = self._planned(self._expansion.fused(), self._expansion.columns)
+        self._adopt(plan, self.options["prior_only"])
         self.plan.warnings += _lookalike_warnings(written, self.columns)
         observed = (m.value for line in written for m in line.members if m.value in self.columns)
         self.outcome = next((name for name in observed if self.plan.steps_of(name)), None)

@@ -12,8 +12,9 @@ from instan.files.layout import Layout, columns_of, side_by_side
 from instan.files.sources import read_values
 from instan.formulas.ulam.columns import read_columns
 from instan.results.display.digits import steadied
-from instan.results.draws import Draws, Of
+from instan.results.draws import Draws, Of, as_list
 from instan.results.quantities.selection import Samples, chosen
+from instan.results.quantities.summaries import tails_of
 from instan.results.trust import cautions, warn_if_untrusted
 
 if TYPE_CHECKING:
@@ -45,8 +46,7 @@ def precis(
 
     from instan.results.display.precis_table import Precis
 
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
+    tails = tails_of(prob)
     layout, cells = (x.layout, []) if isinstance(x, Draws) else _as_cells(x)
     # Where a method has a centre of its own, that speaks only of the parameters.
     has_centre = isinstance(x, Draws) and x.method.centre is not None
@@ -56,7 +56,6 @@ def precis(
     names = [name for name in names if pars or name != "log_lik"]
     shown = [k for k in names if k in picked or min(len(variables[k].shape), 2) < depth]
     columns = [k for name in shown for k in picked.get(name) or columns_of(variables[name])]
-    tails = ((1 - prob) / 2, (1 + prob) / 2)
     extra: dict[str, Any] = {}
     if isinstance(x, Draws):
         found = x.method.summarize(x, columns, tails)
@@ -88,7 +87,7 @@ def precis(
 def _cells(layout: Layout, variables: Container[str], pars: Of) -> dict[str, list[int]]:
     """The column of each single cell that `pars` names, such as a[2]."""
     found = {}
-    for text in [pars] if isinstance(pars, str) else pars or ():
+    for text in as_list(pars):
         if "[" in text and text.split("[")[0] in variables:
             try:
                 column = layout.column(text)

@@ -8,7 +8,7 @@ import numpy as np
 from instan.errors import DataError
 from instan.files.layout import AxisLabels
 from instan.formulas.tree import suggestion
-from instan.results.draws import NOT_STORED, Draws, Of
+from instan.results.draws import NOT_STORED, Draws, Of, as_list
 from instan.results.source import Source
 
 Array = np.ndarray
@@ -41,8 +41,7 @@ def chosen(source: Any, names: Iterable[str], pars: Of = None, omit: Of = None) 
     model = source.source if is_fit else source if isinstance(source, Source) else None
 
     def listed(given: Of) -> list[str]:
-        found = [given] if isinstance(given, str) else list(given or ())
-        found = list(map(model.spelt, found)) if model else found
+        found = [model.spelt(name) if model else name for name in as_list(given)]
         for name in found:
             if name not in names:
                 hint = suggestion(name, names) or f" It has {', '.join(names)}."

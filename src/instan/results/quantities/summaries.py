@@ -9,15 +9,22 @@ import numpy as np
 
 from instan.files.layout import Layout, columns_of, side_by_side
 from instan.results.display.digits import Digits, decimals_of, place, rounded, significant
+from instan.results.draws import Draws, as_list
 from instan.results.quantities.expressions import ExpressionError, shaped_like
 from instan.results.trust import cautions
 from instan.statistics.convergence import Summary, summarize
 
 if TYPE_CHECKING:
     from instan.results.display.frames import Table
-    from instan.results.draws import Draws
 
 Array = np.ndarray
+
+
+def tails_of(prob: float) -> tuple[float, float]:
+    """The probabilities below the ends of a central interval."""
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
+    return (1 - prob) / 2, (1 + prob) / 2
 
 
 def summary(
@@ -33,16 +40,15 @@ def summary(
     from instan.results.display.frames import Table
 
     if prob is not None:
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
-        percentiles = round(50 - 50 * prob, 10), 50, round(50 + 50 * prob, 10)
+        low, high = (round(100 * tail, 10) for tail in tails_of(prob))
+        percentiles = low, 50, high
     if not all(0 <= percentile <= 100 for percentile in percentiles):
         raise ValueError(f"percentiles must lie between 0 and 100, not {percentiles}.")
     if of is None:
         parts = [cells_of(draws, "lp__")] if "lp__" in draws.method.statistics else []
         parts.append((draws.values, draws.layout.labels()))
     else:
-        parts = [cells_of(draws, text) for text in ([of] if isinstance(of, str) else of)]
+        parts = [cells_of(draws, text) for text in as_list(of)]
     if not parts:
         raise ValueError("Name at least one variable or expression.")
 

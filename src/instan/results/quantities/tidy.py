@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from instan.files.labels import tidy_cell
+from instan.results.draws import Draws, Of, as_list
 from instan.results.quantities.axes import SharedAxes
 from instan.results.quantities.expressions import ExpressionError, shaped_like
-
-if TYPE_CHECKING:
-    from instan.results.draws import Draws, Of
 
 MOST_CELLS = 500_000_000
 
@@ -63,7 +60,7 @@ def wide(draws: Draws, names: Of) -> pd.DataFrame:
     by_variable: dict[str, list[str]] = {name: [] for name in draws}
     for column in frame.columns:
         by_variable.setdefault(column.split("[")[0].split(".")[0], []).append(column)
-    wanted = list(map(tidy_cell, [names] if isinstance(names, str) else names))
+    wanted = list(map(tidy_cell, as_list(names)))
     # The columns are numbered, as CmdStanPy's are, but a cell may be asked for by its label.
     cells = zip(draws.layout.labels(), draws.layout.labels(numbered=True), strict=True)
     by_variable = {x: [x] for x in frame.columns} | {x: [y] for x, y in cells} | by_variable

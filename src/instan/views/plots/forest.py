@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.files.labels import tidy_cell
-from instan.results.draws import Draws
+from instan.results.draws import Draws, as_list
 from instan.views.plots import canvas, density
 from instan.views.plots.marginal import across, by_name
 from instan.views.plots.series import Names, interval, percent, series
@@ -75,7 +75,7 @@ def _wanted(labels: Sequence[Any], pars: Names) -> list[Any]:
     if pars is None:
         return [label for label in labels if label != "lp__"]
     found = []
-    for name in [pars] if isinstance(pars, str) else pars:
+    for name in as_list(pars):
         rows = [x for x in labels if name in (x, str(x).split("[")[0])]
         if not (rows := rows or [x for x in labels if tidy_cell(str(x)) == tidy_cell(name)]):
             raise KeyError(f"The table has no {name}.")

@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.errors import SamplingError
+from instan.results.draws import spread
 from instan.runs.textbook import Textbook
 from instan.views.plots import canvas, density
-from instan.views.plots.series import Names, Series, divergent, one, series, spread
+from instan.views.plots.series import Names, Series, divergent, one, series
 
 Array = np.ndarray
 

@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from instan.checks.predictor import NOTHING_NEW
 from instan.compiler.lower.prediction.plan import Question
 from instan.results.display.digits import steadied
+from instan.results.draws import spread
 from instan.views.plots import canvas, density
 from instan.views.plots.marginal import histogram
 from instan.views.plots.outcomes import censored, expected, formula_of, replicated, trials_of
-from instan.views.plots.series import interval, percent, spread
+from instan.views.plots.series import interval, percent
 
 Array = np.ndarray
 

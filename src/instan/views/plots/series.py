@@ -11,7 +11,7 @@ from instan.files.labels import label
 from instan.results.display.digits import steadied
 from instan.results.draws import Draws
 from instan.results.problem import Problem
-from instan.results.quantities.summaries import cells_of
+from instan.results.quantities.summaries import cells_of, tails_of
 from instan.results.source import Source
 from instan.runs.optimum import Point
 from instan.statistics.convergence import Summary, summarize
@@ -105,18 +105,10 @@ def divergent(source: Any) -> Array | None:
     return flags > 0 if flags is not None and flags.any() else None
 
 
-def spread(count: int, most: int | None) -> Array:
-    """The places of at most so many draws, evenly spaced."""
-    most = min(most or count, count)
-    return np.arange(most) * count // most
-
-
 def interval(values: Array, prob: float) -> Array:
     """The ends of the central interval, along the first axis."""
-    if not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
     quantile: Any = np.nanquantile if np.isnan(values).any() else np.quantile
-    return quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    return quantile(values, tails_of(prob), axis=0)
 
 
 def percent(prob: float) -> str:

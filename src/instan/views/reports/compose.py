@@ -23,7 +23,7 @@ from instan.files.files import PathLike, check_writable, replacing, require
 from instan.files.release import __version__
 from instan.results.display.digits import Digits
 from instan.results.display.frames import Table
-from instan.results.draws import Draws
+from instan.results.draws import Draws, as_list
 from instan.results.quantities.precis import precis
 from instan.results.quantities.summaries import Probability, summary
 from instan.results.source import Source
@@ -84,9 +84,7 @@ def report(
     if not named and not (isinstance(fits, Mapping | list | tuple) and not fits):
         raise TypeError("report takes a fit with draws, or a dict of such fits by name.")
     own = {str(heading): content for heading, content in (sections or {}).items()}
-    options = _Options(
-        [pars] if isinstance(pars, str) else list(pars or ()), prob, digits, _chosen(plots)
-    )
+    options = _Options(as_list(pars), prob, digits, _chosen(plots))
     options.check(named)
     with canvas.detached():
         blocks = [b.Heading(str(title or "Bayesian analysis"), 1), *_content(text)]
@@ -137,7 +135,7 @@ def _chosen(plots: Sequence[str] | str | bool) -> dict[str, bool]:
         return dict.fromkeys(_USUAL if plots else (), False)
     if plots == "all":
         return dict.fromkeys(_PLOTS, False)
-    names = [plots] if isinstance(plots, str) else list(plots)
+    names = as_list(plots)
     if unknown := [name for name in names if name not in _PLOTS]:
         raise ValueError(f"There is no plot {unknown[0]}. They are {', '.join(_PLOTS)}.")
     return dict.fromkeys(names, True)
