@@ -84,6 +84,26 @@ def test_the_members_of_a_vector_share_its_log_likelihood():
     np.testing.assert_allclose(sim(model, post=post, ll=True)[0], [each[0].sum()])
 
 
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        ("y ~ custom(normal_lpdf((y - a) / s | 0, 1) - log(s))", stats.norm.logpdf(y, 1, 2)),
+        ("y ~ dnorm(a, s), y ~ dnorm(a, s)", 2 * stats.norm.logpdf(y, 1, 2)),
+        ("y ~ dnorm(a, s), w ~ custom(std_normal_lpdf((y - a) / s))", stats.norm.logpdf(y, 1, 2)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Do not trust")
+def test_the_lines_give_a_log_likelihood_that_the_program_hides(lines, wanted):
+    fit = FormulaModel(f"{lines}, {PRIORS}", DATA).generate_quantities(None, {"a": [1], "s": [2]})
+    np.testing.assert_allclose(fit.log_lik(), [wanted])
+
+
+def test_an_outcome_is_drawn_though_a_density_by_hand_reads_it():
+    lines = f"y ~ dnorm(a * x, s), w ~ custom(normal_lpdf(w - a * y | 0, 1)), {PRIORS}"
+    drawn = sim(FormulaModel(lines, DATA), post=repeated(a=2, s=1e-9))
+    np.testing.assert_allclose(drawn[0], 2 * x, atol=1e-6)
+
+
 def test_replace_takes_effect_under_a_link():
     model = FormulaModel("k ~ dbinom(1, p), logit(p) <- a * x, a ~ dnorm(0, 1)", DATA)
     for new in (None, {"x": [0, 1]}):

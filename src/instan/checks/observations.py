@@ -195,7 +195,7 @@ class Own(Observations):
 
 
 class Simulated(Observations):
-    """The outcome of a formula whose program does not show it plainly."""
+    """The outcome of a formula whose program does not show it plainly, as `custom` may not."""
 
     def __init__(self, draws: Draws) -> None:
         super().__init__(draws)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,7 +15,7 @@ from instan.checks.predictor import NOTHING_NEW, Predictor
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.nodes import ancestry
 from instan.compiler.lower.prediction.plan import Question
-from instan.errors import DataError
+from instan.errors import CheckError, DataError
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers
@@ -80,15 +81,16 @@ class Simulator:
 
     def log_lik(self, name: str) -> Array:
         """Each row's. The members of a vector share one."""
-        steps = self.model.plan.steps_of(name)
-        if any(step.density.name == "custom" for step in steps):
-            # The program does not show whose density a `custom` line is, so the lines must say.
-            score = score_of(self.model.plan, name)
-            return self._ask(Question((score,), "value"), (name,), 0, scored=(name,))[score]
-        # The predictor gives a vector's under its first member, or in its first cell.
-        first = next(x for x in steps[0].line.subject.names if x in self.model.columns)
-        found = self._ask(Question((first,), "log_lik"), (first,), 0)[first]
-        return found[:, :1] if found.ndim > 1 and not steps[0].loops and steps[0].width else found
+        [first, *_] = steps = self.model.plan.steps_of(name)
+        if all(step.density.name != "custom" for step in steps):
+            # The predictor gives a vector's under its first member, or in its first cell.
+            lead = next(x for x in first.line.subject.names if x in self.model.columns)
+            with contextlib.suppress(CheckError):
+                found = self._ask(Question((lead,), "log_lik"), (lead,), 0)[lead]
+                return found[:, :1] if first.width and not first.loops and found.ndim > 1 else found
+        # Where the program does not show whose density a term is, the lines do.
+        score = score_of(self.model.plan, name)
+        return self._ask(Question((score,), "value"), (name,), 0, scored=(name,))[score]
 
     def _ask(
         self,

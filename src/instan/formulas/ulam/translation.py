@@ -7,7 +7,7 @@ import copy
 import functools
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -119,7 +119,7 @@ class Formulas:
     def _write(self, values: Values) -> list[Line]:
         """Plan and write the program, and return the lines as `_expand` does."""
         written = self._expand(values)
-        plan = self._planned(self._expansion.fused(), self._expansion.columns)
+        plan = self.planned(self.expanded(fuses=True), self._expansion.columns)
         self._adopt(plan, self.options["prior_only"])
         self.plan.warnings += _lookalike_warnings(written, self.columns)
         observed = (m.value for line in written for m in line.members if m.value in self.columns)
@@ -131,14 +131,14 @@ class Formulas:
         self.plan, (self.code, origins, self.data) = plan, write(plan, prior_only)
         self.program = compile_plan(self.code, origins, self.text)
 
-    def variant(
-        self, change: Callable[[list[Line]], list[Line]], columns: Mapping[str, Column], fuses: bool
-    ) -> Formulas:
-        """The same model, as a program written from changed lines and these `columns`."""
-        twin, expansion = copy.copy(self), self._expansion
-        lines = expansion.fused() if fuses else expansion.lines
-        with room_to_recurse():
-            twin._adopt(self._planned(change(lines), columns), prior_only=False)
+    def expanded(self, fuses: bool) -> list[Line]:
+        """The lines without shorthands. If it `fuses`, families take their links in."""
+        return self._expansion.fused() if fuses else self._expansion.lines
+
+    def written_from(self, plan: Plan) -> Formulas:
+        """The same model, with the program of another plan."""
+        twin = copy.copy(self)
+        twin._adopt(plan, prior_only=False)
         return twin
 
     def _read(self, data: Any) -> Values:
@@ -177,7 +177,7 @@ class Formulas:
         self._starts, self._others = starts, others
         return written
 
-    def _planned(self, lines: Sequence[Line], columns: Mapping[str, Column]) -> Plan:
+    def planned(self, lines: Sequence[Line], columns: Mapping[str, Column]) -> Plan:
         plan = Plan(lines, columns, self._starts, self._others)
         known, wishes = [each.name for each in plan.parameters], {}
         for name in (*self.options["constraints"], *self.options["types"]):

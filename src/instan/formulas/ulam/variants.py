@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.compiler.lower.nodes import ancestry
+from instan.compiler.stan.limits import room_to_recurse
 from instan.formulas.tree import Line, Node, renaming
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import Column, fresh
@@ -19,27 +20,30 @@ class Variant(NamedTuple):
     whole: frozenset[str]  # derived names that are to be variables, and not only a loop's locals
     set_by_draw: frozenset[str]  # names whose values are given or drawn anew for each draw
     drawn: frozenset[str]  # outcomes, whose lines are then about all their rows, imputed or not
-    scored: tuple[str, ...]  # outcomes with `custom` lines, whose terms get a variable
+    scored: tuple[str, ...]  # outcomes whose terms are added up in a variable
     is_new: bool  # whether it is for new data
 
     def of(self, model: Formulas) -> Formulas:
         plan, columns = model.plan, dict(model.plan.columns)
-        # Groups that are as many as the rows need a size of their own, if the rows are to change.
-        grouped, count = _by_group_alone(plan) if self.is_new else set(), {}
-        if grouped and plan.rows:
-            size = count[plan.rows.text] = fresh("N_groups", plan.taken)
+        # A family with its link built in would pass over a value given for its linear model.
+        lines = model.expanded(fuses=self.set_by_draw.isdisjoint(model.derived))
+        if self.is_new and plan.rows and (grouped := _by_group_alone(plan)):
+            # Groups that are as many as the rows need a size of their own, since the rows change.
+            size = fresh("N_groups", plan.taken)
             columns |= {k: replace(columns[k], counted_by=size) for k in grouped & {*columns}}
             columns[size] = Column(size, np.array(plan.rows.value, float))
+            resized = renaming({plan.rows.text: size})
+            lines = [x.rewrite(resized) if grouped & {*x.subject.names} else x for x in lines]
+        lines = [*lines, *(line for name in self.scored for line in _scoring(plan, name))]
+        with room_to_recurse():
+            changed = model.planned([self._changed(plan, line) for line in lines], columns)
+            changed.steps = {k: x for k, x in changed.steps.items() if not self._obscures(k, plan)}
+            return model.written_from(changed)
 
-        def change(lines: list[Line]) -> list[Line]:
-            lines = [
-                x.rewrite(renaming(count)) if grouped & {*x.subject.names} else x for x in lines
-            ]
-            scores = (line for name in self.scored for line in _scoring(plan, name))
-            return [self._changed(plan, line) for line in (*lines, *scores)]
-
-        # A family with its link built in would pass over a value given for its linear model.
-        return model.variant(change, columns, fuses=self.set_by_draw.isdisjoint(model.derived))
+    def _obscures(self, line: Line, plan: Plan) -> bool:
+        """Another outcome's `custom` line could pass for part of the density of a drawn one."""
+        is_other = line.subject.value in plan.columns.keys() - self.drawn
+        return bool(self.drawn) and is_other and line.right.calls("custom")
 
     def _changed(self, plan: Plan, line: Line) -> Line:
         if self.is_new or self.drawn:  # the rows that the fit has skipped are predicted too
@@ -75,10 +79,9 @@ def _by_group_alone(plan: Plan) -> set[str]:
         def read_by(name: str) -> Iterator[str]:
             nodes = [x for step in plan.steps_of(name) for part in step.nodes for x in part.walk()]
             picks = (x for x in nodes if x.kind == "index" and any(map(is_index, x.args[1:])))
-            hidden = (
-                set() if through_indices else {x for pick in picks for x in pick.args[0].walk()}
-            )
-            return (x.value for x in nodes if x.kind == "name" and x not in hidden)
+            picked = {x for pick in picks for x in pick.args[0].walk()}
+            followed = (x for x in nodes if through_indices or x not in picked)
+            return (x.value for x in followed if x.kind == "name")
 
         outcomes = [step.line.subject for step in plan.steps.values() if plan.observes(step)]
         return ancestry((name for each in outcomes for name in each.names), read_by)
