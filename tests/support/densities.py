@@ -27,6 +27,7 @@ def density(gradient, dimension, bounds=None, sites=None, owners=None, cost=50.0
         bounds=np.zeros(dimension, int) if bounds is None else np.array(bounds),
         owners=np.arange(dimension) if owners is None else np.array(owners),
         prior=None,
+        latent=None,
         is_mixture=False,
         sites=sites and SimpleNamespace(evaluate=entry(sites[0]), pull_back=entry(sites[1])),
     )

@@ -21,6 +21,13 @@ _BOUNDS = {"": UNBOUNDED, "offset_multiplier": UNBOUNDED, "lower_upper": INTERVA
 _BOUNDS |= {"lower": HALF_LINE, "upper": HALF_LINE, "simplex": SIMPLEX}
 
 
+# For each parameter, the fields of `passes.latent.degrees.Candidate`.
+Candidates = tuple[tuple[int, bool, bool], ...]
+_LINEAR = ("", "offset_multiplier", "sum_to_zero_vector", "sum_to_zero_matrix")
+_FEW = 4  # bounded values, which are then taken for scales
+_OBSERVATIONS_EACH = 5  # with more for each of a vector's cells, their scale makes no funnel
+
+
 class Compiled(NamedTuple):
     library: Any
     notes: dict[str, Any]
@@ -35,6 +42,14 @@ class Entry(NamedTuple):
 class Sites(NamedTuple):
     evaluate: Entry
     pull_back: Entry
+
+
+class Latent(NamedTuple):
+    members: Array
+    trace: Entry
+    features: Entry
+    pull_back: Entry
+    slopes: Entry
 
 
 class Prior(NamedTuple):
@@ -104,12 +119,14 @@ class Bound:
     def __init__(
         self,
         compile: Callable[[str], Compiled],
+        compile_latent: Callable[[Candidates], Compiled],
         inputs: Sequence[Any],
         arrays: Mapping[str, Array],
         seed: int,
         outline: Callable[[], Outline],
     ) -> None:
         self._compile, self._seed, self._outline = compile, seed, outline
+        self._compile_latent = compile_latent
         self._absent = [x.name for x in inputs if x.name not in arrays]
         if any(x.rank == 0 and x.name in self._absent for x in inputs):
             raise self._missing()
@@ -172,6 +189,36 @@ class Bound:
             if count := self._outline().priors:
                 return Prior(self.priors.entry("part"), count)
         return None
+
+    @functools.cached_property
+    def latent(self) -> Latent | None:
+        """The latent coordinates and their entries, if hyperparameters scale any."""
+        candidates = self._candidates()
+        sizes = np.bincount(self.owners, minlength=len(candidates))
+        if len(sizes) < 2 or all(sizes[k] < 2 for k, x in enumerate(candidates) if x[0] >= 0):
+            return None
+        compiled = self._compile_latent(candidates)
+        if not (members := np.flatnonzero(np.isin(self.owners, compiled.notes["latent"]))).size:
+            return None
+        prepared = Prepared(compiled, self._inputs, self._arrays, self._seed, quiet=True)
+        trace, pull_back, slopes = (
+            prepared.entry(name, _three_arrays) for name in ("trace", "pull_back", "slopes")
+        )
+        return Latent(members, trace, prepared.entry("features"), pull_back, slopes)
+
+    def _candidates(self) -> Candidates:
+        """Of two parameters, the larger is the likelier to be latent, or else the unbounded."""
+        constraints = [f["constraint"] for f in self._main.notes["variables"] if "free" in f]
+        sizes = np.bincount(self.owners, minlength=len(constraints)).tolist()
+        bounded = [constraint not in _LINEAR for constraint in constraints]
+        order = sorted(range(len(sizes)), key=lambda k: (sizes[k], not bounded[k], k))
+        ranks = np.argsort(order).tolist()
+        for k, constraint in enumerate(constraints):
+            if bounded[k] and (constraint not in ("lower", "upper") or sizes[k] <= _FEW):
+                ranks[k] = -1
+        rows = max((max(each.shape, default=1) for each in self.data.values()), default=0)
+        many = [size > _FEW and _OBSERVATIONS_EACH * size >= rows for size in sizes]
+        return tuple(zip(ranks, bounded, many, strict=True))
 
     @property
     def is_mixture(self) -> bool:

@@ -30,6 +30,28 @@ class Sites(Protocol):
     def pull_back(self) -> Entry: ...
 
 
+class Latent(Protocol):
+    """The coordinates `members`, in which the density is nearly Gaussian given the others.
+
+    `ir.traces` has the terms. Each entry is `code(workspace, env, q, ...)`, with these arrays:
+    - `trace`: features and a trace, to fill. It returns the number of slots, counting slot 0;
+    - `features`: the features alone;
+    - `pull_back`: the features' adjoints, and `q_bar` to add to;
+    - `slopes`: a shift for each cut, and an array to which it adds the density's slope in each.
+    """
+
+    @property
+    def members(self) -> Array: ...
+    @property
+    def trace(self) -> Entry: ...
+    @property
+    def features(self) -> Entry: ...
+    @property
+    def pull_back(self) -> Entry: ...
+    @property
+    def slopes(self) -> Entry: ...
+
+
 class Prior(Protocol):
     """`entry` is `code(workspace, env, q, out, 0)`, which returns 0 unless it rejects the point.
 
@@ -66,6 +88,9 @@ class Density(Protocol):
 
     @property
     def sites(self) -> Sites | None: ...
+
+    @property
+    def latent(self) -> Latent | None: ...
 
     @property
     def prior(self) -> Prior | None: ...

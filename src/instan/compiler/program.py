@@ -11,7 +11,7 @@ import numpy as np
 
 from instan.compiler import stan
 from instan.compiler.backend.code import load
-from instan.compiler.bound import Bound, Compiled, Outline, Prepared, prepare_on
+from instan.compiler.bound import Bound, Candidates, Compiled, Outline, Prepared, prepare_on
 from instan.compiler.ir.expr import SMALL
 from instan.compiler.library import catalogue
 from instan.compiler.library.types import Type
@@ -120,6 +120,7 @@ class Program:
         inputs = [*self.inputs, Input(KEPT, float, 1)] if KEPT in arrays else self.inputs
         return Bound(
             lambda purpose: self._compile(variant or purpose, constants),
+            lambda candidates: self._compile_latent(variant or "sampling", constants, candidates),
             inputs,
             arrays,
             seed,
@@ -138,6 +139,12 @@ class Program:
     def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
         key = purpose, *constants.items()
         return self._load(key, lambda: translate(self.tree, purpose, constants))
+
+    def _compile_latent(
+        self, purpose: str, constants: dict[str, int], candidates: Candidates
+    ) -> Compiled:
+        key = "latent", purpose, candidates, *constants.items()
+        return self._load(key, lambda: translate_latent(self.tree, purpose, constants, candidates))
 
     def _load(self, key: tuple[Any, ...], write: Callable[[], Any]) -> Compiled:
         if key not in self._compiled:
@@ -177,6 +184,42 @@ def translate(
     if wanted.entry:
         passes.add(passes.simplify(wanted.entry(whole)))
     return _finish(whole, passes, notes)
+
+
+def translate_latent(
+    program: tree.Program, purpose: str, constants: Mapping[str, int], candidates: Candidates
+) -> tuple[list[Function], dict[str, Any]]:
+    """The entries of `passes.latent` for a purpose's density, or none if it has no use for them.
+
+    The notes list the `latent` parameters by their places among the `candidates`.
+    """
+    from instan.compiler.lower.purposes import PURPOSES
+    from instan.compiler.lower.rewrites import improve
+    from instan.compiler.passes.latent.degrees import Candidate, Degrees
+    from instan.compiler.passes.latent.opening import bare
+    from instan.compiler.passes.latent.tracing import latent_entries
+    from instan.compiler.passes.pipeline import Pipeline
+
+    wanted = PURPOSES[purpose]._replace(checks=False, describes=False)
+    assert wanted.density
+    whole = wanted.set_up(program, constants)
+    whole.apart = {}
+    passes, density = Pipeline(whole.setup, improve), wanted.density(whole)
+    [gradient] = (density.adjoints or {}).values()
+    adjoints = dict.fromkeys(whole.apart, gradient)
+    density = density._replace(parameters=(*density.parameters, *whole.apart), adjoints=adjoints)
+    density = passes.open(passes.simplify(density))
+    parts = {x: Candidate(*each) for x, each in zip(whole.apart, candidates, strict=True)}
+    degrees = Degrees(bare(density.body, gradient, {x for x in parts if parts[x].rank >= 0}), parts)
+    if not degrees.has_funnel:
+        return [], {"latent": []}
+    new = passes.simplifier.new
+    ranges = {x: (new(free.span[0]), new(free.span[1])) for x, free in whole.apart.items()}
+    for entry in latent_entries(density, degrees, ranges):
+        passes.add_opened(entry)
+    return _finish(
+        whole, passes, {"latent": [k for k, x in enumerate(parts) if x in degrees.latent]}
+    )
 
 
 def translate_plan(plan: Plan) -> tuple[list[Function], dict[str, Any]]:

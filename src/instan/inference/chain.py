@@ -35,6 +35,7 @@ class Space(Record):
     transposed: Floats2
     # Pointers, so that the maps are compiled only for a model that needs them.
     mapped: bool
+    matched: bool  # whether most coordinates are so near standard that trees take matched steps
     maps: Maps
     forward: Callable[[Maps, Floats, Floats2], float]
     backward: Callable[[Maps, Floats, Floats, Floats2], None]

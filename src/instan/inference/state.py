@@ -7,6 +7,7 @@ import numpy as np
 from instan.compiler.ir.subset import Array
 from instan.inference.blas import one_thread
 from instan.inference.chain import Z
+from instan.inference.maps.latent.fitting import Latents
 from instan.inference.maps.stages import (
     BLOCK_NAMES,
     MOST_LEVELS,
@@ -68,10 +69,17 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
     sited = not {"level", "links", "members"}.isdisjoint(maps)
     if rank > d or len(metric) != 4 or (sited and team.density.sites is None):
         raise ValueError("the sampler's state belongs to another model")
+    quadratics = maps.pop("quadratics", None)
     _check_maps(maps, d)
     maps = {name: np.ascontiguousarray(value) for name, value in maps.items()}
+    bound = Maps(team.density, None, **maps) if maps or quadratics is not None else None
+    if bound and quadratics is not None:
+        latents = Latents.of(team, np.inf)
+        if latents is None or sited or quadratics.shape != (2, latents.cuts):
+            raise ValueError("the sampler's state belongs to another model")
+        latents.bind(bound, quadratics.astype(float))
     with one_thread(d):
-        team.install(Maps(team.density, **maps) if maps else None, Metric(**metric))
+        team.install(bound, Metric(**metric))
         if any(key.startswith("jumps.") for key in state):
             team.jumps = _jumps(state, d)
     team.place(state["z"])

@@ -14,11 +14,10 @@ from instan.compiler.ir.subset import Array, wrap
 from instan.errors import SamplingError
 from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
 from instan.inference.maps import stages as mapping
-from instan.inference.maps.block_map import block_cost
 from instan.inference.metric import Metric, leapfrog_cost
 from instan.inference.run import Progress
 from instan.inference.streams import random_bits
-from instan.inference.vectors import BLOCK, aligned, padded
+from instan.inference.vectors import BLOCK, aligned, pad, padded
 
 T = TypeVar("T")
 
@@ -90,6 +89,7 @@ class Team:
             stages: Any = native(mapping.forward), native(mapping.backward)
             self.space.forward, self.space.backward = stages
         self.space.mapped = maps is not None
+        self.space.matched = maps is not None and maps.has_latent
         self.maps, self.metric = maps, metric
         metric.install(self.space)
 
@@ -97,10 +97,11 @@ class Team:
         for chain, row in zip(self.chains, z, strict=True):
             chain.points[chain.here, Z, : self.dimension] = row
 
-    def call(self, function: Any, *arguments: Any) -> None:
+    def call(self, function: Any, *arguments: Any) -> Any:
         """Run a routine on this thread."""
-        native(function)(self.workspaces[0], *arguments)
+        result = native(function)(self.workspaces[0], *arguments)
         self.check()
+        return result
 
     def explore(self, function: Any, *arguments: Any) -> Any:
         """`call`, for points that no chain need visit: the model's faults there end nothing."""
@@ -147,6 +148,12 @@ class Team:
         pair, work = aligned(2, padded(d)), mapping.new_work(d, maps)
         self.call(mapping.pull_rows, maps, u, pulled, pair, work)
         return pulled
+
+    def placed(self, maps: mapping.Maps, u: Array) -> Array:
+        """The point to which `maps` take one u."""
+        q = pad(np.append(u, 0))
+        self.explore(mapping.forward, maps, q, mapping.new_work(self.dimension, maps))
+        return q[: self.dimension]
 
     def positions(self, row: int) -> Array:
         """One row of the point where each chain stands."""
@@ -213,9 +220,8 @@ class Team:
 
     @property
     def mapped_cost(self) -> float:
-        """The same with the block map, which alone can cost much more than the model."""
-        members = self.maps.coefficients.get("members") if self.maps else None
-        return self.leapfrog_cost + (0 if members is None else block_cost(len(members)))
+        """The same with the maps that can cost much more than the model."""
+        return self.leapfrog_cost + (self.maps.cost if self.maps else 0)
 
     def supervise(self, job: Callable[[], T], progress: Progress | None = None) -> T:
         """Run `job` on another thread, since machine code on this one would hold up Ctrl-C."""

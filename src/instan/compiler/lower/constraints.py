@@ -3,7 +3,7 @@
 from functools import reduce
 from typing import Any, NamedTuple
 
-from instan.compiler.ir.algebra import add, both, eq, mul, product
+from instan.compiler.ir.algebra import add, both, eq, mul, product, sub
 from instan.compiler.ir.expr import FLOAT, ONE, ZERO, Expr
 from instan.compiler.ir.reader import call
 from instan.compiler.ir.tensors import Shape, View, new_array, row_major
@@ -27,6 +27,14 @@ class Free(NamedTuple):
     start: Expr
     shape: Shape
     strides: Shape
+
+    @property
+    def span(self) -> tuple[Expr, Expr]:
+        """Its first coordinate, and how many there are from that to its last."""
+        steps = (
+            mul(sub(size, 1), stride) for size, stride in zip(self.shape, self.strides, strict=True)
+        )
+        return self.start, reduce(add, steps, ONE)
 
     def view(self, lower: Lowering, q: Expr) -> View:
         return View(lower.builder, q, self.shape, FLOAT, self.start, self.strides)

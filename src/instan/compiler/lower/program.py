@@ -29,6 +29,8 @@ class ProgramLowering:
     """
 
     kept: Buffer  # once `read_kept` has read it
+    # If not None, each parameter reads q under a name of its own, and this gathers those.
+    apart: dict[Any, Free] | None = None
 
     def __init__(self, program: tree.Program, constants: Mapping[str, int]) -> None:
         self.program, self.constants, self.builder = program, constants, Builder()
@@ -145,10 +147,14 @@ class ProgramLowering:
         return Entry(name, parameters, self.builder.block, Buffer("failed", ONE))
 
     def constrain(self, q: Expr) -> None:
+        def one(free: Free) -> Any:
+            own = q if self.apart is None else Buffer(free.leaf.name, self.dimension, constant=True)
+            if self.apart is not None:
+                self.apart[own] = free
+            return constraints.constrain(self.lower, free, own)
+
         for node in self.variables("parameters"):
-            self.lower.names[node] = leafwise(
-                lambda free: constraints.constrain(self.lower, free, q), self.frees[node]
-            )
+            self.lower.names[node] = leafwise(one, self.frees[node])
 
     def gradient(
         self, terms: Callable[[Lowering], Treatment] = Treatment, jacobian: bool = True

@@ -63,6 +63,10 @@ class Pipeline:
 
     def add(self, entry: Entry) -> Block:
         """Take a simplified entry through the other passes, and return its final body."""
+        return self.add_opened(self.open(entry))
+
+    def open(self, entry: Entry) -> Entry:
+        """The passes that leave it as arithmetic in loops."""
         setup, target, body, after = self.setup, entry.target, entry.body, self.after
         effects = (FATAL, REJECT) if entry.hot else (FATAL,)
         if target is not None:
@@ -74,7 +78,10 @@ class Pipeline:
             body = after("collapse", collapse(body, target, setup))
         body = after("expand", open_calls(forget_ranges(body), self.rule, entry.adjoints or ()))
         body = after("sums", write_sums(body, setup.static, entry.hot))
-        body = after("hoist", setup.take(body, effects))
+        return entry._replace(body=after("hoist", setup.take(body, effects)))
+
+    def add_opened(self, entry: Entry) -> Block:
+        setup, target, body, after = self.setup, entry.target, entry.body, self.after
         if target is not None and entry.adjoints:
             body = differentiate(prune(body), target, entry.adjoints, setup.static)
             body = after("differentiate", prune(body))

@@ -10,13 +10,16 @@ import numpy as np
 
 from instan.compiler.density import HALF_LINE, INTERVAL, Density
 from instan.compiler.ir.subset import Array
-from instan.inference.maps.stages import SOFTPLUS, TAIL, Maps
+from instan.inference.maps import floor_map
+from instan.inference.maps.stages import FLOOR, SOFTPLUS, TAIL, Maps
 from instan.inference.metric import squares
 
 # A bounded parameter is nearly linear in its coordinate while that has a smaller variance.
 _WIDE = 0.05
 _MOST_SOURCES = 8
 _HEAVY_KURTOSIS = 4.5
+# The floor map is tried on so many scales at most, from so many points, where softplus leaves this.
+_MOST_FLOORS, _FLOOR_POINTS, _FLOOR_MISFIT = 24, 100, 1.1
 # A site's likelihood is taken to peak within this many of its own sds of the draws.
 FARTHEST_PEAK = 3.0
 
@@ -114,36 +117,45 @@ def regress(features: Array, x: Array) -> tuple[Array, Array]:
 def _elementwise(
     u: Array, gradients: Array, positive: Array, heavy: Array, chains: int, mapped: bool
 ) -> dict[str, Array]:
+    """Each map in turn replaces the one before, on the coordinates where it gains so much."""
     kind, offset, width = np.zeros((3, u.shape[1]))
+    if not len(tried := np.flatnonzero(positive | heavy)):
+        return {}
+    q, g = u[:, tried], gradients[:, tried]
+    middle, least = np.sort(q, axis=0)[len(q) // 2], misfit(q, g, chains)
+    few = np.count_nonzero(positive) <= _MOST_FLOORS and len(u) >= _FLOOR_POINTS
     # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
-    trials = (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05), (TAIL, heavy, _tame, 1.5)
-    for code, mask, invert, gain in trials:
-        if not mask.any():
-            continue
-        tried = np.flatnonzero(mask)
-        x, g = u[:, tried], gradients[:, tried]
-        lower, middle, upper = np.sort(x, axis=0)[[len(x) // 4, len(x) // 2, 3 * len(x) // 4]]
-        offset[tried], width[tried] = middle, (upper - lower) / 2
-        new, slope, bend = invert(x - middle, width[tried])
-        pulled = g * slope + bend
-        better = misfit(new, pulled, chains) * gain < misfit(x, g, chains)
-        kept = tried[better]
-        kind[kept], u[:, kept], gradients[:, kept] = code, new[:, better], pulled[:, better]
+    trials = (
+        (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05),
+        (FLOOR, positive & few, floor_map.fit, 1.05),
+        (TAIL, heavy, _tame, 1.5),
+    )
+    for code, mask, fit, gain in trials:
+        own = np.flatnonzero(mask[tried] & ((code != FLOOR) | (least > _FLOOR_MISFIT)))
+        if len(own):
+            new, pulled, shifts, widths = fit(q[:, own] - middle[own], g[:, own])
+            misfits = misfit(new, pulled, chains)
+            better = misfits * gain < least[own]
+            kept, least[own[better]] = tried[own[better]], misfits[better]
+            kind[kept], u[:, kept], gradients[:, kept] = code, new[:, better], pulled[:, better]
+            offset[kept], width[kept] = (middle[own] + shifts)[better], widths[better]
     return {"kind": kind, "offset": offset, "width": width} if kind.any() else {}
 
 
-def _soften(x: Array, width: Array) -> tuple[Array, Array, Array]:
-    """The u with log softplus(u) = x, dx/du, and the derivative of its logarithm."""
-    softplus = np.exp(x)
+def _soften(x: Array, g: Array) -> tuple[Array, Array, Array, Array]:
+    """The u with log softplus(u) = x, its gradient, and the map's shift and width."""
+    softplus, none = np.exp(x), np.zeros(x.shape[1])
     logistic = -np.expm1(-softplus)
     slope = logistic / softplus
-    return softplus + np.log(logistic), slope, 1 - logistic - slope
+    return softplus + np.log(logistic), g * slope + 1 - logistic - slope, none, none
 
 
-def _tame(x: Array, width: Array) -> tuple[Array, Array, Array]:
+def _tame(x: Array, g: Array) -> tuple[Array, Array, Array, Array]:
     """The same for width * sinh(u) = x."""
+    lower, upper = np.sort(x, axis=0)[[len(x) // 4, 3 * len(x) // 4]]
+    width = (upper - lower) / 2
     slope = np.hypot(x, width)
-    return np.arcsinh(x / width), slope, x / slope
+    return np.arcsinh(x / width), g * slope + x / slope, 0 * width, width
 
 
 def gaussian_likelihoods(

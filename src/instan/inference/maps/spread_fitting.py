@@ -79,4 +79,4 @@ def add_spread(density: Density, points: Points, chains: int) -> Points | None:
         "census": np.array([sizes, middle @ member / sizes, sd])[:, kept],
         "widening": widening[kept][:, kept],
     }
-    return Points(Maps(density, **coefficients, **(maps.coefficients if maps else {})), new, pulled)
+    return Points(Maps(density, maps, **coefficients), new, pulled)

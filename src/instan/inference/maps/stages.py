@@ -4,12 +4,14 @@ The stages act in turn on one vector, each on the coordinates chosen for it:
 - warp: given a few coordinates, the rest have a mean and a Cholesky factor that are polynomials;
 - spread: groups widen about their means as other means move, as `spread_map` describes;
 - softplus: a positive parameter is b softplus(u), not exp(u);
+- floor: or, if its posterior reaches down to 0, as `floor_map` describes;
 - tail: q = centre + width sinh(u);
 - shear: q = u + B y, where y holds a few bounded parameters on their own scale;
 - site: with prior location m, prior scale s, multiplier c, and a likelihood whose gradient in
   c q is about pull - precision c q, u is q standardised under the product of the two;
 - walk: the same for sites that form a chain, as `walk_map` describes;
-- block: or for sites with one dense likelihood, as `block_map` describes.
+- block: or for sites with one dense likelihood, as `block_map` describes;
+- latent: in place of the last three, all that is nearly Gaussian at once, as `latent` describes.
 """
 
 from collections.abc import Callable
@@ -21,8 +23,10 @@ from instan.compiler.backend import native
 from instan.compiler.density import Density
 from instan.compiler.ir.maths import exp, log, log1p_unit
 from instan.compiler.ir.subset import Array, Floats, Floats2, Ints, Ints2, fma, lanes, routine, sqrt
-from instan.inference.maps import block_map, spread_map, walk_map
+from instan.inference.maps import block_map, floor_map, spread_map, walk_map
 from instan.inference.maps.block_map import BLOCK_ROWS, Block
+from instan.inference.maps.latent import stage as latent_map
+from instan.inference.maps.latent.stage import LATENT_ROWS, LatentMap
 from instan.inference.maps.site_slice import UsesSites
 from instan.inference.maps.spread_map import SPREAD_ROWS, Spread
 from instan.inference.maps.walk_map import RESOLUTION, WALK_ROWS, Walk
@@ -41,12 +45,12 @@ MOST_LEVELS = 8
 MOST_WARPED = 40
 MOST_TERMS = 24
 SATURATION = 8.0  # the warp's polynomials level off at this many sds
-SOFTPLUS, TAIL = 1.0, 2.0
+SOFTPLUS, TAIL, FLOOR = 1.0, 2.0, 3.0
 # Rows of a chain's workspace, which `new_work` makes. BARS begins one for each level.
 SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, FEW = range(9)
 GIVEN, GIVEN_RATE, TERMS, FACTOR, SCALED, SOLVED, BARS = range(9, 16)
 SPREAD = BARS + MOST_LEVELS
-LAST = SPREAD + SPREAD_ROWS  # the rows of the walk or the block, which exclude each other
+LAST = SPREAD + SPREAD_ROWS  # the rows of the walk, block or latent map, which exclude each other
 BLOCK_NAMES = ("members", "sited", "noises", "exponents", "force", "curvature")
 WALK_NAMES = ("links", "parents", "inputs", "powers", "evidence")
 SPREAD_NAMES = ("group", "extents", "census", "widening")
@@ -68,12 +72,13 @@ class Maps(UsesSites):
     standard: Floats2
     terms: Ints2
     warp: Floats2
-    # `softened` and `stretched` list the starts of the blocks that hold each `kind`.
+    # `softened`, `stretched` and `floored` list the starts of the blocks that hold each `kind`.
     kind: Floats
     softened: Ints
     stretched: Ints
+    floored: Ints
     offset: Floats  # log b, or the centre
-    width: Floats
+    width: Floats  # or the floor map's a
     # The shear reads the coordinates `sources`. `intervals` is 1 for those with two bounds.
     sources: Ints
     intervals: Ints
@@ -94,20 +99,27 @@ class Maps(UsesSites):
     block: Block
     place_block: Callable[[Block, Floats, Floats2], float]
     pull_block: Callable[[Block, Floats, Floats, Floats2], None]
+    has_latent: bool
+    latent: LatentMap
+    place_latent: Callable[[LatentMap, Floats, Floats2], float]
+    pull_latent: Callable[[LatentMap, Floats, Floats, Floats2], None]
     spreading: bool
     spread: Spread
     widen: Callable[[Spread, Floats, Floats2], float]
     pull_spread: Callable[[Spread, Floats, Floats2], None]
 
-    def __init__(self, density: Density, **coefficients: Array) -> None:
-        """A stage that is given no coefficients does nothing."""
+    def __init__(self, density: Density, base: "Maps | None" = None, **coefficients: Array) -> None:
+        """The stages of `base`, and more. One that is given no coefficients does nothing."""
         self._model = {"dimension": density.dimension}
         if (sites := density.sites) is not None:
             for name, entry in (("evaluate", sites.evaluate), ("pull_back", sites.pull_back)):
                 self._model |= {name: entry.code, f"{name}_env": entry.env}
         super().__init__(**self._model)
         self.coefficients: dict[str, Array] = {}
-        self.update(**coefficients)
+        held = dict(base.coefficients) if base else {}
+        if base and base.has_latent:
+            self.add_latent(base.latent, held.pop("quadratics"))
+        self.update(**held | coefficients)
 
     def update(self, **coefficients: Array) -> None:
         """Bind unpadded coefficients, and the fields that follow from them."""
@@ -132,8 +144,23 @@ class Maps(UsesSites):
             setattr(self, name, _bound(values))
         if "kind" in coefficients:
             blocks = self.kind.reshape(-1, BLOCK)
-            self.softened = BLOCK * np.flatnonzero((blocks == SOFTPLUS).any(axis=1))
-            self.stretched = BLOCK * np.flatnonzero((blocks == TAIL).any(axis=1))
+            self.softened, self.stretched, self.floored = (
+                BLOCK * np.flatnonzero((blocks == kind).any(axis=1))
+                for kind in (SOFTPLUS, TAIL, FLOOR)
+            )
+
+    def add_latent(self, latent: LatentMap, quadratics: Array) -> None:
+        """Only the quadratics are coefficients: the rest follows from the density."""
+        self.has_latent, self.latent, self.coefficients["quadratics"] = True, latent, quadratics
+        stage: Any = native(latent_map.place), native(latent_map.pull)
+        self.place_latent, self.pull_latent = stage
+
+    @property
+    def cost(self) -> float:
+        """Roughly, the nanoseconds of those stages that can cost more than the model."""
+        if self.has_latent:
+            return self.latent.cost
+        return block_map.block_cost(len(self.coefficients["members"])) if self.blocking else 0.0
 
     def moved(self) -> dict[str, Array]:
         """The coordinates that each stage in use moves."""
@@ -145,8 +172,10 @@ class Maps(UsesSites):
             "site": np.flatnonzero(held.get("level", none)),
             "walk": held.get("links", none),
             "block": held.get("members", none),
+            "latent": np.sort(self.latent.coordinates) if self.has_latent else none,
             "shear": np.flatnonzero(held.get("shear", none[None]).any(axis=0)),
             "softplus": np.flatnonzero(kind == SOFTPLUS),
+            "floor": np.flatnonzero(kind == FLOOR),
             "tail": np.flatnonzero(kind == TAIL),
         }
         return {name: moved for name, moved in places.items() if len(moved)}
@@ -158,7 +187,7 @@ def forward(maps: Maps, q: Floats, work: Floats2) -> float:
     jacobian = _warp(maps, q, work) if len(maps.warped) > 0 else 0.0
     if maps.spreading:
         jacobian += maps.widen(maps.spread, q, work[SPREAD:LAST])
-    jacobian += _soften(maps, q, work) + _stretch(maps, q, work)
+    jacobian += _soften(maps, q, work) + _stretch(maps, q, work) + _floor(maps, q, work)
     if len(maps.sources) > 0:
         _shear(maps, q, work)
     if len(maps.spans) > 0:
@@ -167,12 +196,16 @@ def forward(maps: Maps, q: Floats, work: Floats2) -> float:
         jacobian += maps.place_walk(maps.walk, q, work[LAST:])
     if maps.blocking:
         jacobian += maps.place_block(maps.block, q, work[LAST:])
+    if maps.has_latent:
+        jacobian += maps.place_latent(maps.latent, q, work[LAST:])
     return jacobian
 
 
 @routine("gradient", "work")
 def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
     """Turn the model's gradient at q into that of the density of u, in place."""
+    if maps.has_latent:
+        maps.pull_latent(maps.latent, q, gradient, work[LAST:])
     if maps.blocking:
         maps.pull_block(maps.block, q, gradient, work[LAST:])
     if maps.walking:
@@ -183,7 +216,7 @@ def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
         project(work[FEW], maps.shear, gradient)
         for j in range(len(maps.sources)):
             gradient[maps.sources[j]] += work[FEW, j] * work[RATES, j]
-    for blocks, kind in ((maps.softened, SOFTPLUS), (maps.stretched, TAIL)):
+    for blocks, kind in ((maps.softened, SOFTPLUS), (maps.stretched, TAIL), (maps.floored, FLOOR)):
         _pull_elements(maps, blocks, kind, gradient, work)
     if maps.spreading:
         maps.pull_spread(maps.spread, gradient, work[SPREAD:LAST])
@@ -275,6 +308,20 @@ def _stretch(maps: Maps, q: Floats, work: Floats2) -> float:
     return jacobian
 
 
+def _floor(maps: Maps, q: Floats, work: Floats2) -> float:
+    jacobian = 0.0
+    for block in range(len(maps.floored)):
+        start = maps.floored[block]
+        for i in lanes(start, start + BLOCK):
+            chosen = maps.kind[i] == FLOOR
+            value, slope, bend = floor_map.floored(q[i], maps.width[i])
+            q[i] = maps.offset[i] + value if chosen else q[i]
+            work[SLOPE, i] = slope if chosen else work[SLOPE, i]
+            work[BEND, i] = bend if chosen else work[BEND, i]
+            jacobian += log(slope if chosen else 1.0)
+    return jacobian
+
+
 def _pull_elements(maps: Maps, blocks: Ints, kind: float, gradient: Floats, work: Floats2) -> None:
     for block in range(len(blocks)):
         start = blocks[block]
@@ -360,6 +407,8 @@ def new_work(dimension: int, maps: Maps | None = None) -> Floats2:
     if maps is not None:
         rows = LAST + maps.walking * WALK_ROWS
         rows += BLOCK_ROWS + len(maps.block.curvature) if maps.blocking else 0
+        if maps.has_latent:
+            rows, width = rows + LATENT_ROWS, max(width, padded(latent_map.width(maps.latent)))
         width = max(width, maps.warp.shape[1] if "warp" in maps.coefficients else 0)
     work = aligned(rows, width)
     work[SITES, dimension : 3 * dimension] = 1.0

@@ -124,5 +124,4 @@ def add_warp(team: Team, points: Points) -> Points | None:
     coefficients["warp"] = warp.table
     new = warp.standardised(u)
     pulled = team.pulled_back(Maps(team.density, **coefficients), new, gradients)
-    coefficients |= maps.coefficients if maps else {}
-    return Points(Maps(team.density, **coefficients), new, pulled)
+    return Points(Maps(team.density, maps, **coefficients), new, pulled)

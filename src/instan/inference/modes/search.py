@@ -212,7 +212,7 @@ def search(team: Team, own: Array, known: Array, floor: float) -> tuple[Peaks, A
     memory, ends = Memory.empty(width, 8), np.empty(len(own), np.int64)
     team.explore(_climb_from, chain, memory, peaks, budget, own, ends)
 
-    cost, budget.spent = team.leapfrog_cost + _CLIMB_COST, 0
+    cost, budget.spent = team.mapped_cost + _CLIMB_COST, 0
     limits = (gradients + time / cost for gradients, time in (_LEAST, _MORE, _MOST))
     budget.least, budget.more, budget.most = limits
     random = np.random.default_rng(chain.key % 2**64)

@@ -30,6 +30,7 @@ DIVERGENCE = 1000.0
 LP, ACCEPT, STEP, DEPTH, LEAPFROGS, DIVERGENT, ENERGY, HALVINGS = range(8)
 # The first points take turns as a tree's origin, its draw, and its newest subtree's draw.
 _DRAWS = 3
+_LONGEST_MATCHED = 1.4  # step: a quarter of an orbit
 
 
 def points_needed(deepest: int) -> int:
@@ -87,7 +88,7 @@ def tree(chain: Chain, step: float, stats: Floats) -> float:
     """
     points, origin = chain.points, chain.here
     initial = energy_at(points[origin], chain.value)
-    kick, drift = coefficients(step, False)
+    kick, drift = coefficients(step, chain.space.matched and step < 1.8)
     drawn, drawn_value, drawn_lp, drawn_energy = origin, chain.value, chain.log_density, initial
     offered, offered_value, offered_lp, offered_energy = (origin + 1) % _DRAWS, 0.0, 0.0, 0.0
     near, far, energy, far_energy = origin, origin, initial, initial
@@ -170,7 +171,8 @@ def _steer(chain: Chain, acceptance: float) -> None:
     chain.patience += 2.0 if surplus * chain.surplus < 0.0 else 0.0
     chain.surplus = surplus
     change = max(0.4 * surplus / chain.patience, -1.0 / sqrt(chain.patience))
-    chain.step = min(max(chain.step * exp(change), 1e-30), 1e30)
+    longest = _LONGEST_MATCHED if chain.space.matched else 1e30
+    chain.step = min(max(chain.step * exp(change), 1e-30), longest)
 
 
 def move(chain: Chain, scale: float, stats: Floats) -> bool:
@@ -277,5 +279,5 @@ def advance(
 
     first = team.chains[0]
     leapfrogs = max(first.repeats, 1) * (first.path_length or min(3 / first.step, 100))
-    team.each(job, count * leapfrogs * team.leapfrog_cost)
+    team.each(job, count * leapfrogs * team.mapped_cost)
     return record._replace(stats=record.stats[:, :rows])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from instan.compiler.ir.subset import Array
+from instan.inference.maps.latent.fitting import Latents
 from instan.inference.maps.learning import Points, add_plain_maps, centred, misfit
 from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.maps.spread_fitting import add_spread
@@ -14,7 +15,7 @@ from instan.inference.team import Team
 
 C = TypeVar("C", bound="Coordinates | None")
 
-_TRIAL_POINTS = 100  # fewer cannot tell which of two fits is better
+TRIAL_POINTS = 100  # fewer cannot tell which of two fits is better
 _HOPELESS = 7.0  # a difficulty that few points do not explain
 _SETTLED_POINTS = 150  # fewer come from chains that are still on their way
 _NECK = 1.5  # in difficulty, the worth of a map that also serves a neck which no draw has reached
@@ -63,18 +64,20 @@ def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
 
 
 def learned(
-    team: Team, kind: str, hierarchy: Hierarchy | None, plain: Points
+    team: Team, kind: str, hierarchy: Latents | Hierarchy | None, plain: Points
 ) -> Coordinates | None:
     """The best maps and metric for points that have no maps yet.
 
     Difficulty understates what a funnel costs, so in a map's price its own work counts for little.
     """
     d, n = team.dimension, len(plain.u)
+    if isinstance(hierarchy, Latents):  # which does the work of the warp and the spread
+        return _finished(team, kind, hierarchy.fit(plain.u, plain.gradients))
     if hierarchy is None:
         best = _finished(team, kind, plain)
     else:
         best = _in_hierarchy(team, kind, hierarchy, plain)
-    if best is None or n < _TRIAL_POINTS:
+    if best is None or n < TRIAL_POINTS:
         return best
     warpable = best.difficulty > _hard(plain) and 2 <= d <= MOST_WARPED
     if warpable and (warped := add_warp(team, best.points)):
@@ -91,7 +94,7 @@ def learned(
 def _in_hierarchy(team: Team, kind: str, hierarchy: Hierarchy, plain: Points) -> Coordinates | None:
     """The best of the site map, the block map and neither."""
     sited = hierarchy.fit(plain.u, plain.gradients)
-    if len(plain.u) < _TRIAL_POINTS:
+    if len(plain.u) < TRIAL_POINTS:
         early = whitened(team, kind, sited)
         if early and early.difficulty < _HOPELESS:
             return early

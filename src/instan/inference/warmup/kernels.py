@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _SMOOTH, _SMOOTH_EACH = 10.0, 0.06  # residuals: in all, and for each dimension
 _HARDEST = 3.0  # a difficulty beyond which only trees go far enough
+_HARDEST_LATENT = 1.8  # and beyond which one path for each draw is too little
 _TUNING_TREES, _SMOOTH_TREES, _ROUGH_TREES, _FEW_TREES = 0.3, 1 / 16, 1 / 8, 1 / 4
 
 
@@ -42,6 +43,15 @@ class Shape(NamedTuple):
 def _paths(angle: float, longest_step: float, tree_share: float, repeats: int = 1) -> Kernel:
     length = max(2, math.ceil(angle / longest_step))
     return Kernel(length, 2 * math.sin(angle / length / 2), tree_share, repeats)
+
+
+def for_latents(shape: Shape, step: float, is_tuning: bool) -> Kernel | None:
+    """Under the latent map trees take matched steps, so theirs tells what paths can take."""
+    if shape.difficulty > _HARDEST_LATENT or shape.residual == math.inf:
+        return None
+    share = _SMOOTH_TREES if shape.roughest < 0.6 else _ROUGH_TREES
+    angle = min(1.55 + 0.25 * shape.difficulty**2, 2.2)  # a wider coordinate must go farther
+    return _paths(angle, 0.95 * step, _TUNING_TREES if is_tuning else share)
 
 
 def for_tuning(shape: Shape, cost: float) -> Kernel:

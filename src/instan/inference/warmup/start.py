@@ -21,6 +21,7 @@ from instan.compiler.ir.subset import (
 from instan.inference.blas import one_thread
 from instan.inference.chain import GRADIENT, Chain, Q, Z, evaluate
 from instan.inference.lbfgs import Memory, climb, dot
+from instan.inference.maps.latent.fitting import Latents
 from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.maps.stages import Maps
 from instan.inference.metric import Metric, from_hessian
@@ -105,18 +106,44 @@ def in_hierarchy(
     maps, u = hierarchy.non_centred(q)
     # Random effects of full size only spoil the fit, and the climb would answer with a scale of 0.
     u = np.where(unset & hierarchy.mapped, 0.1 * np.tanh(u), u)
-    unit, code = team.metric, native(_climb_on)
-    if not team.try_move(maps, unit, u):
-        team.move_to(maps, unit, hierarchy.non_centred(q)[1])
+    if not team.try_move(maps, team.metric, u):
+        team.move_to(maps, team.metric, hierarchy.non_centred(q)[1])
+    best = _climb_each(team, climbs)
+    q, u = team.positions(Q), team.positions(Z)
+    with one_thread(team.dimension), contextlib.suppress(np.linalg.LinAlgError):
+        return hierarchy.probed(q, q[best]) or (maps, u)
+    return maps, u
+
+
+def _climb_each(team: Team, climbs: int) -> int:
+    """Returns the number of the chain that ends highest."""
+    code = native(_climb_on)
 
     def job(number: int, workspace: Any, chain: Chain) -> float:
         code(workspace, chain, Memory.empty(len(team.space.centre), 8), climbs)
         return chain.value
 
-    best = np.argmax(team.each(job, climbs * team.density.gradient_cost))
-    q, u = team.positions(Q), team.positions(Z)
-    with one_thread(team.dimension), contextlib.suppress(np.linalg.LinAlgError):
-        return hierarchy.probed(q, q[best]) or (maps, u)
+    return int(np.argmax(team.each(job, climbs * team.mapped_cost)))
+
+
+def among_latents(
+    team: Team, latents: Latents, q: Array, unset: Array, climbs: int
+) -> tuple[Maps, Array] | None:
+    """A first latent map, and each chain's u under it. None if it fails at the chains' points.
+
+    The hyperparameters climb under quadratics from a random point, which are then fitted afresh.
+    """
+    is_drawn = unset & np.isin(np.arange(team.dimension), latents.members)
+    maps = latents.settled(np.where(is_drawn, 0, q)[0])
+    u = np.where(is_drawn, 0, latents.standardised(maps, q))
+    if not team.try_move(maps, team.metric, u):
+        return None
+    if latents.cuts and climbs:
+        best = _climb_each(team, climbs)
+        q, u = team.positions(Q), team.positions(Z)
+        better = latents.settled(q[best])
+        if team.try_move(better, team.metric, moved := latents.standardised(better, q)):
+            return better, moved
     return maps, u
 
 
@@ -213,7 +240,7 @@ def approach(team: Team, kind: str, climbs: int) -> tuple[Metric, Array]:
     def job(number: int, workspace: Any, chain: Chain) -> float:
         return float(code(workspace, chain, Memory.empty(width, history), found[number], climbs))
 
-    best = np.argmax(team.each(job, 50 * cost))
+    best = np.argmax(team.each(job, 50 * team.mapped_cost))
     u = team.positions(Z)
     centre, scale = found[best, _CENTRE, :d], found[best, _SCALE, :d]
     if d <= LARGEST_HESSIAN:

@@ -10,7 +10,6 @@ from instan.compiler.ir.subset import Array
 from instan.errors import SamplingError
 from instan.inference.blas import one_thread
 from instan.inference.maps.learning import Points
-from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.metric import Metric, most_rank
 from instan.inference.modes.planning import plan_jumps
 from instan.inference.modes.survey import Survey, survey
@@ -20,15 +19,15 @@ from instan.inference.run import Adaptation
 from instan.inference.settings import DEEPEST, Settings
 from instan.inference.team import Team
 from instan.inference.warmup import start
-from instan.inference.warmup.coordinates import Coordinates, learned, whitened
-from instan.inference.warmup.kernels import Kernel, Shape, for_sampling, for_tuning
+from instan.inference.warmup.coordinates import Coordinates, whitened
+from instan.inference.warmup.kernels import Kernel, Shape, for_latents, for_sampling, for_tuning
 from instan.inference.warmup.mixing import are_apart, are_level, slowest_correlation, slowest_time
+from instan.inference.warmup.structure import Structure
 
 _TARGETS = (0.8, 0.9, 0.95)  # each replaces the one before while divergences persist
 _JITTER = 0.1
 _HALVINGS = MOST_EXCUSED + 1
 _EARLY_DEPTH = 5
-_FIRST_CLIMBS = 25
 # Iterations: of the first window, before the last refit, of the last window, and in all.
 _FIRST, _LEAST, _LAST, _MOST = 12, 75, 25, 1000
 _FEWEST_POINTS = 10
@@ -89,7 +88,7 @@ class Warmup(Windows):
         self.fits = self.kind not in ("given", "unit_e") and team.dimension > 0
         self.learns = self.fits and settings.reparameterize and self.fixed_step is None
         self.may_thin = self.learns
-        self.hierarchy: Hierarchy | None = None
+        self.structure = Structure(team)
         self.target = settings.adapt_delta or _TARGETS[0]
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
         self.shape = Shape(team.dimension)
@@ -119,12 +118,8 @@ class Warmup(Windows):
         u = start.scatter(team, given, settings.init_radius)
         unset = np.isnan(given)
         climbs = 0 if settings.iter_warmup == 0 and not unset.any() else start.CLIMBS
-        if self.learns and team.density.sites is not None:
-            hierarchy = Hierarchy(team, u[0])
-            if hierarchy.mapped.any():
-                self.hierarchy = hierarchy
-                maps, u = start.in_hierarchy(team, hierarchy, u, unset, min(climbs, _FIRST_CLIMBS))
-                team.move_to(maps, metric, u)
+        if self.learns:
+            maps, u = self.structure.begin(u, unset, climbs)
         if team.dimension > 0:
             found, u = self.approach(climbs)
             metric = found if self.fits else metric
@@ -155,12 +150,14 @@ class Warmup(Windows):
 
     def _run_until_settled(self) -> None:
         least = max(_LEAST, 3 * _LEAST // len(self.team.chains))
-        least = int(least * max(1, math.log10(self.team.dimension) - 0.5))
+        latents = self.structure.latents
+        unknown = self.team.dimension - (len(latents.members) if latents else 0)
+        least = int(least * max(1, math.log10(max(unknown, 1)) - 0.5))
         self._window(_FIRST, least + _LAST, _EARLY_DEPTH)
         while self.done < least:
             # A refit can cost more than a window, so a start that serves well is kept for a while.
             rough = self.step < self.first_step or slowest_correlation(self.recent[-1].draws) > 0.9
-            if rough or self.team.leapfrog_cost > 400:
+            if rough or self.team.mapped_cost > 400:
                 self._refit()
             count = 2 * self.done if rough and 4 * self.done < least else least - self.done
             deepest = _EARLY_DEPTH if self.done + count < _LEAST else _EARLY_DEPTH + 2
@@ -168,6 +165,7 @@ class Warmup(Windows):
         count, divergent_before, difficulty = _LAST, False, math.inf
         while self.done + count <= _MOST:
             step = self.step
+            self.structure.reconsider(self._slowest_time() * self._leapfrogs())
             self._refit()
             # A poor fit may only reflect chains that were still on their way.
             improving = 3 < self.shape.difficulty < difficulty / 1.3
@@ -204,12 +202,16 @@ class Warmup(Windows):
     def draw_cost(self) -> float:
         """Roughly the nanoseconds that one more draw of every chain takes."""
         team, first = self.team, self.team.chains[0]
-        leapfrogs = self.recent[-1].stats[:, :, LEAPFROGS].mean() if self.recent else 3 / self.step
+        leapfrogs = self._leapfrogs() if self.recent else 3 / self.step
         leapfrogs = min(leapfrogs, 2 * first.path_length or leapfrogs)
         return float(len(team.chains) * first.repeats * leapfrogs * team.mapped_cost)
 
-    def _permitted(self, kernel: Kernel) -> Kernel:
-        """`kernel`, or trees if the settings or a risk of divergences rule out paths."""
+    def _chosen_kernel(self, is_tuning: bool) -> Kernel:
+        """The best, or trees if the settings or a risk of divergences rule out paths."""
+        shape, cost = self.shape, self.team.mapped_cost
+        kernel = for_tuning(shape, cost) if is_tuning else for_sampling(shape, cost, self.step)
+        if self.team.space.matched:
+            kernel = for_latents(shape, self.step, is_tuning) or kernel
         plain = self.settings.adapt_delta is not None or self.target != _TARGETS[0]
         too_long = kernel.path_length >= 2**self.settings.max_treedepth
         if plain or too_long or not self.learns:
@@ -224,7 +226,7 @@ class Warmup(Windows):
     def _window(self, count: int, planned: int, deepest: int = DEEPEST) -> None:
         team = self.team
         team.phase = ("warm-up", 0, planned)
-        self._set_kernel(self._permitted(for_tuning(self.shape, self.team.leapfrog_cost)), deepest)
+        self._set_kernel(self._chosen_kernel(is_tuning=True), deepest)
         stretch = self.spaced(advance, count, self.most_points)
         self.recent = [*self.recent[-1:], stretch]
         self.last_count = count
@@ -265,34 +267,41 @@ class Warmup(Windows):
         # A fit to few points flatters itself, unless it is all but exact.
         residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
         self.shape = Shape(team.dimension, residual, found.roughest, found.difficulty)
-        guess = 1.4 / max(found.stiffness, 0.7) * ((1 - self.target) / 0.2) ** 0.4
+        guess = 1.4 / max(found.stiffness, 0.7)
+        if team.space.matched:
+            guess = max(guess, 0.85 / max(found.residual, 0.2) ** 0.2 / found.difficulty**0.25)
+        guess *= ((1 - self.target) / 0.2) ** 0.4
         self._tune_from(guess, 3.0 if guess < 1.5 * self.step else 1.0)
 
     def _fitted(self, plain: Points) -> Coordinates | None:
         # Mirrors part the labellings evenly only while the coordinates are symmetric.
         if not self.learns or self.survey.mirrors:
             return whitened(self.team, self.kind, plain)
-        if not self.survey.is_split:
-            return learned(self.team, self.kind, self.hierarchy, plain)
-        # The other maps would suit one mode, and bend the rest out of shape.
-        sited = self.hierarchy.fit(plain.u, plain.gradients) if self.hierarchy else plain
-        return whitened(self.team, self.kind, sited)
+        if self.survey.is_split:  # the other maps would suit one mode, and bend the rest
+            return self.structure.alone(self.kind, plain)
+        return self.structure.learned(self.kind, plain)
 
     def _in_several_modes(self) -> bool:
         is_stuck = self.team.jumps is None and self.last_count > _LAST
         return is_stuck and are_apart(self.recent[0].draws, self.recent[-1].draws)
+
+    def _slowest_time(self) -> float:
+        """The iterations for an effective draw, in the last window."""
+        draws = self.recent[-1].draws
+        return slowest_time(draws) * self.last_count / draws.shape[1]
+
+    def _leapfrogs(self) -> float:
+        return float(self.recent[-1].stats[:, :, LEAPFROGS].mean())
 
     def _final_kernel(self) -> Kernel:
         if not self.learns or self._in_several_modes():  # which no effort would make up for
             return Kernel()
         if self.settings.iter_warmup is None and self.last_count > _LAST:
             # Slow chains make several transitions for each draw, so that the sample is usable.
-            draws, _, stats = self.recent[-1]
-            time = slowest_time(draws) * self.last_count / draws.shape[1]
-            affordable = _MOST_LEAPFROGS / stats[:, :, LEAPFROGS].mean()
+            time, affordable = self._slowest_time(), _MOST_LEAPFROGS / self._leapfrogs()
             if time > 16:
                 return Kernel(repeats=int(max(1, min(time / 4, affordable, _MOST_REPEATS))))
-        return self._permitted(for_sampling(self.shape, self.team.leapfrog_cost, self.step))
+        return self._chosen_kernel(is_tuning=False)
 
     def _freeze(self) -> Adaptation:
         team, step, kernel = self.team, self.fixed_step or self.step, self._final_kernel()

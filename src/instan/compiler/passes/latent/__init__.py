@@ -1,0 +1,1 @@
+"""Finding the latent Gaussian structure of a density, however it is spelt."""

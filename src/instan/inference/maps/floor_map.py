@@ -1,0 +1,73 @@
+"""The floor map, for a scale whose posterior reaches down to 0.
+
+Its logarithm then has an exponential tail, which chains are slow to enter and to leave. With
+u = s - 1 / s, the map q = log b + log s - a / s ** 2 makes that tail Gaussian, and the upper one
+linear in the scale.
+"""
+
+import numpy as np
+
+from instan.compiler.backend import Workspace, native
+from instan.compiler.ir.maths import exp, log
+from instan.compiler.ir.subset import Array, Floats, Floats2, lanes, routine, sqrt
+
+# What a fit tries: log b less the median q, and a.
+_SHIFTS = tuple(np.arange(-2.0, 1.6, 0.5).tolist())
+_PULLS = (0.125, 0.25, 0.5, 1.0, 2.0)
+_GRID = np.array([(shift, pull) for shift in _SHIFTS for pull in _PULLS])
+_NEWTON_STEPS = 6
+
+
+def floored(u: float, a: float) -> tuple[float, float, float]:
+    """q - log b, its slope in u, and the slope of the logarithm of that."""
+    large = 0.5 * (abs(u) + sqrt(u * u + 4.0))
+    inverse = 1.0 / large if u > 0.0 else large
+    t = inverse * inverse
+    rate, pulled = inverse / (1.0 + t), 1.0 + 2.0 * a * t
+    bend = rate * (2.0 * t / (1.0 + t) - 4.0 * a * t / pulled - 1.0)
+    return -log(inverse) - a * t, rate * pulled, bend
+
+
+def _undone(y: float, a: float) -> float:
+    """The u at which q - log b is y. Newton's method rises to log s from below."""
+    w = max(y, -0.5 * log(max(-y / a, 1.0)))
+    for _ in (0,) * _NEWTON_STEPS:
+        pull = a * exp(-2.0 * w)
+        w += (y - w + pull) / (1.0 + 2.0 * pull)
+    s = exp(w)
+    return s - 1.0 / s
+
+
+@routine("out")
+def _try(x: Floats, g: Floats, shift: float, a: float, out: Floats2) -> float:
+    """Put u and its gradient in `out`, and return their misfit."""
+    n, sum_u, sum_g, square_u, square_g = float(len(x)), 0.0, 0.0, 0.0, 0.0
+    for i in lanes(len(x)):
+        u = _undone(x[i] - shift, a)
+        _, slope, bend = floored(u, a)
+        pulled = g[i] * slope + bend
+        out[0, i], out[1, i] = u, pulled
+        sum_u += u
+        sum_g += pulled
+        square_u += u * u
+        square_g += pulled * pulled
+    return (square_u - sum_u * sum_u / n) * (square_g - sum_g * sum_g / n)
+
+
+@routine("out")
+def _best(x: Floats, g: Floats, grid: Floats2, out: Floats2) -> int:
+    best, least = 0, 1e300
+    for k in range(len(grid)):
+        misfit = _try(x, g, grid[k, 0], grid[k, 1], out)
+        if misfit < least:
+            best, least = k, misfit
+    _try(x, g, grid[best, 0], grid[best, 1], out)
+    return best
+
+
+def fit(x: Array, g: Array) -> tuple[Array, Array, Array, Array]:
+    """For columns of q less its median, and their gradients: u, its gradient, the shift and a."""
+    out, code, workspace = np.empty((x.shape[1], 2, len(x))), native(_best), Workspace()
+    columns = zip(x.T.copy(), g.T.copy(), out, strict=True)
+    chosen = [code(workspace, values, slopes, _GRID, rows) for values, slopes, rows in columns]
+    return out[:, 0].T, out[:, 1].T, _GRID[chosen, 0], _GRID[chosen, 1]
