@@ -198,7 +198,7 @@ class Bound:
         if len(sizes) < 2 or all(sizes[k] < 2 for k, x in enumerate(candidates) if x[0] >= 0):
             return None
         compiled = self._compile_latent(candidates)
-        if not (members := np.flatnonzero(np.isin(self.owners, compiled.notes["latent"]))).size:
+        if len(members := np.flatnonzero(np.isin(self.owners, compiled.notes["latent"]))) < 2:
             return None
         prepared = Prepared(compiled, self._inputs, self._arrays, self._seed, quiet=True)
         trace, pull_back, slopes = (

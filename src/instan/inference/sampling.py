@@ -12,7 +12,8 @@ from instan.inference.nuts import trees
 from instan.inference.nuts.trial import run_trial, trial_length
 from instan.inference.run import COLUMNS, Adaptation, Progress, Run
 from instan.inference.settings import Settings, check_whole
-from instan.inference.state import capture, restore
+from instan.inference.state import capture, needs_warmup, restore
+from instan.inference.streams import random_bits
 from instan.inference.team import Team
 from instan.inference.warmup.windows import Warmup
 
@@ -80,11 +81,16 @@ def extend(
     team = _team(density, settings)
 
     def job() -> Run:
-        restore(team, run.state)
-        more = _draw(team, advance, settings, run.adaptation.iterations, count)
-        draws, stats = _joined([more], run.adaptation)
+        adaptation = run.adaptation
+        if needs_warmup(run.state):
+            adaptation = _warm_up_again(team, settings, run)
+        else:
+            restore(team, run.state)
+        more = _draw(team, advance, settings, adaptation.iterations, count)
+        draws, stats = _joined([more], adaptation)
         return dataclasses.replace(
             run,
+            adaptation=adaptation,
             draws=np.concatenate([run.draws, draws], axis=1),
             stats=np.concatenate([run.stats, stats], axis=1),
             sampling_gradients=run.sampling_gradients + team.gradients,
@@ -92,6 +98,19 @@ def extend(
         )
 
     return team.supervise(job, progress)
+
+
+def _warm_up_again(team: Team, settings: Settings, run: Run) -> Adaptation:
+    """From the last draws, with random numbers that the run has not used."""
+    inits = run.draws[:, -1] if run.draws.size else None
+    for chain, done in zip(team.chains, run.state["iteration"], strict=True):
+        chain.key = random_bits(chain.key, int(done))
+    again = dataclasses.replace(settings, inits=inits, iter_warmup=None, save_warmup=False)
+    with team.muted():
+        adaptation = Warmup(team, again).run()
+    for chain, done in zip(team.chains, run.state["iteration"], strict=True):
+        chain.iteration = done
+    return dataclasses.replace(adaptation, iterations=run.adaptation.iterations)
 
 
 def _team(density: Density, settings: Settings) -> Team:

@@ -14,7 +14,6 @@ from instan.inference.maps.stages import (
     MOST_TERMS,
     MOST_WARPED,
     SPREAD_NAMES,
-    WALK_NAMES,
     Maps,
 )
 from instan.inference.metric import Metric
@@ -34,7 +33,7 @@ _STAGES = (
     {"sources", "intervals", "shear"},
     {"level", "spans", "precision", "pull"},
     {"drivers", "coupling"},
-    *map(set, (WALK_NAMES, BLOCK_NAMES, SPREAD_NAMES)),
+    *map(set, (BLOCK_NAMES, SPREAD_NAMES)),
 )
 
 
@@ -47,6 +46,11 @@ def capture(team: Team) -> dict[str, Array]:
         state |= {"jumps.centres": jumps.centres, "jumps.roots": jumps.roots}
         state["jumps.allowed"] = np.array([jumps.allowed])
     return state | {"z": team.positions(Z)}
+
+
+def needs_warmup(state: Mapping[str, Array]) -> bool:
+    """Whether it holds a map that there no longer is."""
+    return "maps.links" in state
 
 
 def restore(team: Team, state: Mapping[str, Array]) -> None:
@@ -66,7 +70,7 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
     _within(state, "repeats", 2**16)
     for name in ("iteration", "transition", "path_length"):
         _within(state, name, 2**61)
-    sited = not {"level", "links", "members"}.isdisjoint(maps)
+    sited = not {"level", "members"}.isdisjoint(maps)
     if rank > d or len(metric) != 4 or (sited and team.density.sites is None):
         raise ValueError("the sampler's state belongs to another model")
     quadratics = maps.pop("quadratics", None)
@@ -75,7 +79,7 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
     bound = Maps(team.density, None, **maps) if maps or quadratics is not None else None
     if bound and quadratics is not None:
         latents = Latents.of(team, np.inf)
-        if latents is None or sited or quadratics.shape != (2, latents.cuts):
+        if latents is None or "members" in maps or quadratics.shape != (2, latents.cuts):
             raise ValueError("the sampler's state belongs to another model")
         latents.bind(bound, quadratics.astype(float))
     with one_thread(d):
@@ -103,8 +107,8 @@ def _check_maps(maps: Mapping[str, Array], d: int) -> None:
     def count(name: str) -> int:
         return len(maps.get(name, ()))
 
-    lists = "warped", "given", "sources", "drivers", "links", "inputs", "members", "noises"
-    warped, given, sources, drivers, links, inputs, members, noises = map(count, lists)
+    lists = "warped", "given", "sources", "drivers", "members", "noises"
+    warped, given, sources, drivers, members, noises = map(count, lists)
     terms, levels, groups = map(count, ("terms", "spans", "extents"))
     shapes: dict[str, tuple[int, ...]] = {
         **{name: (count(name),) for name in lists},
@@ -112,24 +116,23 @@ def _check_maps(maps: Mapping[str, Array], d: int) -> None:
         **{"standard": (2, given), "terms": (terms, 2), "spans": (levels, 2)},
         **{"warp": (terms + 1, warped * (warped + 3) // 2)},
         **{"intervals": (sources,), "shear": (sources, d), "coupling": (drivers, d)},
-        **{"parents": (links,), "evidence": (2 + inputs, links), "powers": (inputs,)},
         **{"sited": (members,), "force": (members,), "curvature": (members, members)},
         **{"exponents": (noises,), "extents": (groups, 2)},
         **{"census": (3, groups), "widening": (groups, groups)},
     }
     _need(maps, {name: shapes[name] for name in maps})
     ends = dict.fromkeys(lists, d) | dict.fromkeys(("spans", "extents"), d + 1)
-    ends |= {"terms": MOST_TERMS, "intervals": 2, "parents": links}
+    ends |= {"terms": MOST_TERMS, "intervals": 2}
     for name, values in maps.items():
         if name in ends:
             _within(maps, name, ends[name])
         elif values.dtype != float:
             raise ValueError(f"{name} in the sampler's state does not hold floats")
-    too_many = max(warped, given, sources, drivers, links + 1, members, groups) > d
+    too_many = max(warped, given, sources, drivers, members, groups) > d
     bad_warp = "warp" in maps and (
         d > MOST_WARPED or terms >= MOST_TERMS or (maps["terms"][:, 1] >= given).any()
     )
-    if too_many or levels > MOST_LEVELS or bad_warp or {"links", "members"} <= set(maps):
+    if too_many or levels > MOST_LEVELS or bad_warp:
         raise ValueError("the maps in the sampler's state are too large")
 
 

@@ -1,17 +1,44 @@
 """Fitting the block map: its likelihood's curvature is the mean of a few Hessians."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from instan.compiler.density import HALF_LINE, INTERVAL
 from instan.compiler.ir.subset import Array
 from instan.inference.maps.block_map import block_cost, standardise_rows
 from instan.inference.maps.learning import FARTHEST_PEAK
 from instan.inference.maps.stages import Maps, new_work
-from instan.inference.maps.walk_fitting import Describe, noise_powers
 from instan.inference.team import Team
 
 _HESSIANS = 8
 _NEAR = 1e-5  # in conditional sds, for differences of gradients
 _FAINT = 1e-7  # a likelihood's curvature, against the prior's, that rounding leaves no trace of
+_MOST_SCALES = 16  # that are tried as the scale of the observations
+_NUDGE = 0.1
+Describe = Callable[[Array], Array]  # gives the locations, scales and multipliers at each row
+
+
+def _noise_powers(
+    team: Team, own: Array, force_at: Callable[[Array, Array], Array], q: Array
+) -> tuple[Array, Array]:
+    """The parameters of which the likelihood's whole gradient in `own` is a power, and the powers.
+
+    `force_at` gives that gradient from rows of points and the model's gradients.
+    """
+    bounded = np.isin(team.density.bounds, (HALF_LINE, INTERVAL))
+    bounded[own] = False
+    scales, owners = np.flatnonzero(bounded), team.density.owners
+    scales = scales[np.argsort(np.bincount(owners)[owners[scales]], kind="stable")[:_MOST_SCALES]]
+    rows = np.tile(q, (len(scales) + 1, 1))
+    rows[1 + np.arange(len(scales)), scales] += _NUDGE
+    force = force_at(rows, team.evaluate_under(None, rows)[1])
+    ratios = force[1:] @ force[0] / (force[0] @ force[0])
+    changes = np.linalg.norm(force[1:] - force[0], axis=1)
+    misses = np.linalg.norm(force[1:] - np.outer(ratios, force[0]), axis=1)
+    powers = np.log(ratios) / _NUDGE
+    chosen = (misses < 0.1 * changes) & (np.abs(powers) > 0.5) & (np.abs(powers) < 2.5)
+    return scales[chosen], powers[chosen]
 
 
 class Blocks:
@@ -28,7 +55,7 @@ class Blocks:
     def fit(self, maps: Maps, q: Array, gradients: Array, n: int) -> Array:
         """Bind the map that the first `n` rows suggest, and return the u of every row."""
         members, used = self.members, q[:n]
-        noises, exponents = noise_powers(self.team, members, self._sited_force, used[-1])
+        noises, exponents = _noise_powers(self.team, members, self._sited_force, used[-1])
         middle = used[:, noises].mean(axis=0)
         weights = np.exp((middle - used[:, noises]) @ exponents)
         chosen = np.linspace(0, n - 1, _HESSIANS).astype(int)

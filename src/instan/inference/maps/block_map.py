@@ -6,8 +6,7 @@ them under that times their priors, which takes a Cholesky factor at every point
 
 from instan.compiler.ir.maths import exp, log
 from instan.compiler.ir.subset import Floats, Floats2, Ints, copysign, fma, lanes, routine, sqrt
-from instan.inference.maps.site_slice import UsesSites
-from instan.inference.maps.walk_map import RESOLUTION
+from instan.inference.maps.site_slice import RESOLUTION, UsesSites
 from instan.inference.vectors import BLOCK, ROWS, project, whole
 
 _FAINTEST = 1e-50  # multiplier

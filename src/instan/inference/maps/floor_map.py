@@ -5,6 +5,8 @@ u = s - 1 / s, the map q = log b + log s - a / s ** 2 makes that tail Gaussian, 
 linear in the scale.
 """
 
+from math import inf
+
 import numpy as np
 
 from instan.compiler.backend import Workspace, native
@@ -13,9 +15,12 @@ from instan.compiler.ir.subset import Array, Floats, Floats2, lanes, routine, sq
 
 # What a fit tries: log b less the median q, and a.
 _SHIFTS = tuple(np.arange(-2.0, 1.6, 0.5).tolist())
-_PULLS = (0.125, 0.25, 0.5, 1.0, 2.0)
+_PULLS = (0.01, 0.03, 0.06, 0.125, 0.25, 0.5, 1.0)
 _GRID = np.array([(shift, pull) for shift in _SHIFTS for pull in _PULLS])
 _NEWTON_STEPS = 6
+# The lower tail has a curvature of 2 a, which few draws may show. It is kept within this multiple
+# of the bulk's.
+_STIFFEST = 4.0
 
 
 def floored(u: float, a: float) -> tuple[float, float, float]:
@@ -51,12 +56,13 @@ def _try(x: Floats, g: Floats, shift: float, a: float, out: Floats2) -> float:
         sum_g += pulled
         square_u += u * u
         square_g += pulled * pulled
-    return (square_u - sum_u * sum_u / n) * (square_g - sum_g * sum_g / n)
+    variance = square_u / n - (sum_u / n) ** 2
+    return variance * (square_g / n - (sum_g / n) ** 2) if 2.0 * a * variance < _STIFFEST else inf
 
 
 @routine("out")
 def _best(x: Floats, g: Floats, grid: Floats2, out: Floats2) -> int:
-    best, least = 0, 1e300
+    best, least = 0, inf
     for k in range(len(grid)):
         misfit = _try(x, g, grid[k, 0], grid[k, 1], out)
         if misfit < least:

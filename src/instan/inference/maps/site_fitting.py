@@ -7,9 +7,9 @@ import numpy as np
 from instan.compiler.density import UNBOUNDED
 from instan.compiler.ir.subset import Array, Floats2, routine
 from instan.inference.maps.block_fitting import Blocks
+from instan.inference.maps.latent.fitting import Latents
 from instan.inference.maps.learning import Points, gaussian_likelihoods
 from instan.inference.maps.stages import MOST_LEVELS, Maps
-from instan.inference.maps.walk_fitting import Walks, find_parents
 from instan.inference.streams import fill_normal
 from instan.inference.team import Team
 from instan.inference.vectors import padded
@@ -30,7 +30,7 @@ class Hierarchy:
 
     `members` lists them level by level. A site's likelihood shifts with the `drivers` below it:
     shared coefficients, and short vectors of sites that the data may confound with it.
-    Chains too deep for levels are left to `walks`. A `block` may take over the lowest sites.
+    Chains too deep for levels are left out. A `last` map may take over the lowest sites.
     """
 
     def __init__(self, team: Team, q: Array) -> None:
@@ -39,8 +39,7 @@ class Hierarchy:
         owners, d = team.density.owners, team.dimension
         has_prior = np.isfinite(self.describe(q[None], (np.nan,) * 3)[1][0])
         # What a NaN reaches depends on it.
-        fixed = np.isfinite(self.describe(np.full((1, d), np.nan))[:, 0])
-        constant = fixed.all(axis=0)
+        constant = np.isfinite(self.describe(np.full((1, d), np.nan))[:, 0]).all(axis=0)
         waiting, depth = has_prior & ~constant, np.zeros(d, int)
         for level in range(1, _DEEPEST + 1):
             if waiting.any():
@@ -66,20 +65,9 @@ class Hierarchy:
         self.members = [np.flatnonzero(self.level == level + 1) for level in range(count)]
         most = min(_MOST_DRIVERS, int((2e6 / d) ** 0.5))  # a fit takes their square for each site
         self.mapped = self.level > 0
-        self.walks: Walks | None = None
-        if (deep & ~fixed[1]).any():
-            # Walks are placed last, so no site or driver may depend on them.
-            links = np.flatnonzero(deep & has_prior)
-            free = self._known(np.where(deep & has_prior, np.nan, q)) & ~deep
-            parents = find_parents(self.describe, q, links)
-            if parents is not None and free[self.mapped].all():
-                may_drive &= free
-                drivers = order[may_drive[order]][:most]
-                self.walks = Walks(team, self.describe, links, parents, drivers)
-                self.mapped[links] = True
         self.drivers = order[(may_drive & (self.level < count))[order]][:most]
         self.precision = np.zeros(d)
-        self.block: Blocks | None = None
+        self.last: Blocks | Latents | None = None
         self.may_block = True
 
     def block_at(self, q: Array) -> Blocks | None:
@@ -87,7 +75,7 @@ class Hierarchy:
         owners, sited = self.team.density.owners, self.level > 0
         inside = sited | (self.team.density.bounds == UNBOUNDED)
         inside &= np.bincount(owners)[owners] <= _LARGEST_BLOCK
-        if self.walks or not self.may_block or not inside[sited].all():
+        if not self.may_block or not inside[sited].all():
             return None
         vectors = np.flatnonzero(np.bincount(owners[inside]))[:, None] == owners
         leaves = np.isfinite(self.describe(np.where(vectors, np.nan, q))).all(axis=(0, 2))
@@ -96,15 +84,22 @@ class Hierarchy:
             return None
         return Blocks(self.team, self.describe, np.flatnonzero(inside), sited[inside])
 
-    def around(self, block: Blocks) -> "Hierarchy":
-        """The same hierarchy, with the block's members taken from its levels and placed last."""
+    def may_precede(self, last: Latents, q: Array) -> bool:
+        """Whether the other sites can be placed before that map's members are known."""
+        q = q.copy()
+        q[last.members] = np.nan
+        return bool(np.delete(self._known(q) | ~self.mapped, last.members).all())
+
+    def around(self, last: Blocks | Latents) -> "Hierarchy":
+        """The same hierarchy, with another map's members taken from its levels and placed last."""
         other, outside = copy.copy(self), np.ones(len(self.level), bool)
-        outside[block.members] = False
-        other.block, other.drivers = block, self.drivers[outside[self.drivers]]
+        outside[last.members] = False
+        other.last, other.drivers = last, self.drivers[outside[self.drivers]]
         other.members = [left for level in self.members if len(left := level[outside[level]])]
         other.level = np.zeros(len(outside))
         for number, members in enumerate(other.members):
             other.level[members] = number + 1
+        other.mapped = other.level > 0
         return other
 
     def describe(self, q: Array, absent: tuple[float, ...] = (0.0, 1.0, 1.0)) -> Array:
@@ -133,13 +128,11 @@ class Hierarchy:
         if self.members:
             self._bind(maps, 0, precision=none, pull=none)
         location, scale, _ = self.describe(q)
-        u = self.walks.loose(maps, q) if self.walks else q
-        return maps, np.where(self.level > 0, (q - location) / scale, u)
+        return maps, np.where(self.level > 0, (q - location) / scale, q)
 
     def probed(self, q: Array, around: Array) -> tuple[Maps, Array] | None:
         """The map that the gradients close to one point suggest, and the u of each row of `q`."""
-        team, d = self.team, self.team.dimension
-        drivers = self.walks.drivers if self.walks else self.drivers
+        team, d, drivers = self.team, self.team.dimension, self.drivers
         noise = np.empty((padded(3 * len(drivers) + 16), d))
         team.call(fill_normal, noise.reshape(-1), team.chains[0].key)
         sites = self.mapped
@@ -165,8 +158,8 @@ class Hierarchy:
         features[:, 1:] -= middle
         precision, pulls = np.zeros(d), np.zeros((len(drivers) + 1, d))
         u, pulled = q.copy(), gradients
-        if last := self.walks or self.block:
-            u = last.fit(maps, q, gradients, n)
+        if self.last:
+            u = self.last.fit(maps, q, gradients, n)
             pulled = self.team.pulled_back(maps, u, gradients)
         for level, members in reversed(list(enumerate(self.members))):
             contiguous = members[-1] - members[0] == len(members) - 1

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from instan.compiler.ir.records import Record
 from instan.compiler.ir.subset import Floats
 
+# The least scale, as a share of the location, that rounding leaves any meaning to.
+RESOLUTION = 1e-13
+
 
 class UsesSites(Record):
     evaluate: Callable[[int, Floats, Floats], float]

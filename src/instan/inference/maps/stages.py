@@ -9,9 +9,8 @@ The stages act in turn on one vector, each on the coordinates chosen for it:
 - shear: q = u + B y, where y holds a few bounded parameters on their own scale;
 - site: with prior location m, prior scale s, multiplier c, and a likelihood whose gradient in
   c q is about pull - precision c q, u is q standardised under the product of the two;
-- walk: the same for sites that form a chain, as `walk_map` describes;
-- block: or for sites with one dense likelihood, as `block_map` describes;
-- latent: in place of the last three, all that is nearly Gaussian at once, as `latent` describes.
+- block: the same for sites with one dense likelihood, as `block_map` describes;
+- latent: or for all that is nearly Gaussian at once, as `latent` describes.
 """
 
 from collections.abc import Callable
@@ -23,13 +22,12 @@ from instan.compiler.backend import native
 from instan.compiler.density import Density
 from instan.compiler.ir.maths import exp, log, log1p_unit
 from instan.compiler.ir.subset import Array, Floats, Floats2, Ints, Ints2, fma, lanes, routine, sqrt
-from instan.inference.maps import block_map, floor_map, spread_map, walk_map
+from instan.inference.maps import block_map, floor_map, spread_map
 from instan.inference.maps.block_map import BLOCK_ROWS, Block
 from instan.inference.maps.latent import stage as latent_map
 from instan.inference.maps.latent.stage import LATENT_ROWS, LatentMap
-from instan.inference.maps.site_slice import UsesSites
+from instan.inference.maps.site_slice import RESOLUTION, UsesSites
 from instan.inference.maps.spread_map import SPREAD_ROWS, Spread
-from instan.inference.maps.walk_map import RESOLUTION, WALK_ROWS, Walk
 from instan.inference.vectors import (
     BLOCK,
     add_product,
@@ -50,9 +48,8 @@ SOFTPLUS, TAIL, FLOOR = 1.0, 2.0, 3.0
 SITES, PULL, INPUT, SHRINK, SLOPE, BEND, SOURCES, RATES, FEW = range(9)
 GIVEN, GIVEN_RATE, TERMS, FACTOR, SCALED, SOLVED, BARS = range(9, 16)
 SPREAD = BARS + MOST_LEVELS
-LAST = SPREAD + SPREAD_ROWS  # the rows of the walk, block or latent map, which exclude each other
+LAST = SPREAD + SPREAD_ROWS  # the rows of the block or the latent map, which exclude each other
 BLOCK_NAMES = ("members", "sited", "noises", "exponents", "force", "curvature")
-WALK_NAMES = ("links", "parents", "inputs", "powers", "evidence")
 SPREAD_NAMES = ("group", "extents", "census", "widening")
 
 
@@ -91,10 +88,6 @@ class Maps(UsesSites):
     drivers: Ints
     coupling: Floats2
     # Pointers, so that these stages are compiled only for a model that needs them.
-    walking: bool
-    walk: Walk
-    place_walk: Callable[[Walk, Floats, Floats2], float]
-    pull_walk: Callable[[Walk, Floats, Floats, Floats2], None]
     blocking: bool
     block: Block
     place_block: Callable[[Block, Floats, Floats2], float]
@@ -134,9 +127,6 @@ class Maps(UsesSites):
         if "group" in coefficients:
             self.spreading, self.spread = True, Spread(**taken(SPREAD_NAMES))
             self.widen, self.pull_spread = code(spread_map.widen, spread_map.pull)
-        if "links" in coefficients:
-            self.walking, self.walk = True, Walk(**self._model, **taken(WALK_NAMES))
-            self.place_walk, self.pull_walk = code(walk_map.place, walk_map.pull)
         if "members" in coefficients:
             self.blocking, self.block = True, Block(**self._model, **taken(BLOCK_NAMES))
             self.place_block, self.pull_block = code(block_map.place, block_map.pull)
@@ -170,7 +160,6 @@ class Maps(UsesSites):
             "spread": np.flatnonzero(np.append(0, sizes)[held.get("group", none).astype(int)] > 1),
             "warp": held.get("warped", none),
             "site": np.flatnonzero(held.get("level", none)),
-            "walk": held.get("links", none),
             "block": held.get("members", none),
             "latent": np.sort(self.latent.coordinates) if self.has_latent else none,
             "shear": np.flatnonzero(held.get("shear", none[None]).any(axis=0)),
@@ -192,8 +181,6 @@ def forward(maps: Maps, q: Floats, work: Floats2) -> float:
         _shear(maps, q, work)
     if len(maps.spans) > 0:
         jacobian += _place_sites(maps, q, work)
-    if maps.walking:
-        jacobian += maps.place_walk(maps.walk, q, work[LAST:])
     if maps.blocking:
         jacobian += maps.place_block(maps.block, q, work[LAST:])
     if maps.has_latent:
@@ -208,8 +195,6 @@ def backward(maps: Maps, q: Floats, gradient: Floats, work: Floats2) -> None:
         maps.pull_latent(maps.latent, q, gradient, work[LAST:])
     if maps.blocking:
         maps.pull_block(maps.block, q, gradient, work[LAST:])
-    if maps.walking:
-        maps.pull_walk(maps.walk, q, gradient, work[LAST:])
     if len(maps.spans) > 0:
         _pull_sites(maps, q, gradient, work)
     if len(maps.sources) > 0:
@@ -405,8 +390,7 @@ def new_work(dimension: int, maps: Maps | None = None) -> Floats2:
     """A workspace for these maps. A scale or multiplier that the model lacks is 1."""
     rows, width = FEW + 1, max(3 * padded(dimension), MOST_TERMS)
     if maps is not None:
-        rows = LAST + maps.walking * WALK_ROWS
-        rows += BLOCK_ROWS + len(maps.block.curvature) if maps.blocking else 0
+        rows = LAST + (BLOCK_ROWS + len(maps.block.curvature) if maps.blocking else 0)
         if maps.has_latent:
             rows, width = rows + LATENT_ROWS, max(width, padded(latent_map.width(maps.latent)))
         width = max(width, maps.warp.shape[1] if "warp" in maps.coefficients else 0)

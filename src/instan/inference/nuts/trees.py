@@ -30,7 +30,7 @@ DIVERGENCE = 1000.0
 LP, ACCEPT, STEP, DEPTH, LEAPFROGS, DIVERGENT, ENERGY, HALVINGS = range(8)
 # The first points take turns as a tree's origin, its draw, and its newest subtree's draw.
 _DRAWS = 3
-_LONGEST_MATCHED = 1.4  # step: a quarter of an orbit
+_LONGEST_MATCHED = 1.1  # a longer step gains little in the bulk, and is often halved in the tails
 
 
 def points_needed(deepest: int) -> int:

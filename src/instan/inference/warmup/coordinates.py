@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from instan.compiler.ir.subset import Array
-from instan.inference.maps.latent.fitting import Latents
 from instan.inference.maps.learning import Points, add_plain_maps, centred, misfit
 from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.maps.spread_fitting import add_spread
@@ -64,17 +63,15 @@ def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
 
 
 def learned(
-    team: Team, kind: str, hierarchy: Latents | Hierarchy | None, plain: Points
+    team: Team, kind: str, hierarchy: Hierarchy | None, plain: Points
 ) -> Coordinates | None:
     """The best maps and metric for points that have no maps yet.
 
     Difficulty understates what a funnel costs, so in a map's price its own work counts for little.
     """
     d, n = team.dimension, len(plain.u)
-    if isinstance(hierarchy, Latents):  # which does the work of the warp and the spread
-        return _finished(team, kind, hierarchy.fit(plain.u, plain.gradients))
     if hierarchy is None:
-        best = _finished(team, kind, plain)
+        best = finished(team, kind, plain)
     else:
         best = _in_hierarchy(team, kind, hierarchy, plain)
     if best is None or n < TRIAL_POINTS:
@@ -98,15 +95,15 @@ def _in_hierarchy(team: Team, kind: str, hierarchy: Hierarchy, plain: Points) ->
         early = whitened(team, kind, sited)
         if early and early.difficulty < _HOPELESS:
             return early
-    best, unsited = _finished(team, kind, sited), None
+    best, unsited = finished(team, kind, sited), None
     if best is None or _doubtful(plain, sited, len(team.chains)):
-        unsited = _finished(team, kind, plain)
+        unsited = finished(team, kind, plain)
         best = _better(best, unsited, _NECK)
     doubt, least = (_NECK, 1.0) if best is unsited else (1.0, _hard(plain) - 0.5)
     if best and best.difficulty > least and (block := hierarchy.block_at(plain.u[-1])):
         price = (1 + block.cost / _cost(team, best)) ** (1 / 3) / doubt
         if best.difficulty > least * price:
-            other = _finished(team, kind, hierarchy.around(block).fit(plain.u, plain.gradients))
+            other = finished(team, kind, hierarchy.around(block).fit(plain.u, plain.gradients))
             # Trials are dear, so they end once a fair one shows no gain at all.
             useful = other is not None and other.difficulty < best.difficulty * doubt
             hierarchy.may_block = useful or len(plain.u) < _SETTLED_POINTS
@@ -114,7 +111,8 @@ def _in_hierarchy(team: Team, kind: str, hierarchy: Hierarchy, plain: Points) ->
     return best
 
 
-def _finished(team: Team, kind: str, points: Points) -> Coordinates | None:
+def finished(team: Team, kind: str, points: Points) -> Coordinates | None:
+    """The best metric, once the maps that need no structure are added."""
     return whitened(team, kind, add_plain_maps(team.density, points, len(team.chains)))
 
 

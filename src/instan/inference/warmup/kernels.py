@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _SMOOTH, _SMOOTH_EACH = 10.0, 0.06  # residuals: in all, and for each dimension
 _HARDEST = 3.0  # a difficulty beyond which only trees go far enough
-_HARDEST_LATENT = 1.8  # and beyond which one path for each draw is too little
+_HARDEST_LATENT = 2.2  # and beyond which one path for each draw is too little
 _TUNING_TREES, _SMOOTH_TREES, _ROUGH_TREES, _FEW_TREES = 0.3, 1 / 16, 1 / 8, 1 / 4
 
 
@@ -51,7 +51,7 @@ def for_latents(shape: Shape, step: float, is_tuning: bool) -> Kernel | None:
         return None
     share = _SMOOTH_TREES if shape.roughest < 0.6 else _ROUGH_TREES
     angle = min(1.55 + 0.25 * shape.difficulty**2, 2.2)  # a wider coordinate must go farther
-    return _paths(angle, 0.95 * step, _TUNING_TREES if is_tuning else share)
+    return _paths(angle, 0.9 * step, _TUNING_TREES if is_tuning else share)
 
 
 def for_tuning(shape: Shape, cost: float) -> Kernel:

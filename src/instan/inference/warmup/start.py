@@ -127,24 +127,30 @@ def _climb_each(team: Team, climbs: int) -> int:
 
 
 def among_latents(
-    team: Team, latents: Latents, q: Array, unset: Array, climbs: int
+    team: Team, latents: Latents, outer: Hierarchy | None, q: Array, unset: Array, climbs: int
 ) -> tuple[Maps, Array] | None:
     """A first latent map, and each chain's u under it. None if it fails at the chains' points.
 
     The hyperparameters climb under quadratics from a random point, which are then fitted afresh.
+    Those that are sites of an `outer` hierarchy are non-centred.
     """
-    is_drawn = unset & np.isin(np.arange(team.dimension), latents.members)
-    maps = latents.settled(np.where(is_drawn, 0, q)[0])
-    u = np.where(is_drawn, 0, latents.standardised(maps, q))
-    if not team.try_move(maps, team.metric, u):
-        return None
-    if latents.cuts and climbs:
-        best = _climb_each(team, climbs)
-        q, u = team.positions(Q), team.positions(Z)
-        better = latents.settled(q[best])
-        if team.try_move(better, team.metric, moved := latents.standardised(better, q)):
-            return better, moved
-    return maps, u
+
+    def moved(q: Array, around: Array, is_drawn: Array | bool) -> tuple[Maps, Array] | None:
+        maps, u = outer.non_centred(q) if outer else (Maps(team.density), q.copy())
+        latents.bind(maps, latents.at_peak(around))
+        u[:, latents.members] = latents.standardised(maps, q)[:, latents.members]
+        u = np.where(is_drawn, 0.1 * np.tanh(np.nan_to_num(u)), u)
+        return (maps, u) if team.try_move(maps, team.metric, u) else None
+
+    is_mapped = np.isin(np.arange(team.dimension), latents.members) | (
+        outer.mapped if outer else False
+    )
+    first = moved(q, np.where(unset & is_mapped, 0, q)[0], unset & is_mapped)
+    if first is None or not (latents.cuts and climbs):
+        return first
+    best = _climb_each(team, climbs)
+    q, u = team.positions(Q), team.positions(Z)
+    return moved(q, q[best], False) or (first[0], u)
 
 
 def prepare_probes(chain: Chain, found: Floats2) -> None:

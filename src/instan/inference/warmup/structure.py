@@ -7,13 +7,21 @@ from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.maps.stages import Maps
 from instan.inference.team import Team
 from instan.inference.warmup import start
-from instan.inference.warmup.coordinates import TRIAL_POINTS, Coordinates, learned, whitened
+from instan.inference.warmup.coordinates import (
+    TRIAL_POINTS,
+    Coordinates,
+    finished,
+    learned,
+    whitened,
+)
 
 _FIRST_CLIMBS = 25
 # Warm-up begins with the latent map if it costs at most so many leapfrogs, or so many nanoseconds.
 _AFFORDABLE, _UNNOTICED = 60, 1e5
+_DEAREST = 5e6  # nanoseconds, at which a run takes minutes
+_FEW_SITES = 4  # among the hyperparameters, which make no funnel that needs a map
 _STEPS = 25  # of the latent map for an effective draw, with a margin for its warm-up
-_WORTH_A_TRIAL = 2000  # nanoseconds of a step that another map might save
+_WORTH_A_TRIAL = 6000  # nanoseconds of an effective draw, which the other maps might save
 _SMOOTH = 0.8  # the most residual in one coordinate that hides no funnel
 
 
@@ -24,60 +32,74 @@ class Structure:
         self.team = team
         self.latents: Latents | None = None
         self.hierarchy: Hierarchy | None = None
+        self._outer: Hierarchy | None = None  # the sites among the latents' hyperparameters
         self._refused = 0.0  # the latent map is known to cost more
-        self._is_compared = False
+        self._is_settled = False
 
     def begin(self, q: Array, unset: Array, climbs: int) -> tuple[Maps | None, Array]:
         """A first map, and each chain's u under it."""
         team, climbs = self.team, min(climbs, _FIRST_CLIMBS)
-        latents = self._latents(max(_AFFORDABLE * team.leapfrog_cost, _UNNOTICED))
-        if latents and (begun := start.among_latents(team, latents, q, unset, climbs)):
-            self.latents = latents
-            return begun
-        self.hierarchy = self._hierarchy(q[0])
-        if self.hierarchy is None:
+        # One quadratic cannot stand in for a mixture's term in all the modes that a search meets.
+        if not team.density.is_mixture:
+            self._take_latents(max(_AFFORDABLE * team.leapfrog_cost, _UNNOTICED), q[0])
+        if self.latents:
+            if begun := start.among_latents(team, self.latents, self._outer, q, unset, climbs):
+                return begun
+            self.latents = None
+        if (hierarchy := self._sites(q[0])) is None:
             return None, q
-        maps, u = start.in_hierarchy(team, self.hierarchy, q, unset, climbs)
+        maps, u = start.in_hierarchy(team, hierarchy, q, unset, climbs)
         team.move_to(maps, team.metric, u)
         return maps, u
 
-    def _latents(self, budget: float) -> Latents | None:
-        # One quadratic cannot stand in for a mixture's term.
-        if budget <= 2 * self._refused or self.team.density.is_mixture:
-            return None
-        found = Latents.of(self.team, budget)
-        self._refused = self._refused if found else budget
-        return found
-
-    def _hierarchy(self, q: Array) -> Hierarchy | None:
-        if self.team.density.sites is None:
-            return None
-        hierarchy = Hierarchy(self.team, q)
-        return hierarchy if hierarchy.mapped.any() else None
-
-    def reconsider(self, leapfrogs: float) -> None:
+    def reconsider(self, leapfrogs: float, q: Array) -> None:
         """Take up a dear latent map, if the chains need so many for each effective draw."""
-        if self.latents is None and not self._is_compared:
-            self.latents = self._latents(leapfrogs * self.team.mapped_cost / _STEPS)
+        budget = min(leapfrogs * self.team.mapped_cost / _STEPS, _DEAREST)
+        if self.latents is None and not self._is_settled and budget > 2 * self._refused:
+            self._take_latents(budget, q)
+
+    def _take_latents(self, budget: float, q: Array) -> None:
+        self.latents = latents = Latents.of(self.team, budget)
+        if latents is None:
+            self._refused = budget
+        elif len(q) - len(latents.members) > _FEW_SITES and (hierarchy := self._sites(q)):
+            outer = hierarchy.around(latents)
+            if outer.mapped.sum() <= _FEW_SITES:
+                return
+            if hierarchy.may_precede(latents, q):
+                self._outer = outer
+            else:
+                self.latents, self._is_settled = None, True
+
+    def _sites(self, q: Array) -> Hierarchy | None:
+        if self.hierarchy is None and self.team.density.sites is not None:
+            found = Hierarchy(self.team, q)
+            self.hierarchy = found if found.mapped.any() else None
+        return self.hierarchy
+
+    def _mapped(self, plain: Points) -> Points:
+        if self.latents and not self._outer:
+            return self.latents.alone(plain.u, plain.gradients)
+        hierarchy = self._outer if self.latents else self.hierarchy
+        return hierarchy.fit(plain.u, plain.gradients) if hierarchy else plain
 
     def alone(self, kind: str, plain: Points) -> Coordinates | None:
         """The best metric under this map, with no other."""
-        found = self.latents or self.hierarchy
-        return whitened(self.team, kind, found.fit(plain.u, plain.gradients) if found else plain)
+        return whitened(self.team, kind, self._mapped(plain))
 
     def learned(self, kind: str, plain: Points) -> Coordinates | None:
         """The best maps and metric. The latent map is dropped if it proves to be needless."""
         team = self.team
-        best = learned(team, kind, self.latents or self.hierarchy, plain)
-        if self.latents is None or self._is_compared or len(plain.u) < TRIAL_POINTS:
+        if self.latents is None:
+            return learned(team, kind, self.hierarchy, plain)
+        best = finished(team, kind, self._mapped(plain))
+        is_quick = best is not None and _time(team, best) < _WORTH_A_TRIAL
+        if is_quick or self._is_settled or len(plain.u) < TRIAL_POINTS:
             return best
-        if best is not None and _time(team, best) < 3 * _WORTH_A_TRIAL:
-            return best
-        self._is_compared = True
-        hierarchy = self.hierarchy or self._hierarchy(plain.u[-1])
-        other = learned(team, kind, hierarchy, plain)
+        self._is_settled = True
+        other = learned(team, kind, self._sites(plain.u[-1]), plain)
         if other and (best is None or _is_enough(team, other, best)):
-            self.latents, self.hierarchy = None, hierarchy
+            self.latents = None
             return other
         return best
 

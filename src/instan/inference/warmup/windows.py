@@ -165,7 +165,9 @@ class Warmup(Windows):
         count, divergent_before, difficulty = _LAST, False, math.inf
         while self.done + count <= _MOST:
             step = self.step
-            self.structure.reconsider(self._slowest_time() * self._leapfrogs())
+            self.structure.reconsider(
+                self._slowest_time() * self._leapfrogs(), self.recent[-1].draws[0, -1]
+            )
             self._refit()
             # A poor fit may only reflect chains that were still on their way.
             improving = 3 < self.shape.difficulty < difficulty / 1.3

@@ -123,8 +123,8 @@ class Latents:
         maps.add_latent(latent, quadratics)
         return maps
 
-    def maps_near(self, q: Array) -> Maps:
-        """The map whose quadratics match each term's mean slope and curvature over these rows."""
+    def quadratics(self, q: Array) -> Array:
+        """The precisions and pulls that match each cut's mean slope and curvature over the rows."""
         q = _spaced(q[:: -(-len(q) // _MOST_POINTS)])
         n, sums = len(q) - 1, np.zeros((4, self.cuts))
         if self.cuts:
@@ -137,31 +137,33 @@ class Latents:
         # At one point, a convex term is in its far tail, and this size leads back from there.
         least = -curvature if n == 1 else (slope / FARTHEST_PEAK) ** 2
         precision = np.maximum(curvature, least)
-        quadratics = np.array([precision, slope + precision * value])
-        return self.bind(Maps(self.team.density), np.nan_to_num(quadratics, posinf=0, neginf=0))
+        return np.nan_to_num([precision, slope + precision * value], posinf=0, neginf=0)
 
     def standardised(self, maps: Maps, q: Array) -> Array:
         u, work = _spaced(q), new_work(self.team.dimension, maps)
         self.team.explore(_standardise, self._reader, maps.latent, u, work[LAST:])
         return u[:-1]
 
-    def fit(self, q: Array, gradients: Array) -> Points:
-        """Fit the map to draws and the model's gradients."""
-        maps = self.maps_near(q)
-        u = self.standardised(maps, q)
+    def fit(self, maps: Maps, q: Array, gradients: Array, n: int) -> Array:
+        """Bind the map that the first `n` rows suggest, and return the u of every row."""
+        return self.standardised(self.bind(maps, self.quadratics(q[:n])), q)
+
+    def alone(self, q: Array, gradients: Array) -> Points:
+        """Fit this map, and no other, to draws and the model's gradients."""
+        maps = Maps(self.team.density)
+        u = self.fit(maps, q, gradients, len(q))
         return Points(maps, u, self.team.pulled_back(maps, u, gradients))
 
-    def settled(self, q: Array) -> Maps:
-        """The map at the peak of the latent coordinates, by Newton's method from a point."""
+    def at_peak(self, q: Array) -> Array:
+        """The quadratics at the peak of the latent coordinates, by Newton's method from a point."""
         team, lengths = self.team, np.r_[0, 0.5 ** np.arange(10)][:, None]
-        maps = self.maps_near(q[None])
         for _ in range(_NEWTON_STEPS if self.cuts else 0):
-            mean = q.copy()
-            mean[self.members] = 0
-            tried = q + lengths * (team.placed(maps, mean) - q)
+            u = q.copy()
+            u[self.members] = 0
+            mean = team.placed(self.bind(Maps(team.density), self.quadratics(q[None])), u)
+            tried = q + lengths * (mean - q)
             heights = np.nan_to_num(team.evaluate_under(None, tried)[0], nan=-np.inf)
             q = tried[heights.argmax()]
-            maps = self.maps_near(q[None])
             if not heights.max() > heights[0] + _SETTLED:
                 break
-        return maps
+        return self.quadratics(q[None])

@@ -7,7 +7,7 @@ from instan.compiler.ir.records import Record
 from instan.compiler.ir.subset import Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
 from instan.inference.maps.latent.cells import add_each, dot_each
 from instan.inference.maps.latent.factor import Plan, factorise, pull_factor, pull_solve, solve
-from instan.inference.maps.walk_map import RESOLUTION
+from instan.inference.maps.site_slice import RESOLUTION
 
 # Rows of the workspace. FEATURES has their values and then their reciprocals.
 FEATURES, FEATURE_BARS, PARTIALS, MATRIX, FACTOR, ROOT, SCALED, X, BAR, LATENT_ROWS = range(10)
