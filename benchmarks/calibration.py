@@ -1,8 +1,8 @@
 """Check the sampler at its defaults over many runs, warm-up and learned maps included.
 
-ranks  Simulation-based calibration (Talts and others, 2018) of a centred hierarchical model of six
-       machines: draw parameters from the prior and data given them, fit, and rank each true value
-       and the true log likelihood among thinned draws. The ranks must be uniform.
+ranks  Simulation-based calibration (Talts and others, 2018) of a centred model of six machines, of
+       varying slopes, or of a trend: draw parameters from the prior and data given them, fit, and
+       rank each true value and the true log likelihood among thinned draws. They must be uniform.
 seeds  How often each case in a folder gives a clean run: no divergence, no tree at the depth
        limit, and every R-hat below 1.01.
 exact  How often each case with an exact.json is trusted, and how often it is trusted and wrong: a
@@ -20,22 +20,11 @@ from pathlib import Path
 
 import numpy as np
 from scipy import stats
+from simulated import SIMULATED
 
 import instan
 from instan.statistics.convergence import summarize
 
-FACTORY = """
-data { array[5] vector[6] y; }
-parameters { real theta; real<lower=0> tau; vector[6] mu; real<lower=0> sigma; }
-model {
-  theta ~ normal(100, 100);
-  tau ~ normal(0, 50);
-  sigma ~ normal(0, 50);
-  mu ~ normal(theta, tau);
-  for (n in 1:5) y[n] ~ normal(mu, sigma);
-}
-"""
-QUANTITIES = ["theta", "tau", *(f"mu[{j}]" for j in range(1, 7)), "sigma", "log likelihood"]
 KEPT = 99
 FALSE_ALARM = 1e-4  # over all quantities and ranks
 WRONG = 4  # MCSE
@@ -58,12 +47,6 @@ def judge(fit):
     return not stuck and found.r_hat.max() < 1.01, min(found.ess_bulk.min(), found.ess_tail.min())
 
 
-def quantities(y, theta, tau, mu, sigma):
-    """One row for each row of the parameters."""
-    log_likelihood = stats.norm.logpdf(y, mu[:, None], sigma[:, None, None]).sum(axis=(1, 2))
-    return np.c_[theta, tau, mu, sigma, log_likelihood]
-
-
 def least_chance(ranks):
     """The smallest two-sided binomial chance of the count below any rank, for each column."""
     cuts = np.arange(1, KEPT + 1)
@@ -72,24 +55,22 @@ def least_chance(ranks):
     return 2 * np.minimum(count.cdf(below), count.sf(below - 1)).min(axis=1)
 
 
-def ranks(fits):
-    model, random, found, verdicts = instan.Model(code=FACTORY), np.random.default_rng(0), [], []
+def ranks(name, fits):
+    code, simulate = SIMULATED[name]
+    model, random, found, verdicts = instan.Model(code=code), np.random.default_rng(0), [], []
     for seed in range(fits):
-        theta, (tau, sigma) = random.normal(100, 100, 1), np.abs(random.normal(0, 50, (2, 1)))
-        mu = random.normal(theta, tau, (1, 6))
-        y = random.normal(mu, sigma, (5, 6))
-        fit = model.sample({"y": y}, seed=seed, show_progress=False)
-        thinned = (fit[name][39::40][:KEPT] for name in ("theta", "tau", "mu", "sigma"))
-        found.append((quantities(y, *thinned) < quantities(y, theta, tau, mu, sigma)).sum(axis=0))
+        data, truth = simulate(random)
+        fit = model.sample(data, seed=seed, show_progress=False)
+        found.append([(fit[key][39::40][:KEPT] < value).sum() for key, value in truth.items()])
         verdicts.append((*judge(fit), fit.divergences.any()))
     clean, ess, diverged = np.transpose(verdicts)
     print(f"{fits} fits: {clean.sum():.0f} clean, {diverged.sum():.0f} with a divergence")
     print(f"least ESS: median {np.median(ess):.0f}, lowest {ess.min():.0f}")
     # Bonferroni's bound makes the band hold for all ranks and quantities at once.
-    inside = least_chance(np.array(found)) > FALSE_ALARM / (KEPT * len(QUANTITIES))
-    for name, column, passed in zip(QUANTITIES, np.transpose(found), inside, strict=True):
+    inside = least_chance(np.array(found)) > FALSE_ALARM / (KEPT * len(truth))
+    for key, column, passed in zip(truth, np.transpose(found), inside, strict=True):
         chance = stats.chisquare(np.bincount(column // 10, minlength=10)).pvalue
-        print(f"{name:15} chi-squared p = {chance:.3f}, {'in' if passed else 'OUT OF'} the band")
+        print(f"{key:15} chi-squared p = {chance:.3f}, {'in' if passed else 'OUT OF'} the band")
     return inside.all()
 
 
@@ -168,6 +149,7 @@ def main():
     )
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("ranks")
+    command.add_argument("name", nargs="?", choices=SIMULATED, default="factory")
     command.add_argument("--fits", type=int, default=1000)
     command.set_defaults(run=ranks)
     for run in (seeds, exact):

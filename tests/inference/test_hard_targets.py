@@ -8,7 +8,7 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
-from support.densities import bind
+from support.densities import bind, without_latent
 from support.hierarchies import HIERARCHIES
 from support.shared import Case, shared
 
@@ -48,7 +48,7 @@ def assert_mean(estimates, exact, slack=0.0):
 def test_centred_eight_schools():
     found = runs(suite_case("schools"), 30)
     assert_clean(found)
-    assert "site" in found[0].adaptation.maps
+    assert "latent" in found[0].adaptation.maps
     draws = np.array([run.draws for run in found])
     mu, tau = draws[..., 0], np.exp(draws[..., 1])
     assert_mean((tau < 1).mean(axis=(1, 2)), 0.200, 5e-4)
@@ -75,7 +75,8 @@ def test_centred_factory():
     [("germination", "site"), ("legs", "shear"), ("gp", "warp"), ("ridge", ""), ("drowning", "")],
 )
 def test_hard_cases_of_the_suite_are_clean(name, learned):
-    found = runs(suite_case(name), 12)
+    assert_clean(runs(suite_case(name), 12))
+    found = runs(without_latent(suite_case(name)), 12)
     assert_clean(found)
     using = sum(learned in run.adaptation.maps for run in found)
     assert using > 8 if learned else sum(bool(run.adaptation.maps) for run in found) < 4
@@ -83,7 +84,9 @@ def test_hard_cases_of_the_suite_are_clean(name, learned):
 
 @pytest.mark.parametrize("name", HIERARCHIES)
 def test_other_hierarchies_are_clean(name):
-    assert_clean(runs(bind(*HIERARCHIES[name](np.random.default_rng(1))), 12))
+    target = bind(*HIERARCHIES[name](np.random.default_rng(1)))
+    assert_clean(runs(target, 12))
+    assert_clean(runs(without_latent(target), 12))
 
 
 def test_neals_funnel():

@@ -1,6 +1,7 @@
 """What `sample` and `extend` promise, whatever the density."""
 
 import _thread
+import copy
 import dataclasses
 import threading
 import time
@@ -9,7 +10,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from support.densities import bind, common_factor, density, funnel, standard_normal
+from support.densities import bind, common_factor, density, funnel, standard_normal, without_latent
 
 from instan.compiler.ir.subset import Floats, insist, interrupted, require
 from instan.errors import SamplingError
@@ -57,7 +58,7 @@ def test_draws_depend_on_the_seed_and_not_on_threads():
 def test_extending_equals_asking_for_more(hierarchy, thin):
     settings = Settings(seed=3, thin=thin, iter_sampling=200)
     run = sample(hierarchy, dataclasses.replace(settings, iter_sampling=70))
-    assert "site" in run.adaptation.maps
+    assert "latent" in run.adaptation.maps
     for count in (0, 1, 129):
         run = extend(hierarchy, settings, run, count)
     assert_same(run, sample(hierarchy, settings))
@@ -292,7 +293,7 @@ def test_bad_settings_are_named(bad):
 
 
 def test_a_damaged_state_is_refused(hierarchy):
-    settings = Settings(iter_sampling=1)
+    settings, hierarchy = Settings(iter_sampling=1), without_latent(copy.copy(hierarchy))
     run = sample(hierarchy, settings)
     for name, values in run.state.items():
         damages = [np.concatenate([values] * 9, axis=-1) if values.size else None]

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 from support import mapping
-from support.densities import bind
+from support.densities import bind, without_latent
 from support.invariance import mutant
 
 from instan.inference import Settings, sample
@@ -66,7 +66,7 @@ def test_a_dropped_jacobian_shows(tmp_path):
 
 
 def test_warmup_finds_it_and_gains():
-    target = bind(HIDDEN, {"n": 60})
+    target = without_latent(bind(HIDDEN, {"n": 60}))
     found = [sample(target, Settings(seed=seed)) for seed in range(5)]
     assert sum("spread" in run.adaptation.maps for run in found) > 3
     gains = [summarize(run.draws).ess_bulk.min() / run.sampling_gradients for run in found]
@@ -75,4 +75,6 @@ def test_warmup_finds_it_and_gains():
 
 
 def test_a_spread_resumes_exactly_and_a_damaged_one_is_refused():
-    mapping.assert_resumes_unless_damaged(bind(HIDDEN, {"n": 60}), Settings(), maps.SPREAD_NAMES)
+    mapping.assert_resumes_unless_damaged(
+        without_latent(bind(HIDDEN, {"n": 60})), Settings(), maps.SPREAD_NAMES
+    )

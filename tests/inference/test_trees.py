@@ -46,7 +46,7 @@ class Orbit:
         value = 0.5 * self.momenta[start] @ self.momenta[start] - self.energies[start]
         chain = types.SimpleNamespace(points=points, here=0, value=value, deepest=deepest, steps=0)
         chain.chance, chain.log_density, chain.reached, chain.latest = chance, 0, 0, 0
-        stats = np.zeros(7)
+        chain.space, stats = types.SimpleNamespace(matched=False), np.zeros(7)
         module.tree(chain, 1.0, stats)
         return int(points[chain.here, Q, 0]), int(stats[trees.DEPTH]), chain.steps
 

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from support.densities import bind, density, standard_normal
+from support.densities import bind, density, standard_normal, without_latent
 
 from instan.inference import COLUMNS, Settings, extend, sample
 from instan.inference.nuts import trial
@@ -67,7 +67,7 @@ def test_a_dear_run_is_left_as_it_is():
 
 
 def test_halved_steps_do_not_hide_a_funnel():
-    target = bind(UNSEEN_FUNNEL)
+    target = without_latent(bind(UNSEEN_FUNNEL))
     target.gradient_cost *= 100  # which spares the test long runs
     runs = [sample(target, Settings(seed=seed)) for seed in range(10)]
     assert sum(column(run, "divergent__").any() for run in runs) >= 7

@@ -69,6 +69,12 @@ def common_factor(env: int, q: Floats, out: Floats) -> float:
     return value
 
 
+def without_latent(target):
+    """The same density, as the sampler sees it when the latent map would be too dear."""
+    target.latent = None
+    return target
+
+
 def bind(code, data=None):
     """A Stan program as a density."""
     program = Program(code)

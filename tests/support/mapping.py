@@ -21,10 +21,11 @@ def new_team(target):
     return team
 
 
-def assert_consistent(target, points, q, **other):
+def assert_consistent(target, points, q, rebound=None, **other):
     """The maps take `points` to `q`, and their gradients and Jacobian match differences.
 
-    Differences are taken with `other` coefficients: at a good fit, terms of a pull-back vanish.
+    Differences are taken with `other` coefficients, or under the maps `rebound`: at a good fit,
+    terms of a pull-back vanish.
     """
     team, u, d = new_team(target), points.u[:20], target.dimension
     team.install(points.maps, team.metric)
@@ -36,7 +37,7 @@ def assert_consistent(target, points, q, **other):
         return padded[:d], jacobian
 
     np.testing.assert_allclose([forward(row)[0] for row in u], q[:20], rtol=1e-8, atol=1e-9)
-    team.install(maps.Maps(target, **points.maps.coefficients | other), team.metric)
+    team.install(rebound or maps.Maps(target, points.maps, **other), team.metric)
     slopes = [(team.evaluate(u + h)[0] - team.evaluate(u - h)[0]) / 2e-5 for h in 1e-5 * np.eye(d)]
     np.testing.assert_allclose(team.evaluate(u)[1].T, slopes, rtol=1e-5, atol=1e-5)
     for row in u:
@@ -46,7 +47,7 @@ def assert_consistent(target, points, q, **other):
 
 def keeps_the_target(target, points, q, exact, **stages):
     """Whether the exact draws `q` stay like `exact` as they move, with these stages swapped in."""
-    team, chosen = new_team(target), maps.Maps(target, **points.maps.coefficients)
+    team, chosen = new_team(target), maps.Maps(target, points.maps)
     for name, stage in stages.items():
         setattr(chosen, name, native(stage))
     team.install(chosen, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))

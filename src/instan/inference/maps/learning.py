@@ -19,7 +19,7 @@ _WIDE = 0.05
 _MOST_SOURCES = 8
 _HEAVY_KURTOSIS = 4.5
 # The floor map is tried on so many scales at most, from so many points, where softplus leaves this.
-_MOST_FLOORS, _FLOOR_POINTS, _FLOOR_MISFIT = 24, 100, 1.1
+_MOST_FLOORS, _FLOOR_POINTS, _FLOOR_MISFIT = 24, 100, 1.05
 # A site's likelihood is taken to peak within this many of its own sds of the draws.
 FARTHEST_PEAK = 3.0
 
