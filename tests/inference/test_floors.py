@@ -20,9 +20,9 @@ def fitted():
     return target, add_plain_maps(target, Points(None, q, gradients), 1), q
 
 
-def test_a_half_normal_becomes_nearly_normal():
+def test_an_exponential_becomes_nearly_normal():
     _, (maps, u, gradients), _ = fitted()
-    assert 0 in maps.moved()["floor"] and misfit(u, gradients, 1)[0] < 1.05
+    assert 1 in maps.moved()["floor"] and misfit(u, gradients, 1)[1] < 1.05
 
 
 def test_the_map_inverts_and_pulls_back():
