@@ -50,7 +50,7 @@ def for_latents(shape: Shape, step: float, is_tuning: bool) -> Kernel | None:
     if shape.difficulty > _HARDEST_LATENT or shape.residual == math.inf:
         return None
     share = _SMOOTH_TREES if shape.roughest < 0.6 else _ROUGH_TREES
-    angle = min(1.55 + 0.25 * shape.difficulty**2, 2.2)  # a wider coordinate must go farther
+    angle = min(1.5 + 0.17 * shape.difficulty**2, 2.2)  # a wider coordinate must go farther
     return _paths(angle, 0.9 * step, _TUNING_TREES if is_tuning else share)
 
 
