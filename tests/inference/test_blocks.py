@@ -7,11 +7,9 @@ import pytest
 from scipy import stats
 from support import mapping
 from support.densities import bind
-from support.invariance import mutant
 
 from instan.inference import COLUMNS, Settings, sample
 from instan.inference.maps import block_map
-from instan.inference.maps import stages as maps
 from instan.inference.maps.site_fitting import Hierarchy
 from instan.statistics.convergence import summarize
 
@@ -95,8 +93,8 @@ def test_the_map_keeps_the_target():
 
 
 def test_a_dropped_jacobian_shows(tmp_path):
-    broken = mutant(block_map, tmp_path, ("return jacobian", "return 0.0 * jacobian"))
-    assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000), place_block=broken.place)
+    with mapping.without_jacobian(fitted()[1].maps, block_map.Block, tmp_path):
+        assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000))
 
 
 def exact_median_and_tails(x, y):
@@ -124,4 +122,6 @@ def test_a_spline_has_the_exact_tails_from_few_gradients(form):
 
 
 def test_a_block_resumes_exactly_and_a_damaged_one_is_refused():
-    mapping.assert_resumes_unless_damaged(spline("centred")[0], Settings(), maps.BLOCK_NAMES)
+    mapping.assert_resumes_unless_damaged(
+        spline("centred")[0], Settings(), fitted()[1].maps.get(block_map.Block).coefficients
+    )

@@ -1,19 +1,22 @@
 """Every kernel, metric and map leaves its target unchanged, and planted bugs do not."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
 from support.densities import bind, density, funnel, funnel_draws
 from support.invariance import move, mutant, same_distribution
-from support.mapping import assert_consistent
+from support.mapping import assert_consistent, without_jacobian
 
-from instan.compiler.backend import native
 from instan.inference.chain import DENSE, DIAGONAL, LOW_RANK
-from instan.inference.maps import stages as maps
+from instan.inference.maps import learning
+from instan.inference.maps.element_map import Elements
 from instan.inference.maps.learning import add_plain_maps
 from instan.inference.maps.site_fitting import Hierarchy
+from instan.inference.maps.site_map import Sites
 from instan.inference.maps.warp_fitting import add_warp
+from instan.inference.maps.warp_map import Warp
 from instan.inference.metric import Metric
 from instan.inference.nuts import integrator, trees
 from instan.inference.team import Team
@@ -130,21 +133,22 @@ def fitted():
     team = new_team(target, {})
     other = exact_draws(2, 40_000)
     other = np.c_[other, team.evaluate(other)[0]]
-    with np.errstate(all="ignore"):
+    # The floor map, which has its own tests, would take the place of softplus.
+    with np.errstate(all="ignore"), mock.patch.object(learning, "_MOST_FLOORS", 0):
         points = Hierarchy(team, q[0]).fit(q, team.evaluate(q)[1])
         points = add_warp(team, add_plain_maps(target, points, 1))
     assert set(points.maps.moved()) == {"site", "shear", "softplus", "tail", "warp"}
-    assert len(points.maps.spans) == 3 and len(points.maps.drivers) > 7
+    sites = points.maps.get(Sites)
+    assert len(sites.spans) == 3 and len(sites.drivers) > 7
     return target, points, q, other
 
 
-def keeps_the_mapped_target(kernel, forward=maps.forward):
+def keeps_the_mapped_target(kernel):
     target, points, q, other = fitted()
     team = new_team(target, kernel | {"deepest": 4})
     team.install(
         points.maps, Metric.diagonal(points.u.mean(axis=0), 1 / points.gradients.std(axis=0))
     )
-    team.space.forward = native(forward)
     draws, stats = move(team, trees._advance, team.metric.whiten(points.u), 5)
     assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
     return same_distribution(np.c_[draws, stats[:, trees.LP]], other)
@@ -155,11 +159,10 @@ def test_maps_keep_the_target(name):
     assert keeps_the_mapped_target(KERNELS[name])
 
 
-@pytest.mark.parametrize("stage", ["_warp", "_soften", "_stretch", "_place_sites"])
-def test_a_dropped_jacobian_shows(stage, tmp_path):
-    call = f" {stage}(maps, q, work)"
-    broken = mutant(maps, tmp_path, (call, f" 0.0 *{call}"))
-    assert not keeps_the_mapped_target({"step": 0.2}, broken.forward)
+@pytest.mark.parametrize("kind", [Warp, Elements, Sites])
+def test_a_dropped_jacobian_shows(kind, tmp_path):
+    with without_jacobian(fitted()[1].maps, kind, tmp_path):
+        assert not keeps_the_mapped_target({"step": 0.2})
 
 
 def test_the_maps_invert_and_pull_back_what_was_fitted():

@@ -8,11 +8,10 @@ import pytest
 from scipy import stats
 from support import mapping
 from support.densities import bind
-from support.invariance import mutant
 
 from instan.inference import Settings, extend, sample
-from instan.inference.maps.latent import stage
 from instan.inference.maps.latent.fitting import Latents
+from instan.inference.maps.latent.stage import LatentMap
 from instan.inference.maps.stages import Maps
 from instan.inference.nuts import trees
 from instan.statistics.convergence import summarize
@@ -92,7 +91,7 @@ def exact_draws(seed, count):
 def fit_to(target, q):
     team = mapping.new_team(target)
     latents = Latents.of(team, np.inf)
-    return latents, latents.alone(q, team.evaluate(q)[1])
+    return latents, latents.fit(q, team.evaluate(q)[1], len(q))
 
 
 @functools.cache
@@ -106,10 +105,8 @@ def test_the_map_keeps_the_target():
 
 
 def test_a_dropped_jacobian_shows(tmp_path):
-    broken = mutant(stage, tmp_path, ("return jacobian", "return 0.0 * jacobian"))
-    assert not mapping.keeps_the_target(
-        *fitted(), exact_draws(2, 20_000), place_latent=broken.place
-    )
+    with mapping.without_jacobian(fitted()[1].maps, LatentMap, tmp_path):
+        assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000))
 
 
 SCALES = "vector<lower=0>[3] s;"
@@ -168,7 +165,7 @@ def test_a_gaussian_becomes_standard_normal_however_it_is_spelt(name):
     latents, (maps, u, gradients) = fit_to(target, q)
     assert len(latents.members) >= 39 and latents.cuts == 0
     np.testing.assert_allclose(gradients[:, latents.members], -u[:, latents.members], atol=1e-7)
-    assert (len(maps.latent.replaced) > 30) == (name in SUMMED)
+    assert (len(maps.get(LatentMap).replaced) > 30) == (name in SUMMED)
 
 
 @pytest.mark.parametrize("name", ["crossed", "factor", "season", "lattice", "recurrence"])
@@ -177,7 +174,7 @@ def test_the_map_inverts_and_pulls_back(name):
     latents, points = fit_to(target, q)
     other = np.random.default_rng(1).exponential(size=(2, latents.cuts))
     assert latents.cuts == 40
-    mapping.assert_consistent(target, points, q, latents.bind(Maps(target), other))
+    mapping.assert_consistent(target, points, q, Maps(None, latents.map(other)))
 
 
 @pytest.mark.parametrize("seed", range(6))

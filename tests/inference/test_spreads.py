@@ -5,11 +5,9 @@ import functools
 import numpy as np
 from support import mapping
 from support.densities import bind, without_latent
-from support.invariance import mutant
 
 from instan.inference import Settings, sample
 from instan.inference.maps import spread_map
-from instan.inference.maps import stages as maps
 from instan.inference.maps.learning import Points
 from instan.inference.maps.spread_fitting import add_spread
 from instan.statistics.convergence import summarize
@@ -61,8 +59,8 @@ def test_the_map_keeps_the_target():
 
 
 def test_a_dropped_jacobian_shows(tmp_path):
-    broken = mutant(spread_map, tmp_path, ("return jacobian", "return 0.0 * jacobian"))
-    assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000), widen=broken.widen)
+    with mapping.without_jacobian(fitted()[1].maps, spread_map.Spread, tmp_path):
+        assert not mapping.keeps_the_target(*fitted(), exact_draws(2, 20_000))
 
 
 def test_warmup_finds_it_and_gains():
@@ -76,5 +74,5 @@ def test_warmup_finds_it_and_gains():
 
 def test_a_spread_resumes_exactly_and_a_damaged_one_is_refused():
     mapping.assert_resumes_unless_damaged(
-        without_latent(bind(HIDDEN, {"n": 60})), Settings(), maps.SPREAD_NAMES
+        without_latent(bind(HIDDEN, {"n": 60})), Settings(), fitted()[1].maps.coefficients
     )

@@ -1,10 +1,12 @@
 """The checks that every learned map has to pass."""
 
+import contextlib
 import dataclasses
+import inspect
 
 import numpy as np
 import pytest
-from support.invariance import move, same_distribution
+from support.invariance import move, mutant, same_distribution
 
 from instan.compiler.backend import native
 from instan.inference import extend, sample
@@ -13,6 +15,25 @@ from instan.inference.metric import Metric
 from instan.inference.nuts import trees
 from instan.inference.team import Team
 from instan.inference.vectors import pad
+
+
+def changed(target, chosen, **coefficients):
+    """The same maps with some other coefficients."""
+    if not coefficients:
+        return chosen
+    return maps.Maps.restored(target, chosen.coefficients | coefficients)
+
+
+@contextlib.contextmanager
+def without_jacobian(chosen, kind, folder):
+    """A planted bug in one stage."""
+    edit = "return jacobian", "return 0.0 * jacobian"
+    stage, broken = chosen.get(kind), mutant(inspect.getmodule(kind), folder, edit)
+    sound, stage.forward = stage.forward, native(broken.place)
+    try:
+        yield
+    finally:
+        stage.forward = sound
 
 
 def new_team(target):
@@ -37,7 +58,7 @@ def assert_consistent(target, points, q, rebound=None, **other):
         return padded[:d], jacobian
 
     np.testing.assert_allclose([forward(row)[0] for row in u], q[:20], rtol=1e-8, atol=1e-9)
-    team.install(rebound or maps.Maps(target, points.maps, **other), team.metric)
+    team.install(rebound or changed(target, points.maps, **other), team.metric)
     slopes = [(team.evaluate(u + h)[0] - team.evaluate(u - h)[0]) / 2e-5 for h in 1e-5 * np.eye(d)]
     np.testing.assert_allclose(team.evaluate(u)[1].T, slopes, rtol=1e-5, atol=1e-5)
     for row in u:
@@ -45,12 +66,10 @@ def assert_consistent(target, points, q, rebound=None, **other):
         assert forward(row)[1] == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-6)
 
 
-def keeps_the_target(target, points, q, exact, **stages):
-    """Whether the exact draws `q` stay like `exact` as they move, with these stages swapped in."""
-    team, chosen = new_team(target), maps.Maps(target, points.maps)
-    for name, stage in stages.items():
-        setattr(chosen, name, native(stage))
-    team.install(chosen, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))
+def keeps_the_target(target, points, q, exact):
+    """Whether the exact draws `q` stay like `exact` as they move."""
+    team = new_team(target)
+    team.install(points.maps, Metric.diagonal(points.u.mean(axis=0), points.u.std(axis=0)))
     draws, _ = move(team, trees._advance, team.metric.whiten(points.u), 5)
     assert (np.abs(draws - q).max(axis=1) > 0.1).mean() > 0.5, "too little movement"
     return same_distribution(draws, exact)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from instan.compiler.ir.records import Record
 from instan.compiler.ir.subset import Floats, Floats2, fma, halted, interrupted, lanes, routine
-from instan.inference.maps.stages import FEW, Maps
+from instan.inference.maps.stages import Maps, place_all, pull_all
 from instan.inference.streams import uniform
 from instan.inference.vectors import Floats3, add_product, project, set_product, whole
 
@@ -33,12 +33,9 @@ class Space(Record):
     excess: Floats
     factor: Floats2
     transposed: Floats2
-    # Pointers, so that the maps are compiled only for a model that needs them.
     mapped: bool
     matched: bool  # whether most coordinates are so near standard that trees take matched steps
     maps: Maps
-    forward: Callable[[Maps, Floats, Floats2], float]
-    backward: Callable[[Maps, Floats, Floats, Floats2], None]
 
 
 class Chain(Record):
@@ -104,15 +101,15 @@ def evaluate(chain: Chain, point: Floats2) -> float:
             q[i] = centre[i]
         add_product(q, z, space.factor)
     elif form == LOW_RANK:
-        _components(space, z, work[FEW])
-        set_product(q, work[FEW], space.basis)
+        _components(space, z, work[0])
+        set_product(q, work[0], space.basis)
         for i in lanes(n):
             q[i] = fma(scale[i], z[i] + q[i], centre[i])
     else:
         for i in lanes(n):
             q[i] = fma(scale[i], z[i], centre[i])
 
-    jacobian = space.forward(space.maps, q, work) if space.mapped else 0.0
+    jacobian = place_all(space.maps, q, work) if space.mapped else 0.0
     chain.latest = space.gradient(space.env, q[:d], q_gradient[:d])
     chain.gradients += 1
     source = Q_GRADIENT
@@ -120,7 +117,7 @@ def evaluate(chain: Chain, point: Floats2) -> float:
         source = U_GRADIENT
         for i in lanes(n):
             point[source, i] = q_gradient[i]
-        space.backward(space.maps, q, point[source], work)
+        pull_all(space.maps, q, point[source], work)
 
     if form == DENSE:
         set_product(gradient, point[source], space.transposed)
@@ -128,8 +125,8 @@ def evaluate(chain: Chain, point: Floats2) -> float:
         for i in lanes(n):
             gradient[i] = scale[i] * point[source, i]
         if form == LOW_RANK:
-            _components(space, gradient, work[FEW])
-            add_product(gradient, work[FEW], space.basis)
+            _components(space, gradient, work[0])
+            add_product(gradient, work[0], space.basis)
     return chain.latest + jacobian
 
 

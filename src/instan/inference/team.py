@@ -14,6 +14,7 @@ from instan.compiler.ir.subset import Array, wrap
 from instan.errors import SamplingError
 from instan.inference.chain import POINT_ROWS, Chain, Space, Z, evaluate_rows
 from instan.inference.maps import stages as mapping
+from instan.inference.maps.latent.stage import LatentMap
 from instan.inference.metric import Metric, leapfrog_cost
 from instan.inference.run import Progress
 from instan.inference.streams import random_bits
@@ -86,10 +87,8 @@ class Team:
             for chain in self.chains:
                 chain.work = mapping.new_work(self.dimension, maps)
             self.space.maps = maps
-            stages: Any = native(mapping.forward), native(mapping.backward)
-            self.space.forward, self.space.backward = stages
         self.space.mapped = maps is not None
-        self.space.matched = maps is not None and maps.has_latent
+        self.space.matched = maps is not None and maps.get(LatentMap) is not None
         self.maps, self.metric = maps, metric
         metric.install(self.space)
 

@@ -4,16 +4,18 @@ import collections.abc
 import functools
 import typing
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+
+R = TypeVar("R", bound="Record")
 
 
 @dataclass(frozen=True)
 class Kind:
     """What an annotation says about a value that crosses into machine code."""
 
-    form: str  # scalar, array, record, function, address or none
+    form: str  # scalar, array, record, records, function, address or none
     of: Any = None  # the element type, the record's class, or the function's result
     rank: int = 0
     strides: int = 0  # how many leading axes of an array may have any stride
@@ -32,6 +34,8 @@ def kind_of(annotation: Any) -> Kind:
     origin, details = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return Kind("address") if details[1] == "address" else Kind("array", *details[1:])
+    if origin is Records:
+        return Kind("records", details[0], rank=1)
     if origin is collections.abc.Callable:
         return Kind("function", kind_of(details[1]))
     if isinstance(annotation, type) and issubclass(annotation, Record):
@@ -56,6 +60,8 @@ def flatten(kind: Kind, value: Any) -> tuple[Any, ...]:
         if value.dtype != kind.of or value.ndim != kind.rank or not value.flags.c_contiguous:
             raise TypeError(f"expected a contiguous {kind.of.__name__} array of rank {kind.rank}")
         return (value.ctypes.data, *value.shape)
+    if kind.form == "records":
+        return (value.addresses.ctypes.data, len(value))
     if isinstance(value, int):
         return (value,)
     if kind.form == "address" and hasattr(value, "bit_generator"):
@@ -96,6 +102,23 @@ class Record:
         self.address = self._words.ctypes.data
         for name, value in fields.items():
             setattr(self, name, value)
+
+
+class Records(Generic[R]):
+    """A list of records, as a field of another. Machine code may index it and take its length."""
+
+    def __init__(self, items: collections.abc.Iterable[R]) -> None:
+        self._items = tuple(items)
+        self.addresses = np.array([item.address for item in self._items], np.int64)
+
+    def __getitem__(self, index: int) -> R:
+        return self._items[index]
+
+    def __iter__(self) -> collections.abc.Iterator[R]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
 
 
 def _field(name: str, kind: Kind, offset: int) -> property:

@@ -10,7 +10,7 @@ Values:
   `x.dtype`, `len(x)`, `x.copy()`, and `x[...] = scalar or array` for any such index. Indices are
   never negative and are not checked. There is no arithmetic on whole arrays: use `tabulate`.
   A name keeps one array for the length of a loop.
-- A `Record`, and function pointers held in its `Callable` fields.
+- A `Record`, the function pointers in its `Callable` fields, and its lists of `Records`.
 - Anything known while reading: constants, strings, `None`, tuples (also starred), closures and
   attributes of global objects. A branch on such a value, as on `x.ndim`, leaves no code.
 

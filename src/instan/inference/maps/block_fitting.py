@@ -6,8 +6,8 @@ import numpy as np
 
 from instan.compiler.density import HALF_LINE, INTERVAL
 from instan.compiler.ir.subset import Array
-from instan.inference.maps.block_map import block_cost, standardise_rows
-from instan.inference.maps.learning import FARTHEST_PEAK
+from instan.inference.maps.block_map import Block, block_cost, standardise_rows
+from instan.inference.maps.learning import FARTHEST_PEAK, Points
 from instan.inference.maps.stages import Maps, new_work
 from instan.inference.team import Team
 
@@ -52,8 +52,8 @@ class Blocks:
     def cost(self) -> float:
         return block_cost(len(self.members))
 
-    def fit(self, maps: Maps, q: Array, gradients: Array, n: int) -> Array:
-        """Bind the map that the first `n` rows suggest, and return the u of every row."""
+    def fit(self, q: Array, gradients: Array, n: int) -> Points:
+        """Draws and the model's gradients, under the map that the first `n` of them suggest."""
         members, used = self.members, q[:n]
         noises, exponents = _noise_powers(self.team, members, self._sited_force, used[-1])
         middle = used[:, noises].mean(axis=0)
@@ -74,7 +74,8 @@ class Blocks:
         force += curvature @ (multiplier * used[:, members]).mean(axis=0)
 
         weight = np.exp(-middle @ exponents)
-        maps.update(
+        block = Block(
+            self.team.density,
             members=members,
             sited=self.sited.astype(float),
             noises=noises,
@@ -82,9 +83,9 @@ class Blocks:
             force=force * weight,
             curvature=(curvature + curvature.T) * (weight / 2),
         )
-        u = q.copy()
-        self.team.call(standardise_rows, maps.block, u, new_work(q.shape[1], maps))
-        return u
+        maps, u = Maps(None, block), q.copy()
+        self.team.call(standardise_rows, block, u, new_work(q.shape[1], maps))
+        return Points(maps, u, self.team.pulled_back(maps, u, gradients))
 
     def _force(self, q: Array, gradients: Array) -> Array:
         """The members' gradients, less those of the sites' priors if they are normal."""

@@ -4,9 +4,23 @@ Their effects, c q, have one dense Gaussian in place of their likelihood. The ma
 them under that times their priors, which takes a Cholesky factor at every point.
 """
 
+from collections.abc import Callable
+
+from instan.compiler.density import Density
 from instan.compiler.ir.maths import exp, log
-from instan.compiler.ir.subset import Floats, Floats2, Ints, copysign, fma, lanes, routine, sqrt
+from instan.compiler.ir.subset import (
+    Array,
+    Floats,
+    Floats2,
+    Ints,
+    copysign,
+    fma,
+    lanes,
+    routine,
+    sqrt,
+)
 from instan.inference.maps.site_slice import RESOLUTION, UsesSites
+from instan.inference.maps.stage import Form
 from instan.inference.vectors import BLOCK, ROWS, project, whole
 
 _FAINTEST = 1e-50  # multiplier
@@ -22,9 +36,6 @@ def block_cost(n: int) -> float:
 
 
 class Block(UsesSites):
-    """Vectors and matrices are padded."""
-
-    dimension: int
     members: Ints
     sited: Floats  # 0 for a member whose prior is fixed, and so counts as likelihood
     # The likelihood's gradient is exp(exponents @ q[noises]) (force - curvature @ effects).
@@ -32,6 +43,29 @@ class Block(UsesSites):
     exponents: Floats
     force: Floats
     curvature: Floats2
+
+    def __init__(self, density: Density, **coefficients: Array) -> None:
+        super().__init__(density, **coefficients)
+        self.rows, self.cost = BLOCK_ROWS + len(self.curvature), block_cost(len(self.members))
+
+    @staticmethod
+    def routines() -> tuple[Callable[..., float], Callable[..., None]]:
+        return place, pull
+
+    def moved(self) -> dict[str, Array]:
+        return {"block": self.members}
+
+    @staticmethod
+    def forms(count: Callable[[str], int], d: int) -> dict[str, Form]:
+        n, noises = min(count("members"), d), count("noises")
+        return {
+            "members": Form((n,), d),
+            "sited": Form((n,)),
+            "noises": Form((noises,), d),
+            "exponents": Form((noises,)),
+            "force": Form((n,)),
+            "curvature": Form((n, n)),
+        }
 
 
 def _end(width: int, row: int) -> int:
@@ -141,7 +175,6 @@ def _condition(block: Block, q: Floats, work: Floats2) -> float:
 
 @routine("q", "work")
 def place(block: Block, q: Floats, work: Floats2) -> float:
-    """Turn the members' u into q in place, and return the log Jacobian."""
     d, n, scatter = block.dimension, len(block.members), work[_SCATTER]
     noise = _condition(block, q, work)
     for i in lanes(whole(len(block.force))):
@@ -179,7 +212,6 @@ def standardise_rows(block: Block, q: Floats2, work: Floats2) -> None:
 
 @routine("gradient", "work")
 def pull(block: Block, q: Floats, gradient: Floats, work: Floats2) -> None:
-    """Turn the gradient at q into that of the density of u, in place, after `place`."""
     d, n, sites, bars = block.dimension, len(block.members), work[_SITES], work[_BARS]
     effect_bar, pull_bar, prior_bar = work[_EFFECT_BAR], work[_PULL_BAR], work[_PRIOR_BAR]
     for k in lanes(whole(len(block.force))):

@@ -10,8 +10,11 @@ import numpy as np
 
 from instan.compiler.density import HALF_LINE, INTERVAL, Density
 from instan.compiler.ir.subset import Array
-from instan.inference.maps import floor_map
-from instan.inference.maps.stages import FLOOR, SOFTPLUS, TAIL, Maps
+from instan.inference.maps import floor_fitting
+from instan.inference.maps.element_map import FLOOR, SOFTPLUS, TAIL, Elements
+from instan.inference.maps.shear_map import Shear
+from instan.inference.maps.stage import Stage
+from instan.inference.maps.stages import Maps
 from instan.inference.metric import squares
 
 # A bounded parameter is nearly linear in its coordinate while that has a smaller variance.
@@ -62,18 +65,18 @@ def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
     # The curve of exp across the posterior, in units of the conditional sd.
     bent = variance**2 * _variance(pulled, chains) > _WIDE
     sources = np.flatnonzero(bent & (half_line | interval))
-    found: dict[str, Array] = {}
+    found: list[Stage] = []
     if len(sources) or (heavy | positive).any():
         u, pulled = u.copy(), pulled.copy()
-        if 0 < len(sources) <= _MOST_SOURCES:
-            found |= _shear(u, pulled, sources, density.bounds, plain, chains)
+        may_shear = 0 < len(sources) <= _MOST_SOURCES
+        if may_shear and (shear := _shear(u, pulled, sources, density.bounds, plain, chains)):
+            found.append(Shear(density, **shear))
         mapped = maps is not None or bool(found)
-        found |= _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped)
+        if elements := _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped):
+            found.append(Elements(density, **elements))
     if not found or not np.isfinite(u.sum() + pulled.sum()):
         return points
-    maps = maps or Maps(density)
-    maps.update(**found)
-    return Points(maps, u, pulled)
+    return Points(Maps(maps, *found), u, pulled)
 
 
 def _shear(
@@ -127,7 +130,7 @@ def _elementwise(
     # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
     trials = (
         (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05),
-        (FLOOR, positive & few, floor_map.fit, 1.05),
+        (FLOOR, positive & few, floor_fitting.fit, 1.05),
         (TAIL, heavy, _tame, 1.5),
     )
     for code, mask, fit, gain in trials:

@@ -9,7 +9,8 @@ from instan.compiler.ir.subset import Array, Floats2, routine
 from instan.inference.maps.block_fitting import Blocks
 from instan.inference.maps.latent.fitting import Latents
 from instan.inference.maps.learning import Points, gaussian_likelihoods
-from instan.inference.maps.stages import MOST_LEVELS, Maps
+from instan.inference.maps.site_map import MOST_LEVELS, Sites
+from instan.inference.maps.stages import Maps
 from instan.inference.streams import fill_normal
 from instan.inference.team import Team
 from instan.inference.vectors import padded
@@ -20,9 +21,9 @@ _MOST_DRIVERS, _LONGEST_DRIVER = 40, 24
 
 
 @routine("out")
-def _describe_rows(maps: Maps, q: Floats2, out: Floats2) -> None:
+def _describe_rows(sites: Sites, q: Floats2, out: Floats2) -> None:
     for row in range(len(out)):
-        maps.evaluate(maps.evaluate_env, q[row], out[row])
+        sites.evaluate(sites.evaluate_env, q[row], out[row])
 
 
 class Hierarchy:
@@ -35,7 +36,7 @@ class Hierarchy:
 
     def __init__(self, team: Team, q: Array) -> None:
         """`q` is any point with a finite density."""
-        self.team, self._maps = team, Maps(team.density)
+        self.team, self._slice = team, Sites(team.density, spans=np.zeros((0, 2), int))
         owners, d = team.density.owners, team.dimension
         has_prior = np.isfinite(self.describe(q[None], (np.nan,) * 3)[1][0])
         # What a NaN reaches depends on it.
@@ -108,25 +109,25 @@ class Hierarchy:
         out = np.empty((n, 3, d))
         out[:] = np.array(absent)[:, None]
         spaced = np.concatenate([q, q[:1]])  # the model may read one element past a row
-        self.team.call(_describe_rows, self._maps, spaced, out.reshape(n, 3 * d))
+        self.team.call(_describe_rows, self._slice, spaced, out.reshape(n, 3 * d))
         return out.transpose(1, 0, 2)
 
     def _known(self, q: Array) -> Array:
         return np.isfinite(self.describe(q[None]).sum(axis=0)[0])
 
-    def _bind(self, maps: Maps, lowest: int, **coefficients: Array) -> None:
-        """Switch on the levels from `lowest` up."""
+    def _stage(self, lowest: int, **coefficients: Array) -> Sites:
+        """The map of the levels from `lowest` up."""
         level = np.zeros(self.team.dimension)
         for number, members in enumerate(self.members[lowest:]):
             level[members] = number + 1
         spans = np.array([(members[0], members[-1] + 1) for members in self.members[lowest:]])
-        maps.update(level=level, spans=spans, **coefficients)
+        return Sites(self.team.density, level=level, spans=spans, **coefficients)
 
     def non_centred(self, q: Array) -> tuple[Maps, Array]:
         """The map that ignores the likelihood, and the u of each row."""
-        maps, none = Maps(self.team.density), np.zeros(self.team.dimension)
+        maps, none = Maps(None), np.zeros(self.team.dimension)
         if self.members:
-            self._bind(maps, 0, precision=none, pull=none)
+            maps = Maps(None, self._stage(0, precision=none, pull=none))
         location, scale, _ = self.describe(q)
         return maps, np.where(self.level > 0, (q - location) / scale, q)
 
@@ -150,17 +151,16 @@ class Hierarchy:
         Children come first, since a parent's likelihood is what remains once they are mapped.
         """
         d, n = q.shape[1], used or len(q)
-        maps, described = Maps(self.team.density), self.describe(q)
+        described = self.describe(q)
         drivers = self.drivers[: max(n // 3 - 4, 0)]
         features = np.ones((len(q), len(drivers) + 1))
         features[:, 1:] = q[:, drivers] * described[2][:, drivers]
         middle = features[:n, 1:].sum(axis=0) / n
         features[:, 1:] -= middle
         precision, pulls = np.zeros(d), np.zeros((len(drivers) + 1, d))
-        u, pulled = q.copy(), gradients
-        if self.last:
-            u = self.last.fit(maps, q, gradients, n)
-            pulled = self.team.pulled_back(maps, u, gradients)
+        maps, u, pulled = (
+            self.last.fit(q, gradients, n) if self.last else (None, q.copy(), gradients)
+        )
         for level, members in reversed(list(enumerate(self.members))):
             contiguous = members[-1] - members[0] == len(members) - 1
             own = slice(members[0], members[-1] + 1) if contiguous else members
@@ -177,7 +177,7 @@ class Hierarchy:
             u[:, own] = (q[:, own] - mean) * np.sqrt(stiffening) / scale
             coupled = {"drivers": drivers, "coupling": pulls[1:]} if len(drivers) else {}
             pull = pulls[0] - middle @ pulls[1:]
-            self._bind(maps, level, precision=precision, pull=pull, **coupled)
+            maps = Maps(maps, self._stage(level, precision=precision, pull=pull, **coupled))
             pulled = self.team.pulled_back(maps, u, gradients)
         self.precision = precision
         return Points(maps, u, pulled)

@@ -9,7 +9,7 @@ import numpy as np
 from instan.compiler.density import JOINT, UNBOUNDED, Density
 from instan.compiler.ir.subset import Array
 from instan.inference.maps.learning import Points, centred, regress
-from instan.inference.maps.spread_map import REACH
+from instan.inference.maps.spread_map import REACH, Spread
 from instan.inference.maps.stages import Maps
 from instan.inference.metric import leapfrog_cost, squares
 
@@ -79,4 +79,4 @@ def add_spread(density: Density, points: Points, chains: int) -> Points | None:
         "census": np.array([sizes, middle @ member / sizes, sd])[:, kept],
         "widening": widening[kept][:, kept],
     }
-    return Points(Maps(density, maps, **coefficients), new, pulled)
+    return Points(Maps(maps, Spread(density, **coefficients)), new, pulled)

@@ -3,18 +3,21 @@
 A group may be a single coordinate. No mean changes, so every group may depend on every other.
 """
 
+from collections.abc import Callable
+
+import numpy as np
+
+from instan.compiler.density import Density
 from instan.compiler.ir.maths import exp
-from instan.compiler.ir.records import Record
-from instan.compiler.ir.subset import Floats, Floats2, Ints2, fma, lanes, routine, sqrt
+from instan.compiler.ir.subset import Array, Floats, Floats2, Ints2, fma, lanes, routine, sqrt
+from instan.inference.maps.stage import Form, Stage
 from instan.inference.vectors import project, set_product, whole
 
 REACH = 4.0  # in sds: far beyond this, a mean has no more effect
-_OFFSET, _MEAN, _INPUT, _RATE, _FACTOR, _SUM, _BAR, SPREAD_ROWS = range(8)
+_OFFSET, _MEAN, _INPUT, _RATE, _FACTOR, _SUM, _BAR, _ROWS = range(8)
 
 
-class Spread(Record):
-    """Vectors and matrices are padded."""
-
+class Spread(Stage):
     # Group k + 1 is the coordinates that have that number in `group`. They lie within `extents[k]`.
     group: Floats
     extents: Ints2
@@ -22,10 +25,31 @@ class Spread(Record):
     census: Floats2
     widening: Floats2  # the standardised means, times this, are the log factors
 
+    def __init__(self, density: Density, **coefficients: Array) -> None:
+        super().__init__(density, **coefficients)
+        self.rows = _ROWS
+
+    @staticmethod
+    def routines() -> tuple[Callable[..., float], Callable[..., None]]:
+        return place, pull
+
+    def moved(self) -> dict[str, Array]:
+        sizes = np.append(0, self.census[0])
+        return {"spread": np.flatnonzero(sizes[self.group.astype(int)] > 1)}
+
+    @staticmethod
+    def forms(count: Callable[[str], int], d: int) -> dict[str, Form]:
+        n = min(count("extents"), d)
+        return {
+            "group": Form((d,)),
+            "extents": Form((n, 2), d + 1),
+            "census": Form((3, n)),
+            "widening": Form((n, n)),
+        }
+
 
 @routine("q", "work")
-def widen(spread: Spread, q: Floats, work: Floats2) -> float:
-    """Turn u into q in place, and return the log Jacobian."""
+def place(spread: Spread, q: Floats, work: Floats2) -> float:
     count, group, census = len(spread.extents), spread.group, spread.census
     for k in range(count):
         total = 0.0
@@ -54,8 +78,7 @@ def widen(spread: Spread, q: Floats, work: Floats2) -> float:
 
 
 @routine("gradient", "work")
-def pull(spread: Spread, gradient: Floats, work: Floats2) -> None:
-    """Turn the gradient at q into that of the density of u, in place, after `widen`."""
+def pull(spread: Spread, q: Floats, gradient: Floats, work: Floats2) -> None:
     count, group, census = len(spread.extents), spread.group, spread.census
     for k in range(count):
         total, bar = 0.0, census[0, k] - 1.0

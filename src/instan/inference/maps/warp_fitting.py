@@ -12,7 +12,8 @@ import numpy as np
 from instan.compiler.density import UNBOUNDED
 from instan.compiler.ir.subset import Array
 from instan.inference.maps.learning import Points
-from instan.inference.maps.stages import SATURATION, Maps
+from instan.inference.maps.stages import Maps
+from instan.inference.maps.warp_map import SATURATION, Warp
 from instan.inference.metric import squares
 from instan.inference.team import Team
 
@@ -121,7 +122,5 @@ def add_warp(team: Team, points: Points) -> Points | None:
         warp.fit(*found)
 
     coefficients = {name: getattr(warp, name) for name in ("warped", "given", "standard", "terms")}
-    coefficients["warp"] = warp.table
-    new = warp.standardised(u)
-    pulled = team.pulled_back(Maps(team.density, **coefficients), new, gradients)
-    return Points(Maps(team.density, maps, **coefficients), new, pulled)
+    stage, new = Warp(team.density, warp=warp.table, **coefficients), warp.standardised(u)
+    return Points(Maps(maps, stage), new, team.pulled_back(Maps(None, stage), new, gradients))

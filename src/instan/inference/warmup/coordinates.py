@@ -7,8 +7,8 @@ from instan.compiler.ir.subset import Array
 from instan.inference.maps.learning import Points, add_plain_maps, centred, misfit
 from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.maps.spread_fitting import add_spread
-from instan.inference.maps.stages import MOST_WARPED
 from instan.inference.maps.warp_fitting import add_warp
+from instan.inference.maps.warp_map import MOST_WARPED
 from instan.inference.metric import Metric, from_points, leapfrog_cost, squares
 from instan.inference.team import Team
 

@@ -136,9 +136,10 @@ def among_latents(
     """
 
     def moved(q: Array, around: Array, is_drawn: Array | bool) -> tuple[Maps, Array] | None:
-        maps, u = outer.non_centred(q) if outer else (Maps(team.density), q.copy())
-        latents.bind(maps, latents.at_peak(around))
-        u[:, latents.members] = latents.standardised(maps, q)[:, latents.members]
+        maps, u = outer.non_centred(q) if outer else (None, q.copy())
+        stage = latents.map(latents.at_peak(around))
+        maps = Maps(maps, stage)
+        u[:, latents.members] = latents.standardised(stage, q)[:, latents.members]
         u = np.where(is_drawn, 0.1 * np.tanh(np.nan_to_num(u)), u)
         return (maps, u) if team.try_move(maps, team.metric, u) else None
 

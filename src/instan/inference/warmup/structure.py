@@ -79,7 +79,7 @@ class Structure:
 
     def _mapped(self, plain: Points) -> Points:
         if self.latents and not self._outer:
-            return self.latents.alone(plain.u, plain.gradients)
+            return self.latents.fit(plain.u, plain.gradients, len(plain.u))
         hierarchy = self._outer if self.latents else self.hierarchy
         return hierarchy.fit(plain.u, plain.gradients) if hierarchy else plain
 

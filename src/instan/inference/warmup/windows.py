@@ -10,6 +10,7 @@ from instan.compiler.ir.subset import Array
 from instan.errors import SamplingError
 from instan.inference.blas import one_thread
 from instan.inference.maps.learning import Points
+from instan.inference.maps.warp_map import Warp
 from instan.inference.metric import Metric, most_rank
 from instan.inference.modes.planning import plan_jumps
 from instan.inference.modes.survey import Survey, survey
@@ -265,7 +266,7 @@ class Warmup(Windows):
             maps = found.points.maps
             if not team.try_move(maps, found.metric, found.positions):
                 return
-        self.warps = self.warps + 1 if maps and "warp" in maps.coefficients else 0
+        self.warps = self.warps + 1 if maps and maps.get(Warp) else 0
         # A fit to few points flatters itself, unless it is all but exact.
         residual = found.residual if len(q) >= 100 or found.residual < 0.1 else math.inf
         self.shape = Shape(team.dimension, residual, found.roughest, found.difficulty)

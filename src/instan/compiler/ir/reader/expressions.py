@@ -12,7 +12,14 @@ from instan.compiler.ir.expr import BOOL, FALSE, FLOAT, TRUE, ZERO, Expr, lift
 from instan.compiler.ir.merge import choose
 from instan.compiler.ir.reader import calls
 from instan.compiler.ir.reader.syntax import Definition
-from instan.compiler.ir.reader.values import Closure, Method, RecordPointer, SubsetError, symbolic
+from instan.compiler.ir.reader.values import (
+    Closure,
+    Method,
+    RecordList,
+    RecordPointer,
+    SubsetError,
+    symbolic,
+)
 from instan.compiler.ir.records import kinds_of
 from instan.compiler.ir.tensors import Pick, Span, Tensor
 
@@ -168,6 +175,8 @@ class Evaluator:
         owner, index = self.value(node.value), self.value(node.slice)
         if isinstance(owner, Tensor):
             return owner.get(*picks(owner, index))
+        if isinstance(owner, RecordList):
+            return owner.get(index)
         if isinstance(index, slice):
             return owner[known(index.start) : known(index.stop) : known(index.step)]
         return symbolic(owner[known(index)])

@@ -9,7 +9,7 @@ from instan.compiler.ir.algebra import add, convert, lt, make, maximum, mul, sel
 from instan.compiler.ir.builder import Builder
 from instan.compiler.ir.expr import BOOL, FLOAT, INT, ONE, TYPES, ZERO, Expr, is_tiny, lift
 from instan.compiler.ir.reader import calls
-from instan.compiler.ir.reader.values import Closure, Range, SubsetError, symbolic
+from instan.compiler.ir.reader.values import Closure, Range, RecordList, SubsetError, symbolic
 from instan.compiler.ir.statements import FATAL, REJECT
 from instan.compiler.ir.tensors import Shape, Tensor, new_array
 
@@ -65,6 +65,12 @@ def _is_instance(builder: Builder, value: Any, classes: Any) -> Expr:
     return lift(isinstance(value, classes))
 
 
+def _length(x: Any) -> Any:
+    if isinstance(x, RecordList):
+        return x.length
+    return x.shape[0] if isinstance(x, Tensor) else symbolic(len(x))
+
+
 def _pure(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda builder, *args: function(*args)
 
@@ -84,7 +90,7 @@ INTRINSICS: dict[Any, Callable[..., Any]] = {
     **{cls: _pure(partial(convert, type=type)) for cls, type in TYPES.items()},
     min: _pure(lambda *xs: reduce(lambda a, b: select(lt(b, a), b, a), xs)),
     max: _pure(lambda *xs: reduce(maximum, xs)),
-    len: _pure(lambda x: x.shape[0] if isinstance(x, Tensor) else symbolic(len(x))),
+    len: _pure(_length),
     isinstance: _is_instance,
     range: partial(_range, False),
     subset.lanes: partial(_range, True),

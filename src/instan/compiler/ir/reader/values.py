@@ -63,6 +63,15 @@ class RecordPointer(NamedTuple):
         )
 
 
+class RecordList(NamedTuple):
+    addresses: Expr
+    length: Expr
+    record: Any  # their class
+
+    def get(self, position: Expr) -> RecordPointer:
+        return RecordPointer(load(self.addresses, position, POINTER), self.record)
+
+
 def symbolic(value: Any) -> Any:
     """Numbers are always held as expressions."""
     return lift(value) if isinstance(value, float | int) else value
@@ -78,6 +87,8 @@ def from_words(builder: Builder, kind: Kind, words: Iterator[Expr]) -> Any:
         shape = tuple(next(words) for _ in range(kind.rank))
         strides = (*(next(words) for _ in range(kind.strides)), *row_major(shape)[kind.strides :])
         return View(builder, first, shape, TYPES[kind.of], strides=strides)
+    if kind.form == "records":
+        return RecordList(first, next(words), kind.of)
     if kind.form == "record":
         return RecordPointer(first, kind.of)
     return FunctionPointer(first, kind.of) if kind.form == "function" else first

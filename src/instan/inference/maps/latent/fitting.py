@@ -11,7 +11,7 @@ from instan.inference.maps.latent.graph import Graph, TooLarge, evaluate
 from instan.inference.maps.latent.layout import Layout
 from instan.inference.maps.latent.stage import FACTOR, FEATURES, ROOT, LatentMap, X, assemble
 from instan.inference.maps.learning import FARTHEST_PEAK, Points
-from instan.inference.maps.stages import LAST, Maps, new_work
+from instan.inference.maps.stages import Maps, new_work
 from instan.inference.streams import random_bits
 from instan.inference.team import Team
 
@@ -105,7 +105,7 @@ class Latents:
             slopes=latent.slopes.code,
             slopes_env=latent.slopes.env,
         )
-        self._plain = layout.map(*np.zeros((2, self.cuts)))
+        self._plain = layout.map(np.zeros((2, self.cuts)))
 
     @classmethod
     def of(cls, team: Team, budget: float) -> "Latents | None":
@@ -117,11 +117,9 @@ class Latents:
         except TooLarge:
             return None
 
-    def bind(self, maps: Maps, quadratics: Array) -> Maps:
-        """Add the map whose cuts have these precisions and pulls."""
-        latent = self.layout.map(*quadratics) if self.cuts else self._plain
-        maps.add_latent(latent, quadratics)
-        return maps
+    def map(self, quadratics: Array) -> LatentMap:
+        """The map whose cuts have these precisions and pulls."""
+        return self.layout.map(quadratics) if self.cuts else self._plain
 
     def quadratics(self, q: Array) -> Array:
         """The precisions and pulls that match each cut's mean slope and curvature over the rows."""
@@ -139,19 +137,15 @@ class Latents:
         precision = np.maximum(curvature, least)
         return np.nan_to_num([precision, slope + precision * value], posinf=0, neginf=0)
 
-    def standardised(self, maps: Maps, q: Array) -> Array:
-        u, work = _spaced(q), new_work(self.team.dimension, maps)
-        self.team.explore(_standardise, self._reader, maps.latent, u, work[LAST:])
+    def standardised(self, stage: LatentMap, q: Array) -> Array:
+        u, work = _spaced(q), new_work(self.team.dimension, Maps(None, stage))
+        self.team.explore(_standardise, self._reader, stage, u, work[1:])
         return u[:-1]
 
-    def fit(self, maps: Maps, q: Array, gradients: Array, n: int) -> Array:
-        """Bind the map that the first `n` rows suggest, and return the u of every row."""
-        return self.standardised(self.bind(maps, self.quadratics(q[:n])), q)
-
-    def alone(self, q: Array, gradients: Array) -> Points:
-        """Fit this map, and no other, to draws and the model's gradients."""
-        maps = Maps(self.team.density)
-        u = self.fit(maps, q, gradients, len(q))
+    def fit(self, q: Array, gradients: Array, n: int) -> Points:
+        """Draws and the model's gradients, under the map that the first `n` of them suggest."""
+        stage = self.map(self.quadratics(q[:n]))
+        maps, u = Maps(None, stage), self.standardised(stage, q)
         return Points(maps, u, self.team.pulled_back(maps, u, gradients))
 
     def at_peak(self, q: Array) -> Array:
@@ -160,7 +154,7 @@ class Latents:
         for _ in range(_NEWTON_STEPS if self.cuts else 0):
             u = q.copy()
             u[self.members] = 0
-            mean = team.placed(self.bind(Maps(team.density), self.quadratics(q[None])), u)
+            mean = team.placed(Maps(None, self.map(self.quadratics(q[None]))), u)
             tried = q + lengths * (mean - q)
             heights = np.nan_to_num(team.evaluate_under(None, tried)[0], nan=-np.inf)
             q = tried[heights.argmax()]

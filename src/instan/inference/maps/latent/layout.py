@@ -47,7 +47,6 @@ class Layout:
         self.nodes = nodes[variables]  # of the columns
         self._size = len(plan.rows) + len(readings[0])
         self._fields: dict[str, Any] = self._by_monomial(slots) | {
-            "dimension": team.dimension,
             "features": latent.features.code,
             "features_env": latent.features.env,
             "pull_back": latent.pull_back.code,
@@ -114,13 +113,15 @@ class Layout:
             "cells": cells,
         }
 
-    def map(self, precision: Array, pull: Array) -> LatentMap:
+    def map(self, quadratics: Array) -> LatentMap:
         """The map in which each cut e has the term pull * e - precision * e ** 2 / 2."""
+        precision, pull = quadratics
         spare = -np.ones(len(self._fields["replaced"]))
         weights = np.concatenate([self._weights, -precision / 2, pull, spare])
         constants = self._terms.constants(self.team, weights)
         fixed = np.bincount(self._cells, constants * self._is_fixed, self._size)
-        return LatentMap(fixed=fixed, constants=constants[self._varying], **self._fields)
+        fields = self._fields | {"fixed": fixed, "constants": constants[self._varying]}
+        return LatentMap(self.team.density, quadratics, **fields)
 
 
 def _factor_cost(plan: Plan) -> float:

@@ -1,28 +1,30 @@
 """The latent map at one point: features, then the matrix, its factor and the coordinates."""
 
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+
+from instan.compiler.density import Density
 from instan.compiler.ir.maths import log
-from instan.compiler.ir.records import Record
-from instan.compiler.ir.subset import Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
+from instan.compiler.ir.subset import Array, Floats, Floats2, Ints, Ints2, lanes, routine, sqrt
 from instan.inference.maps.latent.cells import add_each, dot_each
 from instan.inference.maps.latent.factor import Plan, factorise, pull_factor, pull_solve, solve
 from instan.inference.maps.site_slice import RESOLUTION
+from instan.inference.maps.stage import Stage
 
 # Rows of the workspace. FEATURES has their values and then their reciprocals.
 FEATURES, FEATURE_BARS, PARTIALS, MATRIX, FACTOR, ROOT, SCALED, X, BAR, LATENT_ROWS = range(10)
 
 
-class LatentMap(Record):
+class LatentMap(Stage):
     """The matrix's cells are sums of terms, each a constant times a monomial in the features."""
 
-    dimension: int
     features: Callable[[int, Floats, Floats], float]
     features_env: int
     pull_back: Callable[[int, Floats, Floats, Floats], float]
     pull_back_env: int
     slots: int
-    cost: float  # roughly, in nanoseconds
     plan: Plan
     coordinates: Ints  # of each column
     fixed: Floats  # the part of each cell that no feature changes
@@ -37,6 +39,21 @@ class LatentMap(Record):
     replaced: Ints
     readings: Ints2
     powers: Floats  # of the features, in the Jacobian of that step
+
+    def __init__(self, density: Density, quadratics: Array, **fields: Any) -> None:
+        """Only the quadratics are coefficients: the rest follows from them and the density."""
+        super().__init__(density)
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.coefficients, self.rows = {"quadratics": quadratics}, LATENT_ROWS
+        self.columns = max(len(self.fixed), len(self.factors), 2 * self.slots)
+
+    @staticmethod
+    def routines() -> tuple[Callable[..., float], Callable[..., None]]:
+        return place, pull
+
+    def moved(self) -> dict[str, Array]:
+        return {"latent": np.sort(self.coordinates)}
 
 
 @routine("work")
@@ -75,7 +92,6 @@ def _pull_terms(latent: LatentMap, stretch: int, matrix: Floats) -> float:
 
 @routine("q", "work")
 def place(latent: LatentMap, q: Floats, work: Floats2) -> float:
-    """Turn u into q in place, and return the log Jacobian."""
     count, coordinates, x, root = latent.plan.count, latent.coordinates, work[X], work[ROOT]
     assemble(latent, q, work)
     for j in lanes(count):
@@ -101,7 +117,6 @@ def place(latent: LatentMap, q: Floats, work: Floats2) -> float:
 
 @routine("gradient", "work")
 def pull(latent: LatentMap, q: Floats, gradient: Floats, work: Floats2) -> None:
-    """Turn the gradient at q into that of the density of u, in place, after `place`."""
     count, coordinates, x, bar = latent.plan.count, latent.coordinates, work[X], work[BAR]
     matrix, factor = work[MATRIX], work[FACTOR]
     for j in lanes(count):
@@ -144,8 +159,3 @@ def _pull_features(latent: LatentMap, work: Floats2) -> None:
     for k in range(len(latent.powers)):
         if latent.powers[k] != 0.0:
             bars[k] += latent.powers[k] * features[slots + k]
-
-
-def width(latent: LatentMap) -> int:
-    """That of the workspace."""
-    return max(len(latent.fixed), len(latent.factors), 2 * latent.slots)

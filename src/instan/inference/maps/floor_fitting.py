@@ -1,9 +1,4 @@
-"""The floor map, for a scale whose posterior reaches down to 0.
-
-Its logarithm then has an exponential tail, which chains are slow to enter and to leave. With
-u = s - 1 / s, the map q = log b + log s - a / s ** 2 makes that tail Gaussian, and the upper one
-linear in the scale.
-"""
+"""Fitting the floor map of `element_map`, by a search over its two coefficients."""
 
 from math import inf
 
@@ -11,7 +6,8 @@ import numpy as np
 
 from instan.compiler.backend import Workspace, native
 from instan.compiler.ir.maths import exp, log
-from instan.compiler.ir.subset import Array, Floats, Floats2, lanes, routine, sqrt
+from instan.compiler.ir.subset import Array, Floats, Floats2, lanes, routine
+from instan.inference.maps.element_map import floored
 
 # What a fit tries: log b less the median q, and a.
 _SHIFTS = tuple(np.arange(-2.0, 1.6, 0.5).tolist())
@@ -21,16 +17,6 @@ _NEWTON_STEPS = 6
 # The lower tail has a curvature of 2 a, which few draws may show. It is kept within this multiple
 # of the bulk's.
 _STIFFEST = 4.0
-
-
-def floored(u: float, a: float) -> tuple[float, float, float]:
-    """q - log b, its slope in u, and the slope of the logarithm of that."""
-    large = 0.5 * (abs(u) + sqrt(u * u + 4.0))
-    inverse = 1.0 / large if u > 0.0 else large
-    t = inverse * inverse
-    rate, pulled = inverse / (1.0 + t), 1.0 + 2.0 * a * t
-    bend = rate * (2.0 * t / (1.0 + t) - 4.0 * a * t / pulled - 1.0)
-    return -log(inverse) - a * t, rate * pulled, bend
 
 
 def _undone(y: float, a: float) -> float:
@@ -49,7 +35,7 @@ def _try(x: Floats, g: Floats, shift: float, a: float, out: Floats2) -> float:
     n, sum_u, sum_g, square_u, square_g = float(len(x)), 0.0, 0.0, 0.0, 0.0
     for i in lanes(len(x)):
         u = _undone(x[i] - shift, a)
-        _, slope, bend = floored(u, a)
+        _, slope, _, bend = floored(u, a)
         pulled = g[i] * slope + bend
         out[0, i], out[1, i] = u, pulled
         sum_u += u
