@@ -2,7 +2,9 @@
 
 import json
 import runpy
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.shared import shared
@@ -12,12 +14,13 @@ import instan
 pytestmark = pytest.mark.filterwarnings("ignore::instan.InstanWarning")
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-worst_error = runpy.run_path(str(BENCHMARKS / "calibration.py"))["worst_error"]
+with mock.patch.object(sys, "path", [str(BENCHMARKS), *sys.path]):
+    worst_error = runpy.run_path(str(BENCHMARKS / "calibration.py"))["worst_error"]
 
 OWN = sorted(path.parent.name for path in BENCHMARKS.glob("exact/*/model.stan"))
 SHARED = ["absent", "difference", "mild", "saturation", "spike", "stick", "tones", "wrapped"]
-# Funnels that have no map, a density with jumps in it, and more modes than can be weighed.
-UNCURED = {"counts", "difference", "wrapped", "change", "slab"}
+# A density with jumps in it, and more modes than can be weighed.
+UNCURED = {"change", "slab"}
 
 
 @pytest.mark.parametrize("name", OWN + SHARED)

@@ -88,11 +88,9 @@ def _components(space: Space, vector: Floats, out: Floats) -> None:
         out[j] *= space.excess[j]
 
 
-@routine("point")
-def evaluate(chain: Chain, point: Floats2) -> float:
-    """The log density at a point's z. Its q and both gradients are filled in."""
+def _outwards(chain: Chain, point: Floats2) -> float:
     space, work = chain.space, chain.work
-    z, gradient, q, q_gradient = point[Z], point[GRADIENT], point[Q], point[Q_GRADIENT]
+    z, q, q_gradient = point[Z], point[Q], point[Q_GRADIENT]
     d, n, form = space.dimension, whole(point.shape[1]), space.form
     centre, scale = space.centre, space.scale
 
@@ -112,6 +110,21 @@ def evaluate(chain: Chain, point: Floats2) -> float:
     jacobian = place_all(space.maps, q, work) if space.mapped else 0.0
     chain.latest = space.gradient(space.env, q[:d], q_gradient[:d])
     chain.gradients += 1
+    return chain.latest + jacobian
+
+
+@routine("point")
+def height(chain: Chain, point: Floats2) -> float:
+    """The log density at a point's z. Its q is filled in, but not the gradient in z."""
+    return _outwards(chain, point)
+
+
+@routine("point")
+def evaluate(chain: Chain, point: Floats2) -> float:
+    """The log density at a point's z. Its q and both gradients are filled in."""
+    value, space, work = _outwards(chain, point), chain.space, chain.work
+    gradient, q, q_gradient = point[GRADIENT], point[Q], point[Q_GRADIENT]
+    n, form, scale = whole(point.shape[1]), space.form, space.scale
     source = Q_GRADIENT
     if space.mapped:
         source = U_GRADIENT
@@ -127,7 +140,7 @@ def evaluate(chain: Chain, point: Floats2) -> float:
         if form == LOW_RANK:
             _components(space, gradient, work[0])
             add_product(gradient, work[0], space.basis)
-    return chain.latest + jacobian
+    return value
 
 
 @routine("target")

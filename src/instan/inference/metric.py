@@ -61,6 +61,13 @@ class Metric:
     def _stretched(self, rows: Array, factors: Array) -> Array:
         return rows + (rows @ self.basis.T * (factors - 1)) @ self.basis if self.rank else rows
 
+    def among(self, own: Array, dimension: int) -> "Metric":
+        """This metric on the coordinates `own`, and a unit one on the rest."""
+        centre, scale = np.zeros(dimension), np.ones(dimension)
+        basis = np.zeros((self.rank, dimension))
+        centre[own], scale[own], basis[:, own] = self.centre, self.scale, self.basis
+        return Metric(centre, scale, basis, self.stretch)
+
     def whiten(self, u: Array) -> Array:
         return self._stretched((u - self.centre) / self.scale, 1 / self.stretch)
 

@@ -60,6 +60,7 @@ class Adaptation:
     maps: dict[str, Array] = field(default_factory=dict)
     modes: Modes = Modes()
     jumps: int = 0  # the number of modes that the chains move between, if more than one
+    surrogate: int = 0  # the coordinates of a polynomial that proposes most draws, if one does
 
     def __str__(self) -> str:
         metric = {"unit_e": "unit", "diag_e": "diagonal", "dense_e": "dense"}.get(
@@ -67,11 +68,12 @@ class Adaptation:
         )
         maps = "".join(f", {name} map on {len(moved)}" for name, moved in self.maps.items())
         paths = f", paths of {self.path_length}" if self.path_length else ""
+        surrogate = f", surrogate on {self.surrogate}" if self.surrogate else ""
         repeats = f", {self.repeats} transitions a draw" if self.repeats > 1 else ""
         jumps = f", jumps among {self.jumps} modes" if self.jumps else ""
         return (
             f"{self.iterations} warm-up iterations, {metric} metric, "
-            f"step {self.step_size:.3g}{paths}{repeats}{jumps}{maps}"
+            f"step {self.step_size:.3g}{paths}{surrogate}{repeats}{jumps}{maps}"
         )
 
 

@@ -14,6 +14,7 @@ from instan.inference.metric import Metric
 from instan.inference.modes.jumps import Jumps
 from instan.inference.modes.weights import Gaussians
 from instan.inference.nuts.trees import points_needed
+from instan.inference.surrogate.kernel import Surrogate
 from instan.inference.team import Team
 
 STATE_VERSION = 1  # to be raised whenever a name goes or its meaning changes
@@ -32,6 +33,8 @@ def capture(team: Team) -> dict[str, Array]:
     if (jumps := team.jumps) is not None:
         state |= {"jumps.centres": jumps.centres, "jumps.roots": jumps.roots}
         state["jumps.allowed"] = np.array([jumps.allowed])
+    if team.surrogate is not None:
+        state |= {f"surrogate.{name}": value for name, value in team.surrogate.saved.items()}
     return state | {"z": team.positions(Z)}
 
 
@@ -42,9 +45,9 @@ def needs_warmup(state: Mapping[str, Array]) -> bool:
 
 def restore(team: Team, state: Mapping[str, Array]) -> None:
     """Raises KeyError or ValueError for a state that does not fit: machine code checks nothing."""
-    maps, metric = (
+    maps, metric, surrogate = (
         {key.removeprefix(part): state[key] for key in state if key.startswith(part)}
-        for part in ("maps.", "metric.")
+        for part in ("maps.", "metric.", "surrogate.")
     )
     if "transition" not in state:  # saved before runs could be thinned
         state = {**state, "transition": state["iteration"] * np.maximum(state["repeats"], 1)}
@@ -64,6 +67,7 @@ def restore(team: Team, state: Mapping[str, Array]) -> None:
         team.install(bound, Metric(**metric))
         if any(key.startswith("jumps.") for key in state):
             team.jumps = _jumps(state, d)
+    team.surrogate = Surrogate.restored(surrogate, d) if surrogate else None
     team.place(state["z"])
     for name in CHAIN_STATE:
         for chain, value in zip(team.chains, state[name], strict=True):

@@ -63,6 +63,7 @@ class Team:
         self.metric = Metric.diagonal(np.zeros(self.dimension), np.ones(self.dimension))
         self.metric.install(self.space)
         self.jumps: Any = None  # a `modes.jumps.Jumps`, if the chains move between modes
+        self.surrogate: Any = None  # a `surrogate.kernel.Surrogate`, if it makes their proposals
         self._fault: Failure | None = None
         self.phase = ("warm-up", 0, 0)  # its name, first iteration and planned length
 

@@ -50,6 +50,7 @@ class Stage(Record):
         self.coefficients = coefficients
         self.columns = padded(density.dimension)  # the least of `work`
         self.cost = 0.0  # in nanoseconds, if that can be more than the model's
+        self.exact = np.zeros(0, int)  # coordinates that it makes exactly standard normal
         for name, values in coefficients.items():
             setattr(self, name, pad(values) if values.dtype == float else values)
 

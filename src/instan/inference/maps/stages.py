@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from instan.compiler.density import Density
 from instan.compiler.ir.records import Record, Records
 from instan.compiler.ir.subset import Array, Floats, Floats2, lanes, routine
@@ -48,6 +50,11 @@ class Maps(Record):
     @property
     def cost(self) -> float:
         return sum(stage.cost for stage in self.stages)
+
+    @property
+    def exact(self) -> Array:
+        """The coordinates that are exactly standard normal, whatever the others are."""
+        return np.concatenate([np.zeros(0, int), *(stage.exact for stage in self.stages)])
 
     def moved(self) -> dict[str, Array]:
         """The coordinates that each map in use moves, from the model's end."""

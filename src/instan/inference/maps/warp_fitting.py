@@ -4,9 +4,6 @@ It needs nothing from the compiler, so it serves where the other maps cannot, as
 Gaussian process. The conditional precision and mean come from Hessians of the density.
 """
 
-import functools
-import itertools
-
 import numpy as np
 
 from instan.compiler.density import UNBOUNDED
@@ -15,22 +12,12 @@ from instan.inference.maps.learning import Points
 from instan.inference.maps.stages import Maps
 from instan.inference.maps.warp_map import SATURATION, Warp
 from instan.inference.metric import squares
+from instan.inference.polynomials import monomials
 from instan.inference.team import Team
 
 _HESSIANS = 60
 _DEGREES = {1: 4, 2: 4, 3: 3}  # by the number of given coordinates
 _RINGS = (2.5, 3.3, 4.0)  # in sds
-
-
-@functools.cache
-def _terms(inputs: int) -> Array:
-    """Each monomial but the constant, as an earlier one and the input that multiplies it."""
-    monomials = [
-        monomial
-        for power in range(_DEGREES[inputs] + 1)
-        for monomial in itertools.combinations_with_replacement(range(inputs), power)
-    ]
-    return np.array([(monomials.index(monomial[:-1]), monomial[-1]) for monomial in monomials[1:]])
 
 
 def _choose_given(u: Array, gradients: Array, bounds: Array) -> Array:
@@ -52,7 +39,7 @@ class _Warp:
         self.given, self.warped = given, np.delete(np.arange(u.shape[1]), given)
         self.standard = np.array([u[:, given].mean(axis=0), u[:, given].std(axis=0)])
         self.reach = 8 * u[:, self.warped].std(axis=0)
-        self.terms = _terms(len(given))
+        self.terms = monomials(len(given), _DEGREES[len(given)])
         self.above = np.triu_indices(len(self.warped), 1)
         self.table = np.empty(0)
 

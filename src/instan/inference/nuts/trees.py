@@ -272,7 +272,8 @@ def advance(
         np.empty((chains, rows if gradients else 0, d)),
         np.empty((chains, rows + 1, HALVINGS + 1)),
     )
-    code = native(_advance) if team.jumps is None else team.jumps.advance
+    kernel = team.jumps or team.surrogate
+    code = kernel.advance if kernel else native(_advance)
 
     def job(number: int, workspace: Any, chain: Chain) -> None:
         code(workspace, chain, count, thin, skip, *(part[number] for part in record))

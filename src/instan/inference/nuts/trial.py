@@ -92,7 +92,10 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     deepest = halvings.max()
     if stats[:, :, DIVERGENT].any() or deepest > MOST_EXCUSED:
         return 1  # no further draws could undo that
-    is_bent = (halvings >= 1).mean() > _FEW_HALVED
+    # A surrogate's proposals take no steps, so only the draws that have a tree can show a halving.
+    first = team.chains[0]
+    stepped = min(first.tree_share * first.repeats, 1.0) if team.surrogate else 1.0
+    is_bent = (halvings >= 1).mean() > _FEW_HALVED * stepped
     ess, r_hat = least_mixed(draws, _AMPLE_IF_BENT if is_bent or deepest >= _DEEP else _AMPLE)
     if r_hat > _APART:
         return 1
@@ -102,7 +105,8 @@ def _further_thinning(team: Team, trial: Trial, wanted: int) -> int:
     to_mix = max(_shortfall(ess, r_hat, needed, _R_HAT), _shortfall_of_start(draws, wanted))
     to_excuse = next(t for t in _THINNINGS if excused_halvings(t) >= deepest) / thinning
     to_pass = max(to_mix, to_excuse)
-    is_stiff = (halvings >= 2).mean() > _FEW_STRAINED or (is_bent and ess < _AMPLE_IF_BENT)
+    is_stiff = (halvings >= 2).mean() > _FEW_STRAINED * stepped
+    is_stiff |= is_bent and ess < _AMPLE_IF_BENT
     to_be_sure = max(to_pass, _AMPLE / ess)
     if is_stiff or team.jumps is not None:
         to_be_sure = max(to_be_sure, _ROUGH_THINNING / thinning)

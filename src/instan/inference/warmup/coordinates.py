@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from instan.compiler.ir.subset import Array
 from instan.inference.maps.learning import Points, add_plain_maps, centred, misfit
 from instan.inference.maps.site_fitting import Hierarchy
@@ -40,11 +42,16 @@ class Coordinates:
 
 def whitened(team: Team, kind: str, points: Points) -> Coordinates | None:
     """The best metric for points under their maps."""
-    (_, u, gradients), chains = points, len(team.chains)
+    (maps, u, gradients), chains = points, len(team.chains)
     x, g = centred(u, chains), centred(gradients, chains)
     positions = u[len(u) // chains - 1 :: len(u) // chains]
     centre = u.sum(axis=0) / len(u)
-    metric = from_points(centre, x, g, kind, team.density.gradient_cost)
+    if maps and len(maps.exact):
+        free, cost = np.delete(np.arange(len(centre)), maps.exact), team.leapfrog_cost + maps.cost
+        metric = from_points(centre[free], x[:, free], g[:, free], kind, cost)
+        metric = metric and metric.among(free, len(centre))
+    else:
+        metric = from_points(centre, x, g, kind, team.density.gradient_cost)
     if metric is None:
         return None
     x, g = metric.whiten(x + centre), metric.whiten_gradient(g)

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 _SMOOTH, _SMOOTH_EACH = 10.0, 0.06  # residuals: in all, and for each dimension
+_EVEN = 0.6
 _HARDEST = 3.0  # a difficulty beyond which only trees go far enough
 _HARDEST_LATENT = 2.2  # and beyond which one path for each draw is too little
 _TUNING_TREES, _SMOOTH_TREES, _ROUGH_TREES, _FEW_TREES = 0.3, 1 / 16, 1 / 8, 1 / 4
@@ -21,6 +22,14 @@ class Kernel(NamedTuple):
     tree_share: float = 1.0
     repeats: int = 1
 
+    @property
+    def leapfrogs(self) -> float:
+        """Roughly those for an effective draw, with paths."""
+        return 1.5 * self.repeats * (self.path_length + 3 * self.tree_share)
+
+
+WITH_SURROGATE = Kernel(tree_share=_SMOOTH_TREES)
+
 
 class Shape(NamedTuple):
     """What warm-up knows of the mapped posterior."""
@@ -33,6 +42,11 @@ class Shape(NamedTuple):
     @property
     def is_smooth(self) -> bool:
         return self.residual < min(_SMOOTH, _SMOOTH_EACH * self.dimension) and self.roughest < 1.5
+
+    @property
+    def is_even(self) -> bool:
+        """Whether no one coordinate is far from normal."""
+        return self.roughest < _EVEN
 
     @property
     def longest_step(self) -> float:
@@ -49,7 +63,7 @@ def for_latents(shape: Shape, step: float, is_tuning: bool) -> Kernel | None:
     """Under the latent map trees take matched steps, so theirs tells what paths can take."""
     if shape.difficulty > _HARDEST_LATENT or shape.residual == math.inf:
         return None
-    share = _SMOOTH_TREES if shape.roughest < 0.6 else _ROUGH_TREES
+    share = _SMOOTH_TREES if shape.is_even else _ROUGH_TREES
     angle = min(1.5 + 0.17 * shape.difficulty**2, 2.2)  # a wider coordinate must go farther
     return _paths(angle, 0.9 * step, _TUNING_TREES if is_tuning else share)
 
@@ -71,7 +85,7 @@ def for_tuning(shape: Shape, cost: float) -> Kernel:
 
 def for_sampling(shape: Shape, cost: float, step: float) -> Kernel:
     """`step` is the trees'. Where a coordinate mixes slowly, two paths cost about one tree."""
-    if shape.is_smooth and shape.roughest < 0.6:
+    if shape.is_smooth and shape.is_even:
         return for_tuning(shape, cost)._replace(tree_share=_SMOOTH_TREES)
     if shape.difficulty > _HARDEST or shape.residual == math.inf:
         return Kernel()

@@ -18,10 +18,18 @@ from instan.inference.nuts.trees import ACCEPT, DEPTH, DIVERGENT, LEAPFROGS, LP,
 from instan.inference.nuts.trial import MOST_EXCUSED, excused_halvings
 from instan.inference.run import Adaptation
 from instan.inference.settings import DEEPEST, Settings
+from instan.inference.surrogate.fitting import plan_surrogate
 from instan.inference.team import Team
 from instan.inference.warmup import start
 from instan.inference.warmup.coordinates import Coordinates, whitened
-from instan.inference.warmup.kernels import Kernel, Shape, for_latents, for_sampling, for_tuning
+from instan.inference.warmup.kernels import (
+    WITH_SURROGATE,
+    Kernel,
+    Shape,
+    for_latents,
+    for_sampling,
+    for_tuning,
+)
 from instan.inference.warmup.mixing import are_apart, are_level, slowest_correlation, slowest_time
 from instan.inference.warmup.structure import Structure
 
@@ -206,7 +214,7 @@ class Warmup(Windows):
         """Roughly the nanoseconds that one more draw of every chain takes."""
         team, first = self.team, self.team.chains[0]
         leapfrogs = self._leapfrogs() if self.recent else 3 / self.step
-        leapfrogs = min(leapfrogs, 2 * first.path_length or leapfrogs)
+        leapfrogs = min(leapfrogs, 2 * (first.path_length or bool(team.surrogate)) or leapfrogs)
         return float(len(team.chains) * first.repeats * leapfrogs * team.mapped_cost)
 
     def _chosen_kernel(self, is_tuning: bool) -> Kernel:
@@ -306,8 +314,20 @@ class Warmup(Windows):
                 return Kernel(repeats=int(max(1, min(time / 4, affordable, _MOST_REPEATS))))
         return self._chosen_kernel(is_tuning=False)
 
+    def _plan_surrogate(self, kernel: Kernel) -> bool:
+        """Whether its proposals take the place of these paths."""
+        team, steps = self.team, [chain.step for chain in self.team.chains]
+        is_one_mode = team.jumps is None and not self.survey.is_split and not self.survey.mirrors
+        is_tame = kernel.path_length and self.shape.is_even and min(steps) > self.step / 3
+        if is_one_mode and is_tame:
+            with contextlib.suppress(np.linalg.LinAlgError):
+                team.surrogate = plan_surrogate(team, kernel.leapfrogs * team.mapped_cost)
+        return team.surrogate is not None
+
     def _freeze(self) -> Adaptation:
         team, step, kernel = self.team, self.fixed_step or self.step, self._final_kernel()
+        if self._plan_surrogate(kernel):  # its few trees probe as finely as the paths would have
+            step, kernel = min(step, kernel.path_step), WITH_SURROGATE
         self._set_kernel(kernel, DEEPEST)
         # Under a lower target, ordinary steps would be halved.
         halvings = _HALVINGS if self.learns and self.target >= _TARGETS[0] else 0
@@ -333,6 +353,7 @@ class Warmup(Windows):
             maps={} if team.maps is None else team.maps.moved(),
             modes=self.survey.modes,
             jumps=visited if visited > 1 else 0,
+            surrogate=len(team.surrogate.free) if team.surrogate else 0,
         )
 
 

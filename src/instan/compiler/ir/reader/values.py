@@ -1,6 +1,7 @@
 """What names hold while a function is read, besides expressions, tensors and tuples."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from instan.compiler.ir.algebra import convert, load
@@ -31,7 +32,10 @@ class Method(NamedTuple):
     owner: Any
 
 
-class Range(NamedTuple):
+@dataclass(frozen=True)
+class Range:
+    """Not a tuple, so that `tuple(range(n))` is an error and does not list these fields."""
+
     start: Expr
     passes: Expr
     step: Expr

@@ -46,6 +46,8 @@ class LatentMap(Stage):
         for name, value in fields.items():
             setattr(self, name, value)
         self.coefficients, self.rows = {"quadratics": quadratics}, LATENT_ROWS
+        if quadratics.size == 0:
+            self.exact = self.coordinates
         self.columns = max(len(self.fixed), len(self.factors), 2 * self.slots)
 
     @staticmethod
