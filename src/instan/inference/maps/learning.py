@@ -22,7 +22,7 @@ _WIDE = 0.05
 _MOST_SOURCES = 8
 _HEAVY_KURTOSIS = 4.5
 # The floor map is tried on so many scales at most, from so many points, where softplus leaves this.
-_MOST_FLOORS, _FLOOR_POINTS, _FLOOR_MISFIT = 24, 100, 1.05
+_MOST_FLOORS, _FLOOR_POINTS, _FLOOR_MISFIT = 24, 100, 1.03
 # A site's likelihood is taken to peak within this many of its own sds of the draws.
 FARTHEST_PEAK = 3.0
 
@@ -130,7 +130,7 @@ def _elementwise(
     # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
     trials = (
         (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05),
-        (FLOOR, positive & few, floor_fitting.fit, 1.05),
+        (FLOOR, positive & few, floor_fitting.fit, 1.0),
         (TAIL, heavy, _tame, 1.5),
     )
     for code, mask, fit, gain in trials:

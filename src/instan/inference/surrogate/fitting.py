@@ -38,53 +38,62 @@ _ROUNDS, _FOLLOWED, _OUTWARDS, _JITTER = 4, 12, 1.2, 0.4
 # Squared distances, less two for each coordinate: where arms begin, and how far they are followed.
 _FAR, _FARTHEST = 16, 25
 _HEAVIEST_ARM = 2.0  # more weight shows a long ridge, which only gradients can follow to its end
-_LOWEST_DEGREE = 3
-_MOST_TERMS = 500
-_POINTS_FOR_EACH, _FEWEST_POINTS = 3, 256
+_POINTS_FOR_EACH, _FEWEST_POINTS, _MOST_TERMS = 3, 256, 500
 # Nanoseconds: of a proposal, fixed and for each term; and of the fit, for each of its products.
 _PROPOSAL, _TERM, _PRODUCT = 200.0, 2.5, 0.15
 _DRAWS = 4000  # over which the fit's cost is spread
+_PROPOSALS = 1.3  # for an effective draw
 _FORWARD = 0.45  # the share of a map's cost that its gradient has no part in
-_DEAR = 4000  # nanoseconds, at which more candidates cost nothing to speak of
-# The most that the surrogate may miss: in total variation, and as a ratio at any one point.
-_MOST_DISTANCE, _MOST_RATIO = 0.2, 10.0
+# What the surrogate may miss: in total variation, before a higher degree is tried and at most; and
+# as a ratio at any one point.
+_CLOSE, _MOST_DISTANCE, _MOST_RATIO = 0.04, 0.15, 10.0
 
 
 def plan_surrogate(team: Team, rival: float) -> Surrogate | None:
-    """One that makes an effective draw in well under `rival` nanoseconds, if there is one."""
-    maps, d = team.maps, team.dimension
-    free = np.delete(np.arange(d), maps.exact if maps else [])
+    """One that makes an effective draw in under `rival` nanoseconds, if there is one."""
+    maps = team.maps
+    free = np.delete(np.arange(team.dimension), maps.exact if maps else [])
     cost = team.leapfrog_cost + (_FORWARD * maps.cost if maps else 0)
-    if not 0 < len(free) <= MOST_FREE or not (degree := _degree(len(free), cost, rival)):
-        return None
-    terms = monomials(len(free), degree)
-    count = padded(max(_POINTS_FOR_EACH * len(terms), _FEWEST_POINTS))
-    points, logs = _surveyed(team, free, count)
-    features = np.empty((len(terms) + 1, len(logs)))
-    team.call(_expand, terms, points, features)
-    with one_thread(len(features)):
-        found = _fitted(features.T, points, logs, count)
-    if found is None:
-        return None
-    coefficients, limits = found
-    tries = MANY_TRIES if cost > _DEAR and cost > 20 * len(terms) else FEW_TRIES
-    return Surrogate(free, coefficients, limits, np.array([tries]))
+    best, count = None, 0
+    for terms in _affordable(len(free), cost, rival):
+        if count < _points_for(len(terms)):
+            count = _points_for(len(terms))
+            points, logs = _surveyed(team, free, count)
+            if _has_long_arms(points, logs):
+                return None
+        features = np.empty((len(terms) + 1, len(logs)))
+        team.call(_expand, terms, points, features)
+        with one_thread(len(features)):
+            distance, coefficients, limits = _fitted(features.T, points, logs, count)
+        if distance < _MOST_DISTANCE:
+            is_dear = cost > 10 * (_PROPOSAL + _TERM * len(terms))
+            tries = np.array([MANY_TRIES if is_dear else FEW_TRIES])
+            best = Surrogate(free, coefficients, limits, tries)
+        if distance < _CLOSE:
+            break
+    return best
 
 
-def _degree(inputs: int, cost: float, rival: float) -> int:
-    """The highest that adds little to the `cost` of an evaluation, or 0 if none would pay."""
+def _points_for(terms: int) -> int:
+    return padded(max(_POINTS_FOR_EACH * terms, _FEWEST_POINTS))
 
-    def overhead(degree: int) -> float:
-        terms = math.comb(inputs + degree, degree)
-        points = _POINTS_FOR_EACH * terms
-        fit = points * (cost + _PRODUCT * terms**2)
-        return _PROPOSAL + _TERM * terms + fit / _DRAWS if terms <= _MOST_TERMS else math.inf
 
-    if not 1.3 * (cost + overhead(_LOWEST_DEGREE)) < rival:
-        return 0
-    spare = max(0.3 * cost, 0.25 * rival)
-    higher = range(_LOWEST_DEGREE + 1, HIGHEST_DEGREE + 1)
-    return max((k for k in higher if overhead(k) < spare + _PROPOSAL), default=_LOWEST_DEGREE)
+def _affordable(inputs: int, cost: float, rival: float) -> list[Array]:
+    """The terms of each degree worth trying, from the highest that the fewest points can fit."""
+    found: list[Array] = []
+    for degree in range(2, HIGHEST_DEGREE + 1) if 0 < inputs <= MOST_FREE else ():
+        size = math.comb(inputs + degree, degree)
+        fit = _points_for(size) * (cost + _PRODUCT * size**2)
+        time = _PROPOSALS * (cost + _PROPOSAL + _TERM * size + fit / _DRAWS)
+        if size <= _MOST_TERMS and time < rival:
+            lower = found if _points_for(size) > _FEWEST_POINTS else []
+            found = [*lower, monomials(inputs, degree)]
+    return found
+
+
+def _has_long_arms(points: Array, logs: Array) -> bool:
+    is_far = np.square(points).sum(axis=0) > _FAR + 2 * len(points)
+    return not np.isfinite(logs.max()) or bool((logs[is_far] > np.log(_HEAVIEST_ARM)).any())
 
 
 def _surveyed(team: Team, free: Array, count: int) -> tuple[Array, Array]:
@@ -136,12 +145,9 @@ def _expand(terms: Ints2, points: Floats2, values: Floats2) -> None:
             values[k + 1, t] = values[terms[k, 0], t] * points[terms[k, 1], t]
 
 
-def _fitted(features: Array, points: Array, logs: Array, count: int) -> tuple[Array, Array] | None:
-    """The polynomial and its limits, if it predicts each point well from the others."""
+def _fitted(features: Array, points: Array, logs: Array, count: int) -> tuple[float, Array, Array]:
+    """The polynomial's distance when it predicts each point from the others; it; and its limits."""
     squares, weights = np.square(points).sum(axis=0), np.exp(logs)
-    in_arms = weights[squares > _FAR + 2 * len(points)]
-    if not np.isfinite(logs.max()) or in_arms.max(initial=0) > _HEAVIEST_ARM:
-        return None
     base = log_student(squares, len(points), np.log)
     heights = np.maximum(logs, -100) + base
     # A point matters less as it lies further out, where the density is also less like a polynomial.
@@ -157,6 +163,4 @@ def _fitted(features: Array, points: Array, logs: Array, count: int) -> tuple[Ar
     stand_in = np.exp(np.clip(predicted - base, np.log(LEAST_WEIGHT), np.log(heaviest)))
     stand_in /= stand_in[:count].mean()
     distance, ratio = np.abs(weights - stand_in)[:count].mean() / 2, (weights / stand_in).max()
-    if distance < _MOST_DISTANCE and ratio < _MOST_RATIO:
-        return coefficients, np.array([heaviest, reach])
-    return None
+    return distance if ratio < _MOST_RATIO else np.inf, coefficients, np.array([heaviest, reach])

@@ -25,7 +25,7 @@ class Kernel(NamedTuple):
     @property
     def leapfrogs(self) -> float:
         """Roughly those for an effective draw, with paths."""
-        return 1.5 * self.repeats * (self.path_length + 3 * self.tree_share)
+        return self.repeats * (1.6 * self.path_length + 5 * self.tree_share - 0.5)
 
 
 WITH_SURROGATE = Kernel(tree_share=_SMOOTH_TREES)

@@ -22,7 +22,8 @@ _DEAREST = 5e6  # nanoseconds, at which a run takes minutes
 _FEW_SITES = 4  # among the hyperparameters, which make no funnel that needs a map
 _STEPS = 25  # of the latent map for an effective draw, with a margin for its warm-up
 _WORTH_A_TRIAL = 6000  # nanoseconds of an effective draw, which the other maps might save
-_SMOOTH = 0.8  # the most residual in one coordinate that hides no funnel
+# The most residual in one coordinate that hides no funnel: outright, or against the latent map's.
+_SMOOTH, _ROUGHER = 0.8, 3.0
 
 
 class Structure:
@@ -112,5 +113,5 @@ def _time(team: Team, found: Coordinates) -> float:
 
 
 def _is_enough(team: Team, other: Coordinates, latent: Coordinates) -> bool:
-    is_safe = other.roughest < max(_SMOOTH, 1.2 * latent.roughest)
+    is_safe = other.roughest < max(_SMOOTH, _ROUGHER * latent.roughest)
     return is_safe and _time(team, other) < _time(team, latent)
