@@ -9,7 +9,7 @@ import pytest
 from instan.compiler.backend import Workspace, native
 from instan.compiler.ir.maths import exp, log
 from instan.compiler.ir.reader.values import SubsetError
-from instan.compiler.ir.records import Record
+from instan.compiler.ir.records import Record, Records
 from instan.compiler.ir.subset import (
     Floats,
     Floats2,
@@ -168,6 +168,22 @@ def test_records_are_shared_with_python():
     expected = 3 * (recursive(table[2], 3) + recursive(table[0], 3))
     assert native(use_record)(Workspace(), state) == expected
     assert (state.scale, state.inner.calls) == (3.0, 2)
+
+
+class Several(Record):
+    each: Records[Inner]
+
+
+@routine()
+def count_calls(several: Several) -> None:
+    for k in range(len(several.each)):
+        several.each[k].calls += k + len(several.each[k].table)
+
+
+def test_a_list_of_records_is_indexed():
+    several = Several(each=Records(Inner(table=np.zeros((n, 1))) for n in (5, 1, 7)))
+    native(count_calls)(Workspace(), several)
+    assert [inner.calls for inner in several.each] == [5, 2, 9]
 
 
 @routine()
