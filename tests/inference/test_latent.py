@@ -177,12 +177,14 @@ def test_the_map_inverts_and_pulls_back(name):
     mapping.assert_consistent(target, points, q, Maps(None, latents.map(other)))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(9))
 def test_a_random_graph_has_the_exact_marginal_density(seed):
     random = np.random.default_rng(seed)
     n = int(random.integers(5, 300))
-    edges = random.integers(0, n, (2, int(n * random.uniform(0.3, 2))))
-    edges[1] %= random.choice([3, 12, n])  # few hubs make wide batches
+    is_dense = seed % 3 == 2  # fill-in makes panels
+    n += 60 * is_dense
+    edges = random.integers(0, n, (2, int(n * (5 if is_dense else random.uniform(0.3, 2)))))
+    edges[1] %= n if is_dense else random.choice([3, 12, n])  # few hubs make wide batches
     code = """
     data { int N, E; array[2, E] int edges; vector[N] y; }
     parameters { real<lower=0> s; vector[N] x; }
@@ -190,12 +192,17 @@ def test_a_random_graph_has_the_exact_marginal_density(seed):
     y, rows = random.normal(size=n), np.eye(n)[edges[0]] - 0.5 * np.eye(n)[edges[1]]
     target = bind(code, {"N": n, "E": len(rows), "edges": edges + 1, "y": y})
     u = random.normal(size=(4, n + 1))
-    heights = mapping.new_team(target).evaluate_under(fit_to(target, u)[1].maps, u)[0]
-    for k, (log_s, *rest) in enumerate(u):
+    heights, slopes = mapping.new_team(target).evaluate_under(fit_to(target, u)[1].maps, u)
+
+    def marginal(log_s):
         precision = np.eye(n) + rows.T @ rows * np.exp(-2 * log_s)
-        marginal = y @ np.linalg.solve(precision, y) - np.linalg.slogdet(precision)[1] - y @ y
-        exact = (marginal - np.dot(rest, rest)) / 2 + (1 - len(rows)) * log_s
-        assert heights[k] == pytest.approx(exact, abs=1e-7)
+        twice = y @ np.linalg.solve(precision, y) - np.linalg.slogdet(precision)[1] - y @ y
+        return twice / 2 + (1 - len(rows)) * log_s
+
+    for height, slope, (log_s, *rest) in zip(heights, slopes, u, strict=True):
+        assert height == pytest.approx(marginal(log_s) - np.dot(rest, rest) / 2, abs=1e-7)
+        exact = (marginal(log_s + 1e-4) - marginal(log_s - 1e-4)) / 2e-4
+        np.testing.assert_allclose(slope, [exact, *np.negative(rest)], atol=1e-4)
 
 
 def test_the_quadratics_are_the_likelihoods_own():

@@ -2,5 +2,6 @@
 
 docs/sampler.md has the equations. `graph` and `states` read the compiler's trace, `terms` turns it
 into a sparse matrix, `ordering` plans its factor, and `layout` joins those, once for each run.
-`factor` and `stage` run at every step. `fitting` stands quadratics in for the other terms.
+`factor`, its dense `panels` and `stage` run at every step. `fitting` stands quadratics in for the
+other terms.
 """

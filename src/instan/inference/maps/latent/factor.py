@@ -7,10 +7,12 @@ solves for the mean, and L'x = (a root of 1 / D) u is the whole map.
 from instan.compiler.ir.records import Record
 from instan.compiler.ir.subset import Floats, Ints, Ints2, lanes, routine
 from instan.inference.maps.latent.cells import LISTED, add_each, read_each
+from instan.inference.maps.latent.panels import factorise_panel, pull_panel
 
 # Of a batch: its first column, the number of columns, the entries in each, and where its entries
-# and its targets begin.
-FIRST, WIDTH, COUNT, START, TARGETS = range(5)
+# and its targets begin. The last column of a panel has the panel's width, and the others INSIDE.
+FIRST, WIDTH, COUNT, START, TARGETS, PANEL = range(6)
+INSIDE = -1
 
 
 class Plan(Record):
@@ -26,18 +28,24 @@ class Plan(Record):
     rows: Ints  # of the entries
     heads: Ints  # of each line's rows, at its first entry
     targets: Ints
+    room: int  # that the panels need to spare
 
     def batch(self, k: int) -> tuple[int, int, int, int, int]:
         row = self.batches[k]
         return row[FIRST], row[WIDTH], row[COUNT], row[START], row[TARGETS]
 
 
-@routine("matrix", "factor")
-def factorise(plan: Plan, matrix: Floats, factor: Floats) -> None:
+@routine("matrix", "factor", "spare")
+def factorise(plan: Plan, matrix: Floats, factor: Floats, spare: Floats) -> None:
     """`factor` gets L, with 1 / D on its diagonal. `matrix` is spoilt."""
     targets = plan.targets
     for k in range(len(plan.batches)):
         first, width, count, start, item = plan.batch(k)
+        panel = plan.batches[k, PANEL]
+        if panel != 0:
+            if panel != INSIDE:
+                factorise_panel(first, panel, count, start, targets[item:], matrix, factor, spare)
+            continue
         if width == 1:
             factor[first] = inverse = 1.0 / matrix[first]
             for a in range(start, start + count):
@@ -117,8 +125,10 @@ def _pull_line(plan: Plan, factor: Floats, bar: Floats, first: int, a: int, widt
     )
 
 
-@routine("matrix")
-def pull_factor(plan: Plan, factor: Floats, x: Floats, bar: Floats, matrix: Floats) -> None:
+@routine("matrix", "spare")
+def pull_factor(
+    plan: Plan, factor: Floats, x: Floats, bar: Floats, matrix: Floats, spare: Floats
+) -> None:
     """Fill `matrix` with the adjoints of M. On entry its diagonal has those of D.
 
     `x` is the result of `solve`, and `bar` that of `pull_solve` over D.
@@ -126,6 +136,11 @@ def pull_factor(plan: Plan, factor: Floats, x: Floats, bar: Floats, matrix: Floa
     rows, targets = plan.rows, plan.targets
     for k in range(len(plan.batches) - 1, -1, -1):
         first, width, count, start, item = plan.batch(k)
+        panel, listed = plan.batches[k, PANEL], targets[item:]
+        if panel != 0:
+            if panel != INSIDE:
+                pull_panel(first, panel, count, start, listed, rows, factor, x, bar, matrix, spare)
+            continue
         if width == 1:
             diagonal = matrix[first]
             for a in range(start, start + count):

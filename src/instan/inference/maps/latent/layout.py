@@ -7,7 +7,7 @@ import numpy as np
 from instan.compiler.density import Latent
 from instan.compiler.ir.subset import Array
 from instan.inference.maps.latent.cells import LISTED
-from instan.inference.maps.latent.factor import COUNT, WIDTH, Plan
+from instan.inference.maps.latent.factor import COUNT, INSIDE, PANEL, WIDTH, Plan
 from instan.inference.maps.latent.graph import PRODUCT, Graph, TooLarge, expand, read_trace
 from instan.inference.maps.latent.ordering import order
 from instan.inference.maps.latent.stage import LatentMap
@@ -15,7 +15,7 @@ from instan.inference.maps.latent.states import take_states
 from instan.inference.maps.latent.terms import HIGH, LOW, Terms
 from instan.inference.team import Team
 
-# Nanoseconds, forwards and back: of an update in a batch and alone, and of an entry or a term.
+# Nanoseconds, forwards and back: of an update in SIMD and alone, and of an entry or a term.
 _BATCHED, _ALONE, _ENTRY = 0.3, 1.3, 1.5
 _FEW_ITEMS = 100_000  # which take no time to list
 _MOST_ITEMS = 40_000_000  # in any list, which keeps memory to a few gigabytes
@@ -126,6 +126,6 @@ class Layout:
 
 def _factor_cost(plan: Plan) -> float:
     widths, counts = plan.batches[:, WIDTH], plan.batches[:, COUNT]
-    return float(
-        np.where(widths > 1, _BATCHED * (widths + 16), _ALONE) @ (counts * (counts + 1) / 2)
-    )
+    is_inside = plan.batches[:, PANEL] == INSIDE
+    each = np.select([widths > 1, is_inside], [_BATCHED * (widths + 16), _BATCHED], _ALONE)
+    return float(each @ (counts * (counts + 1) / 2))

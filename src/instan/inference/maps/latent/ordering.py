@@ -7,7 +7,16 @@ import numpy as np
 from instan.compiler.ir.records import Record
 from instan.compiler.ir.subset import Array, Ints, Ints2, routine
 from instan.inference.maps.latent.cells import LISTED, head_of
-from instan.inference.maps.latent.factor import COUNT, FIRST, START, TARGETS, WIDTH, Plan
+from instan.inference.maps.latent.factor import (
+    COUNT,
+    FIRST,
+    INSIDE,
+    PANEL,
+    START,
+    TARGETS,
+    WIDTH,
+    Plan,
+)
 from instan.inference.maps.latent.graph import TooLarge, more_room
 from instan.inference.maps.latent.table import Table
 from instan.inference.team import Team
@@ -15,6 +24,7 @@ from instan.inference.team import Team
 # Degrees up to this count as equal. A chain is then halved in rounds, which SIMD can share out.
 _SMALL = 4
 _NARROWEST = 6  # batch that is quicker than its columns one by one
+_SHORTEST, _WIDEST = 12, 16  # of a panel: its shared rows, and its columns
 _WIDE, _HUB_SHARE = 16, 12  # a batch worth parting off; and a row in one of so many columns
 # For each variable. A step is its place in the order, and a level its height in the factor's tree.
 _DEGREE, _EDGES, _TICKET, _STEP, _LEVEL = range(5)
@@ -144,14 +154,32 @@ def _kinds(pivots: Array, others: Array, sizes: Array, levels: Array) -> Array:
     return np.unique(shapes + 1j * marks * (counts[kinds] >= _WIDE), return_inverse=True)[1]
 
 
-def _turns(graph: Elimination, count: int) -> Array:
+def _parents(graph: Elimination, count: int) -> Array:
+    """For each variable, the first of its column's rows to be eliminated, or else the border."""
+    pivots, others, _ = graph.columns[: graph.entries].T
+    steps, first = np.r_[graph.variables[:count, _STEP] - 1, count], np.full(count, count)
+    np.minimum.at(first, pivots, steps[others])
+    return np.argsort(steps)[first]
+
+
+def _leaders(parents: Array, sizes: Array, is_alone: Array) -> Array:
+    """For each variable, the last of its panel, or itself."""
+    leaders, widths = np.arange(len(sizes)), np.ones(len(sizes), int)
+    fitting = np.r_[np.where(is_alone & (sizes >= _SHORTEST), sizes + 1, -1), -1]
+    children = np.flatnonzero(is_alone & (fitting[parents] == sizes))
+    children = children[np.unique(parents[children], return_index=True)[1]]
+    for child in children[np.argsort(sizes[children])].tolist():
+        if widths[leader := leaders[parents[child]]] < _WIDEST:
+            leaders[child], widths[leader] = leader, widths[leader] + 1
+    return leaders
+
+
+def _turns(parents: Array) -> Array:
     """Each variable's place among its parent's children.
 
     Siblings update the same cells, and are kept apart so that one need not wait for another.
     """
-    pivots, others, _ = graph.columns[: graph.entries].T
-    steps, parents = graph.variables[:, _STEP], np.full(count, count + 1)
-    np.minimum.at(parents, pivots, np.where(others < count, steps[others], count + 1))
+    count = len(parents)
     by_parent = np.argsort(parents, kind="stable")
     turns = np.empty(count, int)
     turns[by_parent] = np.arange(count) - np.searchsorted(parents[by_parent], parents[by_parent])
@@ -162,14 +190,17 @@ def _lay_out(team: Team, graph: Elimination, count: int) -> Ordered:
     pivots, others, cells = graph.columns[: graph.entries].T
     sizes, levels = np.bincount(pivots, minlength=count), graph.variables[:count, _LEVEL]
     kinds = _kinds(pivots, others, sizes, levels)
-    variables = np.r_[np.lexsort((_turns(graph, count), kinds)), count]
+    parents, is_alone = _parents(graph, count), np.bincount(kinds)[kinds] < _NARROWEST
+    leaders = _leaders(parents, sizes, is_alone)
+    ordered = np.lexsort((-sizes, np.where(is_alone, leaders, _turns(parents)), kinds[leaders]))
+    variables, sizes = np.r_[ordered, count], sizes[ordered]
     columns = np.argsort(variables)
-    sizes, is_first = sizes[variables[:-1]], np.diff(kinds[variables[:-1]], prepend=-1) != 0
-    batch = np.cumsum(is_first) - 1
-    is_first |= np.bincount(batch)[batch] < _NARROWEST
+    is_first = is_alone[ordered] | (np.diff(kinds[leaders][ordered], prepend=-1) != 0)
     batch, firsts = np.cumsum(is_first) - 1, np.flatnonzero(is_first)
-    batches = np.zeros((len(firsts), TARGETS + 1), int)
+    batches = np.zeros((len(firsts), PANEL + 1), int)
     batches[:, FIRST], batches[:, WIDTH] = firsts, np.bincount(batch)
+    widths = np.bincount(leaders, minlength=count)[ordered[firsts]]
+    batches[:, PANEL] = np.where(widths == 0, INSIDE, widths * (widths > 1))
     before = np.cumsum(sizes) - sizes
     batches[:, COUNT], batches[:, START] = sizes[firsts], count + 1 + before[firsts]
 
@@ -181,8 +212,10 @@ def _lay_out(team: Team, graph: Elimination, count: int) -> Ordered:
     rows, positions = np.zeros(count + 1 + len(places), int), np.zeros(len(places) + 1, int)
     rows[places], positions[cells[by_place]] = row, places
 
-    room = (batches[:, WIDTH] + 1) @ (batches[:, COUNT] * (batches[:, COUNT] + 1) // 2)
+    counts = batches[:, COUNT] * (batches[:, PANEL] != INSIDE)
+    room = (batches[:, WIDTH] + 1) @ (counts * (counts + 1) // 2)
     plan = Plan(count=count, batches=batches, rows=rows, heads=np.zeros_like(rows))
+    plan.room = counts[batches[:, PANEL] > 0].max(initial=0) ** 2
     plan.targets = np.zeros(room + count + 1, int)
     used = team.call(_find_targets, plan, graph, variables, positions)
     plan.targets = plan.targets[: used + count + 1].copy()
@@ -199,7 +232,7 @@ def _find_targets(plan: Plan, graph: Elimination, variables: Ints, positions: In
         for i in range(count):
             a = start + i * width
             plan.heads[a] = head_of(rows[a : a + width])
-            for j in range(i + 1):
+            for j in range(0 if plan.batches[k, PANEL] == INSIDE else i + 1):
                 for t in range(width):
                     one, other = rows[a + t], rows[start + j * width + t]
                     at = one if i == j else positions[graph.cell(variables[one], variables[other])]

@@ -14,7 +14,7 @@ from instan.inference.maps.site_slice import RESOLUTION
 from instan.inference.maps.stage import Stage
 
 # Rows of the workspace. FEATURES has their values and then their reciprocals.
-FEATURES, FEATURE_BARS, PARTIALS, MATRIX, FACTOR, ROOT, SCALED, X, BAR, LATENT_ROWS = range(10)
+FEATURES, FEATURE_BARS, PARTIALS, MATRIX, FACTOR, ROOT, SCALED, X, BAR, SPARE, _ROWS = range(11)
 
 
 class LatentMap(Stage):
@@ -45,10 +45,10 @@ class LatentMap(Stage):
         super().__init__(density)
         for name, value in fields.items():
             setattr(self, name, value)
-        self.coefficients, self.rows = {"quadratics": quadratics}, LATENT_ROWS
+        self.coefficients, self.rows = {"quadratics": quadratics}, _ROWS
         if quadratics.size == 0:
             self.exact = self.coordinates
-        self.columns = max(len(self.fixed), len(self.factors), 2 * self.slots)
+        self.columns = max(len(self.fixed), len(self.factors), 2 * self.slots, self.plan.room)
 
     @staticmethod
     def routines() -> tuple[Callable[..., float], Callable[..., None]]:
@@ -75,7 +75,7 @@ def assemble(latent: LatentMap, q: Floats, work: Floats2) -> None:
             monomial *= features[latent.factors[i]]
         for i in range(starts[k, 1], starts[k + 1, 1]):
             _add_terms(latent, i, monomial, matrix)
-    factorise(latent.plan, matrix, work[FACTOR])
+    factorise(latent.plan, matrix, work[FACTOR], work[SPARE])
     for j in lanes(latent.plan.count):
         work[ROOT, j] = sqrt(work[FACTOR, j])
 
@@ -138,7 +138,7 @@ def pull(latent: LatentMap, q: Floats, gradient: Floats, work: Floats2) -> None:
         matrix[j] = -0.5 * factor[j] * (1.0 + bar[j] * work[SCALED, j])
         bar[j] *= factor[j]
     matrix[count] = 0.0
-    pull_factor(latent.plan, factor, x, bar, matrix)
+    pull_factor(latent.plan, factor, x, bar, matrix, work[SPARE])
     _pull_features(latent, work)
     d, bars = latent.dimension, work[FEATURE_BARS, : latent.slots]
     latent.pull_back(latent.pull_back_env, q[:d], bars, gradient[:d])
