@@ -1,0 +1,1 @@
+"""Regression formulas, as brms users write them."""
