@@ -26,14 +26,18 @@ if TYPE_CHECKING:
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
     "checks.calibration": "sbc",
-    "checks": "DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
+    "checks": """DIC LOO PSIS WAIC coeftab compare ensemble holdout kfold lfo lppd prior
+        prior_draws""",
+    "checks.effects": "comparisons datagrid predictions slopes",
+    "checks.explained": "bayes_R2",
+    "checks.hypotheses": "hypothesis",
     "results.draws": "Draws",
     "api.fit": "Fit",
     "files.tables": "read_table",
     "api.magic": "load_ipython_extension",
     "api.model": "CmdStanModel Model check",
-    "views.plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs
-        paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
+    "views.plots": """bandplot dens effectplot energyplot forestplot halfeye histplot jointplot
+        pairs paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
     "api.posterior": "Posterior",
     "views.reports": "report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior

@@ -7,6 +7,8 @@ _MODULES = {
     "criteria": ("DIC", "LOO", "PSIS", "WAIC", "kfold", "lppd"),
     "comparison": ("coeftab", "compare", "ensemble"),
     "elicitation": ("prior",),
+    "future": ("lfo",),
+    "held_out": ("holdout",),
     "priors": ("prior_draws",),
 }
 __all__ = [name for names in _MODULES.values() for name in names]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 
 from instan.checks import criteria
 from instan.checks.criteria import Score
+from instan.checks.future import lfo_score
+from instan.checks.held_out import HeldOut, holdout_score
 from instan.checks.linking import linear_models, link, sim
 from instan.checks.naming import named
 from instan.checks.observations import Observations, observations
@@ -33,33 +36,42 @@ _SCORES: dict[str, Callable[..., Score]] = {
     "loo": criteria.psis_score,
     "dic": criteria.dic_score,
     "kfold": criteria.kfold_score,
+    "lfo": lfo_score,
+    "holdout": holdout_score,
 }
 
 
 def compare(
     *fits: Any, func: Any = "WAIC", weights: str = "akaike", of: Of = None, **options: Any
 ) -> Table:
-    """Fits of the same observations, best first, by "WAIC", "PSIS", "DIC" or "kfold".
+    """Fits of the same observations, best first, by the score `func`.
 
-    `weights` may be "stacking". Other options are those of `func`. `attrs["dSE"]` of the result
-    has the standard error of the difference for every pair.
+    That is "WAIC", "PSIS", "DIC", "kfold", "lfo" or "holdout". `weights` may be "stacking".
+    Other options are those of `func`. `attrs["dSE"]` of the result has the standard error of the
+    difference for every pair.
     """
     if not fits:
         fits = ({x: options.pop(x) for x in list(options) if isinstance(options[x], Draws)},)
     kind = str(getattr(func, "__name__", func)).lower()
     if kind not in _SCORES:
-        raise ValueError(f'func must be "WAIC", "PSIS", "DIC" or "kfold", not {func!r}.')
+        known = '"WAIC", "PSIS", "DIC", "kfold", "lfo" or "holdout"'
+        raise ValueError(f"func must be {known}, not {func!r}.")
     if weights not in ("akaike", "stacking"):
         raise ValueError(f'weights must be "akaike" or "stacking", not {weights!r}.')
     if kind == "kfold":
         options["seed"] = choose_seed(options.get("seed"))  # the same folds for all
+    read: Callable[..., Observations] = observations
+    if kind == "holdout":
+        read, options = functools.partial(HeldOut, **options), {}
     models, points = named(fits), {}
     for name, fit in models.items():
         try:
-            points[name] = observations(fit, of)
+            points[name] = read(fit, of=of)
         except CheckError as error:
             raise CheckError(f"In {name}: {error}") from None
     orders, notes = _align(points)
+    if kind == "lfo" and orders:
+        orders = {}  # its forecasts are in the order of time
     if len({each.draws.method.centre is None for each in points.values()}) > 1:
         notes.append("Some fits are from quap and some are not, which may explain a difference.")
     scores = {name: _SCORES[kind](each, **options) for name, each in points.items()}
@@ -86,8 +98,11 @@ def compare(
         f"p{title}": [(score.fitted - score.elpd).sum() for score in scores.values()],
         "weight": shares / shares.sum(),
     }
-    heading = f"{elpd.shape[1]:,} observations; {weights.capitalize()} weights. Smaller is better."
     digits = dict(zip(columns, (1, 2, 1, 2, 1, 2), strict=True))
+    if kind == "holdout":
+        del columns["pholdout"], digits["pholdout"]
+    count = f"{elpd.shape[1]:,} {scores[first].points.unit}s"
+    heading = f"{count}; {weights.capitalize()} weights. Smaller is better."
     notes = [heading, *notes, *cautions(models)]
     table = Table.of(pd.DataFrame(columns, index=list(scores)), digits, notes)
     table.attrs["dSE"] = pd.DataFrame(pairs, list(scores), list(scores)).to_dict()
@@ -106,7 +121,8 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
                 " the same unit: a binomial count is one observation, and so is a Bernoulli trial."
             )
         # A log_lik that is not just the model's terms is taken on trust.
-        if (a := ours.derived) is None or (b := theirs.derived) is None:
+        a, b = (x if isinstance(x, HeldOut) else x.derived for x in (ours, theirs))
+        if a is None or b is None:
             continue
         names = a.source, b.source
         order = orders[name] = np.arange(a.count)

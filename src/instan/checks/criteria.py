@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.checks.observations import Observations, observations
+from instan.checks.observations import Derived, Observations, observations
 from instan.checks.refits import refit_each, seconds_each
 from instan.errors import CheckError, DataError, warn
 from instan.files.labels import lookalikes, tidy
@@ -71,7 +71,7 @@ class Score:
         else:
             frame = pd.DataFrame({name: [x.sum()] for name, x in columns.items()}, index=[1])
             frame["std_err"] = self.std_err
-        count = f"{len(lppd):,} observation{'s' * (len(lppd) > 1)}"
+        count = f"{len(lppd):,} {self.points.unit}{'s' * (len(lppd) > 1)}"
         count += f" ({self.points.source})" if self.points.source else ""
         heading = f"From {count} and {self.points.length:,} draws."
         notes = [heading, *self.points.notes(), *self.notes, *cautions(self.points.draws)]
@@ -214,13 +214,9 @@ def kfold_score(
     executor: Executor | None = None,
 ) -> Score:
     check_whole("k", k, 2)
-    posterior, seed = points.draws.posterior, choose_seed(seed)
-    if (terms := points.derived) is None:
-        raise CheckError(
-            "kfold leaves terms out of the model, but log_lik is not a list of those terms. Pass"
-            ' the variate, as in of="y", to score the terms instead.'
-        )
-    members = np.arange(points.count) if groups is None else _groups(points, posterior.data, groups)
+    seed = choose_seed(seed)
+    terms = terms_of(points, "kfold")
+    members = np.arange(points.count) if groups is None else _groups(terms, groups)
     if (units := int(members.max()) + 1) < 2:
         raise CheckError("kfold needs at least two observations or groups.")
     k = min(k, units)
@@ -241,22 +237,38 @@ def kfold_score(
     )
 
 
-def _groups(points: Observations, data: dict[str, Array], groups: Any) -> Array:
-    """Each observation's group, counted from 0."""
-    import pandas as pd
+def terms_of(points: Observations, who: str) -> Derived:
+    if points.derived is None:
+        raise CheckError(
+            f"{who} leaves terms out of the model, but log_lik is not a list of those terms. Pass"
+            ' the variate, as in of="y", to score the terms instead.'
+        )
+    return points.derived
 
-    if isinstance(groups, str) and groups not in data:
-        raise CheckError(f"The model's data have no {groups}. Pass a label for each observation.")
-    labels = np.asarray(data[groups] if isinstance(groups, str) else groups)
-    terms, size = points.derived, labels.size
-    assert terms is not None
+
+def label_each(terms: Derived, given: Any, what: str) -> Array:
+    """A label for each observation, from such labels or the name of the data that hold them."""
+    model, data = terms.posterior.model, terms.posterior.data
+    if isinstance(given, str):
+        if model.spelt(given) not in data:
+            raise CheckError(f"The model's data have no {given}. Pass one for each observation.")
+        given = data[model.spelt(given)]
+    labels = np.asarray(given)
+    size = labels.size
     # Labels in the shape of the variate go by its cells, in whatever order the model reads them.
     is_plain = len(set(terms.variates)) == 1 and not np.isnan(terms.places).any()
     if is_plain and labels.shape == data[terms.variates[0]].shape:
         labels = labels.ravel()[terms.places.astype(int)]
-    if labels.shape != (points.count,):
-        raise CheckError(f"There are {points.count:,} observations, but {size:,} group labels.")
-    codes, distinct = pd.factorize(labels)
+    if labels.shape != (terms.count,):
+        raise CheckError(f"There are {terms.count:,} observations, but {size:,} {what}.")
+    return labels
+
+
+def _groups(terms: Derived, groups: Any) -> Array:
+    """Each observation's group, counted from 0."""
+    import pandas as pd
+
+    codes, distinct = pd.factorize(label_each(terms, groups, "group labels"))
     if (codes < 0).any():
         raise CheckError(f"Observation {int(codes.argmin()) + 1} has no group.")
     merged, texts = pd.factorize(np.array([tidy(str(label)) for label in distinct], object))

@@ -45,6 +45,10 @@ def read_new(posterior: Problem, data: Any, new_groups: bool) -> Offer:
     return Offer(arrays if values else {}, unknown)
 
 
+def differs(new: Array, fitted: Array | None) -> bool:
+    return fitted is None or not np.array_equal(new, fitted, equal_nan=True)
+
+
 def _leading(program: Program, question: Question) -> Names:
     """The outcomes whose rows are the rows, whatever else is asked for."""
     names, named = question.outcomes, top_variables(program.tree)
@@ -72,9 +76,7 @@ class NewData:
         self.arrays = intake.with_sizes(program, self.given)
         self._settle_sizes()
         self.differ = {
-            k
-            for k, x in self.arrays.items()
-            if k not in fitted or not np.array_equal(x, fitted[k], equal_nan=True)
+            k for k, x in self.arrays.items() if k in offer.varied or differs(x, fitted.get(k))
         }
         self.extents = {x.name: tree.extents(x) for x in program.tree.variables("data")}
         self.lacking = {
@@ -116,11 +118,12 @@ class NewData:
                 f" They have {slips[x]}, which the model has not." for x in lacking if slips[x]
             ]
             raise DataError(f"The new data lack {', '.join(map(title, lacking))}.{''.join(hints)}")
-        if question.kind == "log_lik" and self.has_new_rows:
+        if question.kind in ("log_lik", "observed") and self.has_new_rows:
             sources = [x for plan in plans for x in plan.uses.made_of({*plan.stages[-1].subjects})]
             if absent := {x.name for x in sources} & self._along(self.rows) - self.given.keys():
                 name = title(min(absent))
-                raise DataError(f"The new data lack {name}, whose log likelihood is asked for.")
+                asked = "log likelihood is" if question.kind == "log_lik" else "values are"
+                raise DataError(f"The new data lack {name}, whose {asked} asked for.")
         if self.changed and not self.has_new_rows and self.changed.isdisjoint(read):
             given, known = (", ".join(map(title, names)) for names in (self.given, read))
             raise DataError(f"Nothing in the new data ({given}) is used. This reads {known}.")

@@ -27,6 +27,7 @@ _ADVICE = "Compute a vector log_lik in generated quantities, with a cell for eac
 class Observations:
     count: int
     source = ""  # what they are of
+    unit = "observation"
 
     def __init__(self, draws: Draws) -> None:
         self.draws, self.length = draws, draws.num_draws

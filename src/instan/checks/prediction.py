@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +13,8 @@ from instan.checks.observations import observations
 from instan.checks.parameters import parameters_of
 from instan.checks.predictor import NOTHING_NEW, predictor_of
 from instan.compiler.binding.offers import Offer
-from instan.compiler.lower.prediction.latents import varying_effects
 from instan.compiler.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced
 from instan.compiler.lower.prediction.plan import Question
-from instan.compiler.lower.prediction.sizes import Along
-from instan.compiler.lower.prediction.uses import text
 from instan.compiler.lower.roles import REST, UNCLEAR
 from instan.compiler.stan import tree
 from instan.errors import CheckError
@@ -27,11 +25,12 @@ from instan.results.trust import warn_if_untrusted
 from instan.runs.seeds import choose_seed
 
 if TYPE_CHECKING:
-    from instan.results.problem import Problem
+    pass
 
 Array = np.ndarray
 
-_CHOICES = {"kind": ("outcome", "mean", "log_lik"), "effects": ("fitted", "population", "new")}
+EFFECTS = ("fitted", "population", "new")
+_FIRST_BLOCK, _BLOCK_CELLS = 8, 2**21
 
 
 def predict(
@@ -45,14 +44,9 @@ def predict(
     new_groups: bool,
 ) -> Any:
     """See `Fit.predict`."""
-    for name, choice in (("kind", kind), ("effects", effects)):
-        if choice not in _CHOICES[name]:
-            raise ValueError(f"{name} is one of {', '.join(_CHOICES[name])}, not {choice!r}.")
-    posterior = fit.posterior
+    check_choice("kind", kind, ("outcome", "mean", "log_lik"))
+    posterior, offer = fit.posterior, new_offer(fit, data, effects, new_groups)
     warn_if_untrusted(fit)
-    # With every group replaced, it does not matter whether one was fitted.
-    unseen = new_groups or effects != "fitted"
-    offer = NOTHING_NEW if data is None else read_new(posterior, data, unseen)
     try:
         with predictor_of(posterior).explaining():
             names = drawable_outcomes(posterior.model, of or posterior.model.outcome, kind)
@@ -80,14 +74,48 @@ def predictions(
     return {name: x if x.ndim > 1 else x[:, None] for name, x in found.items()}
 
 
-def varying_indices(posterior: Problem) -> set[str]:
-    """The indices in the data that pick varying effects."""
-    program = posterior.model.program
-    picks = [(index.name, text(extent)) for index, _, extent in program.uses.groupings]
-    groups = Along(program.uses, frozenset(extent for _, extent in picks))
-    effects = varying_effects(program.tree, program.roles, groups)
-    sizes = {text(extent) for each in effects for extent in tree.extents(each)}
-    return {index for index, extent in picks if extent in sizes}
+def in_blocks(
+    fit: Draws, offer: Offer, question: Question, draws: int | None, seed: int
+) -> Iterator[Array]:
+    """One outcome's `predictions`, for as many draws at a time as take little memory.
+
+    With one seed, data of one size get the same blocks and the same random numbers.
+    """
+    check_whole("draws", draws, 1, optional=True)
+    answer = predictor_of(fit.posterior).ready(question, offer)
+    (parameters, count), start, step = parameters_of(fit, draws), 0, _FIRST_BLOCK
+    seeds = np.random.default_rng(seed)
+    while start < count:
+        size = min(step, count - start)
+        block = {name: x[start : start + size] for name, x in parameters.items()}
+        values = answer(block, size, int(seeds.integers(2**31)))[question.outcomes[0]]
+        yield values if values.ndim > 1 else values[:, None]
+        start, step = start + size, max(_BLOCK_CELLS // max(values[0].size, 1), _FIRST_BLOCK)
+
+
+def one_outcome(fit: Draws, of: str | None, kind: str) -> str:
+    """The program's name for the outcome asked for, or for its only one."""
+    if not isinstance(fit, Draws):
+        raise TypeError(f"Expected a fit with draws, not {type(fit).__name__}.")
+    model = fit.posterior.model
+    with predictor_of(fit.posterior).explaining():
+        first, *others = drawable_outcomes(model, of or model.outcome, kind)
+    if others:
+        names = ", ".join(map(model.title, [first, *others]))
+        raise CheckError(f'The model has the outcomes {names}. Name one, as in of="{first}".')
+    return first
+
+
+def check_choice(name: str, choice: Any, known: Collection[str]) -> None:
+    if not isinstance(choice, str) or choice not in known:
+        raise ValueError(f"{name} is one of {', '.join(known)}, not {choice!r}.")
+
+
+def new_offer(fit: Draws, data: Any, effects: str, new_groups: bool) -> Offer:
+    check_choice("effects", effects, EFFECTS)
+    # With every group replaced, it does not matter whether one was fitted.
+    unseen = new_groups or effects != "fitted"
+    return NOTHING_NEW if data is None else read_new(fit.posterior, data, unseen)
 
 
 def drawable_outcomes(model: Source, of: Of, kind: str) -> tuple[str, ...]:

@@ -69,14 +69,15 @@ class Replicates:
         if not (flagged := self._flagged(name)):
             return None
         listing = Listing(self.posterior, self.draws.flat_points)
-        places = listing.place[listing.among(self.posterior, flagged)]
-        above = all(_method(x) == "lccdf" and x.variate == name for x in flagged)
-        if not above or np.isnan(places).any():
-            why = f"censors {name}, but not from above at its own value"
-            raise refusal(
-                self.posterior.model, flagged[0], why, "Check the values of predict by hand."
-            )
-        return np.isin(np.flatnonzero(self.cells[name]), places)
+        # Only the terms that some row reaches matter.
+        reached = [(x, listing.place[listing.among(self.posterior, [x])]) for x in flagged]
+        for term, places in reached:
+            is_above = _method(term) == "lccdf" and term.variate == name
+            if places.size and (not is_above or np.isnan(places).any()):
+                why = f"censors {name}, but not from above at its own value"
+                advice = "Check the values of predict by hand."
+                raise refusal(self.posterior.model, term, why, advice)
+        return np.isin(np.flatnonzero(self.cells[name]), np.concatenate([x for _, x in reached]))
 
     def data(self, count: int | None = None, seed: int | None = None) -> dict[str, Array]:
         """Each outcome, of shape (draws, *its shape), as a data set could hold it.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,6 +24,7 @@ from instan.results.source import Source
 
 Array = np.ndarray
 ByName = Mapping[str, Array]
+Answer = Callable[[ByName, int, int], dict[str, Array]]
 
 NOTHING_NEW = Offer()
 
@@ -48,17 +49,26 @@ class Predictor:
 
         `given` has values that stand in for those of other variables, for all draws or for each.
         """
+        return self.ready(question, offer, given)(parameters, count, seed)
+
+    def ready(self, question: Question, offer: Offer, given: ByName | None = None) -> Answer:
+        """`predict`, set up once for any number of blocks of draws."""
         given = {**(given or {}), **offer.latents}
         question = question._replace(given=tuple(given))
-        found: dict[str, Array] = {}
         with self.explaining():
             if offer is NOTHING_NEW and question not in self._ready:
                 self._ready[question] = self._prepare(question, offer)
             runs = self._ready[question] if offer is NOTHING_NEW else self._prepare(question, offer)
-            for plan, prepared in runs:
-                draws = _side_by_side(prepared, parameters, given, count)
-                found |= self._run(prepared, plan, draws, seed)
-        return {name: x for name, x in found.items() if name.split(".")[0] in question.outcomes}
+
+        def answer(parameters: ByName, count: int, seed: int) -> dict[str, Array]:
+            found: dict[str, Array] = {}
+            with self.explaining():
+                for plan, prepared in runs:
+                    draws = _side_by_side(prepared, parameters, given, count)
+                    found |= self._run(prepared, plan, draws, seed)
+            return {name: x for name, x in found.items() if name.split(".")[0] in question.outcomes}
+
+        return answer
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:

@@ -51,15 +51,38 @@ def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = Non
     return found
 
 
-def _in_turn(posterior: Problem, count: int, seed: int) -> np.ndarray | None:
-    """Independent points, if each parameter can be drawn given those that its prior reads."""
+def prior_values(
+    posterior: Problem, names: tuple[str, ...], draws: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Joint draws of some variables. If they can be drawn in turn, other priors may be flat."""
     program = posterior.model.program.tree
-    names = tuple(each.name for each in program.variables("parameters"))
-    if not names or any(map(_bends_prior, every_node(program, but="generated quantities"))):
+    # A derived value's constraint would cut the prior.
+    is_cut = any(
+        x.sized and (x.sized.bounds or x.sized.constraint in COMPACT)
+        for x in program.variables("transformed parameters")
+    )
+    if not is_cut and (found := _drawn(posterior, names, draws, seed)):
+        return found
+    sampled = prior_draws(posterior, min(draws, 4000), seed)
+    return {name: sampled[name] for name in names}
+
+
+def _drawn(
+    posterior: Problem, names: tuple[str, ...], count: int, seed: int
+) -> dict[str, np.ndarray] | None:
+    program = posterior.model.program.tree
+    if any(map(_bends_prior, every_node(program, but="generated quantities"))):
         return None
     try:
-        drawn = predictor_of(posterior).predict(Question(names, "value", "prior"), {}, count, seed)
+        return predictor_of(posterior).predict(Question(names, "value", "prior"), {}, count, seed)
     except (CheckError, DataError):
+        return None
+
+
+def _in_turn(posterior: Problem, count: int, seed: int) -> np.ndarray | None:
+    """Independent points, if each parameter can be drawn given those that its prior reads."""
+    names = tuple(each.name for each in posterior.model.program.tree.variables("parameters"))
+    if not names or (drawn := _drawn(posterior, names, count, seed)) is None:
         return None
     rows = np.hstack([each.reshape(count, -1) for each in drawn.values()])
     points, _ = posterior.bound.unconstrain_rows(rows)

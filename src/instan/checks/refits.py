@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -39,6 +39,12 @@ def refit_each(
     points: Derived, groups: Sequence[Array], seed: int, executor: Executor | None
 ) -> list[Refit | Exception]:
     """Leave out each group of observations in turn."""
+    jobs = zip((points.numbers[x] for x in groups), job_seeds(seed, len(groups)), strict=True)
+    refit = functools.partial(_refit, points.posterior, settings_for(points), points.listing.count)
+    return many.run_all(refit, jobs, executor)
+
+
+def settings_for(points: Derived) -> inference.Settings:
     draws, method = points.draws, points.draws.method
     settings = method.settings if type(method) is Chains else inference.Settings()
     # The full fit's last draws are a start that suits every fold.
@@ -47,15 +53,12 @@ def refit_each(
     has_modes = (
         settings.is_free and isinstance(method, Chains) and len(method.adaptation.modes.weights)
     )
-    settings = dataclasses.replace(
+    return dataclasses.replace(
         settings,
         inits=None if has_modes else starts,
         save_warmup=False,
         iter_sampling=max(settings.iter_sampling, 500),
     )
-    jobs = zip((points.numbers[x] for x in groups), job_seeds(seed, len(groups)), strict=True)
-    refit = functools.partial(_refit, points.posterior, settings, points.listing.count)
-    return many.run_all(refit, jobs, executor)
 
 
 def seconds_each(points: Derived, run: inference.Run) -> float:
@@ -72,18 +75,31 @@ def _thinned(posterior: Problem, kept: Array) -> Bound:
 def _refit(
     posterior: Problem, settings: inference.Settings, count: int, job: tuple[Array, int]
 ) -> Refit:
-    (numbers, seed), kept = job, np.ones(count)
+    numbers, seed = job
+    points, sound = fit_without(posterior, settings, count, numbers, seed)
+    blocks = log_liks(Listing(posterior, points), points, numbers)
+    parts = [log_mean_exp(block.T) + np.log(len(block)) for block in blocks]
+    return Refit(np.logaddexp.reduce(parts) - np.log(len(points)), sound)
+
+
+def fit_without(
+    posterior: Problem, settings: inference.Settings, count: int, numbers: Array, seed: int
+) -> tuple[Array, bool]:
+    """Draws given all but some of the `count` listed terms, and whether they can be trusted."""
+    kept = np.ones(count)
     kept[numbers] = 0
     run = inference.sample(_thinned(posterior, kept), dataclasses.replace(settings, seed=seed))
-    points = np.concatenate(run.draws)
-    listing, parts = Listing(posterior, points), []
-    pieces = np.array_split(points, min(len(points) * count // WINDOW_CELLS + 1, len(points)))
+    diverged = run.stats[:, :, inference.COLUMNS.index("divergent__")].mean() > 0.01
+    sound = not (diverged or (summarize(run.draws[:, :, :200], ()).r_hat > _R_HAT).any())
+    return np.concatenate(run.draws), sound
+
+
+def log_liks(listing: Listing, points: Array, numbers: Array) -> Iterator[Array]:
+    """Of some listed terms, for a block of a refit's draws at a time."""
     first, stop = numbers.min(), numbers.max() + 1
-    for piece in pieces:
+    pieces = min(len(points) * listing.count // WINDOW_CELLS + 1, len(points))
+    for piece in np.array_split(points, pieces):
         rows, failures = listing.window(piece, first, stop)
         for failure in failures.values():
             raise CheckError(f"The model rejects the draws of a refit. {failure}")
-        parts.append(log_mean_exp(rows[:, numbers - first].T) + np.log(len(piece)))
-    diverged = run.stats[:, :, inference.COLUMNS.index("divergent__")].mean() > 0.01
-    sound = not (diverged or (summarize(run.draws[:, :, :200], ()).r_hat > _R_HAT).any())
-    return Refit(np.logaddexp.reduce(parts) - np.log(len(points)), sound)
+        yield rows[:, numbers - first]

@@ -11,3 +11,4 @@ class Offer(NamedTuple):
     unknown: Sequence[str] = ()  # names that the program does not have
     faults: Mapping[str, str] = {}  # why an input that was given cannot be used, if it is needed
     latents: Mapping[str, np.ndarray] = {}  # values for parameters that go by row
+    varied: frozenset[str] = frozenset()  # inputs that count as changed, whatever their values

@@ -7,7 +7,7 @@ import numbers
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,8 @@ class Table(pd.DataFrame):
     _rounds: Any = None  # ...the table as it was made
 
     @property
-    def _constructor(self) -> type[Table]:
-        return Table
+    def _constructor(self) -> type[Self]:
+        return type(self)
 
     @classmethod
     def of(
@@ -38,7 +38,7 @@ class Table(pd.DataFrame):
         frame: pd.DataFrame,
         digits: Mapping[Any, Any] | int | None = None,
         notes: Sequence[str] = (),
-    ) -> Table:
+    ) -> Self:
         """`digits` gives the decimals of all columns, or of some: one count, or one a row."""
         table = cls(frame)
         if not isinstance(digits, Mapping):

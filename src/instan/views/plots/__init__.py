@@ -1,6 +1,7 @@
 """Plots of draws, fits and tables. Each returns its matplotlib figure."""
 
 from instan.views.plots.chains import energyplot, traceplot, trankplot
+from instan.views.plots.effects import effectplot
 from instan.views.plots.forest import forestplot, paretoplot, plot
 from instan.views.plots.joint import jointplot, pairs, pathplot
 from instan.views.plots.marginal import dens, halfeye, histplot, priorplot
@@ -10,6 +11,7 @@ from instan.views.plots.regression import bandplot, shade
 __all__ = [
     "bandplot",
     "dens",
+    "effectplot",
     "energyplot",
     "forestplot",
     "halfeye",

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.files.labels import tidy_cell
+from instan.results.display.estimates import Estimates
 from instan.results.draws import Draws, as_list
 from instan.views.plots import canvas, density
 from instan.views.plots.marginal import across, by_name
@@ -27,12 +28,19 @@ def forestplot(
 ) -> Figure:
     """Means and intervals, first row on top.
 
-    `x` is a fit, several by name, or what `precis`, `summary`, `coeftab` or `compare` returns.
+    `x` is a fit, several by name, or what `precis`, `summary`, `coeftab` or `compare` returns; or
+    a table of `predictions`, `comparisons` or `slopes`, which holds medians.
     """
     columns = [str(column) for column in getattr(x, "columns", ())]
     if {"dSE", "weight"} <= set(columns):
         return _comparison(x, ax)
-    if "sd" in getattr(x, "attrs", {}):
+    centres = "Means"
+    if isinstance(x, Estimates):
+        if prob is not None or pars is not None:
+            raise ValueError("The table has its own intervals and rows. Select rows as in pandas.")
+        prob, labels, centres = x.prob, x.labels(), "Medians"
+        marks = {"": x[["estimate", "conf_low", "conf_high"]].to_numpy(float)}
+    elif "sd" in getattr(x, "attrs", {}):
         prob = prob or 0.95
         labels, marks = _coefficients(x, pars, prob)
     elif len(ends := [column for column in columns if column.endswith("%")]) >= 2:
@@ -56,7 +64,7 @@ def forestplot(
         stacked = np.stack(list(marks.values()), axis=1)
         labels, marks = list(marks), dict(zip(labels, stacked, strict=True))
     axes, keys, note = _forest(labels, marks, ax)
-    meaning = f"Means, with {percent(prob)} intervals."
+    meaning = f"{centres}, with {percent(prob)} intervals."
     return canvas.finish(axes[0], by_name(x) or x, keys, meaning, note, shared=ax is not None)
 
 

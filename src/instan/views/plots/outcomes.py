@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from instan.checks.effects.design import design_of
 from instan.checks.prediction import predictions
 from instan.checks.predictive import Replicates
-from instan.compiler.binding.offers import Offer
-from instan.compiler.library import catalogue
+from instan.checks.predictor import NOTHING_NEW
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError
 from instan.results.draws import Draws
+from instan.views.plots.bands import label
 
 Array = np.ndarray
 
@@ -29,25 +31,27 @@ def data_of(fit: Any) -> dict[str, Array]:
     return fit.posterior.data if isinstance(fit, Draws) and fit.source else {}
 
 
-def trials_of(model: Any, data: Any = None) -> Any:
-    """The number of trials behind a formula's outcome, if it is plain to see, or else 1."""
-    for step in model.plan.steps_of(model.outcome)[:1]:
-        family = catalogue().distributions.get(step.density.name)
-        if family and list(family.arguments)[1:2] == ["N"]:
-            size = step.density.arguments[0]
-            if column := model.columns.get(size.value):
-                return (data or {}).get(column.title, column.values)
-            return size.constant or 1.0
-    return 1.0
-
-
-def expected(fit: Any, offer: Offer, question: Question) -> Array | None:
-    """Draws of an outcome's mean in each row, if it has one."""
+def expected(fit: Any, name: str) -> Array | None:
+    """Draws of an outcome's mean in each fitted row, if it has one."""
     try:
-        [mean] = predictions(fit, offer, question._replace(kind="mean"), _DRAWS, 0).values()
+        [mean] = predictions(fit, NOTHING_NEW, Question((name,), "mean"), _DRAWS, 0).values()
     except CheckError:
         return None
     return mean if mean.ndim == 2 and np.isfinite(mean).any() else None
+
+
+def groups_of(fit: Any, name: str, by: Any, count: int) -> dict[str, Array]:
+    """The places among an outcome's values of each group's, by its title."""
+    if isinstance(by, str):
+        design = design_of(fit, name)
+        by, cells = design.column(by), Replicates(fit, name).cells.get(design.outcome)
+        if cells is not None and cells.size % len(by) == 0 and cells.sum() == count:
+            by = by.repeat(cells.size // len(by))[cells]
+    if np.shape(by) != (count,):
+        raise ValueError(f"{name} has {count:,} values, but by has the shape {np.shape(by)}.")
+    labels = pd.Series(by).reset_index(drop=True)
+    places = labels.groupby(labels, observed=True, dropna=False)
+    return {label(str(labels.name or "group"), key): x.index.to_numpy() for key, x in places}
 
 
 def censored(fit: Any, name: str) -> Array | None:

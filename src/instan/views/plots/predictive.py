@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from instan.checks.predictor import NOTHING_NEW
-from instan.compiler.lower.prediction.plan import Question
+from instan.checks.effects.design import Design
 from instan.results.display.digits import steadied
 from instan.results.draws import spread
 from instan.views.plots import canvas, density
 from instan.views.plots.marginal import histogram
-from instan.views.plots.outcomes import censored, expected, formula_of, replicated, trials_of
+from instan.views.plots.outcomes import censored, expected, formula_of, groups_of, replicated
 from instan.views.plots.series import interval, percent
 
 Array = np.ndarray
 
+_MOST_GROUPS = 24
 _KAPLAN_MEIER = "Some values are censored, so the data are shown as Kaplan and Meier's estimate."
 
 
@@ -26,7 +26,9 @@ def ppcplot(
     fit: Any,
     of: Any = None,
     *,
+    by: Any = None,
     stat: Callable[[Array], float] | None = None,
+    survival: bool = False,
     replicates: Any = None,
     n: int = 50,
     prob: float = 0.89,
@@ -34,39 +36,87 @@ def ppcplot(
 ) -> Figure:
     """The distribution of the data over those of `n` replicates, or one `stat` among theirs.
 
-    `of` names the outcome, or holds it. `replicates` names or holds draws of the fit's own.
+    `of` names the outcome, or holds it. `replicates` names or holds draws of the fit's own. `by`
+    names a column, or has a label for each value, and gives each group a panel. Censored outcomes
+    are shown as `survival` curves.
     """
     name, observed, copies = replicated(fit, of, replicates)
-    shared, ax = ax is not None, canvas.panel(ax)
-    note, label = "", canvas.plain(name)
     is_cut = censored(fit, name) if replicates is None else None
-    if is_cut is not None and is_cut.any():
+    is_cut = np.zeros(len(observed), bool) if is_cut is None else is_cut
+    if stat is not None and is_cut.any():
+        raise ValueError(f"Some values of {name} are censored, so the data have no such stat.")
+    groups = {"": np.arange(len(observed))} if by is None else groups_of(fit, name, by, len(is_cut))
+    groups, left_out = _largest(groups)
+    shared, notes, asides = ax is not None, [_KAPLAN_MEIER * bool(is_cut.any()), left_out], []
+    columns = 2 if len(groups) == 4 else 3 if len(groups) <= 9 else 4
+    axes = [canvas.panel(ax)] if by is None else canvas.panels(len(groups), columns, 1.9, ax)
+    are_counts = density.is_discrete(observed) and density.is_whole(copies)
+    some, label = spread(len(copies), n), fit.source.title(name) if formula_of(fit) else name
+    if stat is not None:
+        label = f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({label})"
+    for axis, places in zip(axes, groups.values(), strict=True):
+        own, others = observed[places], copies[:, places]
         if stat is not None:
-            raise ValueError(f"Some values of {name} are censored, so the data have no such stat.")
-        keys, note = _survival(ax, observed, is_cut, copies[spread(len(copies), n)]), _KAPLAN_MEIER
-    elif stat is not None:
-        own, others = stat(observed), steadied(density.finite([stat(copy) for copy in copies]))
-        keys = {"replicates": histogram(ax, others, 40)}
-        keys["data"] = ax.axvline(own, color=canvas.INK, lw=2)
-        label = canvas.plain(f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({name})")
-        note = f"{np.mean(others >= own):.0%} of the replicates are at least as large as the data."
-        canvas.bare(ax)
-    elif density.is_discrete(observed) and density.is_whole(copies):
-        keys = _counts(ax, observed, copies, prob)
-    else:
-        rows = np.vstack([copies[spread(len(copies), n)], observed])
-        limits = density.extent([*density.window(rows), *density.window(observed)])
-        support = density.extent(np.vstack([copies, observed]))
-        *curves, bold = (density.curve(row, limits, support=support) for row in rows)
-        lines = [ax.plot(*xy, color=canvas.MAIN, alpha=0.25, lw=0.7)[0] for xy in curves]
-        keys = {"replicates": lines[0], "data": ax.plot(*bold, color=canvas.INK, lw=2)[0]}
-        ax.set_xlim(density.padded(limits, 0.02))
-        if len(observed) <= 200:
-            ax.plot(observed, 0 * observed, "|", color=canvas.INK, ms=10, mew=0.7)
-        ax.set_ylim(bottom=0)
-        canvas.bare(ax)
-    ax.set_xlabel(label)
-    return canvas.finish(ax, fit, keys, note, shared=shared)
+            keys, share = _statistic(axis, stat, own, others)
+            asides.append(f"{share:.0%}")
+        elif survival or is_cut.any():
+            keys = _survival(axis, own, is_cut[places], others[some])
+        elif are_counts:
+            keys = _counts(axis, own, others, prob, 15 if len(axes) == 1 else 6)
+        else:
+            keys = _densities(axis, own, others, some)
+        axis.set_xlabel(canvas.plain(label))
+    if asides:
+        part = asides[0] if by is None else "Above each panel is what share"
+        notes.append(f"{part} of the replicates are at least as large as the data.")
+    if by is not None:
+        _as_grid(axes, same_scale=stat is None and not are_counts)
+        canvas.titles(axes, groups, asides)
+    return canvas.finish(axes[0], fit, keys, *notes, shared=shared)
+
+
+def _largest(groups: dict[str, Array]) -> tuple[dict[str, Array], str]:
+    """As many groups as stay readable, and a note if any are left out."""
+    kept = sorted(groups, key=lambda title: -len(groups[title]))[:_MOST_GROUPS]
+    note = f"The largest {len(kept)} of {len(groups):,} groups are shown."
+    return {k: x for k, x in groups.items() if k in kept}, note * (len(kept) < len(groups))
+
+
+def _as_grid(axes: list[Any], same_scale: bool) -> None:
+    columns = axes[0].get_gridspec().ncols if len(axes) > 1 else 1
+    limits = density.extent([axis.get_xlim() for axis in axes])
+    for number, axis in enumerate(axes):
+        if number < len(axes) - columns:
+            axis.set_xlabel("")
+        if number % columns:
+            axis.set_ylabel("")
+        if same_scale:
+            axis.set_xlim(limits)
+
+
+def _statistic(
+    ax: Any, stat: Callable[[Array], float], observed: Array, copies: Array
+) -> tuple[dict[str, Any], float]:
+    own, others = stat(observed), steadied(density.finite([stat(copy) for copy in copies]))
+    keys = {"replicates": histogram(ax, others, 40)}
+    keys["data"] = ax.axvline(own, color=canvas.INK, lw=2)
+    canvas.bare(ax)
+    return keys, float(np.mean(others >= own))
+
+
+def _densities(ax: Any, observed: Array, copies: Array, some: Array) -> dict[str, Any]:
+    rows = np.vstack([copies[some], observed])
+    limits = density.extent([*density.window(rows), *density.window(observed)])
+    support = density.extent(np.vstack([copies, observed]))
+    *curves, bold = (density.curve(row, limits, support=support) for row in rows)
+    lines = [ax.plot(*xy, color=canvas.MAIN, alpha=0.25, lw=0.7)[0] for xy in curves]
+    keys = {"replicates": lines[0], "data": ax.plot(*bold, color=canvas.INK, lw=2)[0]}
+    ax.set_xlim(density.padded(limits, 0.02))
+    if len(observed) <= 200:
+        ax.plot(observed, 0 * observed, "|", color=canvas.INK, ms=10, mew=0.7)
+    ax.set_ylim(bottom=0)
+    canvas.bare(ax)
+    return keys
 
 
 def _survival(ax: Any, observed: Array, is_cut: Array, copies: Array) -> dict[str, Any]:
@@ -85,7 +135,7 @@ def _survival(ax: Any, observed: Array, is_cut: Array, copies: Array) -> dict[st
     return {"replicates": lines[0], "data": bold}
 
 
-def _counts(ax: Any, observed: Array, copies: Array, prob: float) -> dict[str, Any]:
+def _counts(ax: Any, observed: Array, copies: Array, prob: float, most: int) -> dict[str, Any]:
     """How often each value occurs. The last bar takes in all that lies beyond it."""
     low, high = density.window(observed)
     levels = np.arange(max(np.nanmin(copies), low - 3), min(np.nanmax(copies), high + 3) + 1)
@@ -95,7 +145,7 @@ def _counts(ax: Any, observed: Array, copies: Array, prob: float) -> dict[str, A
     bars = ax.bar(levels, own, 0.85, color="#CCCCCC")
     ax.vlines(levels, *interval(np.array(others), prob), color=canvas.MAIN, lw=1.5)
     [dots] = ax.plot(levels, np.mean(others, axis=0), "o", color=canvas.MAIN, ms=4)
-    ticks = levels[:: len(levels) // 15 + 1] if len(levels) > 15 else levels
+    ticks = levels[:: len(levels) // most + 1] if len(levels) > most else levels
     least, most = np.nanmin([observed, *copies]), np.nanmax([observed, *copies])
     signs = {levels[0]: "≤" * int(least < levels[0]), levels[-1]: "≥" * int(most > levels[-1])}
     ax.set_xticks(ticks, [f"{signs.get(level, '')}{level}" for level in ticks])
@@ -117,12 +167,13 @@ def postcheck(
     A row holds `window` cases, or more if `max_rows` would not hold them all.
     """
     name, observed, copies = replicated(fit, of, replicates)
-    mean, trials = None, 1.0
+    mean, trials = None, np.ones(1)
     if (model := formula_of(fit)) and name == model.outcome:
-        mean, trials = expected(fit, NOTHING_NEW, Question((name,), "mean")), trials_of(model)
+        design = Design(fit, name)
+        mean, trials = expected(fit, name), design.trials_in(design.frame)
     count = len(observed)
     if np.size(trials) not in (1, count) or (mean is not None and mean.shape[1] != count):
-        mean, trials = None, 1.0
+        mean, trials = None, np.ones(1)
     with np.errstate(all="ignore"):
         observed, (low, high) = observed / trials, interval(copies, prob) / trials
         mean = None if mean is None else mean / trials

@@ -1,0 +1,125 @@
+"""The draws of quantities, in blocks that keep memory bounded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from instan.checks.effects.averages import Groups
+from instan.checks.effects.contrasts import Quantity
+from instan.checks.effects.rows import Rows, Setting
+from instan.checks.new_data import differs
+from instan.checks.prediction import check_choice, in_blocks
+from instan.checks.predictor import NOTHING_NEW
+from instan.errors import CheckError, DataError
+from instan.inference.settings import check_whole
+from instan.results import memory
+from instan.runs.seeds import choose_seed
+
+Array = np.ndarray
+
+WINDOW_CELLS = 2**23  # the most draws of single rows that are summarised at once
+
+
+class Evaluation:
+    """Every result has the shape (draws, rows or groups, categories).
+
+    `scores`, one for each category or True for 1, 2, 3..., turn those into their expected score.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        quantities: Sequence[Quantity],
+        kind: str = "mean",
+        draws: int | None = None,
+        seed: int | None = None,
+        scores: Any = None,
+    ) -> None:
+        check_choice("kind", kind, ("mean", "outcome"))
+        check_whole("draws", draws, 1, optional=True)
+        self.rows, self.kind, self.seed, self.scores = rows, kind, choose_seed(seed), scores
+        self.count = draws or rows.design.fit.num_draws
+        # Were a setting that equals the fitted data taken as no change, it would be compiled for
+        # by itself, and would keep latent values that the others draw afresh.
+        data, varied = rows.design.fit.posterior.data, set[str]()
+        for setting in (each for quantity in quantities for each in quantity.settings):
+            arrays = rows.offer(setting).arrays
+            varied |= {name for name, x in arrays.items() if x.ndim and differs(x, data.get(name))}
+        self._varied = frozenset(varied)
+
+    def averages(self, quantity: Quantity, groups: Groups) -> Array:
+        memory.require(16 * self.count * len(groups.keys), "The draws", "Ask for fewer groups.")
+        parts = []
+        with np.errstate(all="ignore"):
+            for block in self._blocks(self.rows, quantity):
+                if quantity.scale is None:
+                    parts.append(quantity.combine(*map(groups.mean, block)))
+                else:
+                    parts.append(groups.mean(_by_row(quantity, block)))
+        return np.concatenate(parts)
+
+    def windows(self, quantity: Quantity) -> Iterator[Array]:
+        """All the draws, for some rows at a time."""
+        rows, step = self.rows, max(WINDOW_CELLS // self.count, 1)
+        if len(rows) > step // 16:
+            step = max(step // self._few(rows, quantity.settings[0], self.kind).shape[2], 1)
+        are_separate = len(rows) > step and self._are_separate(quantity)
+        for start in range(0, len(rows), step):
+            window = slice(start, start + step)
+            part = quantity.part(window)
+            if are_separate:
+                blocks = self._blocks(rows.part(window), part)
+            else:
+                blocks = (tuple(x[:, window] for x in xs) for xs in self._blocks(rows, quantity))
+            yield np.concatenate([_by_row(part, block) for block in blocks])
+
+    def _are_separate(self, quantity: Quantity) -> bool:
+        """Whether some rows are predicted alike without the rest, as those of a series are not."""
+        some = slice(1, None, 3)
+        try:
+            whole = self._few(self.rows, quantity.settings[0], "mean")
+            part = self._few(self.rows.part(some), quantity.part(some).settings[0], "mean")
+        except (CheckError, DataError):
+            return False
+        return bool(np.allclose(whole[:, some], part, 1e-9, 0, equal_nan=True))
+
+    def _few(self, rows: Rows, setting: Setting, kind: str) -> Array:
+        return next(self._predicted(rows, setting, kind))
+
+    def _blocks(self, rows: Rows, quantity: Quantity) -> Iterator[tuple[Array, ...]]:
+        return zip(*(self._predicted(rows, x, self.kind) for x in quantity.settings), strict=True)
+
+    def _predicted(self, rows: Rows, setting: Setting, kind: str) -> Iterator[Array]:
+        design, offer = rows.design, rows.offer(setting)
+        if offer is not NOTHING_NEW:
+            offer = offer._replace(varied=self._varied)
+        question = rows.question(kind, setting)
+        for values in in_blocks(design.fit, offer, question, self.count, self.seed):
+            if values.shape[1] != len(rows) and not design.predictors:
+                values = values[:, np.arange(len(rows)) % values.shape[1]]
+            if values.shape[1] != len(rows):
+                raise CheckError(
+                    f"{design.title} has {values.shape[1]:,} values for {len(rows):,} rows of"
+                    " predictors, so they cannot be paired. Use fit.predict."
+                )
+            yield self._scored(values.reshape(len(values), len(rows), -1))
+
+    def _scored(self, values: Array) -> Array:
+        if self.scores is None or self.scores is False:
+            return values
+        count, title = values.shape[2], self.rows.design.title
+        if count == 1:
+            raise DataError(f"scores is for the mean of categories, which {title} has not.")
+        scores = np.arange(1.0, count + 1) if self.scores is True else np.array(self.scores, float)
+        if scores.shape != (count,):
+            raise DataError(f"{title} has {count} categories, so scores needs {count} numbers.")
+        return values @ scores[:, None]
+
+
+def _by_row(quantity: Quantity, block: Sequence[Array]) -> Array:
+    with np.errstate(all="ignore"):
+        values = quantity.combine(*block)
+    return values if quantity.scale is None else values * quantity.scale[:, None]

@@ -1,0 +1,169 @@
+"""The rows that effects are worked out on: the fitted ones, a user's, or a grid."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from instan.checks.effects.design import Design, design_of, no_column
+from instan.checks.prediction import EFFECTS, check_choice
+from instan.checks.predictor import NOTHING_NEW
+from instan.compiler.binding.offers import Offer
+from instan.compiler.lower.prediction.plan import Question
+from instan.errors import DataError
+from instan.files.sources import read_values
+from instan.formulas.tree import suggestion
+from instan.results.draws import Draws
+
+Array = np.ndarray
+Setting = Mapping[str, Any]  # for some columns, one value or a value for each row
+
+_MOST_ROWS = 10_000_000  # of a grid
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A `frame`, and the `others` of the inputs that came with it.
+
+    The varying effects of a grouping column that the frame lacks stand for their population.
+    """
+
+    design: Design
+    frame: pd.DataFrame
+    others: Mapping[str, Any] = field(default_factory=dict)
+    effects: str = "fitted"
+    new_groups: bool = False
+    are_fitted: bool = False
+
+    @classmethod
+    def of(cls, design: Design, newdata: Any, effects: str, new_groups: bool) -> Rows:
+        check_choice("effects", effects, EFFECTS)
+        if newdata is None:
+            return cls(design, design.frame, {}, effects, new_groups, are_fitted=True)
+        values = read_values(newdata, design.predictors, partial=True)
+        columns, others = design.columns_of(values)
+        return cls(design, _as_frame(columns, design), others, effects, new_groups)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def part(self, which: slice) -> Rows:
+        return replace(self, frame=self.frame.iloc[which], are_fitted=False)
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self.frame:
+            raise no_column(name, self.frame, "The model has" if self.are_fitted else "newdata has")
+        return self.frame[name]
+
+    def pooled(self, setting: Setting) -> dict[str, tuple[str, ...]]:
+        """Those of the design's `groups` for which some column is not given."""
+        given = {*self.frame, *setting}
+        return {k: names for k, names in self.design.groups.items() if not given >= {*names}}
+
+    def unset(self, setting: Setting) -> list[str]:
+        """The grouping columns that are not given."""
+        design, given = self.design, {*self.frame, *setting}
+        return [x for x in design.predictors if design.only_groups(x) and x not in given]
+
+    def question(self, kind: str, setting: Setting) -> Question:
+        question = Question((self.design.outcome,), kind, self.effects, same_rows=self.are_fitted)
+        if self.effects != "fitted" or not (pooled := self.pooled(setting)):
+            return question
+        kept = tuple(index for index in self.design.groups if index not in pooled)
+        return question._replace(effects="population" if kind == "mean" else "new", kept=kept)
+
+    def offer(self, setting: Setting) -> Offer:
+        """The program's inputs for these rows, with some columns set."""
+        design, pooled = self.design, self.pooled(setting)
+        if self.are_fitted and not setting:
+            return NOTHING_NEW
+        frame = self.frame.assign(**setting)
+        frame = frame.assign(**{name: design.typical(name) for name in self.unset(setting)})
+        for name in design.predictors:
+            if name not in frame:
+                raise DataError(
+                    f"newdata has no column {name}.{suggestion(name, map(str, frame))}"
+                    " instan.datagrid(fit, ...) holds other columns at typical values."
+                )
+        # Columns that the outcome does not read could only be in the way.
+        frame = frame[[name for name in frame if name in design.predictors or name in setting]]
+        return self._completed(frame, pooled)
+
+    def _completed(self, frame: pd.DataFrame, pooled: Mapping[str, Any]) -> Offer:
+        design, posterior = self.design, self.design.fit.posterior
+        # What was missing in the fitted rows keeps its imputed values.
+        holes = [x for x in frame if self.are_fitted and frame[x].isna().any()]
+        unseen = self.new_groups or self.effects != "fitted"
+        offer = design.offer(frame.drop(columns=holes), self.others, unseen)
+        kept = [name for name in map(posterior.model.spelt, holes) if name in posterior.data]
+        fitted = {name: posterior.data[name] for name in kept}
+        return offer._replace(arrays={**fitted, **design.group_means(pooled), **offer.arrays})
+
+
+def _as_frame(columns: dict[str, Any], design: Design) -> pd.DataFrame:
+    """Single values are repeated. What is no column, and is not the model's, is passed over."""
+    lengths = {k: len(x) for k, x in columns.items() if np.ndim(x) == 1 and len(x) != 1}
+    own = {name: size for name, size in lengths.items() if name in design.frame}
+    first, length = next(iter((own or lengths).items()), ("", 1))
+    if not length:
+        raise DataError("newdata has no rows.")
+    found = {}
+    for name, value in columns.items():
+        if np.ndim(value) <= 1 and lengths.get(name, length) == length:
+            series = pd.Series(value.array if isinstance(value, pd.Series) else _listed(value))
+            found[name] = series.repeat(length // len(series)).reset_index(drop=True)
+        elif name in design.frame:
+            raise DataError(
+                f"In newdata, {name} has the shape {np.shape(value)}. It needs one value, or one"
+                f" for each of the {length:,} rows{f' of {first}' * bool(first)}."
+            )
+    frame = pd.DataFrame(found, index=range(length))
+    for name in design.levels.keys() & found.keys():
+        # So that groups come in the order of the fitted levels.
+        is_known = frame[name].isin(design.levels[name]).all()
+        if is_known and isinstance(design.frame[name].dtype, pd.CategoricalDtype):
+            frame[name] = pd.Categorical(frame[name].to_numpy(), design.levels[name])
+    return frame
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, np.ndarray | pd.Categorical) and value.ndim:
+        return value
+    return list(value) if np.ndim(value) or isinstance(value, range) else [np.asarray(value).item()]
+
+
+def datagrid(
+    fit: Draws, values: Setting | None = None, /, *, of: str | None = None, **more: Any
+) -> pd.DataFrame:
+    """A row for each combination of some columns' values, with the other predictors held.
+
+    A column takes a value, several, a function of the fitted column, or None for all its levels.
+    Grouping columns are left out unless they are named, which stands for a typical group.
+    """
+    return grid(design_of(fit, of), {**(values or {}), **more})
+
+
+def grid(design: Design, values: Setting) -> pd.DataFrame:
+    chosen = {name: values_of(design, name, value) for name, value in values.items()}
+    if (count := math.prod(map(len, chosen.values()))) > _MOST_ROWS:
+        raise DataError(f"The grid would have {count:,} rows. Give fewer values.")
+    frame = pd.DataFrame(list(itertools.product(*chosen.values())), columns=list(chosen))
+    held = [x for x in design.predictors if x not in chosen and not design.only_groups(x)]
+    return frame.assign(**{name: design.typical(name) for name in held})
+
+
+def values_of(design: Design, name: str, value: Any) -> list[Any]:
+    """What a user's value for a column stands for."""
+    column = design.column(name).dropna()
+    if value is None:
+        value = design.levels.get(name) or np.unique(column)
+    found = np.asarray(_listed(value(column) if callable(value) else value), object).ravel()
+    if not found.size:
+        raise DataError(f"{name} is given no values.")
+    return found.tolist()
