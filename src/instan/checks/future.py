@@ -104,7 +104,8 @@ def lfo_score(
         fitted[n] = log_mean_exp(np.sum([whole(t) for t in predicted], axis=0))
 
     refits = f"{is_refit.sum():,} refit{'s' * (int(is_refit.sum()) > 1)}"
-    notes = [f"{ahead} ahead, after the first {first:,} of {len(names):,} times; {refits}."]
+    known = f"{first:,} of {len(names):,} times"
+    notes = [f"The forecasts reach {ahead} ahead, start after {known}, and took {refits}."]
     if ahead > 1:
         notes.append("The forecasts overlap, so standard errors are too small.")
     if unsound:

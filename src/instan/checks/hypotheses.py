@@ -153,9 +153,8 @@ def _row(values: Array, sign: str, prior: Array | None, alpha: float) -> dict[st
                 prior = prior[np.isfinite(prior)]
                 both = np.concatenate([prior, values])
                 is_bound = not both.min() < 0 < both.max()
-                odds = np.divide(
-                    density_at_zero(values, is_bound), density_at_zero(prior, is_bound)
-                )
+                after, before = (density_at_zero(x, is_bound) for x in (values, prior))
+                odds = np.divide(after, before)
             share = 1 / (1 + 1 / odds)
     summary = {"Estimate": values.mean(), "Est.Error": values.std(ddof=1)}
     summary |= {"CI.Lower": low, "CI.Upper": high, "Evid.Ratio": odds, "Post.Prob": share}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.patches import Patch
 
 from instan.checks.effects.curves import Curves
 from instan.views.plots import canvas
@@ -54,10 +55,10 @@ def draw(
                 style: dict[str, Any] = {"color": colour, "alpha": alpha * faint}
                 if band.ticks:
                     width = min(9, 120 / len(bands) / len(band.x))
-                    fill = ax.vlines(band.x[order] + shift, *ends, lw=width, **style)
+                    ax.vlines(band.x[order] + shift, *ends, lw=width, **style)
                 else:
-                    fill = ax.fill_between(band.x[order], *ends, lw=0, **style)
-                keys.setdefault(f"{name}: {percent(prob)}", fill)
+                    ax.fill_between(band.x[order], *ends, lw=0, **style)
+                keys.setdefault(f"{name}: {percent(prob)}", Patch(lw=0, **style))
         if (middle := band.predictions if band.mean is None else band.mean) is not None:
             line, heights = "_" if band.ticks else "-", centre(middle, axis=0)[order]
             style = {"color": colour, "lw": 1.8, "ms": min(14, 50 / len(bands)), "mew": 1.8}
