@@ -14,6 +14,7 @@ from instan.errors import (
 from instan.files.release import __version__ as __version__
 
 if TYPE_CHECKING:
+    from instan.api.brm import brm as brm
     from instan.api.fit import Fit as Fit
     from instan.api.loading import load as load
     from instan.api.loading import metropolis as metropolis
@@ -28,6 +29,7 @@ _NAMES = {
     "checks.calibration": "sbc",
     "checks": "DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
     "results.draws": "Draws",
+    "api.brm": "brm default_prior fixef get_prior ranef",
     "api.fit": "Fit",
     "files.tables": "read_table",
     "api.magic": "load_ipython_extension",

@@ -37,6 +37,8 @@ class CheckError(InstanError):
 class InstanWarning(UserWarning):
     """Something that is allowed, but unlikely to be meant."""
 
+    diagnostics: list[Any] = []  # as an error has them
+
 
 def users_frame() -> tuple[FrameType, int]:
     """The nearest frame that is not instan's, and its stack level for the function that asks."""
@@ -46,9 +48,11 @@ def users_frame() -> tuple[FrameType, int]:
     return frame, level
 
 
-def warn(message: str) -> None:
+def warn(message: str, *diagnostics: Any) -> None:
     """Point at the user's line, however many of instan's calls lie between."""
-    warnings.warn(message, InstanWarning, stacklevel=users_frame()[1])
+    warning = InstanWarning(message)
+    warning.diagnostics = list(diagnostics)
+    warnings.warn(warning, stacklevel=users_frame()[1])
 
 
 @contextlib.contextmanager

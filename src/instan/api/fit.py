@@ -12,6 +12,7 @@ from instan.files.files import PathLike
 from instan.results.display.digits import Digits
 from instan.results.draws import Draws, Of
 from instan.results.method import Method
+from instan.results.source import dialect_of
 from instan.results.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -245,8 +246,14 @@ class Fit(Draws):
 
     def update(self, lines: Any = None, data: Any = None, **arguments: Any) -> Any:
         """Fit formulas again, with these lines in place of those about the same names, or with
-        other data. Arguments that are not given stay as they were."""
-        from instan.api.ulam import update
+        other data. Arguments that are not given stay as they were.
+
+        For a fit of `brm`, `lines` is a formula in which `.` stands for what was there.
+        """
+        if dialect_of(self) == "brm":
+            from instan.api.brm import update
+        else:
+            from instan.api.ulam import update
 
         return update(self, lines, data, arguments)
 

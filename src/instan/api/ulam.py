@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from instan.api.fit import Fit
-from instan.api.loading import load
 from instan.api.model import Model
-from instan.errors import DataError, SamplingError, warn
+from instan.api.r_arguments import inherited, kept_fit, settings_of
+from instan.errors import DataError, warn
 from instan.files.files import PathLike
 from instan.formulas.ulam.editing import updated
 from instan.formulas.ulam.translation import Formulas
-from instan.inference.settings import Settings, check_whole
+from instan.inference.settings import check_whole
 from instan.results.draws import Of
 from instan.results.quantities.selection import chosen
 from instan.results.source import formulas_of
@@ -23,18 +22,6 @@ from instan.runs.approximate.quadratic import Quadratic
 from instan.runs.chains import Chains
 from instan.runs.optimum import ITERATIONS, optimize
 from instan.runs.seeds import choose_seed
-from instan.runs.storage.saving import alike
-
-# R's arguments for its compiler and its messages, and for what is always done or done on demand.
-_IGNORED = {"log_lik", "messages", "coerce_int", "pre_scan_data", "declare_all_data", "threads"}
-_IGNORED |= {"cmdstan", "cpp_options", "cpp_fast", "stanc_options", "rstanout", "force_compile"}
-_IGNORED |= {"WAIC", "DIC", "verbose", "debug"}
-_CONTROLS = {"adapt_delta": "adapt_delta", "max_treedepth": "max_treedepth"}
-_CONTROLS |= {"stepsize": "step_size", "metric": "metric"}
-# The settings that suit another model too, as a metric or a step size does not.
-_INHERITED = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
-_INHERITED += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
-_INHERITED += ["algorithm", "leapfrog_steps"]
 
 
 class FormulaModel(Model):
@@ -69,10 +56,8 @@ def update(fit: Fit, lines: Any, data: Any, arguments: dict[str, Any]) -> Any:
     if not isinstance(method, Chains):
         raise TypeError("Only a fit that ulam, sample or quap made can be updated.")
     options = {name: arguments.pop(name, None) for name in ("constraints", "types")}
-    kept = {name: value for name, value in vars(method.settings).items() if name in _INHERITED}
-    if arguments.keys() & {"iter", "warmup"}:
-        del kept["iter_warmup"], kept["iter_sampling"]
-    return ulam(FormulaModel.of(formulas.remade(text, data, **options)), **{**kept, **arguments})
+    model = FormulaModel.of(formulas.remade(text, data, **options))
+    return ulam(model, **inherited(method, arguments))
 
 
 def quap(
@@ -139,7 +124,7 @@ def ulam(
     stands in for the run while the model, the data and the settings are the same. A run that cannot
     be trusted brings a warning.
     """
-    settings = _settings(dict(arguments))
+    settings = settings_of(dict(arguments))
     starts = start if isinstance(start, list | tuple) else [start]
     if callable(start):
         check_whole("chains", chains := settings.get("chains", 4), 1)
@@ -157,7 +142,7 @@ def ulam(
         inits := [formulas_of(model).inits(each) for each in starts]
     ):
         settings["inits"] = inits
-    fit: Any = _kept(file, model, settings) if file and os.path.exists(file) else None
+    fit: Any = kept_fit(file, model, settings) if file and os.path.exists(file) else None
     if fresh := fit is None:
         fit = model.sample(**settings)
     try:
@@ -169,22 +154,6 @@ def ulam(
             fit.save(file)
     announce(fit)
     return fit
-
-
-def _kept(file: PathLike, model: Model, settings: dict[str, Any]) -> Fit | None:
-    """The fit in a file, unless it is stale. Any other file is refused, so it is never replaced."""
-    fit = load(file)
-    if not (isinstance(chains := fit.method, Chains) and chains.posterior.model.formulas):
-        raise DataError(f"{file} does not hold a fit of formulas. Name another file.")
-    wanted = {**dataclasses.asdict(Settings()), "min_ess": None, "seed": chains.seed}
-    wanted |= {
-        name: value for name, value in settings.items() if name in wanted and value is not None
-    }
-    found = {**vars(chains.settings), "min_ess": chains.min_ess}
-    for name in ("parallel_chains", "inits"):
-        wanted[name] = found[name]
-    records = [formulas_of(each).record() for each in (model, fit)]
-    return fit if alike(wanted, found) and alike(*records) else None
 
 
 def map2stan(flist: Any, data: Any = None, **arguments: Any) -> Any:
@@ -201,38 +170,8 @@ def stan(
     file: Any = None, data: Any = None, *, model_code: str | None = None, **arguments: Any
 ) -> Fit:
     """Sample a Stan program, with `ulam`'s arguments."""
-    fit = Model(file, code=model_code).sample(data, **{"max_treedepth": 11, **_settings(arguments)})
+    fit = Model(file, code=model_code).sample(
+        data, **{"max_treedepth": 11, **settings_of(arguments)}
+    )
     announce(fit)
     return fit
-
-
-def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
-    """From R's arguments to the sampler's."""
-    total, warmup = arguments.pop("iter", None), arguments.pop("warmup", None)
-    for name, value in (("iter", total), ("warmup", warmup)):
-        # R users write iter=1e4.
-        check_whole(name, _whole(value), int(name == "iter"), optional=True)
-    settings = {
-        name: _whole(value) if name in ("chains", "cores", "seed") else value
-        for name, value in arguments.items()
-        if name not in _IGNORED
-    }
-    if total is not None or warmup is not None:
-        total = int(total or 1000)
-        warmup = total // 2 if warmup is None else int(warmup)
-        if warmup >= total:
-            raise SamplingError(f"iter={total} includes warmup={warmup}, so it must be larger.")
-        settings = {"iter_warmup": warmup, "iter_sampling": total - warmup, **settings}
-    if "cores" in settings:
-        settings["parallel_chains"] = settings.pop("cores")
-    if settings.pop("refresh", None) == 0:
-        settings["show_progress"] = False
-    for name, value in (settings.pop("control", None) or {}).items():
-        if name not in _CONTROLS:
-            raise SamplingError(f"control takes {', '.join(_CONTROLS)}, but not {name}.")
-        settings[_CONTROLS[name]] = value
-    return settings
-
-
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value

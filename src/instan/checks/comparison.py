@@ -21,6 +21,7 @@ from instan.inference.settings import check_whole
 from instan.results.display.digits import is_constant, significant
 from instan.results.display.frames import Table
 from instan.results.draws import Draws, Of
+from instan.results.source import dialect_of, formulas_of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.seeds import choose_seed
 from instan.statistics.criteria import stacking_weights
@@ -198,7 +199,8 @@ def ensemble(
 
 
 def _predict(fit: Draws, data: Any, count: int, seed: int) -> dict[str, Array]:
-    if model := fit.posterior.model.formulas:
+    if dialect_of(fit) == "ulam":
+        model = formulas_of(fit)
         drawn = sim(fit, data, n=count, seed=seed)
         parts = {"sim": drawn[model.outcome] if isinstance(drawn, Mapping) else drawn}
         if first := linear_models(model)[:1]:

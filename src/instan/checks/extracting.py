@@ -18,7 +18,7 @@ from instan.inference.settings import check_whole
 from instan.results.draws import Draws, Of, spread
 from instan.results.problem import Problem
 from instan.results.quantities.selection import Samples, chosen
-from instan.results.source import Source, formulas_of
+from instan.results.source import Source, dialect_of, formulas_of
 from instan.results.trust import problems, warn_if_untrusted
 from instan.runs.approximate.quadratic import Quadratic
 
@@ -40,7 +40,7 @@ def extract_samples(fit: Any, n: int | None = None, pars: Of = None, clean: bool
     if not clean and not pars:
         if "lp__" in fit.method.statistics:
             found["lp__"] = fit["lp__"]
-        if "log_lik" not in found and fit.source and fit.source.outcome:
+        if "log_lik" not in found and dialect_of(fit) == "ulam" and formulas_of(fit).outcome:
             found["log_lik"] = sim(fit, post={name: draws[name] for name in draws}, ll=True)
     if n and draws is fit and n < fit.num_draws:
         found = {name: x[spread(fit.num_draws, n)] for name, x in found.items()}

@@ -28,13 +28,11 @@ Array = np.ndarray
 _MOST_GAPS = 10_000  # new groups without rows
 
 
-def read_new(posterior: Problem, data: Any, new_groups: bool) -> Offer:
+def read_new(posterior: Problem, data: Any, new_groups: bool, question: Question) -> Offer:
     """What some new data give of the inputs of a fitted program."""
     model = posterior.model
     if model.formulas:
-        from instan.formulas.ulam.new_data import new_inputs
-
-        return new_inputs(model.formulas, data, new_groups)
+        return model.formulas.new_inputs(data, new_groups, question)
     program = model.program
     values, labels = posterior.recode(data, new_groups=new_groups)
     values = labelling.align_unlabelled(program.tree, values, labels)

@@ -16,6 +16,7 @@ from instan.files.labels import label
 from instan.files.layout import span_of
 from instan.results import memory
 from instan.results.draws import Draws, Of
+from instan.results.source import dialect_of
 
 Array = np.ndarray
 
@@ -176,7 +177,7 @@ class Own(Observations):
     @functools.cached_property
     def _terms(self) -> Derived | None:
         try:
-            return Derived(self.draws, self.draws.posterior.model.outcome)
+            return Derived(self.draws, self.draws.posterior.model.outcomes)
         except CheckError:
             return None
 
@@ -220,10 +221,10 @@ def observations(draws: Draws, of: Of = None) -> Observations:
     name = "log_lik" if of is None else of
     if isinstance(name, str) and name in draws:
         return Own(draws, name)
-    outcome = draws.posterior.model.outcome
+    outcome = draws.posterior.model.outcomes
     try:
         return Derived(draws, of or outcome)
     except CheckError:
-        if outcome and of in (None, outcome):
+        if dialect_of(draws) == "ulam" and outcome and of in (None, outcome):
             return Simulated(draws)
         raise

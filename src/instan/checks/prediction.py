@@ -52,11 +52,12 @@ def predict(
     warn_if_untrusted(fit)
     # With every group replaced, it does not matter whether one was fitted.
     unseen = new_groups or effects != "fitted"
-    offer = NOTHING_NEW if data is None else read_new(posterior, data, unseen)
+    question = Question((), kind, effects)
+    offer = NOTHING_NEW if data is None else read_new(posterior, data, unseen, question)
     try:
-        with predictor_of(posterior).explaining():
-            names = drawable_outcomes(posterior.model, of or posterior.model.outcome, kind)
-        found = predictions(fit, offer, Question(names, kind, effects), draws, seed)
+        with predictor_of(posterior).explaining(kind):
+            names = drawable_outcomes(posterior.model, of or posterior.model.outcomes, kind)
+        found = predictions(fit, offer, question._replace(outcomes=names), draws, seed)
     except CheckError:
         if (kind, effects) != ("log_lik", "fitted") or offer.arrays:
             raise
@@ -92,6 +93,7 @@ def varying_indices(posterior: Problem) -> set[str]:
 
 def drawable_outcomes(model: Source, of: Of, kind: str) -> tuple[str, ...]:
     """Those asked for, or all of a program's."""
+    model = model.answering(kind)
     roles = model.program.roles
     known = outcomes_of(roles)
     if of is None:

@@ -27,7 +27,8 @@ class Replicates:
 
     def __init__(self, draws: Draws, of: Of = None) -> None:
         self.draws, self.posterior = draws, draws.posterior
-        terms = filter(is_observation, self.posterior.model.program.roles.of(LIKELIHOOD))
+        roles = self.posterior.model.answering("outcome").program.roles
+        terms = filter(is_observation, roles.of(LIKELIHOOD))
         self.terms = {each.name: term for term in terms for each in observed_by(term)}
         self.variates = {
             k: x.variate
@@ -36,7 +37,7 @@ class Replicates:
         }
         outcomes = {variate: name for name, variate in self.variates.items()}
         asked = of and [outcomes.get(x, x) for x in as_list(of)]
-        with predictor_of(self.posterior).explaining():
+        with predictor_of(self.posterior).explaining("outcome"):
             self.names = drawable_outcomes(self.posterior.model, asked, "outcome")
         self._seen = {name: rows[0] for name, rows in self._whole("observed", 1, 0).items()}
         self.cells = {name: ~np.isnan(row) for name, row in self._seen.items()}

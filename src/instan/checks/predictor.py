@@ -51,7 +51,7 @@ class Predictor:
         given = {**(given or {}), **offer.latents}
         question = question._replace(given=tuple(given))
         found: dict[str, Array] = {}
-        with self.explaining():
+        with self.explaining(question.kind):
             if offer is NOTHING_NEW and question not in self._ready:
                 self._ready[question] = self._prepare(question, offer)
             runs = self._ready[question] if offer is NOTHING_NEW else self._prepare(question, offer)
@@ -61,20 +61,24 @@ class Predictor:
         return {name: x for name, x in found.items() if name.split(".")[0] in question.outcomes}
 
     @contextlib.contextmanager
-    def explaining(self) -> Iterator[None]:
+    def explaining(self, kind: str = "value") -> Iterator[None]:
         """Within it, a refusal quotes the user's own line."""
+        source = self.source.answering(kind)
         try:
-            with room_to_recurse(), self.source.quoting():
+            with room_to_recurse(), source.quoting():
                 yield
         except Unpredictable as error:
-            line = self.source.program.quote(error.node)
+            line = source.program.quote(error.node)
             raise CheckError(f"{line} {error.why}. {error.advice}".strip()) from None
 
     def _prepare(self, question: Question, offer: Offer) -> list[tuple[Plan, Prepared]]:
         """The code that answers a question, set up on the fitted data and the new."""
-        program = self.source.program
-        new = NewData(self.source, self.data, offer, question)
+        source = self.source.answering(question.kind)
+        program = source.program
+        new = NewData(source, self.data, offer, question)
         question = new.noted_in(question)
+        if source.formulas:
+            question = source.formulas.noted_in(question)
         # Means may differ in their categories, so each has a run of its own.
         if question.kind == "mean":
             plans = [program.plan(question._replace(outcomes=(x,))) for x in question.outcomes]
@@ -97,7 +101,7 @@ class Predictor:
         if failures and plan.question.effects == "prior":
             raise CheckError(str(failures[0]))
         if failures:
-            cause = self.source.quoted(str(failures[0]))
+            cause = self.source.answering(plan.question.kind).quoted(str(failures[0]))
             warn(f"{len(failures):,} of {len(draws):,} draws fail, and are NaN. {cause}")
         parts = np.split(rows[:, 1:], np.cumsum(sizes)[:-1], axis=1)
         return {

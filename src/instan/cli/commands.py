@@ -74,12 +74,41 @@ def _fit(
     if "inits" in options:
         options["inits"] = options["inits"][0] if len(options["inits"]) == 1 else options["inits"]
     sources: Any = [_source(each) for each in data]
-    if formulas := _formulas(model):
+    naming: dict[str, Any] = {
+        name: options.pop(name) for name in ("family", "prior") if name in options
+    }
+    if regression := _regression(model, bool(naming)):
+        fit = _fit_regression(method, regression, sources, naming, options)
+    elif formulas := _formulas(model):
         fit = getattr(instan.FormulaModel(formulas, sources), method)(**options)
     else:
         fit = getattr(instan.Model(model), method)(sources, **options)
     print(fit.format(None) if every_row else fit)
-    return INTERRUPTED if method == "sample" and fit.interrupted else 0
+    return INTERRUPTED if method == "sample" and getattr(fit, "interrupted", False) else 0
+
+
+def _regression(model: str, is_meant: bool) -> str | None:
+    """The text of a regression formula, which may stand in place of a file's name."""
+    if "~" in model[1:] and not os.path.exists(model):
+        return model
+    if model.endswith(".stan") and is_meant:
+        raise instan.InstanError("--family and --prior go with a formula, not a Stan program.")
+    if model.endswith(".stan"):
+        return None
+    from instan.api.model import read_program
+    from instan.formulas.brm.syntax import is_regression
+
+    return text if is_regression(text := read_program(model)) or is_meant else None
+
+
+def _fit_regression(
+    method: str, text: str, sources: Any, naming: dict[str, Any], options: dict[str, Any]
+) -> Any:
+    if method != "sample":
+        return getattr(instan.brm(text, sources or None, **naming, empty=True), method)(**options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Do not trust")  # the printed fit says it
+        return instan.brm(text, sources or None, **naming, **options)
 
 
 def _formulas(path: str) -> str | None:
@@ -147,12 +176,18 @@ def _named(paths: Sequence[str]) -> dict[str, Any]:
     return fits
 
 
-def _check(file: str, format: str, data: Sequence[str] = ()) -> int:
+def _check(file: str, format: str, data: Sequence[str] = (), **naming: Any) -> int:
     from instan.api.model import read_program
     from instan.compiler.stan.diagnostics import render
 
     sources = [_source(each) for each in data] or None
-    if formulas := _formulas(file):
+    if regression := _regression(file, bool(naming)):
+        from instan.formulas.brm.translation import check as check_regression
+
+        found = check_regression(
+            regression, sources, file if file != regression else None, **naming
+        )
+    elif formulas := _formulas(file):
         from instan.formulas.ulam.translation import check
 
         found = check(formulas, sources, file)
@@ -195,10 +230,14 @@ def _parser() -> argparse.ArgumentParser:
             metavar="FILE|NAME=VALUE",
             help="JSON, R dump, CSV, Excel, Parquet, .rda or .rds; may be given several times",
         )
+        add("--family", metavar="R", help="of a regression formula (default: gaussian)")
+        add(
+            "--prior", action="append", metavar="R", help="such as 'prior(normal(0, 1), class = b)'"
+        )
 
     def fitting(method: str, purpose: str) -> Any:
         add = command(method, functools.partial(_fit, method), purpose)
-        add("model", metavar="MODEL", help="a Stan program, or a file of formulas")
+        add("model", metavar="MODEL", help="a Stan program, a file of formulas, or 'y ~ x'")
         with_data(add)
         add("--seed", type=int, metavar="N", help="equal seeds give equal draws (default: random)")
         add(
@@ -276,7 +315,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--digits", choices=["strict"], help="round left of the decimal point too")
 
     add = command("check", _check, "list the faults of a program without running it")
-    add("file", metavar="FILE", help="a Stan program, or a file of formulas")
+    add("file", metavar="FILE", help="a Stan program, a file of formulas, or 'y ~ x'")
     with_data(add)
     add("--format", choices=["text", "json"], default="text")
 

@@ -57,6 +57,13 @@ def codes_of(part: Labelled, labels: Sequence[str]) -> np.ndarray:
     return np.array([code.get(cell, 0) for cell in part.cells], int).reshape(part.shape)
 
 
+def decoded(codes: np.ndarray, labels: Sequence[str] | None) -> np.ndarray:
+    """The labels of codes from 1, with None for NaN. Without labels, the numbers themselves."""
+    if not labels:
+        return codes.copy()
+    return np.array([None, *labels], object)[np.nan_to_num(codes).astype(int)]
+
+
 def with_new(name: str, known: Sequence[str], part: Labelled) -> list[str]:
     """The fitted labels, and after them those that only the new data have."""
     labels = list(dict.fromkeys([*known, *(cell for cell in part.cells if cell is not None)]))

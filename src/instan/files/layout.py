@@ -13,6 +13,7 @@ from instan.files.labels import by_label, cell_name, numbered_labels, tidy_cell
 
 # For a variable's name, the labels of each of its axes, or None for an axis that is numbered.
 AxisLabels = Mapping[str, Sequence[Sequence[str] | None]]
+CellNames = Mapping[str, Sequence[str]]
 
 
 class Variable(NamedTuple):
@@ -36,7 +37,8 @@ def side_by_side(variables: Iterable[tuple[str, str, Sequence[int], type]]) -> l
 class Layout:
     """Variables side by side, parameters first, each in row-major order.
 
-    `dims` gives the name of each variable's dimensions, which few uses need.
+    `dims` gives the name of each variable's dimensions, which few uses need. The cells of a
+    variable in `cell_names` go by those, such as b_Days for b[Days].
     """
 
     def __init__(
@@ -44,7 +46,9 @@ class Layout:
         variables: Iterable[Variable],
         axis_labels: AxisLabels | None = None,
         dims: Callable[[], Mapping[str, Sequence[str]]] = dict,
+        cell_names: CellNames | None = None,
     ) -> None:
+        self.cell_names = cell_names or {}
         self.variables = list(variables)
         self.axis_labels = axis_labels or {}
         self.dims = dims
@@ -90,17 +94,24 @@ class Layout:
 
     def label(self, column: int) -> str:
         owner = self.owner(column)
+        if owner.name in self.cell_names:
+            return self.cell_names[owner.name][column - owner.offset]
         index = np.unravel_index(column - owner.offset, owner.shape)
         cell = [axis[int(i)] for axis, i in zip(self.axes(owner), index, strict=True)]
         return cell_name(owner.name, cell)
 
     def labels(self, numbered: bool = False) -> list[str]:
         """A name for each column, such as a[female], or a[1] if `numbered`."""
-        return [
-            cell_name(each.name, cell)
-            for each in self.variables
-            for cell in itertools.product(*self.axes(each, numbered))
-        ]
+        found: list[str] = []
+        for each in self.variables:
+            own = not numbered and self.cell_names.get(each.name)
+            cells = itertools.product(*self.axes(each, numbered))
+            found += own or (cell_name(each.name, cell) for cell in cells)
+        return found
+
+    def named_cells(self) -> list[str]:
+        """The names in `cell_names` that lie in this layout."""
+        return [name for each in self.variables for name in self.cell_names.get(each.name, ())]
 
     def stan_order(self) -> list[int]:
         """The columns as Stan's CSV has them, with each variable's first index fastest."""

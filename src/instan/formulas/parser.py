@@ -21,7 +21,7 @@ _TOKEN = re.compile(
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
     |(?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`\n]+`)
     |(?P<text>"[^"\n]*"|'[^'\n]*')
-    |(?P<sign><<-|<-|[<>=!]=|&&|\|\||\*\*|%[^%\n]?%|.)""",
+    |(?P<sign><<-|<-|[<>=!]=|&&|\|\||\*\*|%in%|%[^%\n]?%|.)""",
     re.VERBOSE,
 )
 _SAME = {"**": "^", "&&": "&", "||": "|"}
@@ -50,16 +50,16 @@ class _Token(NamedTuple):
 
 def parse(text: str) -> list[Line]:
     """The lines of a model. They are parted by commas or line ends, and `alist( )` is optional."""
-    lines = _Parser(text.removeprefix("\ufeff")).model()
+    lines = Parser(text.removeprefix("\ufeff")).model()
     if len({line.number for line in lines}) < len(lines):
         # A message from compiled code has only a line number to tell the formulas apart.
-        return _Parser(",\n".join(line.text for line in lines)).model()
+        return Parser(",\n".join(line.text for line in lines)).model()
     return lines
 
 
 @functools.cache
 def expression(text: str) -> Node:
-    parser = _Parser(text)
+    parser = Parser(text)
     node = parser.expression()
     parser.expect("", "the end")
     return node
@@ -75,7 +75,10 @@ def fill(template: str, place: Node, values: Mapping[str, Node]) -> Node:
     return move(expression(template))
 
 
-class _Parser:
+class Parser:
+    binary: Mapping[str, float] = _BINARY
+    same, general_r = _SAME, _GENERAL_R
+
     def __init__(self, source: str) -> None:
         self.source = source
         found = [_Token(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(source)]
@@ -87,7 +90,7 @@ class _Parser:
 
     def peek(self, ahead: int = 0) -> str:
         text = self.tokens[self.place + ahead].text
-        return _SAME.get(text, text)
+        return self.same.get(text, text)
 
     def take(self) -> _Token:
         self.place += 1
@@ -103,7 +106,7 @@ class _Parser:
             self.unexpected(wanted or f"`{text}`")
 
     def unexpected(self, wanted: str) -> NoReturn:
-        if advice := _GENERAL_R.get(found := self.peek()):
+        if advice := self.general_r.get(found := self.peek()):
             self.fail(f"`{found}` is general R code, which formulas do not run. {advice}")
         self.fail(f"Expected {wanted}, but {f'found `{found}`' if found else 'the text ends'}.")
 
@@ -165,7 +168,7 @@ class _Parser:
         if self.depth > DEEPEST:
             self.fail(f"An expression may be {DEEPEST} operations deep. Write long sums with %*%.")
 
-    def expression(self, least: int = 0) -> Node:
+    def expression(self, least: float = 0) -> Node:
         start, depth = self.tokens[self.place].start, self.depth
         self.deepen()
         if self.in_custom and self.accept("!", "Y"):
@@ -176,7 +179,7 @@ class _Parser:
             left = operand if sign == "+" else self.node(start, "call", sign, operand)
         else:
             left = self.postfix()
-        while (power := _BINARY.get(sign := self.peek(), 0)) > least:
+        while (power := self.binary.get(sign := self.peek(), 0)) > least:
             self.take()
             self.deepen()
             right = self.expression(power - (sign == "^"))
@@ -203,7 +206,7 @@ class _Parser:
             self.expect(")")
             return inner
         token = self.tokens[self.place]
-        if token.kind in ("sign", "end") or (token.text in _GENERAL_R and self.peek(1) == "("):
+        if token.kind in ("sign", "end") or (token.text in self.general_r and self.peek(1) == "("):
             self.unexpected("a name or a number")
         self.take()
         if token.kind == "number":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from instan.compiler.stan.diagnostics import Diagnostic, closest, shortened
-from instan.errors import InstanError, ProgramError
+from instan.errors import InstanError, ProgramError, warn
 
 
 class Span(NamedTuple):
@@ -33,6 +33,10 @@ class Span(NamedTuple):
         return Diagnostic(severity, "formula", message, "", None, *ends, excerpt)
 
 
+def unplaced(severity: str, message: str) -> Diagnostic:
+    return Diagnostic(severity, "formula", message.strip(), "", None, 1, 1, 1, 1, "")
+
+
 def error_at(places: list[Diagnostic], kind: type[InstanError] = ProgramError) -> InstanError:
     error = kind("\n\n".join(map(str, places)))
     error.diagnostics = places
@@ -55,6 +59,10 @@ class Node:
 
     def fault(self, message: str, kind: type[InstanError] = ProgramError) -> InstanError:
         return error_at([self.span.point(message)], kind)
+
+    def warn(self, message: str) -> None:
+        place = self.span.point(message, "warning")
+        warn(f"\n{place}", place)
 
     @property
     def quoted(self) -> str:

@@ -194,7 +194,7 @@ class Draws:
         return self.evaluate(var)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names() or bool(self._unstored(name))
+        return name in self._names() + self.layout.named_cells() or bool(self._unstored(name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names())
@@ -247,7 +247,9 @@ class Draws:
 
     def format(self, longest: int | None = 12, digits: Digits = "honest") -> str:
         """What `print` shows. Variables with more than `longest` cells are shortened."""
-        return f"{self.method.heading(self)}\n\n{self.method.body(self, longest, digits)}"
+        formulas = self.source.formulas if self.source else None
+        heading = (formulas.heading if formulas else "") + self.method.heading(self)
+        return f"{heading}\n\n{self.method.body(self, longest, digits)}"
 
     def __repr__(self) -> str:
         return self.format()

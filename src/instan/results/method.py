@@ -93,7 +93,10 @@ class Method:
 
     def body(self, draws: Draws, longest: int | None, digits: Digits) -> str:
         """What is printed below the heading."""
-        table = format_table(draws.layout, draws.estimates, draws.heavy_tails, longest, digits)
+        formulas = draws.source.formulas if draws.source else None
+        sections = formulas.sections if formulas else {}
+        found, heavy = draws.estimates, draws.heavy_tails
+        table = format_table(draws.layout, found, heavy, longest, digits, sections)
         return f"{table}\n\n{draws.verdict}"
 
     def record(self) -> dict[str, Any]:

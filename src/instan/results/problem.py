@@ -68,7 +68,9 @@ class Problem(Generic[D]):
         self.data = self.bound.data
         own = labels.of_axes(self.bound.variables) if labels else {}
         names = functools.partial(_dimension_names, model, labels)
-        self.layout = Layout(self.bound.variables, {**model.axis_labels, **own}, names)
+        self.layout = Layout(
+            self.bound.variables, {**model.axis_labels, **own}, names, model.cell_names
+        )
         self.on_demand: list[Variable] = []
         self._threads = threading.local()
 
@@ -148,7 +150,9 @@ class Problem(Generic[D]):
         twin = object.__new__(type(self))  # `copy` would bind the data again
         vars(twin).update(vars(self))
         stored = side_by_side(x[:4] for x in self.bound.variables if x.name in names)
-        twin.layout = Layout(stored, self.layout.axis_labels, self.layout.dims)
+        twin.layout = Layout(
+            stored, self.layout.axis_labels, self.layout.dims, self.layout.cell_names
+        )
         twin.on_demand = [x for x in self.bound.variables if x.name not in names]
         return twin
 

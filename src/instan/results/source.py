@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 if TYPE_CHECKING:
     from instan.compiler.binding.labelling import Labels
     from instan.compiler.program import Program
-    from instan.files.layout import AxisLabels
+    from instan.files.layout import AxisLabels, CellNames
+    from instan.formulas.brm.translation import Regression
+    from instan.formulas.interface import Translation
     from instan.formulas.ulam.translation import Formulas
 
 
@@ -24,28 +26,32 @@ class Source:
         name: str | None = None,
         stan_file: str | None = None,
         axis_labels: AxisLabels | None = None,
-        formulas: Formulas | None = None,
+        formulas: Translation | None = None,
     ) -> None:
         self.program, self._code, self.stan_file = program, code, stan_file
         self.name = name or Path(stan_file or "model").stem
         self.axis_labels, self.formulas = axis_labels or {}, formulas
+        self.cell_names: CellNames = formulas.cell_names if formulas else {}
         # Those of formulas are about their own lines, and were given when they were read.
         self.warnings = [] if formulas else [each for each in program.warnings if each.sure]
 
     @classmethod
-    def again(cls, code: str, name: str, axis_labels: AxisLabels) -> Self:
+    def again(
+        cls, code: str, name: str, axis_labels: AxisLabels, cell_names: CellNames | None = None
+    ) -> Self:
         """A program that has been made before, and has given its warnings then."""
         source = cls.__new__(cls)
         Source.__init__(source, _program(code), code, name, axis_labels=axis_labels)
+        source.cell_names = cell_names or {}
         return source
 
     @classmethod
-    def of(cls, formulas: Formulas) -> Self:
+    def of(cls, formulas: Translation) -> Self:
         source = cls.__new__(cls)
         source._adopt(formulas)
         return source
 
-    def _adopt(self, formulas: Formulas) -> None:
+    def _adopt(self, formulas: Translation) -> None:
         program, labels = formulas.program, formulas.axis_labels
         Source.__init__(self, program, formulas.code, axis_labels=labels, formulas=formulas)
 
@@ -68,8 +74,28 @@ class Source:
 
     @property
     def outcome(self) -> str | None:
-        """What is predicted and scored unless the user says otherwise. None stands for all."""
+        """The first outcome of formulas."""
         return self.formulas.outcome if self.formulas else None
+
+    @property
+    def outcomes(self) -> str | list[str] | None:
+        """What is predicted and scored unless the user says otherwise. None stands for all."""
+        return self.formulas.outcomes if self.formulas else None
+
+    @functools.cached_property
+    def _drawing(self) -> Source:
+        other = self.formulas and self.formulas.for_drawing()
+        return Source.of(other) if other and other is not self.formulas else self
+
+    def answering(self, kind: str) -> Source:
+        """The program for a kind of prediction. Weights and censoring do not bear on outcomes."""
+        return self._drawing if kind in ("outcome", "mean", "observed") else self
+
+    @property
+    def featured(self) -> list[str]:
+        """The variables that a printed fit is confined to, if it is."""
+        sections = self.formulas.sections if self.formulas else {}
+        return [name for names in sections.values() for name in names]
 
     def spelt(self, name: str) -> str:
         """What the program calls one of the user's names."""
@@ -83,7 +109,7 @@ class Source:
     @property
     def made_inputs(self) -> set[str]:
         """The inputs that are not the user's own, but were worked out from their columns."""
-        return self.formulas.data.keys() - self.formulas.columns.keys() if self.formulas else set()
+        return self.formulas.made_inputs if self.formulas else set()
 
     def quoted(self, message: str) -> str:
         return self.formulas.quoted(message) if self.formulas else message
@@ -96,12 +122,26 @@ class Source:
         return repr(self.formulas) if self.formulas else f"<instan.Model {self.name}>"
 
 
-def formulas_of(thing: Any) -> Formulas:
-    """Those of a model, or of a fit's model."""
+def dialect_of(thing: Any) -> str | None:
+    """The kind of formulas behind a model or a fit, if any."""
     source = getattr(thing, "source", thing)
-    if not isinstance(source, Source) or not source.formulas:
+    return source.formulas.dialect if isinstance(source, Source) and source.formulas else None
+
+
+def formulas_of(thing: Any) -> Formulas:
+    """The book's formulas behind a model or a fit."""
+    if dialect_of(thing) == "brm":
+        raise TypeError("This needs a fit of ulam or quap. For one of brm, use fit.predict.")
+    if dialect_of(thing) != "ulam":
         raise TypeError(f"This needs a fit made from formulas, and got {type(thing).__name__}.")
-    return source.formulas
+    return cast("Formulas", getattr(thing, "source", thing).formulas)
+
+
+def regression_of(thing: Any) -> Regression:
+    """The regression formula behind a model or a fit."""
+    if dialect_of(thing) != "brm":
+        raise TypeError(f"This needs a fit that brm made, and got another {type(thing).__name__}.")
+    return cast("Regression", getattr(thing, "source", thing).formulas)
 
 
 @functools.lru_cache(maxsize=64)

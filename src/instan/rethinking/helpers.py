@@ -160,8 +160,14 @@ class _Printed(str):
         pass
 
 
-def stancode(fit: Any) -> str:
-    """Print and return the Stan program of a fit or a model."""
+def stancode(fit: Any, *arguments: Any, **options: Any) -> str:
+    """Print and return the Stan program of a fit, a model, or what `brm` would be given."""
+    if isinstance(fit, str):
+        from instan.api.brm import brm
+
+        fit = brm(fit, *arguments, **options, empty=True)
+    elif arguments or options:
+        raise TypeError("A fit or a model has its data already. Pass it alone.")
     code = (fit.posterior.model if isinstance(fit, Draws) else fit).code()
     print(code)
     return _Printed(code)

@@ -10,11 +10,12 @@ import numpy as np
 from instan.compiler.program import Program
 from instan.errors import DataError
 from instan.files.layout import span_of
+from instan.formulas.naming import fresh
 from instan.formulas.parser import fill
 from instan.formulas.tree import Line
 from instan.formulas.ulam.expressions import Reading
 from instan.formulas.ulam.plan import Plan
-from instan.formulas.ulam.scope import Column, fresh
+from instan.formulas.ulam.scope import Column
 from instan.formulas.ulam.writer import write
 
 _LISTED = 6  # values of a column in a message

@@ -7,11 +7,12 @@ import numpy as np
 
 from instan.compiler.stan import Diagnostic
 from instan.errors import DataError
+from instan.formulas.naming import fresh
 from instan.formulas.parser import fill
 from instan.formulas.tree import Line, Node, error_at, renaming, substitution, suggestion
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.functions import LINKS
-from instan.formulas.ulam.scope import Column, fresh
+from instan.formulas.ulam.scope import Column
 
 _CONSTANTS = {"pi": "pi()", "Inf": "positive_infinity()", "TRUE": "1", "FALSE": "0"}
 # A family, the inverse link on its argument at some position, and the family that has it built in.

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-import re
-import unicodedata
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +13,7 @@ import numpy as np
 from instan.compiler.library.types import Type
 from instan.compiler.stan import Diagnostic
 from instan.errors import DataError
+from instan.formulas.naming import fresh
 from instan.formulas.tree import Line, Node
 
 LARGEST_INT = 2**31 - 1
@@ -132,30 +130,6 @@ class Variable:
     def shaped(self, shape: Iterable[Size], kind: str = "") -> None:
         self.shape = tuple(shape)
         self.kind = kind or ("real", "vector", "matrix")[min(len(self.shape), 2)]
-
-
-def stan_names(names: Iterable[str], reserved: Container[str]) -> dict[str, str]:
-    """A distinct identifier for each name: the same one, where Stan allows it."""
-
-    def spelt(letter: str) -> str:
-        words = unicodedata.name(letter, "").split()
-        if words[:1] == ["GREEK"] and words[-1].isalpha():
-            word = words[-1].replace("LAMDA", "LAMBDA")
-            return word.title() if letter.isupper() else word.lower()
-        return unicodedata.normalize("NFKD", letter)[0]
-
-    found = {name: name for name in names}
-    for name in found:
-        new = re.sub(r"\W", "_", "".join(map(spelt, name)), flags=re.ASCII)
-        new = re.sub("__+$", "_", new if new[:1].isalpha() else f"x{new}")
-        if new != name or new in reserved:
-            found[name] = fresh(f"{new}_" if new in reserved else new, set(found.values()))
-    return found
-
-
-def fresh(name: str, taken: Container[str]) -> str:
-    numbered = (f"{name.rstrip('_')}_{k}" for k in itertools.count(2))
-    return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
 class Scope:

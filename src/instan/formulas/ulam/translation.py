@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,21 +18,28 @@ from instan.compiler.program import Origin, Program
 from instan.compiler.stan import Diagnostic, Faults
 from instan.compiler.stan.limits import CHARACTERS, room_to_recurse
 from instan.compiler.stan.syntax import words
-from instan.errors import DataError, InstanError, ProgramError, warn
+from instan.errors import DataError, ProgramError, warn
+from instan.files.categories import decoded
 from instan.files.labels import lookalikes, tidy
 from instan.files.sources import Values, read_values
+from instan.formulas.interface import FittedColumns, Translation, quote
+from instan.formulas.naming import stan_names
 from instan.formulas.parser import as_type, expression, parse
-from instan.formulas.tree import Line, Node, renaming, suggestion
+from instan.formulas.tree import Line, Node, renaming, suggestion, unplaced
 from instan.formulas.ulam import functions
 from instan.formulas.ulam.bounds import read_constraint, set_bounds
 from instan.formulas.ulam.columns import numbers, read_columns
 from instan.formulas.ulam.coverage import check_coverage
-from instan.formulas.ulam.expand import Expansion, shared_indices, unlink
+from instan.formulas.ulam.expand import Expansion, indexed_axes, shared_indices, unlink
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.numbering import as_positions
 from instan.formulas.ulam.plan import Plan
-from instan.formulas.ulam.scope import Column, stan_names
+from instan.formulas.ulam.scope import Column
 from instan.formulas.ulam.writer import write
+
+if TYPE_CHECKING:
+    from instan.compiler.binding.offers import Offer
+    from instan.compiler.lower.prediction.plan import Question
 
 _RESERVED = {*words.RESERVED, *words.RECENT, *functions.DEFINITIONS}
 
@@ -60,25 +66,15 @@ def compile_plan(code: str, origins: tuple[int, ...], text: str) -> Program:
         raise ProgramError(quote("\n".join(found), text)) from None
 
 
-def quote(message: str, text: str) -> str:
-    """Follow each `Line 3: ...` of a message with that line."""
-
-    def shown(match: re.Match[str]) -> str:
-        number = int(match[1])
-        line = "".join(text.split("\n")[number - 1 : number]).strip()
-        excerpt = f"\n{number:>5} | {line}"
-        return match[0] + excerpt * (excerpt[:8] not in message) if line else match[2]
-
-    return re.sub(r"Line (\d+): (.*)", shown, message)
-
-
-class Formulas:
+class Formulas(Translation):
     """The `program` for some formulas and their columns, and its `data`.
 
     `start` holds initial values, whose shapes size the vectors that nothing else does. `missing` is
     "impute", "refuse", or "sum" to sum over missing 0/1 predictors too. A `restored` model has been
     fitted already, so its conditions are not held to the data again.
     """
+
+    dialect = "ulam"
 
     def __init__(
         self,
@@ -224,17 +220,29 @@ class Formulas:
         other = self.remade(data=values)
         return other, other.data
 
-    def quoted(self, message: str) -> str:
-        return quote(message, self.text)
+    @property
+    def made_inputs(self) -> set[str]:
+        return self.data.keys() - self.columns.keys()
 
-    @contextlib.contextmanager
-    def quoting(self) -> Iterator[None]:
-        try:
-            yield
-        except InstanError as error:
-            if error.args and isinstance(error.args[0], str):
-                error.args = (self.quoted(error.args[0]), *error.args[1:])
-            raise
+    def new_inputs(self, data: Any, new_groups: bool, question: Question) -> Offer:
+        from instan.formulas.ulam.new_data import new_inputs
+
+        return new_inputs(self, data, new_groups)
+
+    def fitted_columns(self) -> FittedColumns:
+        rows = self.columns[self.outcome].values.shape[:1] if self.outcome else None
+        columns = {k: x for k, x in self.columns.items() if x.values.shape == rows}
+        indices = {name for names in indexed_axes(self.plan.lines).values() for name in names}
+        outcomes = [name for name in columns if self.plan.steps_of(name)]
+        read = {name for line in self.plan.lines for x in line.inputs for name in x.names}
+        return FittedColumns(
+            {x.title: decoded(x.values, x.labels) for x in columns.values()},
+            {x.title: x.labels for x in columns.values() if x.labels},
+            [columns[name].title for name in outcomes],
+            [x.title for name, x in columns.items() if name in read and name != self.outcome],
+            [x.title for name, x in columns.items() if name in indices],
+            {columns[name].title: x for name in outcomes if (x := columns[name].labels)},
+        )
 
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Initial values by their Stan names. One number serves for all of a parameter."""
@@ -349,14 +357,10 @@ def check(text: str, data: Any = None, path: str | None = None) -> list[Diagnost
                 found = Formulas(text, data).plan.warnings
             placed = [f"\n{each}" for each in found]
             of_data = [str(each.message) for each in caught if str(each.message) not in placed]
-            found = [*(_unplaced("warning", message) for message in of_data), *found]
+            found = [*(unplaced("warning", message) for message in of_data), *found]
         for line in map(unlink, read_lines(text)):
             if line.arrow == "~":
                 density_of(line.right)
     except (ProgramError, DataError) as error:
-        found = list(error.diagnostics) or [_unplaced("error", str(error))]
+        found = list(error.diagnostics) or [unplaced("error", str(error))]
     return [each._replace(path=path) for each in found]
-
-
-def _unplaced(severity: str, message: str) -> Diagnostic:
-    return Diagnostic(severity, "formula", message.strip(), "", None, 1, 1, 1, 1, "")

@@ -10,9 +10,10 @@ import numpy as np
 
 from instan.compiler.lower.nodes import ancestry
 from instan.compiler.stan.limits import room_to_recurse
+from instan.formulas.naming import fresh
 from instan.formulas.tree import Line, Node, renaming
 from instan.formulas.ulam.plan import Plan
-from instan.formulas.ulam.scope import Column, fresh
+from instan.formulas.ulam.scope import Column
 from instan.formulas.ulam.translation import Formulas
 
 

@@ -2,11 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
-from instan.files.layout import Layout, columns_of
+from instan.files.layout import Layout, Variable, columns_of
 from instan.results.display.digits import (
     Decimals,
     Digits,
@@ -19,15 +19,24 @@ from instan.statistics.convergence import Summary
 
 HEADINGS = ["", "mean", "mcse", "sd", "5%", "50%", "95%", "r_hat", "ess_bulk", "ess_tail"]
 SHOWN_OF_LONG = 4
+LONGEST_IN_SECTION = 100  # since what is long and dull is in none
 
 
 def format_table(
-    layout: Layout, found: Summary, heavy: Container[int], longest: int | None, digits: Digits
+    layout: Layout,
+    found: Summary,
+    heavy: Container[int],
+    longest: int | None,
+    digits: Digits,
+    sections: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
-    """Columns in `heavy` get no moments. A long variable shows its first cells and its worst."""
+    """Columns in `heavy` get no moments. A long variable shows its first cells and its worst.
+
+    With `sections`, only their variables are shown, each under its title.
+    """
     rest, decimals = functools.partial(_worst, found), decimals_of(found, digits)
     return _lay_out(
-        layout, HEADINGS, lambda i: _cells(found, decimals, i, i in heavy), longest, rest
+        layout, HEADINGS, lambda i: _cells(found, decimals, i, i in heavy), longest, rest, sections
     )
 
 
@@ -53,19 +62,31 @@ def _lay_out(
     cells: Callable[[int], list[str]],
     longest: int | None,
     rest: Callable[[range], list[str]] = lambda hidden: [],
+    sections: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
-    rows = [headings]
-    for variable in layout.variables:
+    def rows_of(variable: Variable) -> list[list[str]]:
         shown, hidden = columns_of(variable), range(0)
         if longest is not None and variable.size > max(longest, SHOWN_OF_LONG + 1):
             shown, hidden = shown[:SHOWN_OF_LONG], shown[SHOWN_OF_LONG:]
-        rows += [[layout.label(i), *cells(i)] for i in shown]
-        if hidden:
-            rows.append([f"  {len(hidden):,} more", *rest(hidden)])
+        rows = [[layout.label(i), *cells(i)] for i in shown]
+        return [*rows, [f"  {len(hidden):,} more", *rest(hidden)]] if hidden else rows
+
+    stored = {each.name: each for each in layout.variables}
+    if sections and longest is not None:
+        longest = max(longest, LONGEST_IN_SECTION)
+    tables = {
+        title: [row for name in names if name in stored for row in rows_of(stored[name])]
+        for title, names in (sections or {"": list(stored)}).items()
+    }
+    rows = [headings, *(row for table in tables.values() for row in table)]
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(headings))]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, texts, widths[1:])]).rstrip()
-        for name, *texts in rows
+
+    def line(row: list[str]) -> str:
+        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+
+    return "\n\n".join(
+        "\n".join([*[f"{title}:"] * bool(title), *map(line, [headings, *table])])
+        for title, table in tables.items()
     )
 
 

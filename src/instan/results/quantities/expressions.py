@@ -60,15 +60,25 @@ _CELL = re.compile(r"([A-Za-z][\w.]*\[[^\[\]]*\])")
 def evaluate(draws: Draws, text: str) -> Array:
     """The value at each draw, of shape (chains * draws, ...). A test gives 1 or 0."""
     plain, settled = "", {}
-    for piece in _CELL.split(text):
+    spelt, aliases = _with_identifiers(draws.layout, text)
+    for piece in _CELL.split(spelt):
         if _CELL.fullmatch(piece):
             piece, axes = _numbered(draws.layout, piece)
             settled[len(plain) + len(piece)] = axes
         plain += re.sub(r"\blp__\b", "target()", piece)
     with limits.room_to_recurse(), np.errstate(all="ignore"):
-        value = _Evaluation(draws, settled).value(_parse(plain, text))
+        value = _Evaluation(draws, settled, aliases).value(_parse(plain, text))
     count = draws.num_draws
     return np.broadcast_to(value, (count, *value.shape[1:])).copy()
+
+
+def _with_identifiers(layout: Layout, text: str) -> tuple[str, dict[str, str]]:
+    """The text with stand-ins for names of cells that Stan cannot read, such as b_x:z."""
+    odd = [x for x in layout.named_cells() if x in text and not re.fullmatch(r"(?a)\w+", x)]
+    aliases = {f"cell__{k}": name for k, name in enumerate(sorted(odd, key=len, reverse=True))}
+    for alias, name in aliases.items():
+        text = re.sub(rf"(?<![\w.]){re.escape(name)}(?![\w.])", alias, text)
+    return text, aliases
 
 
 def _numbered(layout: Layout, cell: str) -> tuple[str, Collection[int]]:
@@ -124,8 +134,10 @@ def _parse(text: str, written: str) -> tree.Expression:
 class _Evaluation:
     """`settled` has, by where a cell ends in the text, the axes whose labels were looked up."""
 
-    def __init__(self, draws: Draws, settled: Mapping[int, Collection[int]]) -> None:
-        self.draws, self.settled = draws, settled
+    def __init__(
+        self, draws: Draws, settled: Mapping[int, Collection[int]], aliases: Mapping[str, str]
+    ) -> None:
+        self.draws, self.settled, self.aliases = draws, settled, aliases
 
     def value(self, node: tree.Expression) -> Array:
         match node:
@@ -134,7 +146,7 @@ class _Evaluation:
             case tree.Target():
                 return self.draws.stan_variable("lp__")
             case tree.Variable() | tree.Part():
-                found = self.draws.stan_variable(node.span.text)
+                found = self.draws.stan_variable(self.aliases.get(node.span.text, node.span.text))
                 if isinstance(found, tuple):
                     raise ExpressionError(f"{node.span.text} is a tuple: pick one of its parts.")
                 return found

@@ -18,7 +18,7 @@ from instan.compiler.binding.labelling import Labels
 from instan.errors import DataError, InstanError, warn
 from instan.files.archive import INDEX, read_archive, write_archive
 from instan.files.files import PathLike, reading, replacing
-from instan.files.layout import AxisLabels, Layout, side_by_side, span_of
+from instan.files.layout import AxisLabels, CellNames, Layout, side_by_side, span_of
 from instan.files.release import __version__
 from instan.inference import COLUMNS, Adaptation, Modes, Run, Settings
 from instan.inference.state import STATE_VERSION
@@ -33,6 +33,7 @@ Array = np.ndarray
 Tree = dict[str, Any]
 
 FORMAT, VERSION = "instan fit", 2
+_DIALECTS = {"ulam": "formula", "brm": "regression"}  # the key of the record of each
 _CHECKED = 4  # draws whose density shows whether a program is still the same
 
 
@@ -157,8 +158,9 @@ def _describe_other(draws: Draws) -> Tree:
     method, shape = draws.method, draws.values.shape[:2]
     tree = _heading(2) | {"shape": shape, "max_treedepth": method.max_treedepth}
     if not method.posterior:
-        labels = _axis_labels(draws.layout.axis_labels)
-        return tree | {"model": {"code": None, "labels": labels}, "statistics": method.statistics}
+        model = {"code": None, "labels": _axis_labels(draws.layout.axis_labels)}
+        model |= _cell_names(draws.layout.cell_names)
+        return tree | {"model": model, "statistics": method.statistics}
     return tree | {
         **_describe_problem(method.posterior),
         "statistics": method.statistics,
@@ -181,12 +183,21 @@ def _describe_problem(posterior: Problem) -> Tree:
 
 
 def describe_model(model: Source) -> Tree:
-    return {
+    """Each dialect has a key of its own, so a reader that lacks one still has the program."""
+    tree = {
         "name": model.name,
         "code": model.program.tree.code,
         "labels": _axis_labels(model.axis_labels),
-        "formula": model.formulas and model.formulas.record(),
+        "formula": None,
+        **_cell_names(model.cell_names),
     }
+    if model.formulas:
+        tree[_DIALECTS[model.formulas.dialect]] = model.formulas.record()
+    return tree
+
+
+def _cell_names(names: CellNames) -> Tree:
+    return {"cell_names": {name: list(cells) for name, cells in names.items()}} if names else {}
 
 
 def _axis_labels(labels: AxisLabels) -> Tree:
@@ -239,7 +250,8 @@ def _restore_draws(tree: Tree) -> Draws:
         (name, tree["blocks"][name], x.shape[2:], float) for name, x in tree["draws"].items()
     )
     labels = _labels(tree) or Labels({}, {}, {})
-    layout = Layout(placed, tree["model"]["labels"] | labels.of_axes(placed), labels.dims.copy)
+    along = tree["model"]["labels"] | labels.of_axes(placed)
+    layout = Layout(placed, along, labels.dims.copy, tree["model"].get("cell_names"))
     values = np.empty((*shape, layout.width))
     for each in layout.variables:
         values[:, :, span_of(each)] = tree["draws"].pop(each.name).reshape(*shape, each.size)
@@ -252,8 +264,12 @@ def _labels(tree: Tree) -> Labels | None:
 
 
 def restore_model(tree: Tree, kind: type[Source]) -> Source:
+    if tree.get("regression"):
+        from instan.formulas.brm.translation import Regression
+
+        return kind.of(Regression.restored(tree["regression"]))
     if tree["formula"] is None:
-        return kind.again(tree["code"], tree["name"], tree["labels"])
+        return kind.again(tree["code"], tree["name"], tree["labels"], tree.get("cell_names"))
     from instan.formulas.ulam.translation import Formulas
 
     return kind.of(Formulas.restored(tree["formula"]))
@@ -282,9 +298,9 @@ def _restore_fit(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
     try:
         return _with_program(tree, kinds, saved)
     except InstanError as error:
-        if tree["model"]["formula"] is None:
+        if not any(map(tree["model"].get, _DIALECTS.values())):
             raise
-        tree["model"]["formula"] = None
+        tree["model"] |= dict.fromkeys(_DIALECTS.values())
         draws = _with_program(tree, kinds, saved)
         warn(f"The fit's Stan program stands in for its formula, which has changed: {error}")
         return draws

@@ -13,6 +13,7 @@ from instan.compiler.library import catalogue
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError
 from instan.results.draws import Draws
+from instan.results.source import dialect_of, formulas_of
 
 Array = np.ndarray
 
@@ -21,8 +22,8 @@ _DRAWS = 1000  # of a mean
 
 
 def formula_of(fit: Any) -> Any:
-    """The formulas that a fit was made from, or None."""
-    return fit.source.formulas if isinstance(fit, Draws) and fit.source else None
+    """The book's formulas that a fit was made from, or None."""
+    return formulas_of(fit) if isinstance(fit, Draws) and dialect_of(fit) == "ulam" else None
 
 
 def data_of(fit: Any) -> dict[str, Array]:

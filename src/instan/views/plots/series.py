@@ -29,8 +29,9 @@ def series(source: Any, pars: Names = None) -> Series:
     names = [pars] if isinstance(pars, str) else pars
     found: Series = {}
     if isinstance(source, Draws):
-        shown = source.layout.parameters or source.layout.variables
-        for name in [each.name for each in shown] if names is None else names:
+        shown = [each.name for each in source.layout.parameters or source.layout.variables]
+        shown = (source.source.featured if source.source else []) or shown
+        for name in shown if names is None else names:
             values, labels = cells_of(source, name)
             found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)
     elif isinstance(source, Source | Problem | Point | str):

@@ -12,6 +12,7 @@ from instan.compiler.stan import tree
 from instan.compiler.stan.limits import room_to_recurse
 from instan.formulas.tree import Line, Node
 from instan.formulas.ulam.families import Density, density_of
+from instan.results.source import dialect_of
 from instan.views.reports import maths
 from instan.views.reports.maths import DOTS, SPACE, Math, row, sign
 
@@ -34,7 +35,8 @@ class Statement(NamedTuple):
 def statements(model: Any) -> list[Statement]:
     """Those of a Stan program or of a list of formulas, in the order written."""
     with room_to_recurse():
-        found = list(_formulas(model.formulas) if model.formulas else _program(model.program))
+        is_list = dialect_of(model) == "ulam"
+        found = list(_formulas(model.formulas) if is_list else _program(model.program))
         if len(found) > MOST:
             found[MOST:] = [Statement(_NOTHING, "⋮", _NOTHING, _NOTHING)]
         names = maths.names(tuple(found))

@@ -1,5 +1,7 @@
 """The multivariate normal and Student families, and Gaussian processes with several outputs."""
 
+from math import nan
+
 from instan.compiler.ir.maths import log, log1p
 from instan.compiler.ir.subset import Array, Random, empty, named, sqrt, tabulate, total
 from instan.compiler.library import random as draw
@@ -172,6 +174,10 @@ class MultiStudent:
     @staticmethod
     def rng(random: Random, nu: float, mu: Array, Sigma: Array, shared: Factor) -> Array:
         return _scatter(random, mu, shared[0], sqrt(0.5 * nu / draw.gamma(random, 0.5 * nu)))
+
+    @staticmethod
+    def mean(nu: float, mu: Array) -> Array:
+        return tabulate(len(mu), lambda k: mu[k] if nu > 1.0 else nan)
 
 
 @distribution("multi_student_t_cholesky", **_STUDENT, Sigma=factor)

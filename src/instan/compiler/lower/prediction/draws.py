@@ -16,7 +16,7 @@ from instan.compiler.library.containers.sorting import sort_asc
 from instan.compiler.library.truncation import draw_within, mean_within
 from instan.compiler.lower.distributions import Items
 from instan.compiler.lower.lowering import Lowering
-from instan.compiler.lower.prediction.outcomes import SIZED_RNGS, Draw, require
+from instan.compiler.lower.prediction.outcomes import SIZED_RNGS, Draw, require, shifted
 from instan.compiler.lower.prediction.plan import Stage
 from instan.compiler.lower.prediction.uses import Unpredictable
 from instan.compiler.lower.roles import family_of
@@ -198,6 +198,8 @@ def draw(predictor: Predictor, node: Draw) -> None:
         own = numbers.get(index) if is_many else numbers
         if isinstance(items, Unobserved):
             result = stored(items.result(kind, index, ends))
+            if shift := shifted(node.call.arguments[0])[1]:
+                result = add(convert(result, FLOAT), convert(entry(lower.value(shift), ()), FLOAT))
             with lower.builder.loops(shape_of(own)) as cell:
                 number = convert(entry(own, cell), INT)
                 cells.put(number, entry(result, cell) if rank else result, node)

@@ -28,7 +28,7 @@ from instan.compiler.lower.prediction.draws import (
     insist,
     observe,
 )
-from instan.compiler.lower.prediction.outcomes import Compound, Draw
+from instan.compiler.lower.prediction.outcomes import Compound, Draw, shifted
 from instan.compiler.lower.prediction.plan import Blank, Plan
 from instan.compiler.lower.prediction.uses import Unpredictable, cells_of
 from instan.compiler.lower.program import ProgramLowering
@@ -64,7 +64,7 @@ class Predictor(Treatment):
                     variable, lambda leaf: zeros(self.builder, leaf.shape, leaf.element)
                 )
             case Draw(call, place) if self.cells.stage.kind == "observed":
-                observe(self, place, call.arguments[0])
+                observe(self, place, shifted(call.arguments[0])[0])
             case Compound(cell=cell) if self.cells.stage.kind == "observed":
                 observe(self, cell, cell)
             case Draw():

@@ -61,8 +61,18 @@ class Rewriting:
         self.add(term, Draw(call, place, term.truncation, span=call.span))
 
 
+def shifted(variate: tree.Expression) -> tuple[tree.Expression, tree.Expression | None]:
+    """The two parts of a variate y[n] - t, where t is a variable but no data; or else itself."""
+    match variate:
+        case tree.Call("subtract", [tree.Index() as cell, tree.Variable() as shift]):
+            if variate.type.scalar and not is_data(shift.declaration):
+                return cell, shift
+    return variate, None
+
+
 def place_of(variate: tree.Expression) -> tree.Expression:
     """The y of a variate such as log(y) or (y - 1) / 2."""
+    variate = shifted(variate)[0]
     while isinstance(variate, tree.Call) and (is_elementwise(variate) or variate.operator):
         varying = [x for x in variate.arguments if not all(map(_is_constant, tree.variables(x)))]
         if len(varying or variate.arguments) != 1:
@@ -193,6 +203,8 @@ class Outcomes(Rewriting):
         call: Any = term.node
         family, place = family_of(call), place_of(call.arguments[0])
         self.families.append(family)
+        if (shift := shifted(call.arguments[0])[1]) and self.uses.sources(shift) & names:
+            raise unplaced(term)
         if self.kind in ("outcome", "mean"):
             require(call, {"outcome": ["rng"], "mean": ["mean", "categories"]}[self.kind])
             uses = cells_of(place) or []
@@ -202,7 +214,7 @@ class Outcomes(Rewriting):
         self.draw(term, place)
 
     def _compound(self, unit: Any, terms: list[Term], first: Term, names: Names) -> None:
-        variate = _densities(first)[0].arguments[0]
+        variate = shifted(_densities(first)[0].arguments[0])[0]
         cell = bare(variate if _variate(first) else _count_in(first) or variate)
         inside = list(tree.walk(unit))
         mentions = [x for x in inside if isinstance(x, type(cell)) and text(x) == text(cell)]

@@ -57,6 +57,10 @@ class Question(NamedTuple):
     rows: tuple[str, ...] = ()  # the extents of the rows, if those are new
     grown: tuple[str, ...] = ()  # the extents that have gained groups
     units: tuple[str, ...] = ()  # the extents of all rows and groups
+    varying: tuple[str, ...] | None = None  # the varying effects, where they need not be found
+    # Standard normal vectors that a Cholesky factor turns into a process. New points come last, so
+    # they change no fitted value and get their conditional distribution.
+    processes: tuple[str, ...] = ()
 
 
 class Stage(NamedTuple):
@@ -159,10 +163,14 @@ class Plan:
         self.given = [named[name] for name in question.given]
         self.rows, self.grown = (Along(uses, frozenset(x)) for x in (question.rows, question.grown))
         self.varying = varying_effects(program, roles, Along(uses, frozenset(question.units)))
+        if question.varying is not None:
+            self.varying = {named[name] for name in question.varying}
+        self.processes = {named[name] for name in question.processes}
         self.fates = {named[name]: "observation" for name in question.drawn}
         self._settle_fates()
         renewed = {text(x) for each in self.changed for x in tree.extents(each)} & {*question.units}
-        new = Along(uses, frozenset({*question.rows, *question.grown, *renewed}))
+        points = {text(x) for each in self.processes for x in tree.extents(each)}
+        new = Along(uses, frozenset({*question.rows, *question.grown, *renewed} - points))
         moved = {*self.fates, *(x for x in self.given if x.block == "parameters")}
         self.summaries = Summaries(new, self.changed | moved)
         self.stages: list[Stage] = []
@@ -281,7 +289,7 @@ class Plan:
         if fate == "observation":
             outcomes = Outcomes(self.uses, self.roles, {variable}, "outcome")
             return outcomes, Stage(outcomes.subjects, "outcome", [])
-        if fate == "grown" and variable not in self.varying:
+        if fate == "grown" and variable not in self.varying | self.processes:
             advice = "Only varying effects, whose prior has parameters, can predict one."
             raise Unpredictable(variable, "has no value for a new group", advice)
         priors = redrawing(self.roles, variable, fate == "centre")

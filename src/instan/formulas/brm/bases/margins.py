@@ -13,7 +13,7 @@ from instan.formulas.brm.bases.penalised import CubicSpline, PSpline
 from instan.formulas.brm.bases.splines import Knots
 from instan.formulas.brm.bases.thin_plate import ThinPlate
 
-KINDS = ("tp", "ts", "cr", "cs", "cc", "ps", "re")
+KINDS = ("tp", "ts", "cr", "cs", "cc", "ps", "bs", "re")
 SHRINKAGE = 0.1  # of the least penalty, which `ts` and `cs` put on what had none
 
 
@@ -69,8 +69,8 @@ class Margin:
             raise DataError(f'bs = "{bs}" takes one variable. Use t2({name}), or bs = "tp".')
         else:
             x, along = points[:, 0], None if given is None else given[:, 0]
-            if bs == "ps":
-                basis = PSpline.fit(x, k, m, along, name)
+            if bs in ("ps", "bs"):
+                basis = PSpline.fit(x, k, m, along, name, bs == "bs")
             else:
                 basis = CubicSpline.fit(x, k, along, bs == "cc", name)
         if bs not in ("ts", "cs"):

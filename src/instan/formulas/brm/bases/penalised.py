@@ -1,4 +1,4 @@
-"""Bases of one variable with a penalty on roughness: mgcv's `cr`, `cc` and `ps`.
+"""Bases of one variable with a penalty on roughness: mgcv's `cr`, `cc`, `ps` and `bs`.
 
 They follow chapter 5 of Wood (2017), "Generalized Additive Models".
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from instan.errors import DataError
-from instan.formulas.brm.bases.splines import straight_outside
+from instan.formulas.brm.bases.splines import b_splines, straight_outside
 from instan.formulas.brm.bases.thin_plate import require_distinct
 
 
@@ -75,7 +75,10 @@ def _at_knots(k: int, cyclic: bool) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PSpline:
-    """B-splines on even knots, with a penalty on the differences of their coefficients."""
+    """B-splines on even knots, with a penalty on the differences of their coefficients.
+
+    If it `integrates`, the penalty is on the square of a derivative instead.
+    """
 
     knots: np.ndarray
     degree: int
@@ -84,9 +87,17 @@ class PSpline:
 
     @classmethod
     def fit(
-        cls, x: np.ndarray, k: int | None, m: tuple[int, ...], knots: np.ndarray | None, name: str
+        cls,
+        x: np.ndarray,
+        k: int | None,
+        m: tuple[int, ...],
+        knots: np.ndarray | None,
+        name: str,
+        integrates: bool = False,
     ) -> PSpline:
         degree, differences = (m[0] + 1, m[-1]) if m else (3, 2)
+        if m and integrates:
+            degree, differences = m[0], min(m[1], m[0]) if m[1:] else max(m[0] - 1, 0)
         k = k or max(10, degree + 1)
         if k <= max(degree, differences):
             raise DataError(
@@ -105,6 +116,12 @@ class PSpline:
                 f"{k + degree + 1} of which the middle {k - degree + 1} do."
             )
         steps = np.diff(np.eye(k), differences, axis=0)
+        if integrates:  # by Gauss's rule, which is exact on each piece
+            nodes, weights = np.polynomial.legendre.leggauss(degree + 1)
+            halves = np.diff(knots[degree : k + 1])[:, None] / 2
+            places = (knots[degree:k, None] + halves * (nodes + 1)).ravel()
+            steps = b_splines(places, knots, degree, differences)
+            steps *= np.sqrt(halves * weights).reshape(-1, 1)
         return cls(knots, degree, steps.T @ steps, k - differences)
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
