@@ -194,6 +194,12 @@ def test_both_sides_of_a_contrast_share_a_new_group(fit):
     assert standard.std() == pytest.approx(1, abs=0.15)
 
 
+def test_groups_that_only_the_noise_has_need_not_be_given():
+    lines = """z ~ dnorm(b * x, exp(u[g])), u[g] ~ dnorm(0, s), b ~ dnorm(0, 5), s ~ dexp(1)"""
+    fit = instan.ulam(lines, FRAME, iter=300, **QUICK)
+    close(instan.predictions(fit, {"x": 2}), 2 * fit["b"])
+
+
 def test_new_outcomes_have_their_noise():
     fit = line()
     table = instan.predictions(fit, {"x": 0, "w": 1}, kind="outcome", seed=1)

@@ -250,14 +250,15 @@ def label_each(terms: Derived, given: Any, what: str) -> Array:
     """A label for each observation, from such labels or the name of the data that hold them."""
     model, data = terms.posterior.model, terms.posterior.data
     if isinstance(given, str):
-        if model.spelt(given) not in data:
+        columns = model.formulas.fitted_columns().values if model.formulas else {}
+        if given not in columns and model.spelt(given) not in data:
             raise CheckError(f"The model's data have no {given}. Pass one for each observation.")
-        given = data[model.spelt(given)]
+        given = columns[given] if given in columns else data[model.spelt(given)]
     labels = np.asarray(given)
     size = labels.size
     # Labels in the shape of the variate go by its cells, in whatever order the model reads them.
-    is_plain = len(set(terms.variates)) == 1 and not np.isnan(terms.places).any()
-    if is_plain and labels.shape == data[terms.variates[0]].shape:
+    is_plain = not np.isnan(terms.places).any()
+    if is_plain and all(labels.shape == data[name].shape for name in set(terms.variates)):
         labels = labels.ravel()[terms.places.astype(int)]
     if labels.shape != (terms.count,):
         raise CheckError(f"There are {terms.count:,} observations, but {size:,} {what}.")

@@ -31,12 +31,13 @@ def bayes_R2(
     With `effects="population"`, varying effects count as unexplained.
     """
     name, seed = one_outcome(fit, of, "mean"), choose_seed(seed)
-    offer, title = new_offer(fit, newdata, effects, new_groups), fit.posterior.model.title(name)
+    question, title = Question((name,), "mean", effects), fit.posterior.model.title(name)
+    offer = new_offer(fit, newdata, question, new_groups)
     [observed] = next(in_blocks(fit, offer, Question((name,), "observed"), 1, seed))
     seen, shares = ~np.isnan(observed), []
     if seen.sum() < 2:
         raise CheckError(f"R² needs at least two values of {title}.")
-    for means in in_blocks(fit, offer, Question((name,), "mean", effects), None, seed):
+    for means in in_blocks(fit, offer, question, None, seed):
         if means.shape[1:] != observed.shape:
             raise CheckError(f"{title} holds categories, which have no R². Compare fits by PSIS.")
         means = means if seen.all() and seen.ndim == 1 else means[:, seen]

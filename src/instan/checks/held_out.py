@@ -37,10 +37,11 @@ class HeldOut(Observations):
         if data is None:
             raise DataError("holdout needs the rows that were held out, as in data=test.")
         self.source = draws.posterior.model.title(name)
-        offer = new_offer(draws, data, effects, new_groups)
+        question = Question((name,), "log_lik", effects)
+        offer = new_offer(draws, data, question, new_groups)
         total, holes = np.array(-np.inf), np.array(0)
         with np.errstate(invalid="ignore"):
-            for block in in_blocks(draws, offer, Question((name,), "log_lik", effects), None, seed):
+            for block in in_blocks(draws, offer, question, None, seed):
                 part = log_mean_exp(np.moveaxis(block, 0, -1)) + np.log(len(block))
                 total, holes = np.logaddexp(total, part), holes + np.isnan(block).sum(axis=0)
         # A cell with no distribution, such as the first of a series, is no observation.

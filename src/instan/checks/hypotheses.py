@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from instan.checks.prediction import check_choice
 from instan.checks.priors import prior_values
 from instan.errors import CheckError
 from instan.files.layout import AxisLabels, Layout, side_by_side
@@ -17,6 +17,7 @@ from instan.results.display.digits import significant
 from instan.results.display.estimates import Drawn, Estimates
 from instan.results.draws import Draws, as_list
 from instan.results.method import Method
+from instan.results.quantities import regression
 from instan.results.quantities.expressions import ExpressionError
 from instan.results.quantities.summaries import cells_of
 from instan.results.trust import cautions
@@ -81,6 +82,7 @@ def hypothesis(
     class_: str | None = "b",
     group: str | None = None,
     *,
+    scope: str = "standard",
     alpha: float = 0.05,
     robust: bool = False,
     seed: int | None = None,
@@ -89,6 +91,7 @@ def hypothesis(
 
     A name is first sought with the prefix of its `class_` and `group`, so that "x" is `b_x`. For
     an equation, the odds are the Savage-Dickey ratio. In a table of effects, b1 is the first row.
+    The `scope` "ranef" or "coef" gives a row for each level of a regression's `group`.
     """
     if not 0 < alpha < 0.5:
         raise ValueError(f"alpha must lie between 0 and 0.5, not {alpha}.")
@@ -102,6 +105,9 @@ def hypothesis(
         raise TypeError('Give one or more statements as text, such as "x > 0".')
     prefix = f"{class_}_" * bool(class_) + f"{group}__" * bool(group)
     draws, seed = fit if isinstance(fit, Draws) else _rows_of(fit), choose_seed(seed)
+    check_choice("scope", scope, ("standard", "ranef", "coef"))
+    if scope != "standard":
+        draws, prefix = _by_level(fit, group, scope == "coef"), ""
 
     rows, columns, notes = [], [], dict[str, None]()
     for title, text in texts:
@@ -114,8 +120,10 @@ def hypothesis(
         try:
             if statement.sign == "=":
                 prior = statement.cells(_prior_of(draws, full.values(), seed), full)[0]
+                if np.isnan(prior).all(axis=0).any():
+                    raise CheckError("Its prior is flat, or hard to draw from. Set a proper one.")
         except CheckError as error:
-            notes[f"`{text}` has no evidence ratio. {error}"] = None
+            prior, notes[f"`{text}` has no evidence ratio. {error}"] = None, None
         for k, label in enumerate(labels):
             row = _row(values[:, k], statement.sign, prior if prior is None else prior[:, k], alpha)
             if robust:
@@ -162,10 +170,8 @@ def _row(values: Array, sign: str, prior: Array | None, alpha: float) -> dict[st
 
 
 def _full_name(draws: Draws, prefix: str, name: str) -> str:
-    with contextlib.suppress(KeyError):
-        draws.stan_variable(prefix + name.partition("[")[0])
-        return prefix + name
-    return name
+    is_known = prefix + name in draws or prefix + name.partition("[")[0] in draws
+    return prefix + name if is_known else name
 
 
 def _values(draws: Draws, name: str) -> Array:
@@ -179,13 +185,31 @@ def _prior_of(draws: Draws, names: Collection[str], seed: int) -> Draws:
     """Joint draws from the prior of the variables behind some names."""
     if draws.source is None:
         raise CheckError("These draws come without their prior.")
-    stems = {name.partition("[")[0] for name in names}
+    layout, stems = draws.layout, set()
+    for name in names:
+        column = layout.column(name)
+        stems.add(name.partition("[")[0] if column is None else layout.owner(column).name)
     found = prior_values(draws.posterior, tuple(sorted(stems)), _PRIOR_DRAWS, seed)
-    return _as_draws(found, draws.layout.axis_labels)
+    return _as_draws(found, layout.axis_labels, layout.cell_names)
 
 
-def _as_draws(arrays: Mapping[str, Array], labels: AxisLabels) -> Draws:
-    layout = Layout(side_by_side((k, "", x.shape[1:], float) for k, x in arrays.items()), labels)
+def _by_level(fit: Any, group: str | None, with_shared: bool) -> Draws:
+    """Each coefficient that varies by a group, as a vector over its levels."""
+    varying = regression.ranef(fit, False, False, ())
+    if group not in varying:
+        known = f"one of {', '.join(varying)}" if varying else "but the model has none"
+        raise CheckError(f"This scope needs group to name a grouping, {known}.")
+    own, shared = varying[group], regression.fixef(fit, False, False, ())
+    levels = list(own.columns.unique("level"))
+    arrays = {name: own[name].to_numpy() for name in own.columns.unique("coef")}
+    for name in shared if with_shared else ():
+        arrays[name] = arrays.get(name, np.zeros(len(levels))) + shared[[name]].to_numpy()
+    return _as_draws(arrays, dict.fromkeys(arrays, [levels]))
+
+
+def _as_draws(arrays: Mapping[str, Array], labels: AxisLabels, cells: Any = None) -> Draws:
+    variables = side_by_side((name, "", x.shape[1:], float) for name, x in arrays.items())
+    layout = Layout(variables, labels, cell_names=cells)
     values = np.hstack([x.reshape(len(x), -1) for x in arrays.values()]).astype(float)
     return Draws(layout, Method(), (values[None], []))
 

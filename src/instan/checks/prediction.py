@@ -11,7 +11,7 @@ from instan.checks.compiled import likelihood, refusal, refuse_strays
 from instan.checks.new_data import read_new
 from instan.checks.observations import observations
 from instan.checks.parameters import parameters_of
-from instan.checks.predictor import NOTHING_NEW, predictor_of
+from instan.checks.predictor import NOTHING_NEW, Predictor, predictor_of
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.prediction.outcomes import BY_HAND, outcomes_of, unplaced
 from instan.compiler.lower.prediction.plan import Question
@@ -45,12 +45,13 @@ def predict(
 ) -> Any:
     """See `Fit.predict`."""
     check_choice("kind", kind, ("outcome", "mean", "log_lik"))
-    posterior, offer = fit.posterior, new_offer(fit, data, effects, new_groups)
+    posterior, question = fit.posterior, Question((), kind, effects)
+    offer = new_offer(fit, data, question, new_groups)
     warn_if_untrusted(fit)
     try:
-        with predictor_of(posterior).explaining():
-            names = drawable_outcomes(posterior.model, of or posterior.model.outcome, kind)
-        found = predictions(fit, offer, Question(names, kind, effects), draws, seed)
+        with predictor_of(posterior).explaining(kind):
+            names = drawable_outcomes(posterior.model, of or posterior.model.outcomes, kind)
+        found = predictions(fit, offer, question._replace(outcomes=names), draws, seed)
     except CheckError:
         if (kind, effects) != ("log_lik", "fitted") or offer.arrays:
             raise
@@ -75,14 +76,20 @@ def predictions(
 
 
 def in_blocks(
-    fit: Draws, offer: Offer, question: Question, draws: int | None, seed: int
+    fit: Draws,
+    offer: Offer,
+    question: Question,
+    draws: int | None,
+    seed: int,
+    predictor: Predictor | None = None,
 ) -> Iterator[Array]:
     """One outcome's `predictions`, for as many draws at a time as take little memory.
 
-    With one seed, data of one size get the same blocks and the same random numbers.
+    With one seed, data of one size get the same blocks and the same random numbers. Another
+    `predictor` than the fit's own must be of a program with the same parameters.
     """
     check_whole("draws", draws, 1, optional=True)
-    answer = predictor_of(fit.posterior).ready(question, offer)
+    answer = (predictor or predictor_of(fit.posterior)).ready(question, offer)
     (parameters, count), start, step = parameters_of(fit, draws), 0, _FIRST_BLOCK
     seeds = np.random.default_rng(seed)
     while start < count:
@@ -98,11 +105,13 @@ def one_outcome(fit: Draws, of: str | None, kind: str) -> str:
     if not isinstance(fit, Draws):
         raise TypeError(f"Expected a fit with draws, not {type(fit).__name__}.")
     model = fit.posterior.model
-    with predictor_of(fit.posterior).explaining():
-        first, *others = drawable_outcomes(model, of or model.outcome, kind)
+    with predictor_of(fit.posterior).explaining(kind):
+        first, *others = drawable_outcomes(model, of or model.outcomes, kind)
     if others:
         names = ", ".join(map(model.title, [first, *others]))
-        raise CheckError(f'The model has the outcomes {names}. Name one, as in of="{first}".')
+        raise CheckError(
+            f'The model has the outcomes {names}. Name one, as in of="{model.title(first)}".'
+        )
     return first
 
 
@@ -111,15 +120,16 @@ def check_choice(name: str, choice: Any, known: Collection[str]) -> None:
         raise ValueError(f"{name} is one of {', '.join(known)}, not {choice!r}.")
 
 
-def new_offer(fit: Draws, data: Any, effects: str, new_groups: bool) -> Offer:
-    check_choice("effects", effects, EFFECTS)
+def new_offer(fit: Draws, data: Any, question: Question, new_groups: bool) -> Offer:
+    check_choice("effects", question.effects, EFFECTS)
     # With every group replaced, it does not matter whether one was fitted.
-    unseen = new_groups or effects != "fitted"
-    return NOTHING_NEW if data is None else read_new(fit.posterior, data, unseen)
+    unseen = new_groups or question.effects != "fitted"
+    return NOTHING_NEW if data is None else read_new(fit.posterior, data, unseen, question)
 
 
 def drawable_outcomes(model: Source, of: Of, kind: str) -> tuple[str, ...]:
     """Those asked for, or all of a program's."""
+    model = model.answering(kind)
     roles = model.program.roles
     known = outcomes_of(roles)
     if of is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 from instan import inference
@@ -11,11 +13,12 @@ from instan.compiler.lower.nodes import every_node
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
-from instan.errors import CheckError, DataError, warn
+from instan.errors import CheckError, DataError, InstanWarning, warn
 from instan.inference.settings import check_whole
 from instan.results.problem import D, Problem
 from instan.runs.prior import Prior
 from instan.runs.seeds import choose_seed
+from instan.statistics.convergence import summarize
 
 _CHAINS, _THIN = 4, 4
 
@@ -54,7 +57,7 @@ def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = Non
 def prior_values(
     posterior: Problem, names: tuple[str, ...], draws: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """Joint draws of some variables. If they can be drawn in turn, other priors may be flat."""
+    """Joint draws of some variables. A cell whose prior is flat, and so does not mix, is NaN."""
     program = posterior.model.program.tree
     # A derived value's constraint would cut the prior.
     is_cut = any(
@@ -63,8 +66,14 @@ def prior_values(
     )
     if not is_cut and (found := _drawn(posterior, names, draws, seed)):
         return found
-    sampled = prior_draws(posterior, min(draws, 4000), seed)
-    return {name: sampled[name] for name in names}
+    with warnings.catch_warnings(action="ignore", category=InstanWarning):
+        sampled = prior_draws(posterior, min(draws, 4000), seed)
+    found = {name: sampled[name].astype(float) for name in names}
+    for values in found.values():
+        cells = values.reshape(sampled.chains, sampled.num_draws_sampling, -1)
+        mixing = summarize(cells, ())
+        cells[:, :, (mixing.r_hat > 1.05) | (mixing.ess_bulk < 200)] = np.nan
+    return found
 
 
 def _drawn(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from instan.checks.effects.design import Design
+from instan.checks.effects.designs import Design
 from instan.checks.effects.rows import Rows, Setting
 from instan.errors import DataError
 from instan.results.draws import as_list
@@ -75,16 +75,14 @@ _STEP = 1e-5  # of a predictor's spread, on each side of a slope
 def named(design: Design, variables: Any) -> dict[str, Any]:
     """Each variable with what was asked of it. By default, all but groups, trials and constants."""
     if variables is None:
-        varying = [x for x in design.predictors if design.frame[x].nunique() > 1]
-        skipped = (design.trials, design.title)
-        variables = [x for x in varying if not design.only_groups(x) and x not in skipped]
+        variables = [x for x in design.predictors if design.frame[x].nunique() > 1]
     found = dict(variables if isinstance(variables, Mapping) else dict.fromkeys(as_list(variables)))
     if not found:
         raise DataError(f"No predictor of {design.title} varies. Name one in variables.")
     for name in found:
         design.column(name)
-        if name not in design.predictors:
-            known = ", ".join(design.predictors) or "no column"
+        if name not in design.needed:
+            known = ", ".join(design.needed) or "no column"
             raise DataError(f"{name} is no predictor of {design.title}, which reads {known}.")
     return found
 
@@ -150,4 +148,6 @@ def _numbers(rows: Rows, name: str) -> Array:
 
 
 def _shown(value: Any) -> str:
-    return f"{float(value):.6g}" if isinstance(value, numbers.Real) else str(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return str(value)
+    return f"{float(value):.6g}"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from instan.checks.effects.contrasts import Quantity
-from instan.checks.effects.design import Design
+from instan.checks.effects.designs import Design
 from instan.checks.effects.evaluation import Evaluation
 from instan.checks.effects.rows import Rows, Setting, grid, values_of
 from instan.errors import DataError
@@ -39,7 +39,10 @@ class Curves:
             if len(values) > 1:
                 raise DataError(f'at gives {name} several values. For those, pass by="{name}".')
         self.cells = list(itertools.product(*self.values.values()))
-        self.rows = Rows(design, grid(design, {**self.values, x: self.along, **given}))
+        # Between the fitted values of x there are no groups, if those are its groups too.
+        is_group = not self.is_discrete and any(x in names for names in design.groups.values())
+        frame = grid(design, {**self.values, x: self.along, **given})
+        self.rows = Rows(design, frame, effects="population" if is_group else "fitted")
         self.held = {k: v.iloc[0] for k, v in self.rows.frame.items() if k not in (x, *splits, *at)}
 
     def _many(self, name: str) -> list[Any]:
@@ -57,10 +60,6 @@ class Curves:
         three = self.design.typical(name) + column.std() * np.array([-1, 0, 1])
         three = np.clip(three, column.min(), column.max())
         return np.unique(three.round() if name in self.design.whole else three).tolist()
-
-    @property
-    def is_proportion(self) -> bool:
-        return self.design.trials != 1
 
     def draws(self, kind: str, scores: Any = None) -> Array:
         """Of shape (draws, cells, values of x, categories)."""

@@ -18,7 +18,7 @@ from instan.checks.effects.contrasts import (
     derivatives,
     named,
 )
-from instan.checks.effects.design import Design, design_of
+from instan.checks.effects.designs import Design, design_of
 from instan.checks.effects.evaluation import Evaluation
 from instan.checks.effects.rows import Rows, values_of
 from instan.checks.prediction import check_choice
@@ -132,7 +132,7 @@ def _table(
     tails_of(prob)
     groups, is_set = None, quantities[0].keys.keys() & quantities[0].settings[0].keys()
     if (by is None or by is False) and weights is None:
-        units = rows.frame[[x for x in rows.frame if x in design.predictors and x not in is_set]]
+        units = rows.frame[[x for x in rows.frame if x in design.needed and x not in is_set]]
     else:
         columns = {k: x for k, x in by_columns(rows, by).items() if k not in is_set}
         groups = Groups(rows, columns, weights)
@@ -169,6 +169,7 @@ def _heading(
 ) -> str:
     title, count = evaluation.rows.design.title, len(evaluation.rows)
     subject = f"new values of {title}" if evaluation.kind == "outcome" else f"the mean of {title}"
+    subject = title if evaluation.rows.design.is_parameter else subject
     subject += " in each category" * (width > 1)
     how = "averaged" if weights is None else "averaged with weights"
     over = f", {how} over {count:,} row{'s' * (count > 1)}" * bool(groups)

@@ -41,12 +41,14 @@ class Evaluation:
         check_choice("kind", kind, ("mean", "outcome"))
         check_whole("draws", draws, 1, optional=True)
         self.rows, self.kind, self.seed, self.scores = rows, kind, choose_seed(seed), scores
+        if kind == "outcome" and rows.design.is_parameter:
+            raise DataError(f"{rows.design.title} is a parameter, and has no new values to draw.")
         self.count = draws or rows.design.fit.num_draws
         # Were a setting that equals the fitted data taken as no change, it would be compiled for
         # by itself, and would keep latent values that the others draw afresh.
         data, varied = rows.design.fit.posterior.data, set[str]()
         for setting in (each for quantity in quantities for each in quantity.settings):
-            arrays = rows.offer(setting).arrays
+            arrays = rows.offer(setting, kind).arrays
             varied |= {name for name, x in arrays.items() if x.ndim and differs(x, data.get(name))}
         self._varied = frozenset(varied)
 
@@ -93,12 +95,14 @@ class Evaluation:
         return zip(*(self._predicted(rows, x, self.kind) for x in quantity.settings), strict=True)
 
     def _predicted(self, rows: Rows, setting: Setting, kind: str) -> Iterator[Array]:
-        design, offer = rows.design, rows.offer(setting)
+        design, offer = rows.design, rows.offer(setting, kind)
         if offer is not NOTHING_NEW:
             offer = offer._replace(varied=self._varied)
         question = rows.question(kind, setting)
-        for values in in_blocks(design.fit, offer, question, self.count, self.seed):
-            if values.shape[1] != len(rows) and not design.predictors:
+        for values in in_blocks(
+            design.fit, offer, question, self.count, self.seed, design.predictor
+        ):
+            if values.shape[1] != len(rows) and not design.needed:
                 values = values[:, np.arange(len(rows)) % values.shape[1]]
             if values.shape[1] != len(rows):
                 raise CheckError(

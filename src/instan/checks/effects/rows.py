@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from instan.checks.effects.design import Design, design_of, no_column
+from instan.checks.effects.designs import Design, design_of, no_column
 from instan.checks.prediction import EFFECTS, check_choice
 from instan.checks.predictor import NOTHING_NEW
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import DataError
+from instan.files.categories import as_label
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.results.draws import Draws
@@ -46,7 +47,7 @@ class Rows:
         check_choice("effects", effects, EFFECTS)
         if newdata is None:
             return cls(design, design.frame, {}, effects, new_groups, are_fitted=True)
-        values = read_values(newdata, design.predictors, partial=True)
+        values = read_values(newdata, design.needed, partial=True)
         columns, others = design.columns_of(values)
         return cls(design, _as_frame(columns, design), others, effects, new_groups)
 
@@ -69,41 +70,36 @@ class Rows:
     def unset(self, setting: Setting) -> list[str]:
         """The grouping columns that are not given."""
         design, given = self.design, {*self.frame, *setting}
-        return [x for x in design.predictors if design.only_groups(x) and x not in given]
+        return [x for x in design.needed if design.only_groups(x) and x not in given]
 
     def question(self, kind: str, setting: Setting) -> Question:
         question = Question((self.design.outcome,), kind, self.effects, same_rows=self.are_fitted)
         if self.effects != "fitted" or not (pooled := self.pooled(setting)):
             return question
         kept = tuple(index for index in self.design.groups if index not in pooled)
-        return question._replace(effects="population" if kind == "mean" else "new", kept=kept)
+        effects = "population" if kind == "mean" else "new"
+        return question._replace(effects=effects, kept=kept, varying=self.design.varying)
 
-    def offer(self, setting: Setting) -> Offer:
+    def offer(self, setting: Setting, kind: str) -> Offer:
         """The program's inputs for these rows, with some columns set."""
-        design, pooled = self.design, self.pooled(setting)
+        design = self.design
         if self.are_fitted and not setting:
             return NOTHING_NEW
         frame = self.frame.assign(**setting)
-        frame = frame.assign(**{name: design.typical(name) for name in self.unset(setting)})
-        for name in design.predictors:
+        frame = frame.assign(**design.stand_ins(frame, self.unset(setting)))
+        for name in design.needed:
             if name not in frame:
                 raise DataError(
                     f"newdata has no column {name}.{suggestion(name, map(str, frame))}"
                     " instan.datagrid(fit, ...) holds other columns at typical values."
                 )
-        # Columns that the outcome does not read could only be in the way.
-        frame = frame[[name for name in frame if name in design.predictors or name in setting]]
-        return self._completed(frame, pooled)
-
-    def _completed(self, frame: pd.DataFrame, pooled: Mapping[str, Any]) -> Offer:
-        design, posterior = self.design, self.design.fit.posterior
-        # What was missing in the fitted rows keeps its imputed values.
-        holes = [x for x in frame if self.are_fitted and frame[x].isna().any()]
+        # Other columns could only be in the way. And an outcome that the model adjusts for, as
+        # a series does for its past, would take back a part of each change in a predictor.
+        frame = frame[[x for x in frame if x in design.needed or x in design.past and not setting]]
+        question = Question((design.outcome,), kind, self.effects, same_rows=self.are_fitted)
         unseen = self.new_groups or self.effects != "fitted"
-        offer = design.offer(frame.drop(columns=holes), self.others, unseen)
-        kept = [name for name in map(posterior.model.spelt, holes) if name in posterior.data]
-        fitted = {name: posterior.data[name] for name in kept}
-        return offer._replace(arrays={**fitted, **design.group_means(pooled), **offer.arrays})
+        offer = design.offer(frame, self.others, question, unseen)
+        return offer._replace(arrays={**design.group_means(self.pooled(setting)), **offer.arrays})
 
 
 def _as_frame(columns: dict[str, Any], design: Design) -> pd.DataFrame:
@@ -154,7 +150,7 @@ def grid(design: Design, values: Setting) -> pd.DataFrame:
     if (count := math.prod(map(len, chosen.values()))) > _MOST_ROWS:
         raise DataError(f"The grid would have {count:,} rows. Give fewer values.")
     frame = pd.DataFrame(list(itertools.product(*chosen.values())), columns=list(chosen))
-    held = [x for x in design.predictors if x not in chosen and not design.only_groups(x)]
+    held = [x for x in design.needed if x not in chosen and not design.only_groups(x)]
     return frame.assign(**{name: design.typical(name) for name in held})
 
 
@@ -166,4 +162,5 @@ def values_of(design: Design, name: str, value: Any) -> list[Any]:
     found = np.asarray(_listed(value(column) if callable(value) else value), object).ravel()
     if not found.size:
         raise DataError(f"{name} is given no values.")
-    return found.tolist()
+    are_labels = isinstance(column.dtype, pd.CategoricalDtype)
+    return [as_label(x) if are_labels else x for x in found.tolist()]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from instan.checks.effects.contrasts import named
 from instan.checks.effects.curves import Curves
-from instan.checks.effects.design import design_of
+from instan.checks.effects.designs import design_of
 from instan.checks.effects.estimands import categories
 from instan.errors import DataError
 from instan.results.draws import Of, as_list
@@ -108,7 +108,7 @@ def _panels(
             bands.band_of(curves, cell, name, mean[:, cell, :, k], drawn, observed)
             for k, name in enumerate(names)
         )
-    unit = " (mean score)" if scored else " (proportion)" if curves.is_proportion else ""
+    unit = " (mean score)" if scored else " (proportion)" if design.trials else ""
     return found, "probability" if width > 1 else design.title + unit
 
 

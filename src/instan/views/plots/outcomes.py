@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from instan.checks.effects.design import design_of
+from instan.checks.effects.designs import design_of
 from instan.checks.prediction import predictions
 from instan.checks.predictive import Replicates
 from instan.checks.predictor import NOTHING_NEW

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from instan.checks.effects.design import Design
+from instan.checks.effects.designs import design_of
 from instan.results.display.digits import steadied
 from instan.results.draws import spread
 from instan.views.plots import canvas, density
@@ -51,7 +51,10 @@ def ppcplot(
     columns = 2 if len(groups) == 4 else 3 if len(groups) <= 9 else 4
     axes = [canvas.panel(ax)] if by is None else canvas.panels(len(groups), columns, 1.9, ax)
     are_counts = density.is_discrete(observed) and density.is_whole(copies)
-    some, label = spread(len(copies), n), fit.source.title(name) if formula_of(fit) else name
+    some, label, categories = spread(len(copies), n), name, ()
+    if model := formula_of(fit):
+        label = fit.source.title(name)
+        categories = model.fitted_columns().categories.get(label, ())
     if stat is not None:
         label = f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({label})"
     for axis, places in zip(axes, groups.values(), strict=True):
@@ -62,7 +65,7 @@ def ppcplot(
         elif survival or is_cut.any():
             keys = _survival(axis, own, is_cut[places], others[some])
         elif are_counts:
-            keys = _counts(axis, own, others, prob, 15 if len(axes) == 1 else 6)
+            keys = _counts(axis, own, others, prob, 15 if len(axes) == 1 else 6, categories)
         else:
             keys = _densities(axis, own, others, some)
         axis.set_xlabel(canvas.plain(label))
@@ -135,7 +138,9 @@ def _survival(ax: Any, observed: Array, is_cut: Array, copies: Array) -> dict[st
     return {"replicates": lines[0], "data": bold}
 
 
-def _counts(ax: Any, observed: Array, copies: Array, prob: float, most: int) -> dict[str, Any]:
+def _counts(
+    ax: Any, observed: Array, copies: Array, prob: float, most: int, categories: Sequence[Any]
+) -> dict[str, Any]:
     """How often each value occurs. The last bar takes in all that lies beyond it."""
     low, high = density.window(observed)
     levels = np.arange(max(np.nanmin(copies), low - 3), min(np.nanmax(copies), high + 3) + 1)
@@ -148,7 +153,8 @@ def _counts(ax: Any, observed: Array, copies: Array, prob: float, most: int) -> 
     ticks = levels[:: len(levels) // most + 1] if len(levels) > most else levels
     least, most = np.nanmin([observed, *copies]), np.nanmax([observed, *copies])
     signs = {levels[0]: "≤" * int(least < levels[0]), levels[-1]: "≥" * int(most > levels[-1])}
-    ax.set_xticks(ticks, [f"{signs.get(level, '')}{level}" for level in ticks])
+    names = dict(enumerate(map(canvas.plain, categories), 1))
+    ax.set_xticks(ticks, [f"{signs.get(x, '')}{names.get(x, x)}" for x in ticks])
     ax.set_ylabel("count")
     return {"data": bars, f"replicates: mean and {percent(prob)}": dots}
 
@@ -169,7 +175,7 @@ def postcheck(
     name, observed, copies = replicated(fit, of, replicates)
     mean, trials = None, np.ones(1)
     if (model := formula_of(fit)) and name == model.outcome:
-        design = Design(fit, name)
+        design = design_of(fit, name)
         mean, trials = expected(fit, name), design.trials_in(design.frame)
     count = len(observed)
     if np.size(trials) not in (1, count) or (mean is not None and mean.shape[1] != count):

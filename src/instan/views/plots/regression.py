@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from instan.checks.effects.curves import Curves
-from instan.checks.effects.design import design_of
+from instan.checks.effects.designs import design_of
 from instan.checks.linking import link
 from instan.errors import CheckError
 from instan.views.plots import bands, canvas, density
@@ -46,7 +46,7 @@ def bandplot(
             raise ValueError(f"{by} has {count} groups. Pick one, as in at={{{by!r}: ...}}.")
         found = _along(curves, mean, predictions)
         note = bands.held_note(curves, "For a new") if mean else bands.held_note(curves)
-        outcome = curves.design.title + " (proportion)" * curves.is_proportion
+        outcome = curves.design.title + " (proportion)" * bool(curves.design.trials)
     elif by or at:
         raise ValueError(
             "by and at need a fit made from formulas, and the name of a column as x. For a Stan"
