@@ -14,6 +14,7 @@ from instan.errors import (
 from instan.files.release import __version__ as __version__
 
 if TYPE_CHECKING:
+    from instan.api.brm import brm as brm
     from instan.api.fit import Fit as Fit
     from instan.api.loading import load as load
     from instan.api.loading import metropolis as metropolis
@@ -26,14 +27,19 @@ if TYPE_CHECKING:
 # Each module loads when one of its names is first used, so `import instan` costs next to nothing.
 _NAMES = {
     "checks.calibration": "sbc",
-    "checks": "DIC LOO PSIS WAIC coeftab compare ensemble kfold lppd prior prior_draws",
+    "checks": """DIC LOO PSIS WAIC coeftab compare ensemble holdout kfold lfo lppd prior
+        prior_draws""",
+    "checks.effects": "comparisons datagrid predictions slopes",
+    "checks.explained": "bayes_R2",
+    "checks.hypotheses": "hypothesis",
     "results.draws": "Draws",
+    "api.brm": "brm default_prior fixef get_prior ranef",
     "api.fit": "Fit",
     "files.tables": "read_table",
     "api.magic": "load_ipython_extension",
     "api.model": "CmdStanModel Model check",
-    "views.plots": """bandplot dens energyplot forestplot halfeye histplot jointplot pairs
-        paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
+    "views.plots": """bandplot dens effectplot energyplot forestplot halfeye histplot jointplot
+        pairs paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
     "api.posterior": "Posterior",
     "views.reports": "report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior

@@ -28,13 +28,11 @@ Array = np.ndarray
 _MOST_GAPS = 10_000  # new groups without rows
 
 
-def read_new(posterior: Problem, data: Any, new_groups: bool) -> Offer:
+def read_new(posterior: Problem, data: Any, new_groups: bool, question: Question) -> Offer:
     """What some new data give of the inputs of a fitted program."""
     model = posterior.model
     if model.formulas:
-        from instan.formulas.ulam.new_data import new_inputs
-
-        return new_inputs(model.formulas, data, new_groups)
+        return model.formulas.new_inputs(data, new_groups, question)
     program = model.program
     values, labels = posterior.recode(data, new_groups=new_groups)
     values = labelling.align_unlabelled(program.tree, values, labels)
@@ -43,6 +41,10 @@ def read_new(posterior: Problem, data: Any, new_groups: bool) -> Offer:
         raise DataError(f"The new data have none of the program's data, which are {known}.")
     unknown = [str(name) for name in values if name not in posterior.data]
     return Offer(arrays if values else {}, unknown)
+
+
+def differs(new: Array, fitted: Array | None) -> bool:
+    return fitted is None or not np.array_equal(new, fitted, equal_nan=True)
 
 
 def _leading(program: Program, question: Question) -> Names:
@@ -72,9 +74,7 @@ class NewData:
         self.arrays = intake.with_sizes(program, self.given)
         self._settle_sizes()
         self.differ = {
-            k
-            for k, x in self.arrays.items()
-            if k not in fitted or not np.array_equal(x, fitted[k], equal_nan=True)
+            k for k, x in self.arrays.items() if k in offer.varied or differs(x, fitted.get(k))
         }
         self.extents = {x.name: tree.extents(x) for x in program.tree.variables("data")}
         self.lacking = {
@@ -116,11 +116,12 @@ class NewData:
                 f" They have {slips[x]}, which the model has not." for x in lacking if slips[x]
             ]
             raise DataError(f"The new data lack {', '.join(map(title, lacking))}.{''.join(hints)}")
-        if question.kind == "log_lik" and self.has_new_rows:
+        if question.kind in ("log_lik", "observed") and self.has_new_rows:
             sources = [x for plan in plans for x in plan.uses.made_of({*plan.stages[-1].subjects})]
             if absent := {x.name for x in sources} & self._along(self.rows) - self.given.keys():
                 name = title(min(absent))
-                raise DataError(f"The new data lack {name}, whose log likelihood is asked for.")
+                asked = "log likelihood is" if question.kind == "log_lik" else "values are"
+                raise DataError(f"The new data lack {name}, whose {asked} asked for.")
         if self.changed and not self.has_new_rows and self.changed.isdisjoint(read):
             given, known = (", ".join(map(title, names)) for names in (self.given, read))
             raise DataError(f"Nothing in the new data ({given}) is used. This reads {known}.")

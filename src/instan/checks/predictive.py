@@ -27,7 +27,8 @@ class Replicates:
 
     def __init__(self, draws: Draws, of: Of = None) -> None:
         self.draws, self.posterior = draws, draws.posterior
-        terms = filter(is_observation, self.posterior.model.program.roles.of(LIKELIHOOD))
+        roles = self.posterior.model.answering("outcome").program.roles
+        terms = filter(is_observation, roles.of(LIKELIHOOD))
         self.terms = {each.name: term for term in terms for each in observed_by(term)}
         self.variates = {
             k: x.variate
@@ -36,7 +37,7 @@ class Replicates:
         }
         outcomes = {variate: name for name, variate in self.variates.items()}
         asked = of and [outcomes.get(x, x) for x in as_list(of)]
-        with predictor_of(self.posterior).explaining():
+        with predictor_of(self.posterior).explaining("outcome"):
             self.names = drawable_outcomes(self.posterior.model, asked, "outcome")
         self._seen = {name: rows[0] for name, rows in self._whole("observed", 1, 0).items()}
         self.cells = {name: ~np.isnan(row) for name, row in self._seen.items()}
@@ -69,14 +70,15 @@ class Replicates:
         if not (flagged := self._flagged(name)):
             return None
         listing = Listing(self.posterior, self.draws.flat_points)
-        places = listing.place[listing.among(self.posterior, flagged)]
-        above = all(_method(x) == "lccdf" and x.variate == name for x in flagged)
-        if not above or np.isnan(places).any():
-            why = f"censors {name}, but not from above at its own value"
-            raise refusal(
-                self.posterior.model, flagged[0], why, "Check the values of predict by hand."
-            )
-        return np.isin(np.flatnonzero(self.cells[name]), places)
+        # Only the terms that some row reaches matter.
+        reached = [(x, listing.place[listing.among(self.posterior, [x])]) for x in flagged]
+        for term, places in reached:
+            is_above = _method(term) == "lccdf" and term.variate == name
+            if places.size and (not is_above or np.isnan(places).any()):
+                why = f"censors {name}, but not from above at its own value"
+                advice = "Check the values of predict by hand."
+                raise refusal(self.posterior.model, term, why, advice)
+        return np.isin(np.flatnonzero(self.cells[name]), np.concatenate([x for _, x in reached]))
 
     def data(self, count: int | None = None, seed: int | None = None) -> dict[str, Array]:
         """Each outcome, of shape (draws, *its shape), as a data set could hold it.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 
 from instan import inference
@@ -11,11 +13,12 @@ from instan.compiler.lower.nodes import every_node
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
-from instan.errors import CheckError, DataError, warn
+from instan.errors import CheckError, DataError, InstanWarning, warn
 from instan.inference.settings import check_whole
 from instan.results.problem import D, Problem
 from instan.runs.prior import Prior
 from instan.runs.seeds import choose_seed
+from instan.statistics.convergence import summarize
 
 _CHAINS, _THIN = 4, 4
 
@@ -51,15 +54,44 @@ def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = Non
     return found
 
 
-def _in_turn(posterior: Problem, count: int, seed: int) -> np.ndarray | None:
-    """Independent points, if each parameter can be drawn given those that its prior reads."""
+def prior_values(
+    posterior: Problem, names: tuple[str, ...], draws: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Joint draws of some variables. A cell whose prior is flat, and so does not mix, is NaN."""
     program = posterior.model.program.tree
-    names = tuple(each.name for each in program.variables("parameters"))
-    if not names or any(map(_bends_prior, every_node(program, but="generated quantities"))):
+    # A derived value's constraint would cut the prior.
+    is_cut = any(
+        x.sized and (x.sized.bounds or x.sized.constraint in COMPACT)
+        for x in program.variables("transformed parameters")
+    )
+    if not is_cut and (found := _drawn(posterior, names, draws, seed)):
+        return found
+    with warnings.catch_warnings(action="ignore", category=InstanWarning):
+        sampled = prior_draws(posterior, min(draws, 4000), seed)
+    found = {name: sampled[name].astype(float) for name in names}
+    for values in found.values():
+        cells = values.reshape(sampled.chains, sampled.num_draws_sampling, -1)
+        mixing = summarize(cells, ())
+        cells[:, :, (mixing.r_hat > 1.05) | (mixing.ess_bulk < 200)] = np.nan
+    return found
+
+
+def _drawn(
+    posterior: Problem, names: tuple[str, ...], count: int, seed: int
+) -> dict[str, np.ndarray] | None:
+    program = posterior.model.program.tree
+    if any(map(_bends_prior, every_node(program, but="generated quantities"))):
         return None
     try:
-        drawn = predictor_of(posterior).predict(Question(names, "value", "prior"), {}, count, seed)
+        return predictor_of(posterior).predict(Question(names, "value", "prior"), {}, count, seed)
     except (CheckError, DataError):
+        return None
+
+
+def _in_turn(posterior: Problem, count: int, seed: int) -> np.ndarray | None:
+    """Independent points, if each parameter can be drawn given those that its prior reads."""
+    names = tuple(each.name for each in posterior.model.program.tree.variables("parameters"))
+    if not names or (drawn := _drawn(posterior, names, count, seed)) is None:
         return None
     rows = np.hstack([each.reshape(count, -1) for each in drawn.values()])
     points, _ = posterior.bound.unconstrain_rows(rows)

@@ -1,0 +1,162 @@
+"""Effects, hypotheses and scores of regression formulas, against closed forms."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit, logsumexp
+
+import instan
+
+pytestmark = pytest.mark.filterwarnings("ignore:Do not trust", "ignore:.*cannot be trusted")
+
+RANDOM, N = np.random.default_rng(6), 96
+X, W, G, H = RANDOM.normal(size=N), RANDOM.uniform(1, 3, N), np.arange(N) % 6, np.arange(N) // 24
+FRAME = pd.DataFrame({"x": X, "w": W, "g": 300 + G, "h": np.array(list("pqrs"))[H], "dose": H + 1})
+FRAME["y"] = 1 + X + X**2 * W / 4 + RANDOM.normal(size=6)[G] + RANDOM.normal(size=N)
+FRAME["n"] = RANDOM.integers(5, 20, N)
+FRAME["k"] = RANDOM.binomial(FRAME["n"], expit(X))
+FRAME["on"], FRAME["day"] = X + RANDOM.normal(size=N) > 0, np.arange(N)
+GRADES = np.digitize(X + RANDOM.logistic(size=N), [-1, 0.5])
+FRAME["grade"] = pd.Categorical.from_codes(GRADES, ["poor", "fair", "good"], ordered=True)
+MIXED = "y ~ x * w + I(x^2) + (x | g)"
+
+
+@functools.cache
+def brm(formula, family=None, prior=None):
+    return instan.brm(formula, FRAME, family, prior, seed=1, chains=2, iter=500)
+
+
+def close(table, expected, rtol=1e-5):
+    np.testing.assert_allclose(table.draws, np.reshape(expected, table.draws.shape), rtol, 1e-5)
+
+
+def coefficients(fit):
+    return [x.to_numpy()[:, None] for _, x in instan.fixef(fit, summary=False).items()]
+
+
+def test_a_slope_follows_its_predictor_through_every_term():
+    fit = brm(MIXED)
+    _, b, _, square, both = coefficients(fit)
+    varying = instan.ranef(fit, summary=False)["g"]["x"].to_numpy()
+    shared = b + both * W + 2 * square * X
+    close(instan.slopes(fit, "x", by=True), (shared + varying[:, G]).mean(axis=1))
+    close(instan.slopes(fit, "x", by=True, effects="population"), shared.mean(axis=1))
+    table = instan.slopes(fit, "x", instan.datagrid(fit, x=0, w=0, g=None))
+    close(table, b + varying)
+    assert list(table["g"]) == list(range(300, 306))
+    assert list(instan.slopes(fit, by=True)["term"]) == ["x", "w"]
+
+
+def test_only_the_groups_that_are_not_named_are_typical():
+    fit = brm("y ~ 1 + (1 | h / g)")
+    effects = instan.ranef(fit, summary=False)["h"].to_numpy()
+    close(instan.predictions(fit, instan.datagrid(fit, h=None)), coefficients(fit)[0] + effects)
+    close(instan.predictions(fit, instan.datagrid(fit)), fit["b_Intercept"])
+    with pytest.raises(instan.DataError, match="'z', which was not fitted"):
+        instan.predictions(fit, {"h": "z"})
+
+
+def test_numbers_that_stand_for_levels_get_contrasts():
+    fit = brm("y ~ factor(dose) + on")
+    table = instan.slopes(fit, by=True)
+    assert list(table["contrast"]) == ["2 - 1", "3 - 1", "4 - 1", "True - False"]
+    close(table, np.hstack(coefficients(fit)[1:]))
+    fit = brm("y ~ mo(dose)")
+    close(instan.comparisons(fit, {"dose": "minmax"}, by=True), 3 * fit["bsp_modose"])
+
+
+def test_a_smooth_has_the_slope_of_its_curve():
+    fit = brm("y ~ s(x, k = 6)")
+    grid = np.linspace(-1, 1, 201)
+    slope, curve = instan.slopes(fit, "x", {"x": grid}), fit.predict({"x": [-1, 1]}, "mean")
+    np.testing.assert_allclose(np.trapezoid(slope.draws, grid), np.diff(curve)[:, 0], atol=1e-3)
+
+
+def test_the_past_of_a_series_takes_back_no_part_of_an_effect():
+    fit = brm("y ~ x + ar(day)")
+    table = instan.comparisons(fit, by=True)
+    close(table, fit["b_x"])
+    close(instan.predictions(fit), fit.predict(kind="mean"))
+
+
+def test_a_measured_predictor_has_the_slope_of_its_true_value():
+    fit = brm("y ~ me(x, w / 10) + w")
+    close(instan.comparisons(fit, "x", by=True), coefficients(fit)[-1])
+
+
+def test_trials_are_held_and_plots_divide_by_them():
+    fit = brm("k | trials(n) ~ x", "binomial")
+    a, b = coefficients(fit)
+    close(instan.predictions(fit, {"x": 1, "n": 1}), expit(a + b))
+    p = expit(a + b * X)
+    close(instan.slopes(fit, by=True), (FRAME["n"].to_numpy() * b * p * (1 - p)).mean(axis=1))
+    curve, points = instan.effectplot(fit, points=True).axes[0].lines
+    np.testing.assert_allclose(curve.get_ydata(), np.median(expit(a + b * curve.get_xdata()), 0))
+    np.testing.assert_allclose(points.get_ydata(), FRAME["k"] / FRAME["n"])
+
+
+def test_categories_keep_their_labels():
+    fit = brm("grade ~ x", "cumulative")
+    table = instan.predictions(fit, {"x": 1})
+    assert list(table["category"]) == ["poor", "fair", "good"]
+    close(table[:1], expit(fit["b_Intercept[1]"] - fit["b_x"]))
+    found = instan.hypothesis(fit, "Intercept[2] > Intercept[1]").draws[:, 0]
+    np.testing.assert_allclose(found, fit["b_Intercept[2]"] - fit["b_Intercept[1]"])
+    [ax] = instan.ppcplot(fit).axes
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["poor", "fair", "good"]
+
+
+def test_any_parameter_of_a_response_can_be_predicted():
+    fit = brm("bf(w ~ x, sigma ~ x + (1 | g))", "lognormal")
+    close(instan.predictions(fit, {"x": 2}, of="mu"), fit["b_Intercept + 2 * b_x"])
+    close(instan.comparisons(fit, of="sigma", by=True, comparison="lnratio"), fit["b_sigma_x"])
+    with pytest.raises(instan.CheckError, match="no response or parameter nu. It has w, sigma, mu"):
+        instan.predictions(fit, of="nu")
+
+
+def test_each_response_has_its_own_predictors():
+    fit = brm("bf(y ~ x) + bf(log(w) ~ on) + set_rescor(FALSE)")
+    close(instan.comparisons(fit, of="log(w)", by=True), fit["b_logw_onTRUE"])
+    with pytest.raises(instan.CheckError, match='Name one, as in of="y"'):
+        instan.predictions(fit)
+
+
+def test_hypotheses_take_brmss_names():
+    fit = brm(MIXED)
+    table = instan.hypothesis(fit, ["x:w > x", "Intercept > 0", "r_g[301,x] < cor_g__Intercept__x"])
+    expected = ["b_x:w - b_x", "b_Intercept", "r_g[301,x] - cor_g__Intercept__x"]
+    np.testing.assert_allclose(table.draws.T, [fit[each] for each in expected])
+    table = instan.hypothesis(fit, "x + w > 0", scope="coef", group="g")
+    assert table["Hypothesis"][2] == "(x + w) > 0 [301]"
+    np.testing.assert_allclose(table.draws[:, 1], fit["b_x + b_w + r_g[301,x]"])
+
+
+def test_a_bayes_factor_needs_only_the_prior_that_it_is_about():
+    fit = brm("y ~ x + on + (1 | g)", prior="prior(normal(0, 2), coef = onTRUE)")
+    table = instan.hypothesis(fit, ["onTRUE = 0", "x = 0", "Intercept = 0"], seed=1)
+    draws = fit["b_onTRUE"]
+    nearly = stats.norm.pdf(0, draws.mean(), draws.std()) / stats.norm.pdf(0, 0, 2)
+    assert table["Evid.Ratio"][1] == pytest.approx(nearly, rel=0.35)
+    assert table["Evid.Ratio"][1:].isna().all() and "`x = 0` has no evidence ratio" in repr(table)
+    assert instan.hypothesis(fit, "Intercept = 1", "sd", "g")["Evid.Ratio"].item() > 1
+
+
+def test_scores_take_the_columns_of_the_frame():
+    fit = brm("y ~ x")
+    a, b = coefficients(fit)
+    own = stats.norm.logpdf(FRAME["y"][:5], a + b * X[:5], fit["sigma"][:, None])
+    expected = logsumexp(own, axis=0) - np.log(fit.num_draws)
+    np.testing.assert_allclose(instan.holdout(fit, FRAME[:5], True)["lppd"], expected)
+    table = instan.lfo(brm("y ~ dose"), 2, time="dose", pointwise=True, seed=1)
+    assert list(table["observation"]) == ["3", "4"]
+    assert "6 groups" in repr(instan.kfold(brm(MIXED), 2, "g", seed=1))
+
+
+def test_censored_times_have_survival_curves_by_group():
+    fit = brm("w | cens(on) ~ h", "weibull")
+    x, y = instan.ppcplot(fit, by="h", n=3).axes[0].lines[-1].get_data()
+    seen = stats.CensoredData.right_censored(W[H == 0], FRAME["on"][H == 0])
+    np.testing.assert_allclose(y[1:], stats.ecdf(seen).sf.evaluate(x[1:]))
