@@ -199,7 +199,7 @@ def draw(predictor: Predictor, node: Draw) -> None:
         if isinstance(items, Unobserved):
             result = stored(items.result(kind, index, ends))
             if shift := shifted(node.call.arguments[0])[1]:
-                result = add(convert(result, FLOAT), convert(entry(lower.value(shift), ()), FLOAT))
+                result = add(*(convert(entry(x, ()), FLOAT) for x in (result, lower.value(shift))))
             with lower.builder.loops(shape_of(own)) as cell:
                 number = convert(entry(own, cell), INT)
                 cells.put(number, entry(result, cell) if rank else result, node)
