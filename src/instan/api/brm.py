@@ -10,6 +10,7 @@ from instan.api.fit import Fit
 from instan.api.model import Model
 from instan.api.r_arguments import inherited, kept_fit, settings_of
 from instan.errors import ProgramError, SamplingError
+from instan.formulas.brm.reading import LACKING_ARGUMENTS
 from instan.formulas.brm.translation import Regression, Texts
 from instan.results.source import regression_of
 from instan.results.trust import announce
@@ -22,13 +23,6 @@ if TYPE_CHECKING:
 _IGNORED = {"backend", "silent", "save_pars", "save_all_pars", "save_mevars", "save_ranef"}
 _IGNORED |= {"normalize", "future", "opencl", "file_refit", "file_compress", "recompile", "rename"}
 _IGNORED |= {"open_progress", "stan_model_args"}
-_LACKING = {
-    "stanvars": "Pass a constant in data2, or change the program that stancode gives.",
-    "autocor": "Write it as a term of the formula.",
-    "cov_ranef": "Write `gr(g, cov = A)`, with A in data2.",
-    "drop_unused_levels": "Levels without rows are always dropped.",
-    "fit": "Use fit.update.",
-}
 _APPROXIMATIONS = {
     "meanfield": "variational",
     "pathfinder": "pathfinder",
@@ -59,8 +53,8 @@ def brm(
 
 def run(model: Model, arguments: dict[str, Any]) -> Any:
     """Fit the model of a regression formula, with `brm`'s further arguments."""
-    for name in _LACKING.keys() & arguments.keys():
-        raise ProgramError(f"instan does not have brms's {name}. {_LACKING[name]}")
+    for name in LACKING_ARGUMENTS.keys() & arguments.keys():
+        raise ProgramError(f"instan does not have brms's `{name}`. {LACKING_ARGUMENTS[name]}")
     if arguments.pop("empty", False):
         return model
     file, wish = arguments.pop("file", None), arguments.pop("sample_prior", False)

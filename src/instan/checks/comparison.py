@@ -138,7 +138,8 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     means, sds = {}, {}
     counts: dict[str, float] = {}
     for name, fit in (models := named(fits)).items():
-        columns = [column for each in fit.layout.parameters for column in columns_of(each)]
+        featured = [each for each in fit.layout.variables if each.name in fit.featured]
+        columns = [k for each in featured or fit.layout.parameters for k in columns_of(each)]
         labels = [fit.layout.label(column) for column in columns]
         found = fit.method.summarize(fit, columns, ())
         means[name], sds[name] = pd.Series(found.mean, labels), pd.Series(found.sd, labels)

@@ -46,6 +46,7 @@ class Translation(ABC):
     outcome: str | None  # the first, as the program spells it
     axis_labels: AxisLabels
     index_labels: Mapping[str, Sequence[str]] = {}  # of the inputs that are codes
+    dims: Mapping[str, list[str]] = {}  # in place of those that the program suggests
     cell_names: CellNames = {}  # in place of those with subscripts
     derived: Sequence[str] = ()  # what the text defines, and a fit may not store
     heading: str = ""  # of a printed fit

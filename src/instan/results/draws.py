@@ -131,6 +131,13 @@ class Draws:
 
     # Variables
 
+    @property
+    def featured(self) -> list[str]:
+        """The variables that tables and plots show unless asked for others, if formulas say so."""
+        sections = self.source.formulas.sections if self.source and self.source.formulas else {}
+        stored = {each.name for each in self.layout.variables}
+        return [name for names in sections.values() for name in names if name in stored]
+
     def stan_variable(self, var: str) -> Any:
         """A variable's draws, of shape (chains * draws, ...), chain after chain.
 

@@ -70,7 +70,8 @@ class Source:
         """The variables' dimensions, for data that bring no labels of their own."""
         from instan.compiler.binding.labelling import of_program
 
-        return of_program(self.program.tree, self.formulas.index_labels if self.formulas else {})
+        found = of_program(self.program.tree, self.formulas.index_labels if self.formulas else {})
+        return found._replace(dims={**found.dims, **self.formulas.dims}) if self.formulas else found
 
     @property
     def outcome(self) -> str | None:
@@ -90,12 +91,6 @@ class Source:
     def answering(self, kind: str) -> Source:
         """The program for a kind of prediction. Weights and censoring do not bear on outcomes."""
         return self._drawing if kind in ("outcome", "mean", "observed") else self
-
-    @property
-    def featured(self) -> list[str]:
-        """The variables that a printed fit is confined to, if it is."""
-        sections = self.formulas.sections if self.formulas else {}
-        return [name for names in sections.values() for name in names]
 
     def spelt(self, name: str) -> str:
         """What the program calls one of the user's names."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from instan.formulas.brm.reading import Response, read_call
-from instan.formulas.brm.syntax import read, source_of
+from instan.formulas.brm.syntax import source_of
 from instan.formulas.brm.terms import expand, written
 from instan.formulas.brm.translation import Regression
 from instan.formulas.tree import Node, substitution
@@ -16,8 +18,7 @@ def updated(model: Regression, change: str | None, keeps_family: bool) -> str:
             return model.text
         raise model.call.responses[1].formula.fault("With several responses, call `brm` anew.")
     [old], change = model.call.responses, change or ". ~ ."
-    if (node := read(change)).calls("~") and len(node.args) == 1:
-        change = f". {change}"
+    change = re.sub(r"^(\s*(?:bf\s*\(\s*)?)~", r"\1. ~", change)  # no left means the same left
     new, *others = read_call(change, None).responses
     if others:
         raise others[0].formula.fault("With several responses, call `brm` anew.")

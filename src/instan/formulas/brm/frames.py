@@ -82,7 +82,7 @@ class Frame:
         for known in (self.columns, self.extras, _CONSTANTS):
             if name in known:
                 return known[name]
-        names = [*self.columns, *self.extras, *self.others]
+        names = list(dict.fromkeys([*self.columns, *self.extras, *self.others]))
         hint = suggestion(name, names) or f" They have {abridged(names, 20) or 'nothing'}."
         raise node.fault(f"The data have no `{name}`.{hint}", DataError)
 
@@ -101,7 +101,8 @@ class Frame:
         if not ok.all():
             place = tuple(np.argwhere(~ok)[0])
             cell = self.value(node).cells[place]
-            shown = "missing" if cell is None or cell != cell else cell
+            gap = "missing" if node.kind == "name" else "missing or undefined"
+            shown = gap if cell is None or cell != cell else cell
             shown = f"{shown:g}" if isinstance(shown, float) else shown
             where = f"row {self.rows[place[0]] + 1}{' of the new data' * self.is_new}"
             raise node.fault(f"{node.quoted} is {shown} in {where}, but {wanted}.", DataError)

@@ -141,9 +141,12 @@ def _exact(draft: Draft, process: _Process, node: Node, scale: float, has_by: bo
     z, values = draft.standard(f"zgp_{name}", size), draft.name(f"f_{name}")
     draft.processes.append(z)
     lengths = f"{lengths}[1]" if process.is_isotropic else f"to_array_1d({lengths})"
-    kernel = f"add_diag(gp_{process.kernel}_cov({x}, 1.0, {lengths}), {_JITTER})"
-    value = f"{process.sd}\n    * (cholesky_decompose({kernel}) * {z})"
-    draft.preparations.append(f"vector[{size}] {values} = {value};")
+    kernel = draft.name(f"K_{name}")
+    draft.preparations += [
+        f"matrix[{size}, {size}] {kernel} = gp_{process.kernel}_cov({x}, 1.0, {lengths});",
+        f"for (j in 1:{size}) {kernel}[j, j] += {_JITTER};",
+        f"vector[{size}] {values} = cholesky_decompose({kernel}) * ({process.sd} * {z});",
+    ]
     weight = f"{draft.rows(f'C_{name}', process.weights)}[n] * " if has_by else ""
     return f"{weight}{values}[{picks}[n]]"
 

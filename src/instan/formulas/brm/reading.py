@@ -27,6 +27,13 @@ _SEVERAL = ("mvbf", "mvbrmsformula")
 _OPTIONS = ("nl", "center", "cmc")
 _HARMLESS = ("sparse", "loop", "unused")  # they change how brms computes, and not the model
 _MOST_COMPONENTS = 50
+LACKING_ARGUMENTS = {
+    "stanvars": "Pass a constant in data2, or change the program that stancode gives.",
+    "autocor": "Write it as a term of the formula.",
+    "cov_ranef": "Write `gr(g, cov = A)`, with A in data2.",
+    "drop_unused_levels": "Levels without rows are always dropped.",
+    "fit": "Use fit.update.",
+}
 
 
 class Component(NamedTuple):
@@ -91,6 +98,8 @@ class Call:
             raise data.fault("Prepare the data in Python, and pass them as `data`.")
         if knots := self.arguments.get("knots"):
             raise knots.fault('Pass the knots in Python, as knots={"x": [0, 1]}.')
+        for name in LACKING_ARGUMENTS.keys() & self.arguments.keys():
+            raise unsupported(self.arguments[name], f"`{name}`", LACKING_ARGUMENTS[name])
         unread = ("data", "data2", "prior", "save_pars", "threads")
         return {k: _value(x) for k, x in self.arguments.items() if k not in unread}
 
@@ -126,7 +135,9 @@ def read_call(text: str, family: str | None) -> Call:
     if given:
         families = given.args if given.calls("list") else [given] * len(call.responses)
         if len(families) != len(call.responses):
-            raise given.fault(f"There are {len(call.responses)} responses, each with one family.")
+            raise given.fault(
+                f"Give one family for each response, of which there are {len(call.responses)}."
+            )
         for response, each in zip(call.responses, families, strict=True):
             response.family = response.family or read_family(each)
     return call
@@ -181,7 +192,7 @@ def _formula(node: Node) -> list[Response]:
     elif not main.calls("~") or len(main.args) != 2:
         raise main.fault("A formula with a response belongs here, such as `y ~ x`.")
     else:
-        left, right = main.args
+        left, right = main.args[0], _right_of(main)
         outcome, *added = left.args if left.calls("|") else [left]
         outcomes = Arguments(outcome, "...!").rest if outcome.calls("mvbind") else [outcome]
         additions = _additions(added[0]) if added else {}
@@ -191,6 +202,14 @@ def _formula(node: Node) -> list[Response]:
             if each is not main and each.args[:1] != (main,):
                 _argument(response, each)
     return responses
+
+
+def _right_of(formula: Node) -> Node:
+    """Without brackets, a bar would make every term of `y ~ x + 1 | g` vary."""
+    left, right = formula.args
+    if right.calls("|", "||") and "(" not in right.span.source[left.span.end : right.span.start]:
+        raise right.fault("A varying term needs brackets, as in `y ~ x + (1 | g)`.")
+    return right
 
 
 def _additions(node: Node) -> dict[str, Node]:
@@ -251,7 +270,7 @@ def _define(response: Response, formula: Node, part: Part) -> None:
     for left in split(formula.args[0]):
         if (name := word(left)) in response.places:
             raise left.fault(f"`{name}` has two formulas.")
-        response.parts[name], response.places[name] = part._replace(right=formula.args[1]), left
+        response.parts[name], response.places[name] = part._replace(right=_right_of(formula)), left
 
 
 def read_family(node: Node) -> Distribution:

@@ -18,7 +18,8 @@ from instan.formulas.brm.predictors import add_intercept, add_terms
 from instan.formulas.brm.priors import Address, Place, Slot
 from instan.formulas.brm.reading import Component, Part, Response
 from instan.formulas.brm.structures import series_means
-from instan.formulas.brm.syntax import plain_name, unsupported, word
+from instan.formulas.brm.syntax import key, plain_name, unsupported, word
+from instan.formulas.brm.terms import expand
 from instan.formulas.brm.varying import VaryingEffects
 from instan.formulas.tree import Node, suggestion
 
@@ -181,6 +182,9 @@ class Parameters:
     def _formula(self, linear: Linear, part: Part, cell: str = "") -> str:
         if part.nl:
             return self._expression(part.right)
+        for node in (x for term in expand(part.right).terms for x in term):
+            if key(node) == key(self.outcome.node):
+                raise node.fault(f"{node.quoted} is the response, so it cannot predict itself.")
         if add_terms(linear, part, self.effects, self.latents) and not linear.thresholds:
             add_intercept(linear, cell)
         if linear.series and (linear.place.dpar or linear.place.nlpar):

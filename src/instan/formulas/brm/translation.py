@@ -125,6 +125,7 @@ class Regression(Translation):
         )
         self.sections, self.outcome = draft.sections, outcomes[0].name
         self.names = {title: x.name for x in outcomes for title in (x.title, x.resp) if title}
+        self.dims = {x.name: [x.grouping.name, "coef"] for x in self.effects.blocks.values()}
         self.heading = self._heading()
 
     def _is_joint(self, call: Call) -> bool:

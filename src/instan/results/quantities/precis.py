@@ -51,6 +51,8 @@ def precis(
     # Where a method has a centre of its own, that speaks only of the parameters.
     has_centre = isinstance(x, Draws) and x.method.centre is not None
     variables = {v.name: v for v in (layout.parameters if has_centre else layout.variables)}
+    if isinstance(x, Draws) and x.featured and not has_centre:
+        pars, depth = pars or x.featured, max(depth, 2)
     picked = _cells(layout, variables, pars)
     names = chosen(x, [*variables, *picked], pars, omit)
     names = [name for name in names if pars or name != "log_lik"]
@@ -88,7 +90,7 @@ def _cells(layout: Layout, variables: Container[str], pars: Of) -> dict[str, lis
     """The column of each single cell that `pars` names, such as a[2]."""
     found = {}
     for text in as_list(pars):
-        if "[" in text and text.split("[")[0] in variables:
+        if ("[" in text and text.split("[")[0] in variables) or text in layout.named_cells():
             try:
                 column = layout.column(text)
             except KeyError as error:

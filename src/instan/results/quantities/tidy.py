@@ -55,16 +55,17 @@ def wide(draws: Draws, names: Of) -> pd.DataFrame:
     """A row for each draw, with all the variables or the named ones."""
     frame = pd.DataFrame(np.concatenate(draws.table()), columns=list(draws.column_names))
     frame = pd.concat([pd.DataFrame(_places(np.arange(len(frame)), draws)), frame], axis=1)
+    cells = dict(zip(draws.layout.labels(), draws.layout.labels(numbered=True), strict=True))
+    own = {cells[name]: name for name in draws.layout.named_cells()}
     if names is None:
-        return frame
+        return frame.rename(columns=own)
     by_variable: dict[str, list[str]] = {name: [] for name in draws}
     for column in frame.columns:
         by_variable.setdefault(column.split("[")[0].split(".")[0], []).append(column)
     wanted = list(map(tidy_cell, as_list(names)))
     # The columns are numbered, as CmdStanPy's are, but a cell may be asked for by its label.
-    cells = zip(draws.layout.labels(), draws.layout.labels(numbered=True), strict=True)
-    by_variable = {x: [x] for x in frame.columns} | {x: [y] for x, y in cells} | by_variable
+    by_variable = {x: [x] for x in frame.columns} | {x: [y] for x, y in cells.items()} | by_variable
     for name in wanted:
         if name not in by_variable:
             raise draws.lacks(name)
-    return frame[[column for name in wanted for column in by_variable[name]]]
+    return frame[[column for name in wanted for column in by_variable[name]]].rename(columns=own)

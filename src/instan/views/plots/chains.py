@@ -43,7 +43,7 @@ def traceplot(
     if not numbers or not set(numbers) <= set(range(1, count + 1)):
         raise ValueError(f"chains must be among 1 to {count}, not {chains}.")
     before = _warmup(fit, warmup)
-    early = series(before, pars) if before else {}
+    early = series(before, pars or fit.featured or None) if before else {}
     lead = before.num_draws_sampling if before else 0
     steps = np.arange(1, lead + length + 1)
     start, stop = window or (1, len(steps))

@@ -30,7 +30,7 @@ def series(source: Any, pars: Names = None) -> Series:
     found: Series = {}
     if isinstance(source, Draws):
         shown = [each.name for each in source.layout.parameters or source.layout.variables]
-        shown = (source.source.featured if source.source else []) or shown
+        shown = source.featured or shown
         for name in shown if names is None else names:
             values, labels = cells_of(source, name)
             found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)

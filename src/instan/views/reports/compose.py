@@ -195,6 +195,8 @@ def _model(model: Source) -> Blocks:
     formula = model.formulas and model.formulas.text
     code = textwrap.dedent(formula or model.program.tree.code).strip("\r\n").rstrip()
     yield b.Code(code.replace("\r\n", "\n"), "r" if formula else "stan")
+    if model.formulas and model.formulas.heading:
+        yield b.Code(model.formulas.heading.rstrip(), "text")
 
 
 def _fit(fit: Draws, options: _Options) -> Blocks:
@@ -252,7 +254,7 @@ def _estimates(fit: Draws, pars: list[str] | None, options: _Options) -> b.Grid:
     """A long variable shows its first cells, unless it was asked for."""
     if fit.method.centre is not None and pars is None:
         return _grid(precis(fit, 3, prob=options.prob))
-    names = pars or [name for name in fit if name != "log_lik"]
+    names = pars or fit.featured or [name for name in fit if name != "log_lik"]
     table = summary(fit, names, (), options.prob, options.digits, None)
     notes = []
     if pars is None:
