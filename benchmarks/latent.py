@@ -86,15 +86,17 @@ def fresh(only, seeds):
 
 
 def groups(only, seeds):
-    row("Groups", "Seconds", "µs for each group", "Peak MB", "Trusted")
+    """The least of many noisy estimates of an ESS falls with their number, so both are shown."""
+    row("Groups", "Seconds for 1,000 of the slowest", "Of the slowest hyperparameter", "Peak MB")
     for count in map(int, only or (1000, 10_000, 100_000)):
         random, group = np.random.default_rng(0), np.repeat(np.arange(count), 4)
         x, lines = random.normal(size=len(group)), random.normal([1, 2], [1, 0.3], (count, 2))
         y = random.normal(lines[group, 0] + lines[group, 1] * x)
         data = {"N": len(y), "J": count, "group": group + 1, "x": x, "y": y}
-        seconds, trusted, _ = measure(instan.Model(code=GROUPS), data, seeds, iter_sampling=200)
+        seconds, _, fit = measure(instan.Model(code=GROUPS), data, seeds, iter_sampling=200)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        row(count, seconds, 1e6 * seconds / count, peak, trusted)
+        ess = summarize(fit.run.draws, ()).ess
+        row(count, seconds, float(seconds * ess.min() / ess[:5].min()), peak)
 
 
 def main():
