@@ -32,6 +32,7 @@ _NAMES = {
     "checks.effects": "comparisons datagrid predictions slopes",
     "checks.explained": "bayes_R2",
     "checks.hypotheses": "hypothesis",
+    "checks.marking": "make_key mark",
     "results.draws": "Draws",
     "api.brm": "brm default_prior fixef get_prior ranef",
     "api.fit": "Fit",

@@ -56,7 +56,7 @@ def _protect_inputs(options: dict[str, Any]) -> None:
     """Refuse an output that is one of the inputs, under whatever name."""
     if not os.path.isfile(output := options.get("output", "")):
         return
-    for name in ("model", "data", "inits", "inv_metric", "fits", "text"):
+    for name in ("model", "data", "inits", "inv_metric", "fits", "text", "questions"):
         given = options.get(name, [])
         for text in map(str, given if isinstance(given, list) else [given]):
             for path in (text, text.partition("=")[2]):
@@ -165,6 +165,23 @@ def _report(fits: Sequence[str], output: str, text: str | None = None, **options
         options["text"] = read_text(text)
     print(instan.report(_named(fits), output, **options))
     return 0
+
+
+def _key(questions: str, output: str, fits: Sequence[str] = ()) -> int:
+    key = instan.make_key(questions, _one_or_named(fits))
+    key.save(output)
+    print(f"{key} is in {output}.")
+    return 0
+
+
+def _mark(answers: str, key: str, fits: Sequence[str] = ()) -> int:
+    print(marks := instan.mark(answers, key, _one_or_named(fits)))
+    return 0 if marks.passed else FAILED
+
+
+def _one_or_named(paths: Sequence[str]) -> Any:
+    fits = _named(paths)
+    return fits if len(fits) > 1 else next(iter(fits.values()), None)
 
 
 def _named(paths: Sequence[str]) -> dict[str, Any]:
@@ -313,6 +330,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--text", metavar="FILE", help="paragraphs of your own")
     add("--prob", type=float, metavar="P", help="of the intervals (default: 0.9)")
     add("--digits", choices=["strict"], help="round left of the decimal point too")
+
+    add = command("key", _key, "make a key against which students can mark their answers")
+    add("questions", metavar="QUESTIONS", help="a file of lines such as `slope = mean(beta)`")
+    add("--fit", dest="fits", action="append", metavar="FIT", help="a saved reference fit")
+    add("-o", "--output", metavar="FILE", default="key.json")
+
+    add = command("mark", _mark, "say which answers agree with a key")
+    add("answers", metavar="ANSWERS", help="a file of lines such as `slope = -1.2`")
+    add("key", metavar="KEY")
+    add("--fit", dest="fits", action="append", metavar="FIT", help="your own, for the MCSE")
 
     add = command("check", _check, "list the faults of a program without running it")
     add("file", metavar="FILE", help="a Stan program, a file of formulas, or 'y ~ x'")

@@ -87,6 +87,12 @@ def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
     return values.reshape(draws.chains, draws.num_draws_sampling, len(labels)), labels
 
 
+def chance_decimals(chance: float, mcse: float) -> Array:
+    """Those that its MCSE supports; but rounding must not make what happened look impossible."""
+    rare = np.float64(min(chance, 1 - chance))
+    return np.fmax(significant(np.float64(mcse), 0), significant(rare, 1))
+
+
 class Probability(float):
     """A share of draws. It prints with the digits that its `mcse` supports."""
 
@@ -99,6 +105,10 @@ class Probability(float):
     def value(self) -> float:
         return float(self)
 
+    @property
+    def digits(self) -> str:
+        return rounded(self, chance_decimals(self, self.mcse))
+
     def __repr__(self) -> str:
         return "\n".join([self._statement(), *self.notes])
 
@@ -106,11 +116,8 @@ class Probability(float):
         if self in (0, 1):
             held = "all" if self else "none"
             return f"P({self.event}) = {self:.0f}: it holds in {held} of {self.draws:,} draws"
-        mcse = np.float64(self.mcse)
-        # Rounding must not make what happened look impossible.
-        decimals = np.fmax(significant(mcse, 0), significant(np.float64(min(self, 1 - self)), 1))
-        error = rounded(mcse, significant(mcse, 1))
-        return f"P({self.event}) = {rounded(self, decimals)} (MCSE {error})"
+        error = rounded(self.mcse, significant(np.float64(self.mcse), 1))
+        return f"P({self.event}) = {self.digits} (MCSE {error})"
 
     __str__ = __repr__
 
