@@ -39,10 +39,11 @@ _NAMES = {
     "files.tables": "read_table",
     "api.magic": "load_ipython_extension",
     "api.model": "CmdStanModel Model check",
-    "views.plots": """bandplot dens effectplot energyplot forestplot halfeye histplot jointplot
-        pairs paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
+    "views.plots": """acfplot bandplot dens effectplot energyplot forestplot groupplot halfeye
+        histplot jointplot pairs paretoplot pathplot plot postcheck ppcplot priorplot shade
+        traceplot trankplot""",
     "api.posterior": "Posterior",
-    "views.reports": "report",
+    "views.reports": "Markdown report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
         extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
         standardize ulam unstandardize vcov""",

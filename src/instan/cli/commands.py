@@ -161,8 +161,9 @@ def _compare(fits: Sequence[str], **options: Any) -> int:
 def _report(fits: Sequence[str], output: str, text: str | None = None, **options: Any) -> int:
     from instan.files.files import read_text
 
+    kind = instan.Markdown if options.pop("markdown", False) else str
     if text is not None:
-        options["text"] = read_text(text)
+        options["text"] = kind(read_text(text))
     print(instan.report(_named(fits), output, **options))
     return 0
 
@@ -328,6 +329,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="FILE", default="report.html", help=".html, .pdf or .md")
     add("--title")
     add("--text", metavar="FILE", help="paragraphs of your own")
+    add("--markdown", action="store_true", help="read those as Markdown, with $ mathematics")
+    add("--details", action="store_true", help="say what the sampler chose for itself")
     add("--prob", type=float, metavar="P", help="of the intervals (default: 0.9)")
     add("--digits", choices=["strict"], help="round left of the decimal point too")
 

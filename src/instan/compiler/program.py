@@ -76,6 +76,13 @@ class Program:
         return Roles(self.tree)
 
     @functools.cached_property
+    def levels(self) -> dict[str, str]:
+        """Which variables are of the population, and which are varying effects."""
+        from instan.compiler.lower.levels import levels
+
+        return levels(self.tree, self.roles)
+
+    @functools.cached_property
     def uses(self) -> Uses:
         from instan.compiler.lower.prediction.uses import Uses
 

@@ -253,9 +253,14 @@ class Draws:
         return Verdict((*self.findings, *advice))
 
     def format(self, longest: int | None = 12, digits: Digits = "honest") -> str:
-        """What `print` shows. Variables with more than `longest` cells are shortened."""
+        """What `print` shows. Variables with more than `longest` cells are shortened.
+
+        With `None`, every cell is shown, and what the algorithm chose for itself.
+        """
         formulas = self.source.formulas if self.source else None
         heading = (formulas.heading if formulas else "") + self.method.heading(self)
+        if longest is None and (details := self.method.details()):
+            heading += f"\n{details}"
         return f"{heading}\n\n{self.method.body(self, longest, digits)}"
 
     def __repr__(self) -> str:

@@ -215,15 +215,20 @@ def modes(
     return [Finding("modes", f"{text} {advice}", True)]
 
 
-def funnel(layout: Layout, values: Array) -> list[Finding]:
+def funnel_columns(layout: Layout, values: Array) -> tuple[int, list[int]]:
+    """A scale, and the columns whose spread narrows with it, if any."""
     variables = [each for each in layout.parameters if each.size]
     small = [each for each in variables if each.size <= 8]
     scales = [column for each in small for column in columns_of(each)][:100]
     scale, members = causes.funnel(values, scales, [columns_of(each) for each in variables])
+    return scale, [column for i in members for column in columns_of(variables[i])]
+
+
+def funnel(layout: Layout, values: Array) -> list[Finding]:
+    scale, members = funnel_columns(layout, values)
     if not members:
         return []
-    neck = layout.label(scale)
-    names = named(layout, [column for i in members for column in columns_of(variables[i])])
+    neck, names = layout.label(scale), named(layout, members)
     text = (
         f"{neck} forms a funnel with {names}, whose spread narrows as {neck}"
         f" falls, and no one step size suits both ends. Write {names} in non-centred form, or"

@@ -10,6 +10,7 @@ import numpy as np
 from instan.results import findings
 from instan.results.display.digits import Digits
 from instan.results.display.table import format_table
+from instan.results.outline import printed
 from instan.results.verdict import Finding, Verdict
 from instan.statistics.convergence import Summary, summarize
 
@@ -91,13 +92,16 @@ class Method:
         chains = f"{draws.chains} chains" if draws.chains > 1 else "1 chain"
         return f"{chains} of {draws.num_draws_sampling:,} draws"
 
+    def details(self) -> str:
+        """What the algorithm chose for itself, for those who ask."""
+        return ""
+
     def body(self, draws: Draws, longest: int | None, digits: Digits) -> str:
         """What is printed below the heading."""
-        formulas = draws.source.formulas if draws.source else None
-        sections = formulas.sections if formulas else {}
+        sections, note = printed(draws, longest is None)
         found, heavy = draws.estimates, draws.heavy_tails
         table = format_table(draws.layout, found, heavy, longest, digits, sections)
-        return f"{table}\n\n{draws.verdict}"
+        return f"{table}{note}\n\n{draws.verdict}"
 
     def record(self) -> dict[str, Any]:
         """What `restored` needs, as JSON values and arrays of numbers."""

@@ -27,13 +27,16 @@ class Verdict:
     def kinds(self) -> set[str]:
         return {finding.kind for finding in self.findings}
 
-    def __str__(self) -> str:
-        heading = "The run passed its convergence checks."
+    @property
+    def heading(self) -> str:
         if {finding.kind for finding in self.findings if finding.serious} == {"unchecked"}:
-            heading = "These estimates are unchecked: they may be right or wrong."
-        elif not self.trusted:
-            heading = "Do not trust these estimates."
-        elif "prior" in self.kinds:
-            heading = "The run passed its convergence checks, but its priors need a look."
+            return "These estimates are unchecked: they may be right or wrong."
+        if not self.trusted:
+            return "Do not trust these estimates."
+        if "prior" in self.kinds:
+            return "The run passed its convergence checks, but its priors need a look."
+        return "The run passed its convergence checks."
+
+    def __str__(self) -> str:
         wrapper = textwrap.TextWrapper(WIDTH, "- ", "  ", break_on_hyphens=False)
-        return "\n".join([heading, *(wrapper.fill(finding.text) for finding in self.findings)])
+        return "\n".join([self.heading, *(wrapper.fill(finding.text) for finding in self.findings)])

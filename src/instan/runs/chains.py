@@ -67,8 +67,10 @@ class Chains(Method):
         return self.posterior.outputs(run.warmup_draws, self.seed + 1)[0]
 
     def heading(self, draws: Draws) -> str:
-        heading = f"{super().heading(draws)}, seed {self.seed}"
-        return f"{heading}\n{self.adaptation}" if self.posterior.dimension else heading
+        return f"{super().heading(draws)}, seed {self.seed}"
+
+    def details(self) -> str:
+        return str(self.adaptation) if self.posterior.dimension else ""
 
     def findings(self, draws: Draws) -> list[Finding]:
         found = super().findings(draws)

@@ -189,6 +189,14 @@ def effective_size(series: Array) -> Array:
     return ess
 
 
+def autocorrelation(chains: Array, lags: int) -> Array:
+    """Of each row, from lag 0 up to `lags` or its end."""
+    centred = (chains - chains.mean(axis=1, keepdims=True))[:, None]
+    covariance = _autocovariance(centred, min(lags + 1, chains.shape[1]))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(covariance / covariance[:, :1])
+
+
 def _autocovariance(centred: Array, lags: int) -> Array:
     """(variables, lags), averaged over chains."""
     variables, chains, length = centred.shape

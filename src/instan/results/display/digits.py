@@ -5,6 +5,8 @@ A count of decimals may be negative, to round left of the point, or NaN, for a f
 
 import itertools
 import math
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,3 +111,15 @@ def rounded(value: float, decimals: Any) -> str:
         return f"{value:z.{max(decimals, 0)}f}"
     lead = math.floor(math.log10(abs(value))) if value else 0
     return f"{value:z.{min(max(lead + decimals, 0), 15)}e}" if value else "0"
+
+
+def endings(column: Sequence[str]) -> list[str]:
+    """For each text, the blank digits that would bring its decimal point under the others'."""
+    numbers = [re.fullmatch(r"-?\d+(\.\d+|)", text) for text in column]
+    longest = max((each[1] for each in numbers if each), key=len, default="")
+    return [longest[len(each[1]) :] if each else "" for each in numbers]
+
+
+def lined_up(column: Sequence[str]) -> list[str]:
+    """For a column that is set flush right in a font of fixed width."""
+    return [text + " " * len(end) for text, end in zip(column, endings(column), strict=True)]

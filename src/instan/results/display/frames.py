@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from instan.results.display.digits import rounded
+from instan.results.display.digits import lined_up, rounded
 from instan.results.verdict import WIDTH
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {"[": "{[}", "]": "{]}", "*": "{*}"}
@@ -82,7 +82,7 @@ class Table(pd.DataFrame):
     def __repr__(self) -> str:
         rows = {key: pd.get_option(f"display.{key}") for key in ("max_rows", "min_rows")}
         notes = [textwrap.fill(note, WIDTH, break_on_hyphens=False) for note in self.notes]
-        return "\n".join([self.shown().to_string(**rows), *notes])
+        return "\n".join([self.shown().apply(lined_up).to_string(**rows), *notes])
 
     def _repr_html_(self) -> str:
         return self.to_html(max_rows=pd.get_option("display.max_rows"))

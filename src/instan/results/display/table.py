@@ -6,12 +6,13 @@ from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
-from instan.files.layout import Layout, Variable, columns_of
+from instan.files.layout import Layout, columns_of
 from instan.results.display.digits import (
     Decimals,
     Digits,
     decimals_of,
     is_constant,
+    lined_up,
     rounded,
     significant,
 )
@@ -22,29 +23,31 @@ SHOWN_OF_LONG = 4
 LONGEST_IN_SECTION = 100  # since what is long and dull is in none
 
 
+# Under each title, the columns to show of each variable.
+Sections = Mapping[str, Sequence[Sequence[int]]]
+
+
 def format_table(
     layout: Layout,
     found: Summary,
     heavy: Container[int],
     longest: int | None,
     digits: Digits,
-    sections: Mapping[str, Sequence[str]] | None = None,
+    sections: Sections,
 ) -> str:
-    """Columns in `heavy` get no moments. A long variable shows its first cells and its worst.
-
-    With `sections`, only their variables are shown, each under its title.
-    """
+    """Columns in `heavy` get no moments. A long variable shows its first cells and its worst."""
     rest, decimals = functools.partial(_worst, found), decimals_of(found, digits)
     return _lay_out(
-        layout, HEADINGS, lambda i: _cells(found, decimals, i, i in heavy), longest, rest, sections
+        layout, HEADINGS, lambda i: _cells(found, decimals, i, i in heavy), longest, sections, rest
     )
 
 
 def format_point(layout: Layout, values: np.ndarray, longest: int | None) -> str:
-    return _lay_out(layout, ["", "estimate"], lambda i: [f"{values[i]:z.6g}"], longest)
+    sections = {"": [columns_of(each) for each in layout.variables]}
+    return _lay_out(layout, ["", "estimate"], lambda i: [f"{values[i]:z.6g}"], longest, sections)
 
 
-def format_spread(layout: Layout, found: Summary, longest: int | None) -> str:
+def format_spread(layout: Layout, found: Summary, longest: int | None, sections: Sections) -> str:
     """For draws that come from no chain. Each row goes down to the second digit of its sd."""
 
     def cells(i: int) -> list[str]:
@@ -53,7 +56,7 @@ def format_spread(layout: Layout, found: Summary, longest: int | None) -> str:
             return [f"{mean:.6g}", "constant"]
         return [rounded(value, significant(sd, 2)) for value in (mean, sd, *found.quantiles[:, i])]
 
-    return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest)
+    return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest, sections)
 
 
 def _lay_out(
@@ -61,24 +64,24 @@ def _lay_out(
     headings: list[str],
     cells: Callable[[int], list[str]],
     longest: int | None,
-    rest: Callable[[range], list[str]] = lambda hidden: [],
-    sections: Mapping[str, Sequence[str]] | None = None,
+    sections: Sections,
+    rest: Callable[[Sequence[int]], list[str]] = lambda hidden: [],
 ) -> str:
-    def rows_of(variable: Variable) -> list[list[str]]:
-        shown, hidden = columns_of(variable), range(0)
-        if longest is not None and variable.size > max(longest, SHOWN_OF_LONG + 1):
+    def rows_of(shown: Sequence[int]) -> list[list[str]]:
+        hidden: Sequence[int] = ()
+        if longest is not None and len(shown) > max(longest, SHOWN_OF_LONG + 1):
             shown, hidden = shown[:SHOWN_OF_LONG], shown[SHOWN_OF_LONG:]
         rows = [[layout.label(i), *cells(i)] for i in shown]
         return [*rows, [f"  {len(hidden):,} more", *rest(hidden)]] if hidden else rows
 
-    stored = {each.name: each for each in layout.variables}
-    if sections and longest is not None:
+    if any(sections) and longest is not None:
         longest = max(longest, LONGEST_IN_SECTION)
-    tables = {
-        title: [row for name in names if name in stored for row in rows_of(stored[name])]
-        for title, names in (sections or {"": list(stored)}).items()
-    }
+    tables = {title: [row for x in own for row in rows_of(x)] for title, own in sections.items()}
     rows = [headings, *(row for table in tables.values() for row in table)]
+    for i in range(1, len(headings)):
+        filled = [row for row in rows[1:] if i < len(row)]
+        for row, text in zip(filled, lined_up([row[i] for row in filled]), strict=True):
+            row[i] = text
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(headings))]
 
     def line(row: list[str]) -> str:
@@ -101,7 +104,7 @@ def _cells(found: Summary, decimals: Decimals, i: int, heavy: bool) -> list[str]
     ]
 
 
-def _worst(found: Summary, columns: range) -> list[str]:
+def _worst(found: Summary, columns: Sequence[int]) -> list[str]:
     moving = np.array(columns)[~found.constant[columns]]
     if not moving.size:
         return ["", "", "constant"]

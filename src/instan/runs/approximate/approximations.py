@@ -18,6 +18,7 @@ from instan.results.display.digits import Digits
 from instan.results.display.table import format_spread
 from instan.results.draws import Draws
 from instan.results.method import Method
+from instan.results.outline import printed
 from instan.results.problem import D, Problem
 from instan.results.verdict import Finding, Verdict
 from instan.runs.approximate import exact_run
@@ -89,7 +90,9 @@ class Approximation(Checked):
 
     def body(self, draws: Draws, longest: int | None, digits: Digits) -> str:
         """With no chains to give an MCSE, the sd decides the digits."""
-        return f"{format_spread(draws.layout, draws.estimates, longest)}\n\n{draws.verdict}"
+        sections, note = printed(draws, longest is None)
+        table = format_spread(draws.layout, draws.estimates, longest, sections)
+        return f"{table}{note}\n\n{draws.verdict}"
 
     def record(self) -> dict[str, Any]:
         return {"seed": self.seed, "sample": self._sample._asdict(), "kept": self._kept}

@@ -37,6 +37,12 @@ def detached() -> Iterator[None]:
         _detached.reset(token)
 
 
+def some_shown(most: int, count: int, which: str) -> str:
+    """A note on a plot of many cells. The reader of a detached figure cannot choose others."""
+    hint = "" if _detached.get() else " Choose others with pars."
+    return f"{most} of {count:,} are shown: {which}.{hint}"
+
+
 def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 

@@ -14,7 +14,7 @@ from instan.results.display.digits import rounded
 from instan.results.draws import Draws
 from instan.results.method import Method
 from instan.runs.chains import Chains, columns
-from instan.statistics.convergence import summarize
+from instan.statistics.convergence import autocorrelation, summarize
 from instan.views.plots import canvas, density
 from instan.views.plots.series import Names, Series, divergent, least_ess, series, worst
 
@@ -43,7 +43,7 @@ def traceplot(
     if not numbers or not set(numbers) <= set(range(1, count + 1)):
         raise ValueError(f"chains must be among 1 to {count}, not {chains}.")
     before = _warmup(fit, warmup)
-    early = series(before, pars or fit.featured or None) if before else {}
+    early = series(before, pars or list(found)) if before else {}
     lead = before.num_draws_sampling if before else 0
     steps = np.arange(1, lead + length + 1)
     start, stop = window or (1, len(steps))
@@ -116,17 +116,37 @@ def trankplot(
     if count < 2:
         raise ValueError("A trank plot compares chains, so it needs two or more.")
     axes = canvas.panels(len(found), n_cols, 1.3)
-    shuffle = np.random.default_rng(0).permutation(count * length)  # breaks ties evenly
     for ax, values in zip(axes, found.values(), strict=True):
-        ranks = np.lexsort((shuffle, values.ravel())).argsort().reshape(count, length)
-        for chain, own in enumerate(ranks):
-            heights, edges = np.histogram(own, bins, (0, ranks.size))
+        counts, edges = rank_counts(values, bins)
+        for chain, heights in enumerate(counts):
             ax.stairs(heights, edges, baseline=None, color=canvas.colour(chain), lw=1.1)
         ax.axhline(length / bins, color=canvas.GREY, lw=0.6, ls=":", zorder=0)
-        ax.set(xticks=[], xlim=(0, ranks.size), ylim=(0, max(ax.get_ylim()[1], 2 * length / bins)))
+        ax.set(xticks=[], xlim=(0, values.size), ylim=(0, max(ax.get_ylim()[1], 2 * length / bins)))
         canvas.bare(ax)
     canvas.titles(axes, found, _diagnostics(found))
     return canvas.finish(axes[0], fit, _chain_keys(range(1, count + 1)), note)
+
+
+def rank_counts(values: Array, bins: int) -> tuple[list[Array], Array]:
+    """Each chain's histogram of its ranks among all draws, and the bins' edges."""
+    shuffle = np.random.default_rng(0).permutation(values.size)  # breaks ties evenly
+    ranks = np.lexsort((shuffle, values.ravel())).argsort().reshape(values.shape)
+    edges = np.linspace(0, values.size, bins + 1)
+    return [np.histogram(own, edges)[0] for own in ranks], edges
+
+
+def acfplot(
+    fit: Any, pars: Names = None, lags: int = 30, n_cols: int = 3, max_rows: int | None = 5
+) -> Figure:
+    """Each chain's autocorrelation, up to so many lags. A good one falls to 0 within a few."""
+    found, note = worst(series(fit, pars), max_rows and max_rows * n_cols)
+    axes = canvas.panels(len(found), n_cols, 1.3)
+    for ax, values in zip(axes, found.values(), strict=True):
+        for chain, own in enumerate(autocorrelation(values, lags)):
+            ax.plot(own, color=canvas.colour(chain), lw=1.1)
+        ax.axhline(0, color=canvas.GREY, lw=0.6, ls=":", zorder=0)
+    canvas.titles(axes, found, _diagnostics(found))
+    return canvas.finish(axes[0], fit, _chain_keys(range(1, len(values) + 1)), note)
 
 
 def energyplot(fit: Draws, *, ax: Any = None) -> Figure:

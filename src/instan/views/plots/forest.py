@@ -126,7 +126,7 @@ def _forest(
             each.hlines(places, low, high, color=canvas.colour(k), lw=1.6 * size)
             marker = canvas.MARKERS[k % len(canvas.MARKERS)]
             keys[name] = each.plot(centre, places, marker, color=canvas.colour(k), ms=4.5 * size)[0]
-        _rows(each, labels[part], rows, every, canvas.NORMAL if size == 1 else 7)
+        label_rows(each, labels[part], rows, every, canvas.NORMAL if size == 1 else 7)
         if columns > 1:
             each.locator_params("x", nbins=3, min_n_ticks=2)
     for each in axes:
@@ -135,7 +135,7 @@ def _forest(
     return axes, keys if len(keys) > 1 else {}, note
 
 
-def _rows(ax: Any, labels: Sequence[Any], rows: int, every: int, size: float) -> None:
+def label_rows(ax: Any, labels: Sequence[Any], rows: int, every: int, size: float) -> None:
     places = range(0, len(labels), every)
     ax.set_yticks(places, [canvas.plain(labels[k]) for k in places], fontsize=size)
     ax.set_ylim(rows - 0.4, -0.6)
@@ -159,7 +159,7 @@ def _comparison(table: Any, ax: Any) -> Figure:
     ax.hlines(above, *ends, color=canvas.SECOND, lw=1.3)
     keys["difference ± SE"] = ax.plot(score[others], above, "^", color=canvas.SECOND, ms=6)[0]
     ax.axvline(score.min(), color=canvas.GREY, lw=0.8, ls="--", zorder=1)
-    _rows(ax, list(table.index), len(table), 1, canvas.NORMAL)
+    label_rows(ax, list(table.index), len(table), 1, canvas.NORMAL)
     ax.set_xlabel("deviance (lower is better)")
     return canvas.finish(ax, table, keys, shared=shared)
 

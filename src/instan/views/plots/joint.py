@@ -21,7 +21,7 @@ _CANDIDATES = 2000  # the most cells that are searched for the strongest correla
 def pairs(fit: Any, pars: Names = None, n: int | None = 500, *, most: int | None = 6) -> Figure:
     """`n` draws above the diagonal, with every divergence; densities on it; correlations below."""
     flags = divergent(fit)
-    found, note = _entangled(series(fit, pars), most, flags)
+    found, note = entangled(series(fit, pars), most, flags)
     count, columns = len(found), [values.ravel() for values in found.values()]
     if count < 2:
         raise ValueError("pairs needs two or more quantities. For one, use dens.")
@@ -62,7 +62,7 @@ def _correlations(rows: Array) -> Array:
         return np.corrcoef(rows) if rows.shape[1] > 1 else np.full((len(rows),) * 2, np.nan)
 
 
-def _entangled(found: Series, most: int | None, flags: Array | None) -> tuple[Series, str]:
+def entangled(found: Series, most: int | None, flags: Array | None) -> tuple[Series, str]:
     """The cells of the most correlated pairs, and the one at whose edge divergences gather."""
     if most is None or len(found) <= most:
         return found, ""
@@ -79,7 +79,7 @@ def _entangled(found: Series, most: int | None, flags: Array | None) -> tuple[Se
         partners.insert(0, lopsided.argmax())
         which += ", and the one most tied to the divergences"
     kept = sorted(list(dict.fromkeys(partners))[:most])
-    note = f"{most} of {len(found):,} are shown: {which}. Choose others with pars."
+    note = canvas.some_shown(most, len(found), which)
     return {labels[k]: found[labels[k]] for k in kept}, note
 
 

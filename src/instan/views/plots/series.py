@@ -10,11 +10,13 @@ import numpy as np
 from instan.files.labels import label
 from instan.results.display.digits import steadied
 from instan.results.draws import Draws
+from instan.results.outline import outline, telling_columns
 from instan.results.problem import Problem
 from instan.results.quantities.summaries import cells_of, tails_of
 from instan.results.source import Source
 from instan.runs.optimum import Point
 from instan.statistics.convergence import Summary, summarize
+from instan.views.plots import canvas
 
 Array = np.ndarray
 Names = str | Sequence[str] | None
@@ -29,9 +31,9 @@ def series(source: Any, pars: Names = None) -> Series:
     names = [pars] if isinstance(pars, str) else pars
     found: Series = {}
     if isinstance(source, Draws):
-        shown = [each.name for each in source.layout.parameters or source.layout.variables]
-        shown = source.featured or shown
-        for name in shown if names is None else names:
+        if names is None:
+            found = of_columns(source, _usual_columns(source))
+        for name in names or ():
             values, labels = cells_of(source, name)
             found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)
     elif isinstance(source, Source | Problem | Point | str):
@@ -52,6 +54,17 @@ def series(source: Any, pars: Names = None) -> Series:
     if not found or not all(each.size for each in found.values()):
         raise ValueError("There are no draws to plot.")
     return {name: steadied(values) for name, values in found.items()}
+
+
+def _usual_columns(fit: Draws) -> list[int]:
+    found, stored = outline(fit), {each.name: each for each in fit.layout.variables}
+    shown = [stored[name] for name in fit.featured] or [*found.population, *found.varying]
+    return [k for each in shown or found.derived for k in telling_columns(fit, each)]
+
+
+def of_columns(fit: Draws, columns: Sequence[int]) -> Series:
+    labels = fit.layout.labels()
+    return {labels[k]: fit.values[:, :, k] for k in columns}
 
 
 def is_named(source: Any) -> bool:
@@ -96,7 +109,7 @@ def _least(
         return found, ""
     labels = list(found)
     kept = np.sort(np.argsort(scores, kind="stable")[:most])
-    note = f"{most} of {len(found):,} are shown: {which}. Choose others with pars."
+    note = canvas.some_shown(most, len(found), which)
     return {labels[k]: found[labels[k]] for k in kept}, note
 
 

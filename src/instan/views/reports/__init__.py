@@ -1,5 +1,6 @@
 """Reports of fits, as HTML, PDF or Markdown."""
 
 from instan.views.reports.compose import report
+from instan.views.reports.prose import Markdown
 
-__all__ = ["report"]
+__all__ = ["Markdown", "report"]

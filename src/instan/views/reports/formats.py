@@ -18,6 +18,7 @@ from instan.views.reports.blocks import (
     Code,
     Grid,
     Heading,
+    Marked,
     Notation,
     Paragraph,
     Picture,
@@ -74,6 +75,8 @@ def markdown(blocks: Sequence[Block], path: Path) -> bytes:
                 parts.append(f"{'#' * level} {_escaped(text)}")
             case Paragraph(text):
                 parts.append(_escaped(text))
+            case Marked(source):
+                parts.append(source)
             case Code(text, language):
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
                 parts.append(f"{fence}{language}\n{text}\n{fence}")

@@ -2,7 +2,8 @@
 
 A node is a tuple: ("letter" | "word" | "upright" | "number" | "sign", text), ("space",),
 ("row", *nodes), ("fence", opening, closing, node), ("sub" | "sup" | "fraction", node, node),
-("root", node) or ("accent", name, node). A user's text only ever lies in a leaf.
+("root", node) or ("accent", name, node). An author's mathematics may also have ("scripts", node,
+node, node) and ("lines", *("cells", *nodes)). A user's text only ever lies in a leaf.
 """
 
 from __future__ import annotations

@@ -73,13 +73,13 @@ def varying_effects(program: tree.Program, roles: Roles, units: Along) -> Names:
     for each in set(parameters) - shared:
         densities = [x for term in priors_of(roles, each) for x in term.reads.densities]
         learnt = any((x.given.parameters | x.variate.parameters) - {each} for x in densities)
-        standard = bool(densities) and all(_is_standard(x.call) for x in densities)
+        standard = bool(densities) and all(is_standard(x.call) for x in densities)
         if learnt or (standard and each in scaled):
             found.add(each)
     return found
 
 
-def _is_standard(call: tree.Call) -> bool:
+def is_standard(call: tree.Call) -> bool:
     if not is_family(call):
         return False
     family = family_of(call)
