@@ -42,6 +42,7 @@ _NAMES = {
     "views.plots": """acfplot bandplot dens effectplot energyplot forestplot groupplot halfeye
         histplot jointplot pairs paretoplot pathplot plot postcheck ppcplot priorplot shade
         traceplot trankplot""",
+    "views.explorer": "explore",
     "api.posterior": "Posterior",
     "views.reports": "Markdown report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior

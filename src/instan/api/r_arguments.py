@@ -18,10 +18,6 @@ _IGNORED |= {"cmdstan", "cpp_options", "cpp_fast", "stanc_options", "rstanout", 
 _IGNORED |= {"WAIC", "DIC", "verbose", "debug"}
 _CONTROLS = {"adapt_delta": "adapt_delta", "max_treedepth": "max_treedepth"}
 _CONTROLS |= {"stepsize": "step_size", "metric": "metric"}
-# The settings that suit another model too, as a metric or a step size does not.
-_INHERITED = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
-_INHERITED += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
-_INHERITED += ["algorithm", "leapfrog_steps"]
 
 
 def settings_of(arguments: dict[str, Any], iterations: int = 1000) -> dict[str, Any]:
@@ -58,7 +54,7 @@ def _whole(value: Any) -> Any:
 
 def inherited(chains: Chains, arguments: dict[str, Any]) -> dict[str, Any]:
     """The settings of an earlier run, where the arguments leave them open."""
-    kept = {name: value for name, value in vars(chains.settings).items() if name in _INHERITED}
+    kept = chains.options
     if arguments.keys() & {"iter", "warmup"}:
         del kept["iter_warmup"], kept["iter_sampling"]
     return kept | arguments

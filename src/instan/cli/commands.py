@@ -168,6 +168,11 @@ def _report(fits: Sequence[str], output: str, text: str | None = None, **options
     return 0
 
 
+def _explore(fits: Sequence[str], browser: bool = True, **options: Any) -> int:
+    instan.explore(_named(fits), browser=browser, wait=True, **options)
+    return 0
+
+
 def _key(questions: str, output: str, fits: Sequence[str] = ()) -> int:
     key = instan.make_key(questions, _one_or_named(fits))
     key.save(output)
@@ -333,6 +338,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--details", action="store_true", help="say what the sampler chose for itself")
     add("--prob", type=float, metavar="P", help="of the intervals (default: 0.9)")
     add("--digits", choices=["strict"], help="round left of the decimal point too")
+
+    add = command("explore", _explore, "look into earlier runs in a browser, and refit them")
+    add("fits", nargs="+", metavar="FIT", help="a saved fit, or a folder of Stan CSV files")
+    add("--port", type=int, metavar="N", help="default: a free one")
+    add("--no-browser", dest="browser", action="store_false", help="only print the address")
 
     add = command("key", _key, "make a key against which students can mark their answers")
     add("questions", metavar="QUESTIONS", help="a file of lines such as `slope = mean(beta)`")

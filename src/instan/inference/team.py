@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from instan.compiler.backend import Failure, Workspace, native
+from instan.compiler.backend.cancelling import stop_if_cancelled
 from instan.compiler.density import Density
 from instan.compiler.ir.subset import Array, wrap
 from instan.errors import SamplingError
@@ -240,6 +241,7 @@ class Team:
         try:
             thread.start()
             while not finished.wait(0.1):
+                stop_if_cancelled()
                 if progress is not None:
                     name, first, planned = self.phase
                     progress(name, [chain.iteration - first for chain in self.chains], planned)

@@ -22,6 +22,10 @@ from instan.statistics.convergence import summarize
 
 Array = np.ndarray
 
+_PORTABLE = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
+_PORTABLE += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
+_PORTABLE += ["algorithm", "leapfrog_steps"]
+
 
 class Chains(Method):
     """A run of NUTS."""
@@ -53,6 +57,11 @@ class Chains(Method):
     def adaptation(self) -> Adaptation:
         """What warm-up chose."""
         return self.run.adaptation
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The settings that suit another model too, as a metric or a step size does not."""
+        return {name: value for name, value in vars(self.settings).items() if name in _PORTABLE}
 
     def with_warmup(self, draws: Draws) -> Draws:
         if not self.run.warmup_draws.shape[1]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from instan.compiler.backend import cache
+from instan.compiler.backend.cancelling import can_be_stopped, stop_if_cancelled
 from instan.compiler.backend.machine import COMPILING, assemble, link
 from instan.compiler.backend.workspace import Workspace
 from instan.compiler.ir.records import Kind, flatten, kinds_of
@@ -42,7 +43,7 @@ class Code:
 
 def interruptibly(workspace: Workspace, code: Callable[..., object], *args: Any) -> None:
     """Call on another thread, since the main one hears Ctrl-C only while it runs Python."""
-    if threading.current_thread() is not threading.main_thread():
+    if not can_be_stopped():
         code(workspace, *args)
         return
     errors: list[Exception] = []
@@ -58,6 +59,8 @@ def interruptibly(workspace: Workspace, code: Callable[..., object], *args: Any)
     try:
         while thread.is_alive():
             thread.join(0.1)
+            if thread.is_alive():
+                stop_if_cancelled()
     finally:
         workspace.stop = thread.is_alive()
         thread.join()

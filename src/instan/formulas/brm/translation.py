@@ -253,9 +253,10 @@ class Regression(Translation):
             "family": self.family,
             "data2": dict(read_values(self.data2).items()) | dict(self.frame.extras),
             "knots": self.knots,
+            "inherited": self.prior,
         }
         arguments |= {name: value for name, value in changes.items() if value is not None}
-        return Regression(**arguments, inherited=self.prior)
+        return Regression(**arguments)
 
     def record(self) -> dict[str, Any]:
         return {

@@ -67,7 +67,7 @@ def traceplot(
             keys["divergence"] = ax.plot(places, 0 * places + 0.03, "|", **rug)[0]
         ax.set_ylim(density.padded(density.extent(values[np.subtract(numbers, 1)][:, scaled]), 0.1))
         ax.set_xlim(start - 1, min(stop, len(steps)))
-    canvas.titles(axes, found, _diagnostics(found))
+    canvas.titles(axes, found, diagnostics(found))
     canvas.finish(axes[0], fit, _chain_keys(numbers) | keys, note)
     return canvas.arrange(axes)
 
@@ -89,7 +89,7 @@ def _warmup(fit: Any, wanted: bool | None) -> Draws | None:
     return Draws(fit.layout, method, (chains.warmup_values(run), []))
 
 
-def _diagnostics(found: Series) -> list[str]:
+def diagnostics(found: Series) -> list[str]:
     summary = summarize(np.dstack(list(found.values())), ())
     return [
         "constant"
@@ -123,7 +123,7 @@ def trankplot(
         ax.axhline(length / bins, color=canvas.GREY, lw=0.6, ls=":", zorder=0)
         ax.set(xticks=[], xlim=(0, values.size), ylim=(0, max(ax.get_ylim()[1], 2 * length / bins)))
         canvas.bare(ax)
-    canvas.titles(axes, found, _diagnostics(found))
+    canvas.titles(axes, found, diagnostics(found))
     return canvas.finish(axes[0], fit, _chain_keys(range(1, count + 1)), note)
 
 
@@ -145,7 +145,7 @@ def acfplot(
         for chain, own in enumerate(autocorrelation(values, lags)):
             ax.plot(own, color=canvas.colour(chain), lw=1.1)
         ax.axhline(0, color=canvas.GREY, lw=0.6, ls=":", zorder=0)
-    canvas.titles(axes, found, _diagnostics(found))
+    canvas.titles(axes, found, diagnostics(found))
     return canvas.finish(axes[0], fit, _chain_keys(range(1, len(values) + 1)), note)
 
 

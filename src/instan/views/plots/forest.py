@@ -20,7 +20,7 @@ from instan.views.plots.series import Names, interval, percent, series
 Array = np.ndarray
 
 _ROWS, _COLUMNS = 60, 5  # with more rows than fit in these, only some are labelled
-_HIGH_K = 0.7
+HIGH_K = 0.7
 
 
 def forestplot(
@@ -174,11 +174,11 @@ def paretoplot(x: Any, *, ax: Any = None) -> Figure:
         raise TypeError("paretoplot takes a fit, or what PSIS(fit, pointwise=True) returns.")
     raw, repaired = x["k_raw"].to_numpy(float), x["repair"].to_numpy(object).astype(bool)
     raw = np.minimum(raw, 1.1 * raw[np.isfinite(raw)].max(initial=1))
-    places, high = x.index.to_numpy(), (raw > _HIGH_K) & ~repaired
+    places, high = x.index.to_numpy(), (raw > HIGH_K) & ~repaired
     shared, ax, keys = ax is not None, canvas.panel(ax), {}
     fine = ~high & ~repaired
     ax.plot(places[fine], raw[fine], "o", color=canvas.MAIN, ms=4 if len(x) < 500 else 2, mew=0)
-    for name, rows, fill in ((f"above {_HIGH_K}", high, None), ("repaired", repaired, "white")):
+    for name, rows, fill in ((f"above {HIGH_K}", high, None), ("repaired", repaired, "white")):
         if rows.any():
             keys[name] = ax.plot(places[rows], raw[rows], "^", color=canvas.ALARM, mfc=fill)[0]
     labels = list(x.get("observation", places))
@@ -186,7 +186,7 @@ def paretoplot(x: Any, *, ax: Any = None) -> Figure:
         if raw[k] > 0.5:
             text, style = canvas.plain(labels[k]), {"size": canvas.SMALL}
             ax.annotate(text, (places[k], raw[k]), (5, 2), textcoords="offset points", **style)
-    ax.axhline(_HIGH_K, color=canvas.ALARM, lw=0.9, ls="--")
+    ax.axhline(HIGH_K, color=canvas.ALARM, lw=0.9, ls="--")
     ax.axhline(0.5, color=canvas.GREY, lw=0.7, ls=":")
     ax.set(xlabel="observation", ylabel="Pareto k", ylim=(None, max(ax.get_ylim()[1], 0.85)))
     return canvas.finish(ax, x, keys, shared=shared)

@@ -32,7 +32,7 @@ def series(source: Any, pars: Names = None) -> Series:
     found: Series = {}
     if isinstance(source, Draws):
         if names is None:
-            found = of_columns(source, _usual_columns(source))
+            found = of_columns(source, usual_columns(source))
         for name in names or ():
             values, labels = cells_of(source, name)
             found |= zip(labels, np.moveaxis(values, 2, 0), strict=True)
@@ -56,7 +56,7 @@ def series(source: Any, pars: Names = None) -> Series:
     return {name: steadied(values) for name, values in found.items()}
 
 
-def _usual_columns(fit: Draws) -> list[int]:
+def usual_columns(fit: Draws) -> list[int]:
     found, stored = outline(fit), {each.name: each for each in fit.layout.variables}
     shown = [stored[name] for name in fit.featured] or [*found.population, *found.varying]
     return [k for each in shown or found.derived for k in telling_columns(fit, each)]
