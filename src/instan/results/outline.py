@@ -42,7 +42,7 @@ def outline(draws: Draws) -> Outline:
 def telling_columns(draws: Draws, variable: Variable) -> list[int]:
     """Less a matrix's constant cells, and those that mirror others."""
     columns = np.reshape(columns_of(variable), variable.shape)
-    if columns.ndim < 2:
+    if columns.ndim < 2 or not columns.size:
         return list(columns_of(variable))
     found, span = draws.estimates, span_of(variable)
     mean, sd = found.mean[span].reshape(columns.shape), found.sd[span].reshape(columns.shape)

@@ -59,7 +59,7 @@ class Stage(Record):
         raise NotImplementedError
 
     def moved(self) -> dict[str, Array]:
-        """The coordinates that it moves, under the names that a printed fit shows."""
+        """The coordinates that it moves, under the names that an adaptation shows."""
         raise NotImplementedError
 
     def prepare(self, work: Floats2) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from instan.files.files import PathLike
 from instan.results.draws import Draws
+from instan.views.explorer.refits import Worker
 from instan.views.reports import report
 
 
@@ -20,6 +22,7 @@ class Collected:
     def __init__(self, fits: dict[str, Draws]) -> None:
         self.fits, self.exhibits = dict(fits), list[Exhibit]()
         self.title = "Bayesian analysis"
+        self.workers = weakref.WeakSet[Worker]()
 
     def keep(self, name: str, fit: Draws) -> str:
         """Add a fit under that name, or a like one that is free, and return which."""

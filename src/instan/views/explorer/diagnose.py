@@ -27,6 +27,12 @@ from instan.views.reports.blocks import Verdict
 
 _ROWS, _POINTS, _STEPS = 300, 2000, 2000  # that the browser is sent: of the table, pairs and traces
 _SLOTS = 4  # of pairs
+_MARKS: dict[str, tuple[Any, Any]] = {  # of a divergence, and of another draw
+    "colour": (canvas.ALARM, canvas.MAIN),
+    "marker": ("triangle", "circle"),
+    "size": (9, 4),
+    "alpha": (1.0, 0.4),
+}
 _TABLE = """.slick-cell { white-space: pre; font-family: monospace; }
 .slick-header-column { text-align: right; }"""
 
@@ -214,13 +220,12 @@ class Pairs(s.Screen):
         rows = np.r_[good[spread(len(good), _POINTS)], bad[spread(len(bad), _POINTS)]]
         # One source for all panels is what carries a selection across them.
         data = {f"q{k}": one(self.fit, name).ravel()[rows] for k, name in enumerate(names)}
-        data["colour"] = np.where(is_bad[rows], canvas.ALARM, canvas.MAIN)
-        data["marker"], data["size"] = np.where(is_bad[rows], "x", "circle"), 4 + 4 * is_bad[rows]
+        data |= {name: np.where(is_bad[rows], *pair) for name, pair in _MARKS.items()}
         source, panels = models.ColumnDataSource(data, name="pairs"), []
         for (i, across), (j, up) in itertools.combinations(enumerate(names), 2):
             tools = {"tools": "box_select,lasso_select,box_zoom,reset", "active_drag": "box_select"}
             panels.append(panel := charts.chart("", 340, across, up, **tools))
-            style = {"color": "colour", "alpha": 0.5, "nonselection_alpha": 0.05}
+            style = {"color": "colour", "alpha": "alpha", "nonselection_alpha": 0.05}
             panel.scatter(f"q{i}", f"q{j}", "size", marker="marker", source=source, **style)
         keys = {"draws": canvas.MAIN} | {
             f"divergences ({len(bad):,})": canvas.ALARM for _ in bad[:1]

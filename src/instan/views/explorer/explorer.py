@@ -33,6 +33,8 @@ class Explorer(Collected):
 
     def close(self) -> None:
         self._server.stop()
+        for worker in self.workers:
+            worker.cancel()
 
     def __enter__(self) -> Self:
         return self

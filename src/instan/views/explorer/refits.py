@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
 import threading
 from collections.abc import Callable
@@ -71,8 +70,7 @@ class Worker:
     """Runs one job at a time. A job that another has overtaken is dropped, or stopped."""
 
     def __init__(self) -> None:
-        self._pool = concurrent.futures.ThreadPoolExecutor(1, "instan-refit")
-        self._signal = threading.Event()
+        self._turn, self._signal = threading.Lock(), threading.Event()
 
     def cancel(self) -> None:
         self._signal.set()
@@ -83,7 +81,7 @@ class Worker:
 
         def work() -> None:
             try:
-                with cancelled_by(signal):
+                with self._turn, cancelled_by(signal):
                     if not signal.is_set():
                         job()
             except Cancelled:
@@ -91,4 +89,4 @@ class Worker:
             except Exception as error:
                 failed(error)
 
-        self._pool.submit(work)
+        threading.Thread(target=work, name="instan-refit", daemon=True).start()

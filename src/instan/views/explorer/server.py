@@ -78,8 +78,6 @@ class Server:
             return
         started.set_result(None)
         await self._stopping.wait()
-        for session in server.get_sessions():
-            session.destroy()
         server.stop()
         await http.close_all_connections()
 

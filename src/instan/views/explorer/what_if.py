@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import html
 import math
 from collections.abc import Callable, Sequence
@@ -24,6 +25,8 @@ from instan.views.plots.series import one
 
 _PANELS, _MOST_SLIDERS = 6, 24
 _PAUSE = 300  # milliseconds after a keystroke
+# Any change of text lays the page out afresh, so a drag's curves get this long to be drawn first.
+_SETTLING = 100
 _LINE, _PADDING = 18, 8  # pixels, in the editor
 _EDITOR = f"""textarea.bk-input {{
   font: 13px/{_LINE}px monospace; padding: {_PADDING}px; white-space: pre; tab-size: 1;
@@ -38,7 +41,9 @@ class WhatIf(s.Screen):
     def controls(self) -> list[Any]:
         self.editor: Any = None
         self.worker, self.timer, self.wanted = refits.Worker(), None, 0
+        self.is_busy = False
         self.shown: tuple[Source, Draws] | None = None  # the refit that is on the page
+        self.page.collected.workers.add(self.worker)
         self.page.document.on_session_destroyed(lambda context: self.worker.cancel())
         self.new_name = s.entry("Name of the refit", "refit", 160)
         self.keeper = s.button("Keep", self._keep, disabled=True)
@@ -60,7 +65,7 @@ class WhatIf(s.Screen):
         )
         self.editor.on_change("value_input", lambda attr, old, new: self._typed(new))
         self.faults, self.status = s.division(""), s.words("")
-        self.knobs: list[Knob] = []
+        self.knobs, self.titles = list[Knob](), list[Any]()
         self.sliders, self.curves, panels = s.wrapping(), {}, []
         for name in leading(self.fit, _PANELS):
             panels.append(panel := charts.chart("", 190, name, tools="", toolbar_location=None))
@@ -78,12 +83,13 @@ class WhatIf(s.Screen):
 
     def _reset(self) -> None:
         if self.editor is not None:
-            self._write(editing.text_of(self.source))
+            self.text = editing.text_of(self.source)
             self._request()
 
     def _typed(self, text: str) -> None:
         if text != self.text:
             self.text, self.sliders.disabled = text, True  # their places in the text are stale
+            self.wanted, self.is_busy = self.wanted + 1, True
             with contextlib.suppress(ValueError):  # it has run, or there was none
                 self.page.document.remove_timeout_callback(self.timer)
             self.timer = self.page.document.add_timeout_callback(self._request, _PAUSE)
@@ -92,16 +98,12 @@ class WhatIf(s.Screen):
         if self.sliders.disabled:
             return
         knob, length = self.knobs[number], len(self.text)
-        self._write(knob.turned(self.text, value))
+        self.text = knob.turned(self.text, value)
         growth = len(self.text) - length
         self.knobs[number] = knob._replace(end=knob.end + growth, value=value)
         for k, later in enumerate(self.knobs[number + 1 :], number + 1):
             self.knobs[k] = later._replace(start=later.start + growth, end=later.end + growth)
         self._request(is_dragged=True)
-
-    def _write(self, text: str) -> None:
-        self.text = text
-        self.editor.update(value=text, value_input=text)
 
     def _cancel(self) -> None:
         self.worker.cancel()
@@ -109,7 +111,8 @@ class WhatIf(s.Screen):
         self._say("Cancelled.")
 
     def _keep(self) -> None:
-        assert self.shown
+        if self.is_busy or self.shown is None:
+            return
         source, name = self.shown[0], self.new_name.value.strip() or "refit"
         self._start(lambda later: later(self._kept, name, refits.refit(self.fit, source)))
 
@@ -121,58 +124,64 @@ class WhatIf(s.Screen):
         def job(later: Callable[..., None]) -> None:
             source = editing.edited(self.source, text)
             knobs = editing.knobs(source, text)[:_MOST_SLIDERS]
-            later(self._checked, text, source.warnings, knobs, is_dragged)
+            if not is_dragged:
+                later(self._checked, text, source.warnings, knobs)
             fit, curves = refits.preview(self.fit, source), {}
             for name in self.curves:
                 with contextlib.suppress(*s.FAULTS):  # the edit has done away with it
                     curves[name] = charts.outline_of(one(fit, name))
-            later(self._fitted, source, fit, curves, [each.text for each in problems(fit)])
+            later(self._draw_curves, curves)
+            faults = [each.text for each in problems(fit)]
+            later(self._fitted, source, fit, knobs, faults, wait=_SETTLING * is_dragged)
 
-        self._start(job)
+        self._start(job, _PAUSE * is_dragged)
 
-    def _start(self, job: Callable[[Callable[..., None]], None]) -> None:
+    def _start(self, job: Callable[[Callable[..., None]], None], quiet: int = 0) -> None:
+        """The page is left alone for `quiet` milliseconds."""
         self.wanted += 1
         number = self.wanted
 
-        def later(method: Callable[..., None], *arguments: Any) -> None:
-            self.page.document.add_next_tick_callback(lambda: method(number, *arguments))
+        document, self.is_busy = self.page.document, True
 
-        self._say("Fitting…", is_busy=True)
+        def later(method: Callable[..., None], *arguments: Any, wait: int = 0) -> None:
+            call = functools.partial(method, number, *arguments)
+            document.add_next_tick_callback(lambda: document.add_timeout_callback(call, wait))
+
+        later(self._working, wait=quiet)
         self.worker.submit(lambda: job(later), lambda error: later(self._failed, error))
 
-    # Its answers. One that is overtaken is shown only if it is a posterior, so a drag looks smooth.
+    # Its answers. Of one that is overtaken only the curves are shown, so that a drag looks smooth.
 
-    def _checked(
-        self,
-        number: int,
-        text: str,
-        warnings: list[Diagnostic],
-        knobs: list[Knob],
-        is_dragged: bool,
-    ) -> None:
-        if number != self.wanted or text != self.text:
-            return
-        self._mark(warnings, "\n\n".join(map(str, warnings)))
-        self.knobs, self.sliders.disabled = knobs, False
-        if not is_dragged:
+    def _working(self, number: int) -> None:
+        if number == self.wanted and self.is_busy:
+            self._say("Fitting…", is_busy=True)
+
+    def _checked(self, number: int, text: str, warnings: list[Any], knobs: list[Knob]) -> None:
+        if number == self.wanted:
+            self._mark(warnings)
+            self.knobs, self.sliders.disabled = knobs, False
+            self.titles = [s.division(_title(text, each, knobs)) for each in knobs]
             self.sliders.children = [
-                s.share(s.column(s.words(""), self._slider(k)), 200) for k in range(len(knobs))
+                s.share(s.column(title, self._slider(k)), 200)
+                for k, title in enumerate(self.titles)
             ]
-        for holder, knob in zip(self.sliders.children, knobs, strict=False):
-            holder.children[0].children[0].text = _title(text, knob, knobs)
 
-    def _fitted(
-        self, number: int, source: Source, fit: Draws, curves: dict[str, Any], faults: list[str]
-    ) -> None:
+    def _draw_curves(self, number: int, curves: dict[str, Any]) -> None:
         for name, curve in self.curves.items():
             curve.data = curves.get(name, charts.NO_CURVE)
-        if number == self.wanted:
-            self.shown = source, fit
-            bad = " ".join(["Do not trust this refit.", *faults])
-            self._say(
-                bad if faults else "The refit passed its checks.", "bad" if faults else "good"
-            )
-            self.keeper.disabled = False
+
+    def _fitted(
+        self, number: int, source: Source, fit: Draws, knobs: list[Knob], faults: list[str]
+    ) -> None:
+        if number != self.wanted:
+            return
+        self.shown = source, fit
+        self._mark(source.warnings)
+        for title, knob in zip(self.titles, knobs, strict=False):
+            title.text = _title(self.text, knob, knobs)
+        bad = " ".join(["Do not trust this refit.", *faults])
+        self._say(bad if faults else "The refit passed its checks.", "bad" if faults else "good")
+        self.keeper.disabled = False
 
     def _kept(self, number: int, name: str, fit: Draws) -> None:
         name = self.page.collected.keep(name, fit)
@@ -186,9 +195,12 @@ class WhatIf(s.Screen):
 
     def _say(self, text: str, tone: str = "mixed", is_busy: bool = False) -> None:
         self.status.text = s.marked_up(text, tone)
-        self.canceller.disabled, self.keeper.disabled = not is_busy, True
+        self.is_busy, self.canceller.disabled, self.keeper.disabled = is_busy, not is_busy, True
+        # Only what did not come from the editor is written to it, so that no keystroke is lost.
+        if self.editor.value_input != self.text:
+            self.editor.update(value=self.text, value_input=self.text)
 
-    def _mark(self, places: Sequence[Diagnostic], text: str) -> None:
+    def _mark(self, places: Sequence[Diagnostic], text: str = "") -> None:
         """Shade each place behind the editor's text, which is of one width and never wraps."""
         layers = [
             f"linear-gradient(#d55e0055, #d55e0055) calc({_PADDING}px + {x.column - 1}ch)"
@@ -199,7 +211,7 @@ class WhatIf(s.Screen):
         ]
         shading = f"textarea.bk-input {{ background: {', '.join([*layers, 'white'])}; }}"
         self.editor.stylesheets = [_EDITOR, shading]
-        self.faults.text = s.marked_up(text, "fault code")
+        self.faults.text = s.marked_up(text or "\n\n".join(map(str, places)), "fault code")
 
     def _slider(self, number: int) -> Any:
         knob = self.knobs[number]
