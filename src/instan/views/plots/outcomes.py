@@ -87,6 +87,8 @@ def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, A
 
 def _drawn(fit: Any, name: str | None) -> tuple[str, Array, Array]:
     def count(observed: Array) -> int:
+        if not observed.size:
+            raise ValueError("The data have no rows.")
         return min(fit.num_draws, max(_CELLS // observed.size, 100))
 
     drawn = Replicates(fit, name if formula_of(fit) else None)
