@@ -67,7 +67,7 @@ def test_fault(line, marked, words, kind):
         ("town ~ dordlogit(0, c), c ~ dnorm(0, 1)", "Give them an order"),
         ("hieght ~ dnorm(a, 1), a ~ dnorm(0, 1)", "Did you mean `height`"),
         ("w ~ dnorm(a * x, 1), a ~ dnorm(0, 1)", "`w` is not in the data"),
-        ("y ~ dnorm(a[serial], 1), a[serial] ~ dnorm(0, 1)", "but has 3 groups"),
+        ("y ~ dnorm(a[serial] - a[1], 1), a[serial] ~ dnorm(0, 1)", "but has 3 groups"),
         ("y ~ dnorm(a, s", "the text ends"),
         ("# nothing", "has no lines"),
     ],

@@ -2,7 +2,11 @@ import functools
 import http.server
 import threading
 
+import numpy as np
+import pandas as pd
+import pooch
 import pytest
+import rdata
 from support.shared import shared
 
 from instan import DataError
@@ -73,7 +77,8 @@ def test_a_local_folder_comes_first_and_is_checked(serve, tmp_path, monkeypatch)
 
 def test_every_data_set_reads_as_r_has_it(serve, tmp_path, local_data):
     asked = serve(tmp_path)
-    tables = {name: data(name) for name in data()}
+    at_hand = {path.stem for path in shared("data").glob("*/*")} | {"kl_dyads"}
+    tables = {name: data(name) for name in data() if name in at_hand}
     assert not asked
     assert [len(tables[name]) for name in ("Howell1", "Trolley", "kl_dyads")] == [544, 9930, 300]
     assert tables["rugged"].rgdppc_2000.count() == 170
@@ -82,6 +87,28 @@ def test_every_data_set_reads_as_r_has_it(serve, tmp_path, local_data):
     assert list(tables["UCBadmit"].iloc[0]) == ["A", "male", 512, 313, 825]
     assert tables["islandsDistMatrix"].loc["Tikopia", "Malekula"] == 0.475
     assert len(tables["KosterLeckie"]["kl_households"]) == 25
+    assert np.log(tables["factory"].to_numpy())[0, 0] == pytest.approx(np.log(83))
+    assert {"Dinosaurs", "Monks", "AustinCats", "algae", "windshieldy1"} <= {*data()}
+
+
+def test_data_sets_that_are_no_plain_table(tmp_path, monkeypatch):
+    (tmp_path / "births.R").write_text("first <- c(1, 0)\nsecond <- c(0, 0)")
+    (tmp_path / "bands.csv").write_text("land;joy\nFinland;7.821\n")
+    rdata.write_rda(tmp_path / "hardness.rda", {"hardness": np.array([13.4, 14.9])})
+    rdata.write_rda(tmp_path / "program.rda", {"program": "model {}"})
+    rdata.write_rda(
+        tmp_path / "gaps.rda", {"gaps": pd.DataFrame({"n": pd.array([1, None], "Int32")})}
+    )
+    files = {x.stem: ("own", x.name, pooch.file_hash(str(x))) for x in tmp_path.iterdir()}
+    monkeypatch.setattr(datasets, "registry", lambda: files)
+    monkeypatch.setenv("INSTAN_DATA", str(tmp_path))
+    assert {name: list(x) for name, x in data("births").items()} == {
+        "first": [1, 0],
+        "second": [0, 0],
+    }
+    assert data("bands").joy[0] == 7.821 and data("program") == "model {}"
+    assert data("hardness").to_dict() == {0: 13.4, 1: 14.9}
+    np.testing.assert_array_equal(np.log(data("gaps").to_numpy()), [[0], [np.nan]])
 
 
 def test_an_unknown_name_gets_a_hint():

@@ -30,7 +30,7 @@ FAULTS = {
         ("y ~ normal(m, s)@);", "closes nothing"),
         ("y ~ normal(m + 2@x, s);", "operator is missing"),
         ("y ~ normal(m*@*2, s);", "written `^`"),
-        ("y @∼ normal(m, s);", "Type `~`"),
+        ("y ~ normal(m @— 1, s);", "Type `-`"),
         ("real my@.var = 1; my.var ~ normal(0, 1);", "`a_b`"),
         ('print(@"a, m);', "not closed"),
         ("for (@int i = 1; i <= N; i++) { y[i] ~ normal(m, s); }", "for (n in 1:N)"),

@@ -1,6 +1,7 @@
 """Columns of text and of categories, and the order that their labels take."""
 
 import math
+import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from instan.errors import DataError, warn
-from instan.files.labels import lookalikes, some, tidy
+from instan.files.labels import label, lookalikes, some, tidy
+
+_ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0)
+_ANSWERS |= dict.fromkeys(("no", "n", "false"), 0.0)
+_MARKED = re.compile(r"[-+]?\d[\d.,' \u00a0\u202f]*\d")  # a number with a comma, or in groups
 
 
 class Labelled(NamedTuple):
@@ -33,6 +38,28 @@ def in_order(parts: Iterable[Labelled]) -> tuple[str, ...]:
     if all(map(is_number, others)):
         return (*declared, *sorted(others, key=lambda text: (float(text), text)))
     return (*declared, *sorted(others, key=lambda text: (text.casefold(), text.swapcase())))
+
+
+def as_binary(part: Labelled) -> np.ndarray | None:
+    """Yes and No, or True and False, as 1 and 0; or None if there is any other label."""
+    found = [np.nan if cell is None else _ANSWERS.get(cell.casefold()) for cell in part.cells]
+    return None if None in found else np.reshape(np.array(found), part.shape)
+
+
+def stray_cell(name: str, part: Labelled) -> str:
+    """A message on the first cell that keeps a column of numbers from being one, or ""."""
+    cells = {place: cell for place, cell in enumerate(part.cells) if cell is not None}
+    others = [place for place, cell in cells.items() if not is_number(cell)]
+    words = [place for place in others if not _MARKED.fullmatch(cells[place])]
+    if not others or 2 * len(words) > len(cells):
+        return ""
+    first, count = (words or others)[0], len(words or others)
+    cell = label(name, map(int, np.unravel_index(first, part.shape)))
+    more = f" The same goes for {count - 1:,} more." * (count > 1)
+    fix = "Correct it, or leave that row out."
+    if not words:
+        fix = "Write a point for the decimal mark, and no thousands separators."
+    return f"{cell} is the text {reprlib.repr(cells[first])}, where a number belongs.{more} {fix}"
 
 
 def as_label(cell: Any) -> str:

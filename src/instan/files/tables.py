@@ -44,10 +44,8 @@ def read_table(
     if suffix in R_FILES:
         objects = read_r_file(path)
         found = objects[_choose(list(objects), part, path, "objects")]
-        if isinstance(found, pd.DataFrame):
-            return found
         with reading(path, "a table"):
-            return pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
+            return as_frame(found)
     if suffix in SHEETS:
         sheets = read_sheets(path)
         rows = sheets[_choose(list(sheets), part, path, "sheets")]
@@ -57,6 +55,19 @@ def read_table(
         content = as_text(content, path, encoding).encode()
     table = parse_delimited(content, str(path), header, separator, decimal, for_frame=True)
     return pd.DataFrame(table, copy=False)
+
+
+def as_frame(found: Any) -> pd.DataFrame:
+    """An object of R's, with NumPy's types: pandas' nullable ones make arrays of objects."""
+    import pandas as pd
+
+    frame = pd.DataFrame(found.to_pandas() if hasattr(found, "to_pandas") else found)
+    plain = {
+        name: float if column.hasnans else {"i": int, "b": bool}[column.dtype.kind]
+        for name, column in frame.items()
+        if column.dtype.kind in "ib"
+    }
+    return frame.astype(plain)
 
 
 def _take_for_frame(distinct: np.ndarray, codes: np.ndarray) -> Any:

@@ -2,10 +2,12 @@
 
 import functools
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
+from instan.compiler.stan.syntax.lexer import TYPESET
 from instan.formulas.tree import Line, Node, Span, error_at, substitution, suggestion
 
 BLOCKS = ("transpars", "transdata", "gq", "save")
@@ -20,10 +22,13 @@ _TOKEN = re.compile(
     r"""(?P<space>\s+|\#[^\n]*)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
     |(?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`\n]+`)
-    |(?P<text>"[^"\n]*"|'[^'\n]*')
+    |(?P<text>"[^"\n]*"|'[^'\n]*'|[“”][^“”\n]*”|[‘’][^‘’\n]*’)
     |(?P<sign><<-|<-|[<>=!]=|&&|\|\||\*\*|%in%|%[^%\n]?%|.)""",
     re.VERBOSE,
 )
+# Signs as a PDF has them. Those of one character are replaced before the text is split.
+_WIDE = {sign: plain for sign, plain in TYPESET.items() if len(plain) > 1} | {"←": "<-"}
+_NARROW = str.maketrans({sign: plain for sign, plain in TYPESET.items() if sign not in _WIDE})
 _SAME = {"**": "^", "&&": "&", "||": "|"}
 _BINARY = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 8, "^": 10}
 _BINARY |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 4)
@@ -48,21 +53,34 @@ class _Token(NamedTuple):
     end: int
 
 
+def _token(match: re.Match[str], source: str) -> _Token:
+    is_quoted = match.lastgroup == "text" or match[0][0] == "`"
+    text = source[match.start() : match.end()] if is_quoted else _WIDE.get(match[0], match[0])
+    return _Token(str(match.lastgroup), text, *match.span())
+
+
 def parse(text: str) -> list[Line]:
     """The lines of a model. They are parted by commas or line ends, and `alist( )` is optional."""
     lines = Parser(text.removeprefix("\ufeff")).model()
     if len({line.number for line in lines}) < len(lines):
         # A message from compiled code has only a line number to tell the formulas apart.
-        return Parser(",\n".join(line.text for line in lines)).model()
-    return lines
+        lines = Parser(",\n".join(line.text for line in lines)).model()
+    return [replace(line, right=line.right.rewrite(_unquoted)) for line in lines]
+
+
+def _unquoted(node: Node) -> Node | None:
+    """R's `ulam` takes Stan in quotes. Text that is compared, or is a subscript, is a label."""
+    if node.kind == "index" or node.calls("==", "!="):
+        args = (x if x.kind == "text" else x.rewrite(_unquoted) for x in node.args)
+        return replace(node, args=tuple(args))
+    if node.kind != "text":
+        return None
+    return Parser(node.span.source, node.span.start + 1, node.span.end - 1).alone()
 
 
 @functools.cache
 def expression(text: str) -> Node:
-    parser = Parser(text)
-    node = parser.expression()
-    parser.expect("", "the end")
-    return node
+    return Parser(text).alone()
 
 
 def fill(template: str, place: Node, values: Mapping[str, Node]) -> Node:
@@ -79,11 +97,11 @@ class Parser:
     binary: Mapping[str, float] = _BINARY
     same, general_r = _SAME, _GENERAL_R
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, start: int = 0, stop: int = sys.maxsize) -> None:
         self.source = source
-        found = [_Token(str(m.lastgroup), m[0], *m.span()) for m in _TOKEN.finditer(source)]
-        self.tokens = [token for token in found if token.kind != "space"]
-        end = self.tokens[-1].end if self.tokens else 0
+        found = _TOKEN.finditer(source.translate(_NARROW), start, stop)
+        self.tokens = [_token(match, source) for match in found if match.lastgroup != "space"]
+        end = self.tokens[-1].end if self.tokens else start
         self.tokens += [_Token("end", "", end, end)] * 4
         self.place = self.depth = 0
         self.in_custom = False
@@ -119,6 +137,12 @@ class Parser:
 
     def on_new_line(self) -> bool:
         return "\n" in self.source[self.tokens[self.place - 1].end : self.tokens[self.place].start]
+
+    def alone(self) -> Node:
+        """An expression that is all of the text."""
+        node = self.expression()
+        self.expect("", "the end")
+        return node
 
     def model(self) -> list[Line]:
         if self.peek(1) in ("<-", "=") and self.peek(2) == "alist":

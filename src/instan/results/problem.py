@@ -88,7 +88,8 @@ class Problem(Generic[D]):
         A label that was not fitted needs `new_groups`, and is numbered after the fitted ones.
         """
         values = read_values(data, list(self.data), partial=True)
-        return labelling.recode(values, self.labels, new_groups)
+        values, labels = labelling.recode(values, self.labels, new_groups)
+        return labelling.with_answers(values, self.data), labels
 
     @property
     def dimension(self) -> int:

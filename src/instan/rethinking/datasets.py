@@ -28,28 +28,45 @@ def data(name: str | None = None) -> Any:
     """A data set as a pandas frame, or without a name, the list of them.
 
     It is read from the folder that INSTAN_DATA names if it is there, and otherwise downloaded
-    once. "KosterLeckie" gives its two tables by name.
+    once. A vector is a Series, a program is text, and several things come by name.
     """
-    from instan.files.tables import read_table
-
     known = registry()
     names = sorted([*known, *_PARTS], key=str.lower)
     if name is None:
         return names
     if name not in names:
         near = difflib.get_close_matches(
-            str(name).lower(), folded := {n.lower(): n for n in names}, 1
+            str(name).lower(), folded := {n.lower(): n for n in names}, 2
         )
-        hint = f"Did you mean {folded[near[0]]}?" if near else "instan.data() lists them."
+        meant = " or ".join(folded[each] for each in sorted(near))
+        hint = f"Did you mean {meant}?" if near else "instan.data() lists them."
         raise DataError(f"There is no data set {name}. {hint}")
-    if name in _PARTS.values():
-        return {part: data(part) for part in _PARTS}
-    table = read_table(
-        _fetch(*known[_PARTS.get(name, name)]), part=name if name in _PARTS else None
-    )
-    if "Matrix" in name or "_matrix" in name:
-        return table.rename_axis(index=None, columns=None)
-    return table.rename(columns=lambda column: column.replace(" ", "."))
+    found = _read(_fetch(*known[_PARTS.get(name, name)]))
+    return found[name] if name in _PARTS else found
+
+
+def _read(path: Path) -> Any:
+    from instan.files.rdump import parse_dump
+    from instan.files.tables import read_r_file, read_table
+
+    if path.suffix == ".csv":
+        return read_table(path, decimal=".").rename(columns=lambda column: column.replace(" ", "."))
+    is_dump = path.suffix == ".R"
+    objects = parse_dump(path.read_text("utf-8"), str(path)) if is_dump else read_r_file(path)
+    found = {name: _plain(name, value) for name, value in objects.items()}
+    return found.popitem()[1] if len(found) == 1 else found
+
+
+def _plain(name: str, value: Any) -> Any:
+    from instan.files.tables import as_frame
+
+    if isinstance(value, dict):  # a list of R's, such as a tree
+        return value
+    table = as_frame(value).rename_axis(index=None, columns=None)
+    if value.ndim > 1:
+        return table
+    is_text = value.size == 1 and value.dtype.kind == "U"
+    return value.item() if is_text else table[0].rename(name)
 
 
 def _fetch(package: str, file: str, digest: str) -> Path:

@@ -9,6 +9,7 @@ import numpy as np
 
 from instan.errors import DataError
 from instan.formulas.ulam.columns import codes, numbers
+from instan.formulas.ulam.scope import Column
 from instan.results.draws import Draws
 from instan.statistics.intervals import narrowest
 
@@ -97,7 +98,11 @@ def _rescaled(x: Any, values: Array, centre: Any, scale: Any) -> Any:
 
 
 def _known(x: Any) -> Array:
-    values = np.atleast_1d(numbers("x", x))
+    name = str(getattr(x, "name", None) or "x")
+    values = np.atleast_1d(numbers(name, x))
+    if np.isinf(values).any():
+        cell = Column(name, values).first(np.isinf(values))
+        raise DataError(f"{cell}, so there is no centre or scale. Correct it, or leave it out.")
     if np.any(np.count_nonzero(~np.isnan(values), axis=0) < 2):
         raise DataError("It takes two or more values to find a centre and a scale.")
     return values

@@ -36,6 +36,8 @@ def not_finite(program: tree.Program, data: Mapping[str, Array], failure: str) -
     """Where a NaN or an infinity may come from. Both are legal, and so are looked for only now."""
     holes = list(_holes(data))
     yield from holes
+    if re.search(r"\b(nan|inf|finite)\b", failure):
+        yield from _infinities(data).values()
     if holes or not re.search(r"\b(is|becomes) (nan|-?inf)\b", failure):
         return
     blocks = (body for name, body in program.blocks.items() if name != "generated quantities")
@@ -66,6 +68,30 @@ def _holes(data: Mapping[str, Array]) -> Iterator[str]:
                 f"{label(name, cells[0])} is missing (NaN) in the data{more}. Give it a value, or"
                 " leave that observation out."
             )
+
+
+def _infinities(data: Mapping[str, Array]) -> dict[str, str]:
+    found = {}
+    for name, array in data.items():
+        if array.dtype.kind == "f" and (infinite := np.isinf(array)).any():
+            cells = np.argwhere(infinite)
+            more = f", and {len(cells) - 1:,} more of {name} are infinite" * (len(cells) > 1)
+            found[name] = (
+                f"{label(name, cells[0])} is {array[tuple(cells[0])]} in the data{more}, as the log"
+                " of 0 or a division by 0 would be. Correct it, or leave that observation out."
+            )
+    return found
+
+
+def infinite_predictors(program: tree.Program, data: Mapping[str, Array]) -> list[str]:
+    """Infinite data that a product reads. Behind a link they pass every check, yet make a wall."""
+    if not (found := _infinities(data)):
+        return []
+    blocks = ("transformed parameters", "model")
+    nodes = tree.walk(*(statement for name in blocks for statement in program.blocks.get(name, ())))
+    products = [x for x in nodes if isinstance(x, tree.Call) and x.operator in ("*", ".*")]
+    read = {use.name for use in tree.variables(*products)}
+    return [message for name, message in found.items() if name in read]
 
 
 def _outside(function: str, name: str, data: Mapping[str, Array], place: str) -> str:

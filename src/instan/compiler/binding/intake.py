@@ -71,9 +71,13 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
     refusal = ""
     if not unfit:
         try:
-            return program.bind(arrays, seed)
+            bound = program.bind(arrays, seed)
         except DataError as error:
             refusal = str(error)
+        else:
+            for message in hints.infinite_predictors(program.tree, arrays):
+                warn(message)
+            return bound
     faults = []
     for each in inputs:
         faults += unfit.get(each.name) or _faults(each, arrays, sources, inputs, unfit)

@@ -16,6 +16,7 @@ from instan.errors import DataError, warn
 from instan.files import indexed
 from instan.files.categories import (
     Labelled,
+    as_binary,
     as_label,
     as_labels,
     codes_of,
@@ -93,7 +94,7 @@ def encode(
         if name in texts or (name in given and _holds_numbered_labels(name, found, orders))
     }
     for name in texts - set(indices):
-        _refuse_text(name, given[name])
+        values[name] = _answers(name, given[name])
     orders = _column_orders(given, found.axes) | orders
     read = {name: as_labels(read_cells(name, values[name])) for name in indices}
     for dim in dict.fromkeys(indices.values()):
@@ -160,6 +161,16 @@ def recode(values: Values, fitted: Labels, new_groups: bool) -> tuple[Values, La
         part = as_labels(read_cells(name, values[name]))
         values[name] = _codes(name, part, coords[dim], "that were fitted", advice)
     return values, fitted._replace(coords=coords)
+
+
+def with_answers(values: Values, fitted: Mapping[str, np.ndarray]) -> Values:
+    """New values with Yes and No as 1 and 0, where nothing else was fitted."""
+    values = values.copy()
+    for name in fitted.keys() & values.keys():
+        if _is_text(values.get(name)) and np.isin(fitted[name], (0, 1)).all():
+            binary = as_binary(as_labels(read_cells(name, values[name])))
+            values[name] = values[name] if binary is None else binary
+    return values
 
 
 def align_unlabelled(program: tree.Program, values: Values, fitted: Labels) -> Values:
@@ -238,16 +249,19 @@ def _holds_numbered_labels(name: str, found: Dimensions, orders: Mapping[str, _O
     return bool(order and numbered_labels(order.labels)) and not is_size
 
 
-def _refuse_text(name: str, value: Any) -> None:
-    """Numbers with a stray word among them are left to be reported as such."""
-    part = read_cells(name, value)
-    cells = [cell for cell in as_labels(part).cells if cell is not None]
+def _answers(name: str, value: Any) -> Any:
+    """Yes and No as 1 and 0. Numbers with a stray word among them are left to be reported."""
+    part = as_labels(read_cells(name, value))
+    if (binary := as_binary(part)) is not None:
+        return binary
+    cells = [cell for cell in part.cells if cell is not None]
     if part.shape and not any(map(is_number, cells)):
         raise DataError(
             f"{name} holds text, such as {cells[0]!r}, but the program does not show what it"
             f" indexes. If it is an index, declare it as int<lower=1, upper=J>, where J is the size"
             " of what it indexes. Otherwise give numbers."
         )
+    return value
 
 
 def _given_orders(found: Dimensions, coords: Coords) -> dict[str, _Order]:

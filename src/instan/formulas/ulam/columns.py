@@ -1,6 +1,5 @@
 """From the user's values to columns of numbers, with labels turned into codes."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +9,13 @@ from instan.errors import DataError, warn
 from instan.files import indexed
 from instan.files.categories import (
     Labelled,
+    as_binary,
     as_labels,
     codes_of,
     in_order,
     new_labels,
     read_cells,
+    stray_cell,
     with_new,
 )
 from instan.files.labels import lookalikes, tidy
@@ -59,7 +60,10 @@ def read_new_columns(values: Mapping[str, Any], fitted: Mapping[str, Column]) ->
             parts[name] = new._replace(cells=[x and spelt.get(x, x) for x in new.cells])
             grown[id(old.labels)] = tuple(with_new(old.title, known, parts[name]))
         elif isinstance(new, Labelled):
-            raise DataError(f"{old.title} holds labels in the new data, but numbers were fitted.")
+            if (binary := as_binary(new)) is None or not np.isin(old.values, (0, 1)).all():
+                fault = f"{old.title} holds labels in the new data, but numbers were fitted."
+                raise DataError(stray_cell(old.title, new) or fault)
+            columns[name] = Column(old.title, binary)
         else:
             columns[name] = Column(old.title, new)
     for name, part in parts.items():
@@ -78,7 +82,7 @@ def codes(sources: Sequence[Any]) -> list[Column]:
 def numbers(name: str, value: Any) -> np.ndarray:
     """Floats, with NaN for what is missing."""
     if not isinstance(found := _read(name, value), np.ndarray):
-        raise DataError(f"{name} holds labels, where numbers belong.")
+        raise DataError(stray_cell(name, found) or f"{name} holds labels, where numbers belong.")
     return found
 
 
@@ -102,8 +106,5 @@ def _coded(title: str, part: Labelled, labels: tuple[str, ...]) -> Column:
 
 def _read(name: str, value: Any) -> np.ndarray | Labelled:
     if isinstance(value, Column):
-        if not value.labels:
-            return value.values
-        cells = [None if math.isnan(k) else value.labels[int(k) - 1] for k in value.values.flat]
-        return Labelled(cells, value.values.shape, value.labels, value.ranked)
+        return value.labelled if value.labels else value.values
     return read_cells(name, value)

@@ -41,18 +41,28 @@ def unlink(line: Line) -> Line:
     return line
 
 
-def indexed_axes(lines: Sequence[Line]) -> dict[tuple[str, int], list[str]]:
-    """For each axis of each name, the names that subscript it."""
-    axes: dict[tuple[str, int], list[str]] = {}
+def declared_axes(line: Line) -> tuple[Node, ...]:
+    """The subscripts on a line's left, and then the sizes in its type."""
+    return line.subscripts + (line.type.args if line.type else ())
+
+
+def subscripts_of(lines: Sequence[Line]) -> Iterator[tuple[str, int, Node]]:
+    """Each subscript or declared size, after the name and the axis that it belongs to."""
     for line in lines:
         places = [(n.args[0], n.args[1:]) for n in line.walk() if n.kind == "index"]
         if line.type:
-            places.append((line.subject, line.subscripts + line.type.args))
+            places.append((line.subject, declared_axes(line)))
         for base, subscripts in places:
             for owner in base.names:
-                for axis, subscript in enumerate(subscripts):
-                    if subscript.kind == "name":
-                        axes.setdefault((owner, axis), []).append(subscript.value)
+                yield from ((owner, axis, node) for axis, node in enumerate(subscripts))
+
+
+def indexed_axes(lines: Sequence[Line]) -> dict[tuple[str, int], list[str]]:
+    """For each axis of each name, the names that subscript it."""
+    axes: dict[tuple[str, int], list[str]] = {}
+    for owner, axis, subscript in subscripts_of(lines):
+        if subscript.kind == "name":
+            axes.setdefault((owner, axis), []).append(subscript.value)
     return axes
 
 
@@ -179,6 +189,8 @@ class Expansion:
                 if column.values.ndim == 1 and not column.labels:
                     self._impute(uses[0])
                     continue
+                if column.values.ndim == 2:
+                    fix += " To impute them, give each column a name, as in `c(y1, y2) ~`."
             elif allowed and own:
                 fix = "Only continuous values can be imputed: sum over the others with `custom`."
             elif allowed and not column.labels:
@@ -222,7 +234,8 @@ class Expansion:
         lines = []
         for line in self.lines:
             filled = line.rewrite(renaming({name: merged.value}))
-            if line.left.value != name:
+            # A joint density cannot be parted into its seen and unseen rows.
+            if line.left.value != name or density_of(line.right).support.rank:
                 lines.append(filled)
                 continue
             unseen = replace(

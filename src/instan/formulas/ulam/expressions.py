@@ -123,10 +123,10 @@ class Reading:
         column = self.scope.columns.get(node.value)
         if column and column.labels and not integer:
             example = max(column.labels, key=lambda label: not label[-1:].isdigit())[:30]
-            raise node.fault(
+            raise column.refuse_labels(
+                node,
                 f"{node.quoted} holds labels, such as {example!r}. Use it as an index, as in"
                 f" `b[{node.span.text}]`, or compare it with one of them.",
-                DataError,
             )
         if integer and not variable.integer and variable.role != "parameter":
             variable.integer = True

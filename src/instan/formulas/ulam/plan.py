@@ -238,10 +238,13 @@ class Plan(Scope):
         if column and column.labels:
             ordinal = density.name.startswith("ordered")
             if density.support.lower != 1 or (ordinal and not column.ranked):
-                fix = (
-                    "Give them an order, as a Categorical." if ordinal else "Code them as numbers."
-                )
-                raise line.subject.fault(f"{line.subject.quoted} holds labels. {fix}", DataError)
+                fix = "Code them as numbers"
+                if ordinal:
+                    fix = "Give them an order, as a Categorical"
+                elif len(column.labels) == 2:
+                    fix += f", as `{column.title} == {column.labels[1]!r}` does in Python"
+                fault = f"{line.subject.quoted} holds labels. {fix}."
+                raise column.refuse_labels(line.subject, fault)
         step = step_of(line, shapes[0], density.support.rank, self)
         return replace(step, width=step.width or self.width(line, density))
 

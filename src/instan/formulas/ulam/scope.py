@@ -12,7 +12,8 @@ import numpy as np
 
 from instan.compiler.library.types import Type
 from instan.compiler.stan import Diagnostic
-from instan.errors import DataError
+from instan.errors import DataError, InstanError
+from instan.files.categories import Labelled, decoded, stray_cell
 from instan.formulas.naming import fresh
 from instan.formulas.tree import Line, Node
 
@@ -42,6 +43,16 @@ class Column:
     @functools.cached_property
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
+
+    @property
+    def labelled(self) -> Labelled:
+        """The cells of a column of labels."""
+        cells = np.ravel(decoded(self.values, self.labels)).tolist()
+        return Labelled(cells, self.values.shape, self.labels, self.ranked)
+
+    def refuse_labels(self, place: Node, fault: str) -> InstanError:
+        """For a place that needs numbers. A stray cell among numbers is the likelier fault."""
+        return place.fault(stray_cell(self.title, self.labelled) or fault, DataError)
 
     @property
     def levels(self) -> int:

@@ -26,7 +26,7 @@ from instan.formulas.interface import FittedColumns, Translation, quote
 from instan.formulas.naming import stan_names
 from instan.formulas.parser import as_type, expression, parse
 from instan.formulas.tree import Line, Node, renaming, suggestion, unplaced
-from instan.formulas.ulam import functions
+from instan.formulas.ulam import coding, functions
 from instan.formulas.ulam.bounds import read_constraint, set_bounds
 from instan.formulas.ulam.columns import numbers, read_columns
 from instan.formulas.ulam.coverage import check_coverage
@@ -155,7 +155,12 @@ class Formulas(Translation):
         columns = _recycled(read_columns(used, shared_indices(lines)), lines)
         # Refits take the columns as they were, whatever has become of the caller's since.
         self.values = values.copy()
-        self.values.update(columns)
+        columns |= coding.answers(lines, columns)
+        fresh = {name for name, value in used.items() if not isinstance(value, Column)}
+        ids = coding.ids(lines, columns, fresh, self.start)
+        # Other lines may need the numbers of the ids, so a refit decides anew.
+        self.values.update(columns | {name: columns[name].values for name in ids})
+        columns |= ids
         self.names = stan_names(mentioned, _RESERVED)
         self.derived = [self.names[name] for name in dict.fromkeys(derived)]
         self.columns = {self.names[name]: column for name, column in columns.items()}
@@ -345,7 +350,7 @@ def _lookalike_warnings(
 def is_formula(text: str) -> bool:
     """Whether a file holds formulas. A Stan program has braces outside its comments."""
     bare = re.sub(r"(?s:/\*.*?\*/)|(?://|#(?!include)).*", "", text)
-    return "{" not in bare and "#include" not in bare and bool(re.search("~|<-", bare))
+    return "{" not in bare and "#include" not in bare and bool(re.search("[~∼]|<-", bare))
 
 
 def check(text: str, data: Any = None, path: str | None = None) -> list[Diagnostic]:

@@ -21,19 +21,20 @@ _TOKEN = re.compile(
     | (?P<include>\#include[ \t\r\n]*(?:"[^"\n]*"|<[^>\n]*>|[^\s;]*))
     | (?P<hash>\#[^\n]*)
     | (?P<end>\Z)
-    | (?P<stray>"[^\n]*|[“”][^\n“”"]*[“”"]|[^\W\d]\w*|.)
+    | (?P<stray>"[^\n]*|[“”][^\n“”"]*[“”"]|ˆ|[^\W\d]\w*|.)
     )""",
     re.VERBOSE | re.DOTALL,
 )
 _PLAIN = {"name", "real", "int", "symbol", "string"}
 # What typesetting makes of Stan's symbols, as met in code copied from a PDF or a slide.
-_TYPESET = {
+TYPESET = {
     **dict.fromkeys("∼˜～", "~"),
-    **dict.fromkeys("−–—‐", "-"),
-    **dict.fromkeys("’‘′`´", "'"),
+    **dict.fromkeys("−–‐", "-"),
     **dict.fromkeys("∗×·", "*"),
-    **{"ˆ": "^", "≤": "<=", "≥": ">=", "≠": "!=", "←": "=", "&": "&&"},
+    **{"ˆ": "^", "≤": "<=", "≥": ">=", "≠": "!="},
 }
+# Signs whose meaning is only likely.
+_DOUBTFUL = {**dict.fromkeys("’‘′`´", "'"), "—": "-", "←": "=", "&": "&&"}
 _ADVICE = {
     ".": "A name holds only letters, digits and `_`: write `a_b` for `a.b`.",
     "$": "Stan has no lists or frames: pass each column as a variable of its own.",
@@ -96,8 +97,8 @@ class Lexer:
         word = token.word
         message = f"Stan does not use the character `{word[0]}`."
         fix = _ADVICE.get(word, "Remove it.")
-        if word in _TYPESET:
-            token.kind, token.word = "symbol", _TYPESET[word]
+        if sign := TYPESET.get(word) or _DOUBTFUL.get(word):
+            token.kind, token.word = "symbol", sign
             fix = f"Type `{token.word}` in its place, here and wherever else it stands."
         elif word[0] == '"':
             message, fix = "This string is not closed on its line.", 'End it with `"`.'
@@ -110,7 +111,10 @@ class Lexer:
             token.kind = ""
             message = f"There is an invisible character here, U+{ord(word):04X}."
             fix = "Type a plain space in its place, here and wherever else it stands."
-        if self.report.first("stray", word):
+        if word in TYPESET and self.report.first("stray", word):
+            message = f"instan reads `{word}` as `{sign}`, but Stan does not."
+            self.report.warn("character", token, message, fix)
+        elif self.report.first("stray", word):
             self.report.error("character", token, message, fix)
         if token.kind:
             self.tokens.append(token)
