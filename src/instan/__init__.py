@@ -29,6 +29,8 @@ _NAMES = {
     "checks.calibration": "sbc",
     "checks": """DIC LOO PSIS WAIC coeftab compare ensemble holdout kfold lfo lppd prior
         prior_draws""",
+    "checks.diagnostics": "ess_bulk ess_tail mcse_mean mcse_quantile psis rhat",
+    "checks.elpd": "loo loo_compare waic",
     "checks.effects": "comparisons datagrid predictions slopes",
     "checks.explained": "bayes_R2",
     "checks.hypotheses": "hypothesis",
@@ -38,14 +40,16 @@ _NAMES = {
     "files.tables": "read_table",
     "api.magic": "load_ipython_extension",
     "api.model": "CmdStanModel Model check",
-    "views.plots": """bandplot dens effectplot energyplot forestplot halfeye histplot jointplot
-        pairs paretoplot pathplot plot postcheck ppcplot priorplot shade traceplot trankplot""",
+    "views.plots": """bandplot dashboard dens effectplot energyplot forestplot halfeye histplot
+        jointplot pairs paretoplot pathplot plot postcheck ppcplot priorplot shade simplehist
+        traceplot trankplot""",
     "api.posterior": "Posterior",
     "views.reports": "report",
     "rethinking": """FormulaModel HPDI PI center coef coerce_index data extract_prior
         extract_samples inv_logit link logit map2stan normalize precis quap sim stancode
         standardize ulam unstandardize vcov""",
-    "api.loading": "from_csv from_output_files load metropolis",
+    "rethinking.simulations": "dordlogit pordlogit rlkjcorr rordlogit sim_happiness",
+    "api.loading": "as_draws from_csv from_output_files load metropolis",
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

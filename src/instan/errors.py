@@ -9,6 +9,7 @@ from typing import Any
 
 # Follows the name of an absent data variable. Binding knows that fault by this ending.
 MISSING = "is missing from the data"
+_CALLS_SHOWN = 4
 
 
 class InstanError(Exception):
@@ -16,6 +17,17 @@ class InstanError(Exception):
 
     fit: Any = None  # a run that ended well, but could not be written
     diagnostics: list[Any] = []  # the places in a program that the message points at
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the user's own calls and the message, since the fault is there."""
+        import traceback
+
+        steps = [step for step in traceback.walk_tb(self.__traceback__) if _is_users(step[0])]
+        places = traceback.StackSummary.extract(iter(steps[-_CALLS_SHOWN:]))
+        calls = [f"Line {x.lineno} of {x.name}: {x.line}" for x in places if x.line]
+        kind = next(x for x in type(self).__mro__ if x.__module__ == __name__)
+        lines = [*calls, f"{kind.__name__}: {self}", *getattr(self, "__notes__", ())]
+        return [line.replace(" of <module>:", ":", 1) + "\n" for line in lines]
 
 
 class ProgramError(InstanError):
@@ -40,10 +52,18 @@ class InstanWarning(UserWarning):
     diagnostics: list[Any] = []  # as an error has them
 
 
+def _package(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "").split(".")[0]
+
+
+def _is_users(frame: FrameType) -> bool:
+    return _package(frame) not in ("instan", "IPython", "contextlib", "functools")
+
+
 def users_frame() -> tuple[FrameType, int]:
     """The nearest frame that is not instan's, and its stack level for the function that asks."""
     frame, level = sys._getframe(), 0
-    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "instan":
+    while frame.f_back and _package(frame) == "instan":
         frame, level = frame.f_back, level + 1
     return frame, level
 

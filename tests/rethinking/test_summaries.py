@@ -52,7 +52,7 @@ def test_precis_chooses_rows(fit):
         "v[1]",
         "b2",
     ]
-    assert len(precis(fit, pars="v")) == 0
+    assert list(precis(fit, pars="v").index) == ["v[1]", "v[2]"]
     with pytest.raises(DataError, match="no b3"):
         precis(fit, pars=["b3"])
 

@@ -110,3 +110,15 @@ def test_mistakes_are_explained(arguments, options, words):
 def test_an_error_in_the_density_names_the_state():
     with pytest.raises(ValueError, match="return -math.inf"):
         instan.metropolis(lambda p: math.log(p) - p, 0.5, seed=1)
+
+
+def test_each_chain_may_have_its_own_start():
+    starts = [-30.0, -10.0, 10.0]
+    walk = instan.metropolis(
+        lambda x: 0.0, starts=starts, proposal=lambda x, _: x + 1, iter_warmup=0, iter_sampling=1e1
+    )
+    assert walk.values[:, 0, 0].tolist() == [-29, -9, 11] and walk.num_draws == 30
+    with pytest.raises(instan.SamplingError, match="3 starts for 4 chains"):
+        instan.metropolis(lambda x: 0.0, starts=starts, chains=4)
+    with pytest.raises(instan.SamplingError, match="For a state for each chain, pass starts="):
+        instan.metropolis(lambda x: -(x**2), starts)

@@ -13,7 +13,7 @@ from instan.results.display.digits import Digits
 from instan.results.draws import Draws, Of
 from instan.results.method import Method
 from instan.results.source import dialect_of
-from instan.results.verdict import Verdict
+from instan.results.verdict import Text, Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,17 +119,19 @@ class Fit(Draws):
         of: Of = None,
         prob: float | None = None,
         digits: Digits = "honest",
+        mcse: bool = False,
     ) -> Table:
         """A frame with a row for each cell, at full precision, with CmdStanPy's column names.
 
         `of` names the variables or expressions to show; they may also come first. `prob` asks
-        for the median and a central interval. `digits` and `sig_figs` affect only printing.
+        for the median and a central interval, and `mcse` for each quantile's Monte Carlo error.
+        `digits` and `sig_figs` affect only printing.
         """
         from instan.results.quantities.summaries import summary
 
         if len(percentiles) and all(isinstance(each, str) for each in percentiles):
             of, percentiles = percentiles, (5, 50, 95)
-        return summary(self, of, percentiles, prob, digits, sig_figs)
+        return summary(self, of, percentiles, prob, digits, sig_figs, mcse)
 
     def probability(self, event: str) -> Probability:
         """The share of draws in which a test such as "beta < 0" holds, with its `mcse`."""
@@ -138,7 +140,7 @@ class Fit(Draws):
         return probability(self, event)
 
     def diagnose(self) -> str:
-        return str(self.verdict)
+        return Text(self.verdict)
 
     def verify(self) -> Verdict:
         """Check an approximation against an exact run, however long that takes."""

@@ -1,4 +1,4 @@
-"""Fits that come from no model: from files, or from a plain Python function."""
+"""Fits that come from no model: from files, arrays or a plain Python function."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,12 +25,24 @@ def load(path: PathLike | Sequence[PathLike]) -> Fit:
     return Fit.of(saving.load(path, _KINDS))
 
 
-def metropolis(
-    log_density: Callable[[Any], float], start: Any, proposal: Any = None, **options: Any
-) -> Fit:
-    """Sample states in proportion to `exp(log_density(state))`, with every chain from `start`.
+def as_draws(x: Any, *, chains: int | None = None, chain_axis: int | None = None) -> Fit:
+    """A fit from an array of draws, or from a mapping or a frame of them.
 
-    The proposal and the options are those of `runs.metropolis.metropolis`.
+    Either the first axis holds so many `chains`, one after another, or the first two axes are
+    chains and draws, and `chain_axis` says which is which. A frame may have a column `chain`.
+    """
+    from instan.runs.bare import as_draws
+
+    return Fit.of(as_draws(x, chains, chain_axis))
+
+
+def metropolis(
+    log_density: Callable[[Any], float], start: Any = None, proposal: Any = None, **options: Any
+) -> Fit:
+    """Sample states in proportion to `exp(log_density(state))`.
+
+    Every chain begins at `start`, or each at its own of the `starts`. The proposal and the options
+    are those of `runs.metropolis.metropolis`.
     """
     from instan.runs.metropolis import metropolis
 

@@ -9,7 +9,8 @@ from instan.api.fit import Fit
 from instan.api.model import Model
 from instan.errors import DataError, SamplingError
 from instan.files.files import PathLike
-from instan.inference.settings import Settings, check_whole
+from instan.inference.settings import Settings
+from instan.results.counts import count_of, whole
 from instan.runs.chains import Chains
 
 # R's arguments for its compiler and its messages, and for what is always done or done on demand.
@@ -29,9 +30,9 @@ def settings_of(arguments: dict[str, Any], iterations: int = 1000) -> dict[str, 
     total, warmup = arguments.pop("iter", None), arguments.pop("warmup", None)
     for name, value in (("iter", total), ("warmup", warmup)):
         # R users write iter=1e4.
-        check_whole(name, _whole(value), int(name == "iter"), optional=True)
+        count_of(name, value, int(name == "iter"), optional=True)
     settings = {
-        name: _whole(value) if name in ("chains", "cores", "seed") else value
+        name: whole(value) if name in ("chains", "cores", "seed") else value
         for name, value in arguments.items()
         if name not in _IGNORED
     }
@@ -50,10 +51,6 @@ def settings_of(arguments: dict[str, Any], iterations: int = 1000) -> dict[str, 
             raise SamplingError(f"control takes {', '.join(_CONTROLS)}, but not {name}.")
         settings[_CONTROLS[name]] = value
     return settings
-
-
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def inherited(chains: Chains, arguments: dict[str, Any]) -> dict[str, Any]:

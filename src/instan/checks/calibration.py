@@ -18,7 +18,7 @@ from instan.compiler.binding import intake
 from instan.errors import DataError, SamplingError
 from instan.files.data import Wanted, to_arrays
 from instan.files.layout import Layout, span_of
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.draws import Draws, spread
 from instan.results.problem import Problem
 from instan.runs import many, sampling
@@ -83,7 +83,7 @@ def sbc(
     """
     import pandas as pd
 
-    check_whole("simulations", simulations, 1)
+    simulations = count_of("simulations", simulations)
     own, *seeds = job_seeds(choose_seed(seed), simulations + 1)
     rng = np.random.default_rng(own)
     names: dict[str, str] = {}  # the simulated data hold codes, and no longer labels

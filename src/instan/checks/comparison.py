@@ -20,7 +20,7 @@ from instan.checks.prediction import predict
 from instan.checks.predictive import Replicates
 from instan.errors import CheckError
 from instan.files.layout import columns_of
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.display.digits import is_constant, significant
 from instan.results.display.frames import Table
 from instan.results.draws import Draws, Of
@@ -64,7 +64,7 @@ def compare(
     read: Callable[..., Observations] = observations
     if kind == "holdout":
         read, options = functools.partial(HeldOut, **options), {}
-    models, points = named(fits), {}
+    models, points = named(fits, (Draws, np.ndarray)), {}
     for name, fit in models.items():
         try:
             points[name] = read(fit, of=of)
@@ -187,7 +187,7 @@ def ensemble(
     `weights` is as for `compare`, or a number for each fit. Every fit gives "sim", for the fitted
     data or for new `data`, and formulas give "link" too.
     """
-    check_whole("n", n, 1)
+    n = count_of("n", n)
     if data is None and len(fits) > 1 and not isinstance(fits[-1], Draws):
         fits, data = fits[:-1], fits[-1]
     models, seed = named(fits), choose_seed(seed)

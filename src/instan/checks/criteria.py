@@ -65,17 +65,25 @@ class Score:
         lppd = self.fitted if self.name in ("WAIC", "DIC") else self.elpd
         columns = {self.name: -2 * self.elpd, "lppd": lppd, "penalty": self.fitted - self.elpd}
         if pointwise:
-            frame = pd.DataFrame(columns, index=pd.RangeIndex(1, len(lppd) + 1))
-            frame = frame.assign(std_err=self.std_err, **self.columns)
-            frame["observation"] = self.points.labels()
-        else:
-            frame = pd.DataFrame({name: [x.sum()] for name, x in columns.items()}, index=[1])
-            frame["std_err"] = self.std_err
-        count = f"{len(lppd):,} {self.points.unit}{'s' * (len(lppd) > 1)}"
+            return self.by_observation({**columns, "std_err": self.std_err})
+        frame = pd.DataFrame({name: [x.sum()] for name, x in columns.items()}, index=[1])
+        return Table.of(frame.assign(std_err=self.std_err), 1, self.remarks())
+
+    def by_observation(self, columns: dict[str, Any]) -> Table:
+        import pandas as pd
+
+        from instan.results.display.frames import Table
+
+        columns = {**columns, **self.columns, "observation": self.points.labels()}
+        frame = pd.DataFrame(columns, index=pd.RangeIndex(1, len(self.elpd) + 1))
+        return Table.of(frame, 2, self.remarks())
+
+    def remarks(self) -> list[str]:
+        """What goes below a table of it."""
+        count = f"{len(self.elpd):,} {self.points.unit}{'s' * (len(self.elpd) > 1)}"
         count += f" ({self.points.source})" if self.points.source else ""
         heading = f"From {count} and {self.points.length:,} draws."
-        notes = [heading, *self.points.notes(), *self.notes, *cautions(self.points.draws)]
-        return Table.of(frame, 2 if pointwise else 1, notes)
+        return [heading, *self.points.notes(), *self.notes, *cautions(self.points.draws)]
 
 
 def lppd(fit: Any, *, of: Of = None) -> Array:

@@ -14,7 +14,7 @@ from instan.checks.priors import prior_draws
 from instan.checks.simulator import DRAWS
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import InstanWarning, ProgramError, warn
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.draws import Draws, Of, spread
 from instan.results.problem import Problem
 from instan.results.quantities.selection import Samples, chosen
@@ -27,7 +27,7 @@ Array = np.ndarray
 
 def extract_samples(fit: Any, n: int | None = None, pars: Of = None, clean: bool = True) -> Samples:
     """The draws of a fit: all, or n spread over the chains. A `quap` gives 10,000 by default."""
-    check_whole("n", n, 1, optional=True)
+    n = count_of("n", n, optional=True)
     if not isinstance(fit, Draws):
         raise TypeError(f"extract_samples needs a fit, and got {type(fit).__name__}.")
     warn_if_untrusted(fit)
@@ -59,7 +59,7 @@ def _whole_gaussian(method: Quadratic, n: int) -> dict[str, Array]:
 
 def extract_prior(fit: Any, n: int = DRAWS, pars: Of = None, *, seed: int | None = None) -> Samples:
     """Draws from the prior of a fit or of a model, each line's given those that it reads."""
-    check_whole("n", n, 1)
+    n = count_of("n", n)
     model = formulas_of(fit)
     plan = model.plan
     # Missing values that only a likelihood speaks of have no prior.

@@ -8,7 +8,7 @@ from instan.errors import CheckError, users_frame
 from instan.results.draws import Draws
 
 
-def named(fits: tuple[Any, ...]) -> dict[str, Any]:
+def named(fits: tuple[Any, ...], kinds: tuple[type, ...] = (Draws,)) -> dict[str, Any]:
     """Fits as arguments, in a list or by name.
 
     Unnamed, they go by their files, the caller's variables, or places such as "1st fit".
@@ -17,11 +17,11 @@ def named(fits: tuple[Any, ...]) -> dict[str, Any]:
     if not given:
         raise CheckError("There are no fits.")
     for fit in given.values() if isinstance(given, Mapping) else given:
-        if not isinstance(fit, Draws):
+        if not isinstance(fit, kinds):
             raise TypeError(f"Expected fits with draws, not {type(fit).__name__}.")
     if isinstance(given, Mapping):
         return {str(name): fit for name, fit in given.items()}
-    names = [fit.source.name if fit.source else "" for fit in given]
+    names = [fit.source.name if getattr(fit, "source", None) else "" for fit in given]
     if len(set(names) - {"", "model"}) < len(names):
         names = _variables_holding(given)
     if len(set(names) - {""}) < len(names):

@@ -16,12 +16,16 @@ from instan.files.labels import label
 from instan.files.layout import span_of
 from instan.results import memory
 from instan.results.draws import Draws, Of
+from instan.results.method import Method
 from instan.results.source import dialect_of
+from instan.results.verdict import Finding
+from instan.runs.bare import as_draws
 
 Array = np.ndarray
 
 # The most log likelihoods held at once, and handed on at once. The latter stay in cache.
 WINDOW_CELLS, BLOCK_CELLS = 2**24, 2**17
+_FEW_DRAWS = 100  # with fewer rows, a wide matrix is taken to be transposed
 _ADVICE = "Compute a vector log_lik in generated quantities, with a cell for each observation."
 
 
@@ -215,8 +219,31 @@ class Simulated(Observations):
         return self.log_lik[:, first:stop]
 
 
-def observations(draws: Draws, of: Of = None) -> Observations:
-    """`of` names variates of the likelihood, or a variable that holds log likelihoods."""
+class _Unordered(Method):
+    """Draws whose chains are unknown, so that nothing can be said of their convergence."""
+
+    def findings(self, draws: Draws) -> list[Finding]:
+        return []
+
+
+def _holding(log_lik: Array) -> Draws:
+    if log_lik.ndim != 2 or len(log_lik) < min(log_lik.shape[1], _FEW_DRAWS):
+        raise CheckError(
+            f"A log likelihood has a row for each draw and a column for each observation, but this"
+            f" has shape {log_lik.shape}. Transpose it, or name the axis of its chains:"
+            ' as_draws({"log_lik": array}, chain_axis=0).'
+        )
+    draws = as_draws({"log_lik": log_lik}, chains=1)
+    return Draws(draws.layout, _Unordered(), (draws.values, []))
+
+
+def observations(draws: Draws | Array, of: Of = None) -> Observations:
+    """`of` names variates of the likelihood, or a variable that holds log likelihoods.
+
+    A matrix is the log likelihood itself, with a row for each draw.
+    """
+    if isinstance(draws, np.ndarray):
+        draws = _holding(draws)
     if not isinstance(draws, Draws):
         raise TypeError(f"Expected a fit with draws, not {type(draws).__name__}.")
     name = "log_lik" if of is None else of

@@ -18,7 +18,7 @@ from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.lower.roles import REST, UNCLEAR
 from instan.compiler.stan import tree
 from instan.errors import CheckError
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.draws import Draws, Of, as_list, spread
 from instan.results.source import Source
 from instan.results.trust import warn_if_untrusted
@@ -69,7 +69,7 @@ def predictions(
     fit: Draws, offer: Offer, question: Question, draws: int | None, seed: int | None
 ) -> dict[str, Array]:
     """By outcome, for so many draws spread over the chains. A single number is one row."""
-    check_whole("draws", draws, 1, optional=True)
+    draws = count_of("draws", draws, optional=True)
     predictor = predictor_of(fit.posterior)
     found = predictor.predict(question, *parameters_of(fit, draws), choose_seed(seed), offer)
     return {name: x if x.ndim > 1 else x[:, None] for name, x in found.items()}
@@ -88,7 +88,7 @@ def in_blocks(
     With one seed, data of one size get the same blocks and the same random numbers. Another
     `predictor` than the fit's own must be of a program with the same parameters.
     """
-    check_whole("draws", draws, 1, optional=True)
+    draws = count_of("draws", draws, optional=True)
     answer = (predictor or predictor_of(fit.posterior)).ready(question, offer)
     (parameters, count), start, step = parameters_of(fit, draws), 0, _FIRST_BLOCK
     seeds = np.random.default_rng(seed)

@@ -14,7 +14,7 @@ from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
 from instan.errors import CheckError, DataError, InstanWarning, warn
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.problem import D, Problem
 from instan.runs.prior import Prior
 from instan.runs.seeds import choose_seed
@@ -25,7 +25,7 @@ _CHAINS, _THIN = 4, 4
 
 def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = None) -> D:
     """Draw from the program's density with its likelihood left out. The data still give sizes."""
-    check_whole("draws", draws, 1)
+    draws = count_of("draws", draws)
     program, seed = posterior.model.program, choose_seed(seed)
     outcome = posterior.model.outcome if posterior.model.outcome in posterior.data else None
     likelihood(posterior.model, outcome, "Remove it to see the prior.")

@@ -22,7 +22,7 @@ from instan.formulas.ulam.columns import numbers
 from instan.formulas.ulam.new_data import new_inputs
 from instan.formulas.ulam.translation import Formulas
 from instan.formulas.ulam.variants import Variant, score_of
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.draws import Draws, spread
 from instan.results.source import Source, formulas_of
 from instan.results.trust import warn_if_untrusted
@@ -45,7 +45,7 @@ class Simulator:
     def __init__(
         self, fit: Any, data: Any, n: int | None, post: Any, new_groups: bool, repeats: bool
     ) -> None:
-        check_whole("n", n, 1, optional=True)
+        n = count_of("n", n, optional=True)
         self.model = model = formulas_of(fit)
         titles = [each.title for each in model.columns.values()]
         self.data = None if data is None else read_values(data, titles, partial=True)

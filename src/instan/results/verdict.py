@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 WIDTH = 100
 
@@ -13,6 +13,13 @@ class Finding(NamedTuple):
     kind: str
     text: str
     serious: bool = False
+
+
+class Text(str):
+    """Lines that a notebook shows as they would be printed."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self)
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Verdict:
     def kinds(self) -> set[str]:
         return {finding.kind for finding in self.findings}
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         heading = "The run passed its convergence checks."
         if {finding.kind for finding in self.findings if finding.serious} == {"unchecked"}:
             heading = "These estimates are unchecked: they may be right or wrong."

@@ -17,6 +17,7 @@ from instan.rethinking.helpers import (
     standardize,
     unstandardize,
 )
+from instan.rethinking.simulations import dordlogit, pordlogit, rlkjcorr, rordlogit, sim_happiness
 
 __all__ = [
     "HPDI",
@@ -26,6 +27,7 @@ __all__ = [
     "coef",
     "coerce_index",
     "data",
+    "dordlogit",
     "extract_prior",
     "extract_samples",
     "inv_logit",
@@ -33,9 +35,13 @@ __all__ = [
     "logit",
     "map2stan",
     "normalize",
+    "pordlogit",
     "precis",
     "quap",
+    "rlkjcorr",
+    "rordlogit",
     "sim",
+    "sim_happiness",
     "stan",
     "stancode",
     "standardize",

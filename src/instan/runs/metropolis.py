@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from instan.errors import SamplingError
 from instan.files.layout import Layout, side_by_side
-from instan.inference.settings import check_whole
+from instan.results.counts import count_of
 from instan.results.draws import Draws
 from instan.results.method import Method
 from instan.results.verdict import Finding
@@ -28,34 +28,41 @@ _FIRST_REFIT = 50
 
 def metropolis(
     log_density: Callable[[Any], float],
-    start: Any,
+    start: Any = None,
     proposal: Proposal | None = None,
     *,
+    starts: Sequence[Any] | None = None,
     log_proposal: Callable[[Any, Any], float] | None = None,
-    chains: int = 4,
+    chains: int | None = None,
     iter_warmup: int = 1000,
     iter_sampling: int = 1000,
     thin: int = 1,
     seed: int | None = None,
 ) -> Draws:
-    """Sample states in proportion to `exp(log_density(state))`, with every chain from `start`.
+    """Sample states in proportion to `exp(log_density(state))`.
 
+    Every chain begins at `start`, and there are four by default; or each at its own of `starts`.
     `proposal(state, rng)` returns the next state to try. Unless it is symmetric, give
     `log_proposal(new, old)`, the log probability of proposing `new` from `old`. A float or an
     array of floats needs no proposal: it gets a Gaussian random walk that warm-up tunes.
     """
-    for name, value in {"chains": chains, "thin": thin, "iter_sampling": iter_sampling}.items():
-        check_whole(name, value, 1)
-    check_whole("iter_warmup", iter_warmup, 0)
+    starts = _starts(start, starts, count_of("chains", chains, optional=True))
+    thin, iter_sampling = count_of("thin", thin), count_of("iter_sampling", iter_sampling)
+    iter_warmup = count_of("iter_warmup", iter_warmup, 0)
     if proposal is None and log_proposal is not None:
         raise SamplingError("log_proposal describes a proposal, so pass that proposal too.")
     seed = choose_seed(seed)
     records: list[list[tuple[Any, float, float]]] = []
-    for rng in np.random.default_rng(seed).spawn(chains):
-        tuned = None if proposal else _RandomWalk(start, iter_warmup)
-        chain = _Chain(
-            log_density, proposal or tuned, log_proposal, tuned.start if tuned else start
-        )
+    for first, rng in zip(starts, np.random.default_rng(seed).spawn(len(starts)), strict=True):
+        tuned = None if proposal else _RandomWalk(first, iter_warmup)
+        try:
+            chain = _Chain(
+                log_density, proposal or tuned, log_proposal, tuned.start if tuned else first
+            )
+        except Exception as error:
+            if isinstance(start, list | tuple | Array):
+                error.add_note("`start` is one state. For a state for each chain, pass starts=.")
+            raise
         for _ in range(iter_warmup):
             acceptance = chain.step(rng)
             if tuned:
@@ -72,6 +79,21 @@ def metropolis(
     values = np.dstack([x.reshape(*rates.shape, -1) for x in arrays.values()])
     method = Walk(states, seed, {"lp__": heights, "accept_stat__": rates})
     return Draws(Layout(placed), method, (values, []))
+
+
+def _starts(start: Any, starts: Any, chains: int | None) -> list[Any]:
+    if (start is None) == (starts is None):
+        raise SamplingError("Give either one start for all chains, or starts with one for each.")
+    if starts is None:
+        return [start] * (chains or 4)
+    if isinstance(starts, str | Mapping) or not isinstance(starts, Collection) or not len(starts):
+        raise SamplingError(f"starts must be a list with a state for each chain, not {starts!r}.")
+    if chains not in (None, len(starts)):
+        raise SamplingError(f"There are {len(starts)} starts for {chains} chains.")
+    shapes = {None if (array := _numbers(each)) is None else array.shape for each in starts}
+    if len(shapes - {None}) > 1:
+        raise SamplingError("The starts must all have one shape.")
+    return list(starts)
 
 
 class _Chain:

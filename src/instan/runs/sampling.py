@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from instan import inference
 from instan.errors import SamplingError, keeping, warn
 from instan.files.files import PathLike
-from instan.inference.settings import check_whole
 from instan.results import memory
+from instan.results.counts import count_of, whole
 from instan.results.draws import Draws
 from instan.results.problem import D, Problem
 from instan.runs import no_start, slices
@@ -88,8 +88,8 @@ def sample(
         chains=chains,
         parallel_chains=parallel_chains,
         seed=run_seed(seed, output),
-        iter_warmup=iter_warmup,
-        iter_sampling=iter_sampling,
+        iter_warmup=whole(iter_warmup),
+        iter_sampling=whole(iter_sampling),
         thin=thin,
         save_warmup=save_warmup,
         adapt_delta=adapt_delta,
@@ -151,7 +151,7 @@ def extend(
     draws: Draws, iterations: int, show_progress: bool | None, checkpoint: Checkpoint | None = None
 ) -> None:
     """Run each chain further, in place. After Ctrl-C the draws made so far are kept."""
-    check_whole("The number of further iterations", iterations, 0)
+    iterations = count_of("The number of further iterations", iterations, 0)
     chains = _chains_of(draws)
     if chains.state_version is not None:
         raise SamplingError(slices.UNFIT.format("another version of the sampler made it"))

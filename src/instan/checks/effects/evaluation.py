@@ -14,8 +14,8 @@ from instan.checks.new_data import differs
 from instan.checks.prediction import check_choice, in_blocks
 from instan.checks.predictor import NOTHING_NEW
 from instan.errors import CheckError, DataError
-from instan.inference.settings import check_whole
 from instan.results import memory
+from instan.results.counts import count_of
 from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
@@ -39,7 +39,7 @@ class Evaluation:
         scores: Any = None,
     ) -> None:
         check_choice("kind", kind, ("mean", "outcome"))
-        check_whole("draws", draws, 1, optional=True)
+        draws = count_of("draws", draws, optional=True)
         self.rows, self.kind, self.seed, self.scores = rows, kind, choose_seed(seed), scores
         if kind == "outcome" and rows.design.is_parameter:
             raise DataError(f"{rows.design.title} is a parameter, and has no new values to draw.")

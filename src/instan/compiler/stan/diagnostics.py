@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from instan.compiler.stan import limits
 from instan.compiler.stan.source import Span
@@ -48,6 +48,9 @@ class Diagnostic(NamedTuple):
             *(f"  {line}" for line in f"{self.message}\n{self.fix}".splitlines()),
         ]
         return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"\n{self}\n")  # in a notebook, mostly as one of a list
 
 
 def render(diagnostics: Sequence[Diagnostic]) -> str:

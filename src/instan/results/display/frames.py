@@ -82,7 +82,8 @@ class Table(pd.DataFrame):
     def __repr__(self) -> str:
         rows = {key: pd.get_option(f"display.{key}") for key in ("max_rows", "min_rows")}
         notes = [textwrap.fill(note, WIDTH, break_on_hyphens=False) for note in self.notes]
-        return "\n".join([self.shown().to_string(**rows), *notes])
+        body = "The table is empty." if self.empty else self.shown().to_string(**rows)
+        return "\n".join([body, *notes])
 
     def _repr_html_(self) -> str:
         return self.to_html(max_rows=pd.get_option("display.max_rows"))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from instan.errors import DataError
+from instan.files.categories import stray_cell
 from instan.files.layout import Layout, columns_of, side_by_side
 from instan.files.sources import read_values
 from instan.formulas.ulam.columns import read_columns
@@ -40,14 +41,14 @@ def precis(
 ) -> Precis:
     """Means, sds and central intervals of a fit, of draws by name, or of a table's columns.
 
-    Depth 1 shows single numbers, 2 adds vectors, and 3 matrices.
+    Depth 1 shows single numbers, 2 adds vectors, and 3 matrices. It rises until a row shows.
     """
     import pandas as pd
 
     from instan.results.display.precis_table import Precis
 
     tails = tails_of(prob)
-    layout, cells = (x.layout, []) if isinstance(x, Draws) else _as_cells(x)
+    layout, cells, notes = (x.layout, [], []) if isinstance(x, Draws) else _as_cells(x)
     # Where a method has a centre of its own, that speaks only of the parameters.
     has_centre = isinstance(x, Draws) and x.method.centre is not None
     variables = {v.name: v for v in (layout.parameters if has_centre else layout.variables)}
@@ -56,7 +57,9 @@ def precis(
     picked = _cells(layout, variables, pars)
     names = chosen(x, [*variables, *picked], pars, omit)
     names = [name for name in names if pars or name != "log_lik"]
-    shown = [k for k in names if k in picked or min(len(variables[k].shape), 2) < depth]
+    ranks = {k: 0 if k in picked else min(len(variables[k].shape), 2) for k in names}
+    depth = max(depth, min(ranks.values(), default=0) + 1)
+    shown = [k for k in names if ranks[k] < depth]
     columns = [k for name in shown for k in picked.get(name) or columns_of(variables[name])]
     extra: dict[str, Any] = {}
     if isinstance(x, Draws):
@@ -76,7 +79,6 @@ def precis(
     labels = layout.labels()
     frame = pd.DataFrame({"mean": mean, "sd": sd, **bounds, **extra}, [labels[k] for k in columns])
     hidden = [variables[name] for name in names if name not in shown]
-    notes = []
     if count := sum(each.size for each in hidden):
         deeper = 3 if depth > 1 or all(len(each.shape) > 1 for each in hidden) else 2
         notes.append(f"{count:,} cells of vectors or matrices are hidden. See depth={deeper}.")
@@ -100,8 +102,8 @@ def _cells(layout: Layout, variables: Container[str], pars: Of) -> dict[str, lis
     return found
 
 
-def _as_cells(source: Any) -> tuple[Layout, list[Array]]:
-    """The numbers of a table or of draws by name, as one series for each cell."""
+def _as_cells(source: Any) -> tuple[Layout, list[Array], list[str]]:
+    """The numbers of a table or of draws by name, as one series for each cell, and notes."""
     if (
         not isinstance(source, Mapping | str)
         and not hasattr(type(source), "columns")
@@ -109,17 +111,19 @@ def _as_cells(source: Any) -> tuple[Layout, list[Array]]:
     ):
         source = {getattr(source, "name", None) or "x": source}
     values = read_values(source)
-    arrays = {}
+    arrays, notes = {}, []
     for name in values:
         if np.asarray(values[name]).dtype.kind not in "mM":
             [column] = read_columns({str(name): values[name]}, ()).values()
             if not column.labels:
                 arrays[str(name)] = np.atleast_1d(column.values)
+            elif stray := stray_cell(str(name), column.labelled):
+                notes.append(f"{name} is left out: {stray}")
     placed = side_by_side((name, "", x.shape[1:], float) for name, x in arrays.items())
     cells = [
         series for x in arrays.values() for series in x.reshape(len(x), int(np.prod(x.shape[1:]))).T
     ]
-    return Layout(placed, source.axis_labels if isinstance(source, Samples) else None), cells
+    return Layout(placed, source.axis_labels if isinstance(source, Samples) else None), cells, notes
 
 
 def _moments(series: Array, tails: Sequence[float]) -> list[float]:

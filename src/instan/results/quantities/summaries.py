@@ -34,6 +34,7 @@ def summary(
     prob: float | None,
     digits: Digits,
     sig_figs: int | None,
+    mcse: bool = False,
 ) -> Table:
     import pandas as pd
 
@@ -63,13 +64,17 @@ def summary(
     columns = dict(zip(names, [*found[:3], *found.quantiles], strict=True))
     *moments, quantiles = decimals_of(found, digits)
     decimals = dict(zip(names, [*moments, *quantiles], strict=True))
+    errors = [f"MCSE_q{p:g}" for p in percentiles] if mcse else []
+    for name, row in zip(errors, found.quantile_mcse, strict=False):
+        columns[name] = row
+        decimals[name] = digits if isinstance(digits, int) else significant(row, 1)
     if sig_figs is not None:
         decimals = {name: sig_figs - 1 - place(np.abs(row)) for name, row in columns.items()}
     checks = {"ESS_bulk": found.ess_bulk, "ESS_tail": found.ess_tail, "R_hat": found.r_hat}
     columns |= {name: found.unless_constant(row) for name, row in checks.items()}
     frame = pd.DataFrame(columns, index=[name for _, labels in parts for name in labels])
     table = Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2}, cautions(draws))
-    return table.drop(columns=["MCSE", *checks]) if draws.method.is_pooled else table
+    return table.drop(columns=["MCSE", *errors, *checks]) if draws.method.is_pooled else table
 
 
 def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:

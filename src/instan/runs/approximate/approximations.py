@@ -14,6 +14,7 @@ from instan.inference.approximate.mode import Mode
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
 from instan.results import findings
+from instan.results.counts import count_of
 from instan.results.display.digits import Digits
 from instan.results.display.table import format_spread
 from instan.results.draws import Draws
@@ -127,7 +128,7 @@ def laplace_sample(
 
     Without a `mode` from `optimize`, one is found with the options in `opt_args`.
     """
-    check_whole("draws", draws, 1)
+    draws = count_of("draws", draws)
     seed = choose_seed(seed)
     if mode is None:
         mode = optimize(posterior, **{"seed": seed, "jacobian": jacobian, **(opt_args or {})})
@@ -186,7 +187,8 @@ def pathfinder(
 
     With `psis_resample=False`, all `num_paths * num_single_draws` draws are returned unweighted.
     """
-    counts = {"num_paths": num_paths, "draws": draws, "num_single_draws": num_single_draws}
+    draws = count_of("draws", draws)
+    counts = {"num_paths": num_paths, "num_single_draws": num_single_draws}
     counts |= {"num_elbo_draws": num_elbo_draws, "max_lbfgs_iters": max_lbfgs_iters}
     for name, value in counts.items():
         check_whole(name, value, 1)
@@ -258,7 +260,7 @@ def variational(
             f'algorithm must be "meanfield", not {algorithm!r}. For an approximation with'
             " correlations, use pathfinder or laplace_sample."
         )
-    check_whole("draws", draws, 1)
+    draws = count_of("draws", draws)
     check_whole("iter", iter, 1, 2**62)
     check_whole("grad_samples", grad_samples, 2, optional=True)
     seed = choose_seed(seed)

@@ -34,6 +34,8 @@ def forestplot(
     columns = [str(column) for column in getattr(x, "columns", ())]
     if {"dSE", "weight"} <= set(columns):
         return _comparison(x, ax)
+    if "elpd_diff" in columns:
+        raise TypeError('To plot a comparison, make it with compare(fits, func="PSIS").')
     centres = "Means"
     if isinstance(x, Estimates):
         if prob is not None or pars is not None:
@@ -166,7 +168,7 @@ def _comparison(table: Any, ax: Any) -> Figure:
 
 def paretoplot(x: Any, *, ax: Any = None) -> Figure:
     """The Pareto k of each observation, from a fit or from `PSIS(fit, pointwise=True)`."""
-    if isinstance(x, Draws):
+    if isinstance(x, Draws | np.ndarray):
         from instan.checks import PSIS
 
         x = PSIS(x, pointwise=True, repair=False)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from instan.checks.naming import named
 from instan.checks.priors import prior_draws
+from instan.formulas.ulam.columns import numbers
 from instan.results.draws import Draws
 from instan.statistics.intervals import narrowest
 from instan.views.plots import canvas, density
@@ -121,6 +122,19 @@ def histplot(
             keys["exact"] = _overlay(each, exact, limits, density.is_discrete(values))
         _label(each, label, len(axes))
     return canvas.finish(axes[0], x, keys, note, "Far tails are cut." * cut, shared=ax is not None)
+
+
+def simplehist(x: Any, round: bool = True, *, ax: Any = None) -> Figure:
+    """How often each value occurs. Unless `round` is false, values go to whole numbers first."""
+    values = density.finite(numbers("x", x))
+    if not len(values):
+        raise ValueError("There are no values to plot.")
+    levels, counts = np.unique(np.rint(values) if round else values, return_counts=True)
+    ax = canvas.panel(ax)
+    ax.vlines(levels, 0, counts, color=canvas.MAIN, lw=2.5)
+    ax.locator_params(integer=True)
+    _label(ax, getattr(x, "name", None) or "", 1, "frequency")
+    return canvas.whole(ax)
 
 
 def histogram(ax: Any, values: Array, bins: int) -> Any:
