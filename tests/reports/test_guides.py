@@ -143,3 +143,19 @@ def test_the_reference_pages_run(page, tmp_path):
     with contextlib.redirect_stdout(None):
         found = run(page, tmp_path)
     assert found.drawn and list(tmp_path.iterdir())
+
+
+def test_the_tutorial_gives_the_exact_values(tmp_path):
+    page = run("tutorial.md", tmp_path)
+    alpha, beta = np.meshgrid(np.linspace(-6, 8, 200), np.linspace(-5, 50, 200))
+    risks = stats.logistic.cdf(alpha[..., None] + beta[..., None] * page.trial.dose.to_numpy())
+    mass = stats.binom.pmf(page.trial.deaths, 5, risks).prod(axis=-1)
+    mass *= stats.norm.pdf(alpha, 0, 2) * stats.norm.pdf(beta, 0, 10)
+    new = stats.logistic.cdf(alpha + 0.2 * beta)
+    slope, risk, everyone = (np.average(x, weights=mass) for x in (beta, new, new**10))
+    assert (round(slope), round(10 * risk, 1), round(everyone, 2)) == (8, 8.7, 0.42)  # the prose
+    assert [x["beta"].mean() for x in (page.fit, page.book)] == pytest.approx([slope] * 2, abs=0.3)
+    assert page.deaths.mean() == pytest.approx(10 * risk, abs=0.12)
+    assert instan.PI(page.half, 0.9) == pytest.approx([-0.24, 0.09], abs=0.02)
+    assert page.fit.verdict.trusted and "improper" in page.bad.verdict.kinds
+    assert len(page.drawn) == 4 and (tmp_path / "trial.html").exists()
