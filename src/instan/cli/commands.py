@@ -56,7 +56,7 @@ def _protect_inputs(options: dict[str, Any]) -> None:
     """Refuse an output that is one of the inputs, under whatever name."""
     if not os.path.isfile(output := options.get("output", "")):
         return
-    for name in ("model", "data", "inits", "inv_metric", "fits", "text"):
+    for name in ("model", "data", "inits", "inv_metric", "fits", "text", "questions"):
         given = options.get(name, [])
         for text in map(str, given if isinstance(given, list) else [given]):
             for path in (text, text.partition("=")[2]):
@@ -161,10 +161,28 @@ def _compare(fits: Sequence[str], **options: Any) -> int:
 def _report(fits: Sequence[str], output: str, text: str | None = None, **options: Any) -> int:
     from instan.files.files import read_text
 
+    kind = instan.Markdown if options.pop("markdown", False) else str
     if text is not None:
-        options["text"] = read_text(text)
+        options["text"] = kind(read_text(text))
     print(instan.report(_named(fits), output, **options))
     return 0
+
+
+def _key(questions: str, output: str, fits: Sequence[str] = ()) -> int:
+    key = instan.make_key(questions, _one_or_named(fits))
+    key.save(output)
+    print(f"{key} is in {output}.")
+    return 0
+
+
+def _mark(answers: str, key: str, fits: Sequence[str] = ()) -> int:
+    print(marks := instan.mark(answers, key, _one_or_named(fits)))
+    return 0 if marks.passed else FAILED
+
+
+def _one_or_named(paths: Sequence[str]) -> Any:
+    fits = _named(paths)
+    return fits if len(fits) > 1 else next(iter(fits.values()), None)
 
 
 def _named(paths: Sequence[str]) -> dict[str, Any]:
@@ -311,8 +329,20 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="FILE", default="report.html", help=".html, .pdf or .md")
     add("--title")
     add("--text", metavar="FILE", help="paragraphs of your own")
+    add("--markdown", action="store_true", help="read those as Markdown, with $ mathematics")
+    add("--details", action="store_true", help="say what the sampler chose for itself")
     add("--prob", type=float, metavar="P", help="of the intervals (default: 0.9)")
     add("--digits", choices=["strict"], help="round left of the decimal point too")
+
+    add = command("key", _key, "make a key against which students can mark their answers")
+    add("questions", metavar="QUESTIONS", help="a file of lines such as `slope = mean(beta)`")
+    add("--fit", dest="fits", action="append", metavar="FIT", help="a saved reference fit")
+    add("-o", "--output", metavar="FILE", default="key.json")
+
+    add = command("mark", _mark, "say which answers agree with a key")
+    add("answers", metavar="ANSWERS", help="a file of lines such as `slope = -1.2`")
+    add("key", metavar="KEY")
+    add("--fit", dest="fits", action="append", metavar="FIT", help="your own, for the MCSE")
 
     add = command("check", _check, "list the faults of a program without running it")
     add("file", metavar="FILE", help="a Stan program, a file of formulas, or 'y ~ x'")

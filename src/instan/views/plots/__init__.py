@@ -4,6 +4,7 @@ from instan.views.plots import (
     chains,
     effects,
     forest,
+    groups,
     joint,
     marginal,
     overview,
@@ -12,12 +13,14 @@ from instan.views.plots import (
 )
 from instan.views.plots.options import with_options
 
+acfplot = with_options(chains.acfplot)
 bandplot = with_options(regression.bandplot)
 dashboard = with_options(overview.dashboard)
 dens = with_options(marginal.dens)
 effectplot = with_options(effects.effectplot)
 energyplot = with_options(chains.energyplot)
 forestplot = with_options(forest.forestplot)
+groupplot = with_options(groups.groupplot)
 halfeye = with_options(marginal.halfeye)
 histplot = with_options(marginal.histplot)
 jointplot = with_options(joint.jointplot)
