@@ -24,10 +24,12 @@ class InstanError(Exception):
 
         steps = [step for step in traceback.walk_tb(self.__traceback__) if _is_users(step[0])]
         places = traceback.StackSummary.extract(iter(steps[-_CALLS_SHOWN:]))
-        calls = [f"Line {x.lineno} of {x.name}: {x.line}" for x in places if x.line]
+        # A cell's own name is one such as <module>.
+        calls = [
+            f"Line {x.lineno}{f' of {x.name}' * x.name.isidentifier()}: {x.line}" for x in places
+        ]
         kind = next(x for x in type(self).__mro__ if x.__module__ == __name__)
-        lines = [*calls, f"{kind.__name__}: {self}", *getattr(self, "__notes__", ())]
-        return [line.replace(" of <module>:", ":", 1) + "\n" for line in lines]
+        return [*calls, f"{kind.__name__}: {self}", *getattr(self, "__notes__", ())]
 
 
 class ProgramError(InstanError):

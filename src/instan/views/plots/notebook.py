@@ -9,16 +9,14 @@ from matplotlib.figure import Figure
 
 def shown_once(figure: Figure) -> Figure:
     if "IPython" in sys.modules:
-        vars(figure)["_ipython_display_"] = functools.partial(_close_result, figure)
+        vars(figure)["_ipython_display_"] = functools.partial(_close_shown, figure)
     return figure
 
 
-def _close_result(figure: Figure) -> None:
+def _close_shown(figure: Figure) -> None:
     """The inline back end shows, at the end of a cell, the figures that are still open."""
-    from IPython import get_ipython
     from matplotlib import pyplot
 
-    shell = get_ipython()
-    if shell and shell.displayhook.is_active and "inline" in matplotlib.get_backend():
+    if "inline" in matplotlib.get_backend():
         pyplot.close(figure)
     raise NotImplementedError  # IPython's sign to display it as it would any figure
