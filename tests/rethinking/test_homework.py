@@ -62,6 +62,12 @@ def test_missing_values_under_a_joint_density_with_a_quoted_mean():
         return stats.multivariate_normal.logpdf(whole, cov=cov) - at.e
 
     agrees(formula, {"y": holed, "D": distance, "N": 6}, density)
+    model = FormulaModel(formula, {"y": holed, "D": distance, "N": 6})
+    post = {"e": np.full(2000, 2.0), "y_impute": np.zeros((2000, 1))}
+    drawn = instan.sim(model, post=post, seed=1)
+    assert_allclose(np.cov(drawn.T), 2 * np.exp(-distance) + 0.1 * np.eye(6), atol=0.25)
+    with pytest.raises(instan.CheckError, match="some values are imputed"):
+        instan.sim(model, post=post, ll=True)
     with pytest.raises(ProgramError, match="(?s)column 20.*Expected"):
         FormulaModel("y ~ dnorm('2 * (a +', 1)", {"y": Y})
 

@@ -82,6 +82,11 @@ class Simulator:
     def log_lik(self, name: str) -> Array:
         """Each row's. The members of a vector share one."""
         [first, *_] = steps = self.model.plan.steps_of(name)
+        if self.model.plan.is_filled(name):
+            raise CheckError(
+                f"{name} is one joint draw, of which some values are imputed, so it has no log"
+                " likelihood of its own. To score it, fit the complete rows."
+            )
         if all(step.density.name != "custom" for step in steps):
             # The predictor gives a vector's under its first member, or in its first cell.
             lead = next(x for x in first.line.subject.names if x in self.model.columns)
@@ -112,7 +117,9 @@ class Simulator:
             is_new=is_new,
         )
         predictor, offer = _predictor(model, variant), NOTHING_NEW
-        if is_new or any(column in drawn for column, _, _ in model.plan.gaps):
+        # One vector that is drawn whole feeds nothing, and so reads no imputed value.
+        is_whole = len(drawn) == 1 and model.plan.is_filled(*drawn)
+        if is_new or (not is_whole and any(column in drawn for column, _, _ in model.plan.gaps)):
             formulas = formulas_of(predictor.source)
             offer = new_inputs(formulas, self.data or {}, self.new_groups, True, drawn)
         if is_new:

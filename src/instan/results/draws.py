@@ -13,6 +13,7 @@ import numpy as np
 from instan.errors import CheckError
 from instan.files.layout import Layout, Variable, span_of
 from instan.results import memory
+from instan.results.counts import whole
 from instan.results.display.digits import Digits
 from instan.results.method import Method
 from instan.results.verdict import Finding, Verdict
@@ -276,4 +277,5 @@ def spread(count: int, n: int | None, repeats: bool = False) -> Array:
 
     Where there are fewer than n, it gives them all, unless it `repeats` some.
     """
+    n = whole(n)
     return np.arange(n) * count // n if n and (n < count or repeats) else np.arange(count)

@@ -83,8 +83,20 @@ class Plan(Scope):
     def steps_of(self, name: str) -> list[Step]:
         """The definitions of a derived name, or the densities of another."""
         derived = name not in self.columns and self.variables[name].role == "derived"
-        lines = [line for line in self._own.get(name, ()) if (line.arrow != "~") == derived]
+        own = self._own.get(name) or self._through_merge(name)
+        lines = [line for line in own if (line.arrow != "~") == derived]
         return [self.steps[line] for line in lines if line in self.steps]
+
+    def is_filled(self, column: str) -> bool:
+        """Whether a column is one joint draw, with some of its values imputed."""
+        return column not in self._own and bool(self._through_merge(column))
+
+    def _through_merge(self, column: str) -> list[Line]:
+        """The joint density of a whole column is about the vector that fills its gaps."""
+        merges = (x for x in self.lines if x.right.calls("merge_missing"))
+        filled = {x.subject.value for x in merges if x.right.args[0].value == column}
+        lines = (x for x in self.densities if x.left.kind == "name" and x.left.value in filled)
+        return [line for line in lines if self.densities[line].support.rank]
 
     def sources(self, nodes: Sequence[Node], stored: bool = True) -> set[str]:
         """The names that these read, also through derived names: stored ones, if `stored`."""

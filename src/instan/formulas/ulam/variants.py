@@ -52,9 +52,10 @@ class Variant(NamedTuple):
         if line.arrow != "~":
             known = line.subject.value in plan.variables
             return replace(line, block=self._block(plan, line.subject)) if known else line
-        if not self.drawn.isdisjoint(line.subject.names):
-            merges = [x for x in plan.lines if x.right.calls("merge_missing")]
-            columns = {x.subject.value: x.right.args[0].value for x in merges}
+        merges = [x for x in plan.lines if x.right.calls("merge_missing")]
+        columns = {x.subject.value: x.right.args[0].value for x in merges}
+        is_filled = line.left.kind == "name" and columns.get(line.left.value) in self.drawn
+        if is_filled or not self.drawn.isdisjoint(line.subject.names):
             return replace(line, left=line.left.rewrite(renaming(columns)))
         return line
 
