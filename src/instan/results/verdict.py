@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 WIDTH = 100
 
@@ -13,6 +13,13 @@ class Finding(NamedTuple):
     kind: str
     text: str
     serious: bool = False
+
+
+class Text(str):
+    """Lines that a notebook shows as they would be printed."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,6 @@ class Verdict:
             return "The run passed its convergence checks, but its priors need a look."
         return "The run passed its convergence checks."
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         wrapper = textwrap.TextWrapper(WIDTH, "- ", "  ", break_on_hyphens=False)
         return "\n".join([self.heading, *(wrapper.fill(finding.text) for finding in self.findings)])

@@ -82,6 +82,8 @@ class Table(pd.DataFrame):
     def __repr__(self) -> str:
         rows = {key: pd.get_option(f"display.{key}") for key in ("max_rows", "min_rows")}
         notes = [textwrap.fill(note, WIDTH, break_on_hyphens=False) for note in self.notes]
+        if self.empty:
+            return "\n".join(["The table is empty.", *notes])
         return "\n".join([self.shown().apply(lined_up).to_string(**rows), *notes])
 
     def _repr_html_(self) -> str:
