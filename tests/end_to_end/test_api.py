@@ -50,13 +50,14 @@ def test_a_fit_has_cmdstanpys_shapes(fit):
 
 def test_printing_shows_the_run_the_table_and_the_verdict(fit):
     lines = str(fit).splitlines()
-    assert lines[:2] == ["4 chains of 1,000 draws, seed 1", str(fit.adaptation)]
-    assert " ".join(lines[3].split()) == "mean mcse sd 5% 50% 95% r_hat ess_bulk ess_tail"
+    assert lines[:2] == ["4 chains of 1,000 draws, seed 1", ""]
+    assert fit.format(None).splitlines()[1] == str(fit.adaptation)
+    assert " ".join(lines[2].split()) == "mean mcse sd 5% 50% 95% r_hat ess_bulk ess_tail"
     assert str(fit).endswith(fit.diagnose())
 
 
 def test_diagnostics_wait_until_they_are_asked_for(posterior, monkeypatch):
-    monkeypatch.delattr("instan.statistics.convergence._summarize_block")
+    monkeypatch.delattr("instan.results.draws.summarize")
     assert posterior.sample(seed=1)["s"].min() > 0
 
 

@@ -84,6 +84,8 @@ def learned(
     if best is None or n < TRIAL_POINTS:
         return best
     warpable = best.difficulty > _hard(plain) and 2 <= d <= MOST_WARPED
+    # Beyond the draws, a polynomial in a floored scale goes far astray.
+    warpable &= "floor" not in (best.points.maps.moved() if best.points.maps else ())
     if warpable and (warped := add_warp(team, best.points)):
         price = 1.3 * (1 + (200 + 2 * d * d) / _cost(team, best)) ** 0.2
         if (other := _better(best, whitened(team, kind, warped), price)) is not best:
