@@ -205,6 +205,25 @@ def test_a_random_graph_has_the_exact_marginal_density(seed):
         np.testing.assert_allclose(slope, [exact, *np.negative(rest)], atol=1e-4)
 
 
+@pytest.mark.parametrize("absent", [-7, 0, 40])
+def test_a_guarded_index_may_lie_outside_its_vector(absent):
+    code = """
+    data { array[6] int g; vector[6] y; }
+    parameters { vector[3] z; vector<lower=0>[3] s; }
+    model {
+      z ~ std_normal();
+      for (n in 1:6) {
+        real mu = 0;
+        if (g[n] >= 1 && g[n] <= 3) mu = s[g[n]] * z[g[n]];
+        y[n] ~ normal(mu, 1);
+      }
+    }"""
+    target = bind(code, {"g": [1, absent, 2, 3, 3, absent], "y": [1, 2, 3, 4, 5, 6]})
+    u = np.random.default_rng(0).normal(size=(4, 6))
+    slopes = mapping.new_team(target).evaluate_under(fit_to(target, u)[1].maps, u)[1]
+    np.testing.assert_allclose(slopes[:, :3], -u[:, :3], atol=1e-9)
+
+
 def test_the_quadratics_are_the_likelihoods_own():
     code = """data { array[3] int y; } parameters { real<lower=0> s; vector[3] x; }
               model { x ~ normal(0, s); y ~ bernoulli_logit(x); }"""

@@ -270,7 +270,7 @@ class _Tracer:
         if level < AFFINE and not (level == HYPER and e.op in ("add", "sub") and self._varies(e)):
             return self._times(_UNIT, [(e, 1)])
         if e.op == "load" and args[0] in self.ranges and level == AFFINE:
-            return convert(sub(-1, args[1]), FLOAT)
+            return convert(sub(-1, _within(args[1], *self.ranges[args[0]])), FLOAT)
         if e.op == "symbol" or (e.op == "load" and not self.level(args[1])):
             return FLOAT_ZERO if (args[0] if args else e) in self.bent else e
         if self._is_product(e):
@@ -318,7 +318,7 @@ class _Tracer:
         def at(k: Expr) -> Expr:
             return rewriter(lambda x: load(buffer, add(start, k), FLOAT) if x is cell else None)(e)
 
-        return add(self._slots(at(ZERO), size, at), sub(index, start))
+        return add(self._slots(at(ZERO), size, at), sub(_within(index, start, size), start))
 
     def _slots(self, first: Expr, count: Expr, at: Callable[[Expr], Expr]) -> Expr:
         with self._where_defined(first) as scope:
@@ -347,6 +347,13 @@ class _Tracer:
         is_sized = isinstance(buffer, Buffer) and buffer.size is not None
         is_table = is_sized and self.level(buffer) == HYPER and not self._varies(buffer)
         return leaves[0] if is_table and not self.level(index) else None
+
+
+def _within(index: Expr, start: Expr, size: Expr) -> Expr:
+    """A value is traced outside the tests that guard it, where its index may be out of range."""
+    last = sub(add(start, size), ONE)
+    below = select(lt(index, last), index, last)
+    return select(lt(below, start), start, below)
 
 
 def _next(builder: Builder, counter: Buffer, count: Expr = ONE) -> Expr:

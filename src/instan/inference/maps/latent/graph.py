@@ -74,9 +74,10 @@ def _as_graph(trace: Array, members: Array, features: Array) -> Traced:
     nodes[members] = np.arange(count) + 1
     is_times, is_sum = kind == traces.TIMES, kind == traces.SUM
     handles = trace[:, 1:3].astype(int)
-    slots = np.where(is_times, handles[:, 1], 0)
+    # A vector with no cells can still be read in a branch that is not taken.
+    slots = np.where(is_times, handles[:, 1], 0).clip(2 - features.shape[1], features.shape[1] - 2)
     handles[is_times, 1] = 0
-    children = np.where(handles < 0, nodes[np.maximum(-1 - handles, 0)], handles)
+    children = np.where(handles < 0, nodes.take(-1 - handles, mode="clip"), handles)
     children[handles > 0] += first - traces.FIRST_NODE
     weights = np.stack([np.where(is_times, trace[:, 3], 1.0), trace[:, 3] * is_sum], axis=1)
     weights[~features[:, np.abs(slots)].any(axis=0)] = 0
