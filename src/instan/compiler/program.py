@@ -218,7 +218,7 @@ def translate_latent(
     density = passes.open(passes.simplify(density))
     parts = {x: Candidate(*each) for x, each in zip(whole.apart, candidates, strict=True)}
     degrees = Degrees(bare(density.body, gradient, {x for x in parts if parts[x].rank >= 0}), parts)
-    if not degrees.has_funnel:
+    if not (degrees.has_funnel and degrees.has_fixed_sizes):
         return [], {"latent": []}
     new = passes.simplifier.new
     ranges = {x: (new(free.span[0]), new(free.span[1])) for x, free in whole.apart.items()}

@@ -10,7 +10,17 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from instan.compiler.ir.expr import FLOAT, Expr, walk
-from instan.compiler.ir.statements import Block, Call, For, If, Read, Statement, Store, nested
+from instan.compiler.ir.statements import (
+    Alloc,
+    Block,
+    Call,
+    For,
+    If,
+    Read,
+    Statement,
+    Store,
+    nested,
+)
 
 DATA, HYPER, AFFINE, SQUARE, CURVED = range(5)
 
@@ -195,6 +205,12 @@ class Degrees:
             is_plain = self.is_linear(e) or (e.op == "load" and not self.of(e.args[1]).level)
             waiting += [(arg, is_bent or not is_plain) for arg in e.args]
         return {e for e, is_bent in seen if is_bent}
+
+    @property
+    def has_fixed_sizes(self) -> bool:
+        """Whether no parameter decides how long an array is. One trace serves for all points."""
+        sizes = (s.buffer.size for s in nested(self.body) if isinstance(s, Alloc))
+        return not any(size is not None and self.of(size).level for size in sizes)
 
     @property
     def has_funnel(self) -> bool:
