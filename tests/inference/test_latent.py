@@ -240,7 +240,7 @@ def test_the_quadratics_are_the_likelihoods_own():
     [
         "b ~ normal(0, 1); s ~ exponential(1); y ~ normal(b[1] + b[2] * y, s);",
         "s ~ exponential(1); target += -sum(exp(b * s) + exp(-b));",
-        "s ~ gamma(9, 9); b ~ normal(0, s); target += sum(cumulative_sum(b[1:(1 + (b[1] > 9))]));",
+        "s ~ gamma(9, 9); b ~ normal(0, s); target += -dot_self(exp(b[1:(1 + (b[1] > 9))]));",
     ],
 )
 def test_what_has_no_funnel_or_no_square_is_still_sampled(model):
