@@ -13,6 +13,7 @@ def blocks(page, language):
 
 
 PAGES = ["usage", "data", "labels", "saving", "other-tools", "many-fits", "modes", "prediction"]
+PAGES.append("regression")
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

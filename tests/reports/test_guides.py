@@ -138,6 +138,19 @@ def test_the_chapters_figures_can_be_drawn(chapter):
         figure.savefig(io.BytesIO(), format="raw", dpi=20)
 
 
+def test_the_regression_guide_gives_what_it_says(tmp_path):
+    guide = run("guide-regression.md", tmp_path)
+    assert guide.open_rate["conf_low"].item() < 0.15 and guide.open_rate["conf_high"].item() > 0.85
+    assert guide.fit["simo_mochildren1[1]"].mean() == pytest.approx(0.75, abs=0.05)
+    assert guide.fit["cor_district"].mean() == pytest.approx(-0.7, abs=0.05)
+    assert list(guide.changes["estimate"][:2]) == pytest.approx([0.16, 0.14], abs=0.01)
+    assert list(guide.rates["area"]) == ["rural", "urban"]
+    worse = guide.ranking.loc["Shared urban effect"]
+    assert worse["dPSIS"] / worse["dSE"] == pytest.approx(2, abs=0.4)
+    text = (tmp_path / "contraception.html").read_text("utf-8")
+    assert all(words in text for words in ("urban - rural", "sd_district__areaurban", "Comparison"))
+
+
 @pytest.mark.parametrize("page", ["plots.md", "reports.md"])
 def test_the_reference_pages_run(page, tmp_path):
     with contextlib.redirect_stdout(None):

@@ -32,7 +32,7 @@ _LAWS = {
   real lower_gap = {lower};
   if (y == 1) return {first};
   if (y > rows(cuts)) return {last};
-  return log({below_upper} - {below_lower});""",
+  return {between};""",
     ),
     "sratio": ("The outcome stops at each threshold in turn, or goes on.", _SEQUENTIAL),
     "cratio": ("The outcome goes past each threshold in turn, or stops.", _SEQUENTIAL),
@@ -82,6 +82,9 @@ def define(draft: Draft, family: str, link: str) -> str:
     cdf = LINKS[link].inverse
     below, above = _TAILS.get(link, (f"log({cdf.format('{0}')})", f"log1m({cdf.format('{0}')})"))
     stops, passes = (above, below) if family == "cratio" else (below, above)
+    between = f"log({cdf.format('upper_gap')} - {cdf.format('lower_gap')})"
+    if link == "cloglog":  # whose cdf rounds to 1 from 3.6 on
+        between = f"log_diff_exp({above.format('lower_gap')}, {above.format('upper_gap')})"
     meaning, body = _LAWS[family]
     body = body.format(
         gap=(_BELOW if family == "sratio" else _ABOVE).format("k"),
@@ -92,8 +95,7 @@ def define(draft: Draft, family: str, link: str) -> str:
         lower=_BELOW.format("max(y - 1, 1)"),
         first=below.format("upper_gap"),
         last=above.format("lower_gap"),
-        below_upper=cdf.format("upper_gap"),
-        below_lower=cdf.format("lower_gap"),
+        between=between,
     )
     name = f"{family}_{link}"
     head = f"real {name}_lpmf(int y, real mu, real disc, vector cuts)"

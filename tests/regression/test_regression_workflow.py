@@ -1,0 +1,217 @@
+"""What goes with `brm`: its arguments, its tables, new data, updates, files and the command."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support.regressions import FRAME, N, X, Y, Z, at_random_points
+
+import instan
+from instan.cli.commands import main
+
+pytestmark = pytest.mark.filterwarnings("ignore:Do not trust", "ignore:.*cannot be trusted")
+
+MIXED = "y ~ scale(x) + h + (1 | g)"
+PRIOR = "prior(normal(0, 2), class = b)"
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return instan.brm(MIXED, FRAME, prior=PRIOR, seed=1, chains=2)
+
+
+def priors_of(*arguments, **options):
+    table = instan.get_prior(*arguments, **options)
+    return {(x["class"], x["coef"]): x["prior"] for _, x in table.iterrows()}
+
+
+def test_a_line_has_the_posterior_of_least_squares():
+    prior = "prior('', class = Intercept) + prior(constant(1.5), class = sigma)"
+    table = instan.fixef(instan.brm("y ~ x + z", FRAME, prior=prior, seed=1))
+    design = np.column_stack([np.ones(N), X, Z])
+    errors = 1.5 * np.sqrt(np.diag(np.linalg.inv(design.T @ design)))
+    np.testing.assert_allclose(table["Estimate"], np.linalg.lstsq(design, Y)[0], atol=0.025)
+    np.testing.assert_allclose(table["Est.Error"], errors, rtol=0.06)
+
+
+def test_a_fit_prints_in_sections(fit):
+    starts = ["Family: gaussian", f"Formula: {MIXED}", "Data: 24 rows", "Varying effects of g (4"]
+    starts += ["sd_g__Intercept", "Regression coefficients", "b_Intercept", "b_scalex", "b_hb"]
+    places = [str(fit).index(start) for start in [*starts, "Further distributional", "\nsigma"]]
+    assert places == sorted(places) and "z_g" not in str(fit)
+
+
+def test_fixef_and_ranef_summarise_the_named_draws(fit):
+    row, draws = instan.fixef(fit, robust=True, probs=[0.1]).loc["hb"], fit["b_hb"]
+    spread = stats.median_abs_deviation(draws, scale="normal")
+    assert list(row) == pytest.approx([np.median(draws), spread, np.quantile(draws, 0.1)], 1e-4)
+    found = instan.ranef(fit)["g"].loc[("Intercept", "3"), "Estimate"]
+    assert found == pytest.approx(fit["r_g[3,Intercept]"].mean())
+
+
+def test_default_priors_follow_the_outcomes_scale():
+    table = priors_of("y ~ x + (x | g)", FRAME.assign(y=np.arange(N) * 10))
+    assert table["Intercept", ""] == "student_t(3, 115, 89)"
+    assert table["sigma", ""] == table["sd", "x"] == "student_t(3, 0, 89)"
+    assert (table["b", "x"], table["cor", ""]) == ("(flat)", "lkj(1)")
+
+
+def test_stancode_is_the_program_that_runs(fit, capsys):
+    code = instan.stancode(MIXED, FRAME, prior=PRIOR)
+    assert code == instan.stancode(fit) and "b ~ normal(0, 2);" in capsys.readouterr().out
+    again = instan.Model(code=code).sample(fit.posterior.data, seed=1, chains=2)
+    np.testing.assert_array_equal(again["b"], fit["b"])
+
+
+def test_a_whole_call_can_be_pasted(fit):
+    text = f"""
+    # as it stood in a script
+    form <- bf({MIXED})
+    p = set_prior("normal(0, 2)")
+    m1 <- brms::brm(form, data = d, family = gaussian(), prior = p,
+                    chains = 2, seed = 1, backend = "cmdstanr", save_pars = save_pars(all = TRUE))
+    """
+    np.testing.assert_array_equal(instan.brm(text, FRAME)["b"], fit["b"])
+
+
+def test_iter_counts_warm_up():
+    short = instan.brm(MIXED, FRAME, prior=PRIOR, iter=300, warmup=200, chains=1)
+    assert short.num_draws == 100
+
+
+def test_the_prior_alone_can_be_drawn():
+    draws = instan.brm(MIXED, FRAME, prior=PRIOR, sample_prior="only", seed=1)["b_hb"]
+    assert stats.kstest(draws, stats.norm(0, 2).cdf).pvalue > 1e-3
+
+
+def test_update_keeps_what_it_is_not_told_to_change(fit):
+    wider = fit.update(". ~ . - h + z", family="student", empty=True)
+    table = priors_of(wider)
+    assert [coef for kind, coef in table if kind == "b"] == ["", "scalex", "z"]
+    assert table["b", "z"] == "normal(0, 2)" and ("nu", "") in table
+    fewer = fit.update(newdata=FRAME[:20], prior="prior(exponential(3), class = sd)")
+    assert fewer.chains == 2 and "Data: 20 rows" in str(fewer)
+    assert priors_of(fewer)["sd", ""] == "exponential(3)"
+
+
+def test_rows_with_missing_values_are_left_out_and_counted():
+    gaps = FRAME.assign(x=FRAME["x"].mask(FRAME.index < 2), h=FRAME["h"].mask(FRAME.index == 5))
+    model = instan.brm("y ~ x + h", gaps.assign(unused=np.nan), empty=True)
+    assert "21 rows, after 3 with missing x, h were left out" in model.formulas.heading
+    np.testing.assert_array_equal(model.bind().data["y"], np.delete(Y, [0, 1, 5]))
+
+
+# New data
+
+
+def test_new_rows_have_the_fitted_scales_and_levels(fit):
+    wanted = fit["b_Intercept + b_hc"] + fit["b_scalex"] * (2 - X.mean()) / X.std(ddof=1)
+    row = {"x": 2, "h": "c"}
+    np.testing.assert_allclose(fit.predict(row, "mean", effects="population")[:, 0], wanted)
+    found = fit.predict(row | {"g": 4}, "mean")[:, 0]
+    np.testing.assert_allclose(found, wanted + fit["r_g[4,Intercept]"])
+    fresh = fit.predict(row | {"g": [9, 9]}, "mean", new_groups=True, seed=1)
+    np.testing.assert_array_equal(*fresh.T)
+    assert stats.kstest((fresh[:, 0] - wanted) / fit["sd_g__Intercept"], "norm").pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "poly(x, 2) + bs(z, 4) + I(w - mean(w)) + s(x, k = 4, by = h) + gp(z, k = 5)",
+        "gp(x, cov = 'exponential') + mo(g) + (z | mm(g, h))",
+    ],
+)
+def test_some_fitted_rows_given_again_are_predicted_as_before(right):
+    fit, rows = at_random_points(f"y ~ {right}"), [17, 2, 5]
+    again = fit.predict(FRAME.iloc[rows], "mean")
+    np.testing.assert_allclose(again, fit.predict(kind="mean")[:, rows])
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [
+        ({"x": 0, "h": "d", "g": 1}, "the fitted levels are 'a', 'b', 'c'"),
+        ({"x": 0, "h": "a", "g": 7}, "new_groups=True"),
+        ({"X": 0, "h": "a", "g": 1}, "lack x. Did you mean `X`"),
+        ({"x": [0, np.nan], "h": "a", "g": 1}, "row 2 of the new data"),
+    ],
+)
+def test_faults_in_new_data_are_named(fit, new, message):
+    with pytest.raises(instan.DataError, match=message):
+        fit.predict(new)
+
+
+# Files, and the command
+
+
+def test_a_saved_fit_prints_predicts_and_updates(fit, tmp_path):
+    fit.save(tmp_path / "fit.instan")
+    loaded, new = instan.load(tmp_path / "fit.instan"), {"x": 1, "h": "b", "g": 2}
+    assert str(loaded) == str(fit)
+    np.testing.assert_array_equal(loaded.predict(new, seed=1), fit.predict(new, seed=1))
+    assert priors_of(loaded.update(". ~ . - h", empty=True))["b", "scalex"] == "normal(0, 2)"
+
+
+def test_a_file_is_used_again_until_the_data_change(tmp_path):
+    first, second, third = (
+        instan.brm(MIXED, rows, prior=PRIOR, file=tmp_path / "kept", chains=1)
+        for rows in (FRAME, FRAME, FRAME.assign(y=-Y))
+    )
+    np.testing.assert_array_equal(first["b"], second["b"])
+    assert first["b_scalex"].mean() * third["b_scalex"].mean() < 0
+
+
+def test_the_command_takes_a_formula_or_its_file(fit, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("d.csv", index=False)
+    Path("model.R").write_text(f"brm({MIXED}, data = d, prior = {PRIOR})")
+    for model in ([MIXED, "--prior", PRIOR, "--family", "gaussian"], ["model.R"]):
+        assert main(["sample", *model, "--data", "d.csv", "--seed", "1", "--chains", "2"]) == 0
+        assert "sd_g__Intercept" in capsys.readouterr().out
+    assert main(["check", "model.R", "--data", "d.csv"]) == 0
+    assert main(["check", "y ~ xx", "--data", "d.csv"]) == 1
+    assert "The data have no `xx`" in capsys.readouterr().out
+
+
+# Text is never run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y ~ I(open('made', 'w'))",
+        "y ~ eval(\"open('made', 'w')\")",
+        "bf(y ~ a + system('touch made'), a ~ 1, nl = TRUE)",
+        "brm(y ~ x, seed = open('made', 'w'))",
+        "brm(y ~ x, prior = set_prior(\"open('made', 'w')\"))",
+        "brm(y ~ x, prior = set_prior('normal(0, 1); target += 1'))",
+    ],
+)
+def test_code_in_a_formula_is_refused(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(instan.ProgramError):
+        instan.brm(text, FRAME)
+    assert not list(tmp_path.iterdir())
+
+
+def test_names_and_labels_stay_text_in_the_program_and_in_a_saved_fit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name, labels = "open('made', 'w') */ }", ["a", "b\ntarget += 1;", "__import__('os')"]
+    data = pd.DataFrame({"y": Y, name: labels * 8})
+    instan.brm(f"y ~ `{name}`", data, seed=1, chains=1).save("fit")
+    loaded = instan.load("fit")
+    assert loaded.predict({name: labels}).shape == (1000, 3)
+    assert "\ntarget" not in loaded.source.code() and [x.name for x in tmp_path.iterdir()] == [
+        "fit"
+    ]
+
+
+def test_no_module_of_formulas_can_run_text():
+    for path in (Path(instan.__file__).parent / "formulas").rglob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_text("utf-8")))
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        assert not names & {"eval", "exec", "compile", "__import__", "pickle"}, path
