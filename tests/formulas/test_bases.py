@@ -155,6 +155,18 @@ def test_a_smooth_does_not_depend_on_the_origin_or_on_rounding(make):
     close(np.hstack([one.free, *one.penalised]), np.hstack([other.free, *other.penalised]), 1e-6)
 
 
+@pytest.mark.parametrize("axes", [1, 2])
+def test_nor_does_it_on_an_even_grid_where_rounding_could_break_ties(axes):
+    grid = np.indices([18] if axes == 1 else [9, 9]).reshape(axes, -1)
+    rows = np.repeat(grid, 1 + np.arange(grid.shape[1]) // 5, axis=1)
+    found = []
+    for origin in (0, 0.1, 0.37, 5.3, 11.1):
+        columns = dict(zip("xz", 0.3 * rows + origin, strict=False))
+        [matrices] = s(columns).evaluate(columns)
+        found.append(np.hstack([matrices.free, *matrices.penalised]))
+        close(found[-1], found[0], 1e-6)
+
+
 def test_by_gives_each_level_a_curve_or_scales_an_uncentred_one():
     [whole] = s({"x": X}).evaluate({"x": X})
     parts = s({"x": X}, by=G).evaluate({"x": X}, G)

@@ -45,7 +45,7 @@ class ThinPlate:
         values, vectors = _leading_eigenpairs(radial, k)
         # The columns' norms scale the penalty, so it matters which basis of this null space is
         # taken. Reflecting from the last coefficient backwards gives mgcv's.
-        allowed = null_space((_monomials(knots, order).T @ vectors)[:, ::-1])[::-1, ::-1]
+        allowed = null_space(_constraints(knots, order, vectors)[:, ::-1])[::-1, ::-1]
         weights = vectors @ allowed
         penalty = np.zeros((k, k))
         penalty[:-free, :-free] = allowed.T * values @ allowed
@@ -66,6 +66,12 @@ def require_distinct(distinct: int, k: int, name: str) -> None:
             f"The smooth of {name} has k = {k} basis functions, but only {distinct} distinct "
             f"values to place them on. {advice}"
         )
+
+
+def _constraints(knots: np.ndarray, order: int, vectors: np.ndarray) -> np.ndarray:
+    """Even knots make half of these 0, and the sign of a rounding error would steer a reflection."""
+    found = _monomials(knots, order).T @ vectors
+    return np.where(np.abs(found) > 1e-9 * np.abs(found).max(axis=1, keepdims=True), found, 0.0)
 
 
 def _columns(points: np.ndarray, knots: np.ndarray, order: int, weights: np.ndarray) -> np.ndarray:
@@ -104,9 +110,19 @@ def _leading_eigenpairs(matrix: np.ndarray, k: int) -> tuple[np.ndarray, np.ndar
         space = np.linalg.qr(image)[0]
         image = matrix @ space
         values, turn = np.linalg.eigh(space.T @ image)
-        kept = np.sort(np.argsort(-np.abs(values))[:k])[::-1]
-        values, vectors = values[kept], space @ turn[:, kept]
-        misfit = np.linalg.norm(image @ turn[:, kept] - vectors * values, axis=0)
-        if np.all(misfit < 1e-8 * np.abs(values) + 1e-14 * np.abs(values).max()):
+        kept = _largest(values, k)
+        misfit = np.linalg.norm((image @ turn - space @ turn * values)[:, kept], axis=0)
+        if np.all(misfit < 1e-8 * np.abs(values[kept]) + 1e-14 * np.abs(values).max()):
             break
-    return values, vectors
+    # A grid has equal eigenvalues. A fixed probe settles their vectors, and the signs of all.
+    vectors, probe = space @ turn, np.random.default_rng(0).random(len(matrix))
+    starts = np.flatnonzero(np.diff(values) > 1e-7 * np.abs(values[1:])) + 1
+    for equal in np.hsplit(vectors, starts):
+        equal[:] = equal @ np.linalg.eigh(equal.T * probe @ equal)[1]
+    values = np.concatenate([np.full(len(x), x[0]) for x in np.split(values, starts)])
+    kept = _largest(values, k)
+    return values[kept], vectors[:, kept] * np.sign(probe @ vectors[:, kept])
+
+
+def _largest(values: np.ndarray, k: int) -> np.ndarray:
+    return np.sort(np.argsort(-np.abs(values), kind="stable")[:k])[::-1]
