@@ -27,6 +27,9 @@ def marked(text):
     [
         (["y ~ x + twise"], "twise", "Did you mean `twice`?"),
         (["y ~ x + 1 | g"], "x + 1 | g", "needs brackets"),
+        (["y ~ d$x"], "d$x", "name alone: `x`"),
+        (["brm(y ~ x, subset(d, x > 0))"], "subset(d, x > 0)", "Prepare the data in Python"),
+        (["brm(y ~ x, list(y = d$y, x = e$x))"], "e$x", "a second table"),
         (["y ~ x^2"], "x^2", "write `I(x^2)`"),
         (["y ~ x + y"], "y", "cannot predict itself"),
         (["y ~ one"], "one", "'only' in every row"),

@@ -77,6 +77,31 @@ def test_a_whole_call_can_be_pasted(fit):
     np.testing.assert_array_equal(instan.brm(text, FRAME)["b"], fit["b"])
 
 
+def test_a_pasted_call_can_make_its_table_its_starts_and_its_path(tmp_path, monkeypatch):
+    text = """
+    start <- list(sigma = sd(d$y) * 2)
+    brm(up ~ 0 + intercept + x, data = list(up = -d$y, x, intercept = 1), prior = NULL,
+        init = list(start, start), chains = 2, cores = parallel::detectCores(), seed = my_seed,
+        file = here::here("fits", paste0("m", 1)))
+    """
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(instan.ProgramError, match="Pass `seed=` to `brm` in Python"):
+        instan.brm(text, FRAME)
+    with pytest.raises(instan.InstanError, match="Cannot write fits/m1"):
+        instan.brm(text, FRAME, seed=1)
+    Path("fits").mkdir()
+    made = instan.brm(text, FRAME, seed=1)
+    np.testing.assert_allclose(made.method.settings.inits[:, 0], np.log(2 * Y.std(ddof=1)))
+    np.testing.assert_array_equal(instan.load("fits/m1").observed()["up"], -Y)
+    assert list(instan.fixef(made).index) == ["intercept", "x"]
+
+
+def test_knots_can_be_pasted_too():
+    formula, ends = "y ~ s(x, bs = 'cc', k = 5)", [-4, 4]
+    pasted = at_random_points(f"brm({formula}, d, knots = list(x = c(-4, 4)))")
+    np.testing.assert_allclose(*pasted.predict({"x": ends}, "mean").T)
+
+
 def test_iter_counts_warm_up():
     short = instan.brm(MIXED, FRAME, prior=PRIOR, iter=300, warmup=200, chains=1)
     assert short.num_draws == 100

@@ -10,7 +10,8 @@ from instan.api.fit import Fit
 from instan.api.model import Model
 from instan.api.r_arguments import inherited, kept_fit, settings_of
 from instan.errors import ProgramError, SamplingError
-from instan.formulas.brm.reading import LACKING_ARGUMENTS
+from instan.files.files import check_writable
+from instan.formulas.brm.pasted import IGNORED, LACKING, Pasted
 from instan.formulas.brm.translation import Regression, Texts
 from instan.results.source import regression_of
 from instan.results.trust import announce
@@ -19,10 +20,6 @@ from instan.runs.chains import Chains
 if TYPE_CHECKING:
     from instan.results.display.frames import Table
 
-# brms's arguments for its compiler and its messages, and for what is always kept.
-_IGNORED = {"backend", "silent", "save_pars", "save_all_pars", "save_mevars", "save_ranef"}
-_IGNORED |= {"normalize", "future", "opencl", "file_refit", "file_compress", "recompile", "rename"}
-_IGNORED |= {"open_progress", "stan_model_args"}
 _APPROXIMATIONS = {
     "meanfield": "variational",
     "pathfinder": "pathfinder",
@@ -47,20 +44,22 @@ def brm(
     `sample_prior`, and all the options of `Posterior.sample`. With `empty=True` it returns the
     model. A run that cannot be trusted brings a warning.
     """
-    regression = Regression(formula, data, family, prior, data2, knots)
-    return run(Model.of(regression), regression.call.settings() | arguments)
+    pasted = Pasted(formula, data)
+    arguments = pasted.settings([*arguments, *["knots"] * bool(knots)]) | arguments
+    knots = arguments.pop("knots", knots)
+    return run(Model.of(Regression(formula, pasted.data(), family, prior, data2, knots)), arguments)
 
 
 def run(model: Model, arguments: dict[str, Any]) -> Any:
     """Fit the model of a regression formula, with `brm`'s further arguments."""
-    for name in LACKING_ARGUMENTS.keys() & arguments.keys():
-        raise ProgramError(f"instan does not have brms's `{name}`. {LACKING_ARGUMENTS[name]}")
+    for name in LACKING.keys() & arguments.keys():
+        raise ProgramError(f"instan does not have brms's `{name}`. {LACKING[name]}")
     if arguments.pop("empty", False):
         return model
     file, wish = arguments.pop("file", None), arguments.pop("sample_prior", False)
     if wish not in (True, False, "yes", "no", "only"):
         raise ValueError(f'sample_prior is "only", "yes" or "no", not {wish!r}.')
-    settings = settings_of({k: x for k, x in arguments.items() if k not in _IGNORED}, 2000)
+    settings = settings_of({k: x for k, x in arguments.items() if k not in IGNORED}, 2000)
     for name in {"init", "init_r", "inits"} & settings.keys():
         if not isinstance(start := settings.pop(name), str) or start != "random":
             settings["inits"] = 0 if isinstance(start, str) and start == "0" else start
@@ -68,6 +67,8 @@ def run(model: Model, arguments: dict[str, Any]) -> Any:
         del settings["algorithm"]
     elif algorithm in ("fullrank", "fixed_param"):
         raise SamplingError(f"instan does not have brms's algorithm {algorithm!r}.")
+    if file:
+        check_writable(file)  # before the run, which a missing folder would lose
     fit: Any = None
     if wish == "only":
         from instan.checks.priors import prior_draws

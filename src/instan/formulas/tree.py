@@ -48,8 +48,8 @@ class Node:
     """An expression. As in R, an operator is a call.
 
     The kinds are number, text, name, call, index (the base, then its subscripts; the value is the
-    bracket), named (an argument), empty (a subscript), outcome (`!Y`) and loop (the index of the
-    loop over rows, "0", or of one inside it).
+    bracket), named (an argument), empty (a subscript), member (`d$x`), outcome (`!Y`) and loop (the
+    index of the loop over rows, "0", or of one inside it).
     """
 
     kind: str

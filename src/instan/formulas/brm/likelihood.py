@@ -61,7 +61,9 @@ class Observation:
         if outcome.error:
             has_own = "sigma" in values
             values["sigma"] = (
-                f"hypot({values['sigma']}, {outcome.error})" if has_own else outcome.error
+                f"sqrt(square({values['sigma']}) + square({outcome.error}))"
+                if has_own
+                else outcome.error
             )
         if not is_fused:
             values["mu"] = LINKS[component.links["mu"]].inverse.format(values["mu"])

@@ -76,8 +76,9 @@ def add_terms(linear: Linear, part: Part, effects: VaryingEffects, latents: Late
         raise part.right.fault("An ordinal model's thresholds are its intercepts, and must stay.")
     centres = part.is_centred and not linear.place.nlpar
     plain = [term for term in plain if term not in is_written]
-    ones = bool(is_written) or (has_intercept and not centres and not linear.thresholds)
-    _add_plain(linear, plain, has_intercept or ones or not part.cmc, ones, centres)
+    ones = [x[0].value for x in is_written[:1]]
+    ones += ["Intercept"] * (has_intercept and not centres and not linear.thresholds)
+    _add_plain(linear, plain, bool(has_intercept or ones or not part.cmc), ones, centres)
     special.add_products(linear, products, latents)
     for node in alone:
         if node.calls("|", "||"):
@@ -100,8 +101,9 @@ def _misplaced(node: Node) -> Exception:
 
 
 def _add_plain(
-    linear: Linear, terms: list[Term], contrasts: bool, ones: bool, centres: bool
+    linear: Linear, terms: list[Term], contrasts: bool, ones: list[str], centres: bool
 ) -> None:
+    """`ones` has the name of a column of ones, if the intercept is a coefficient."""
     draft, place = linear.draft, linear.place
     names, fitted = design(draft.frame, terms, contrasts)
     if not names and not ones:
@@ -110,7 +112,7 @@ def _add_plain(
         raise terms[0][0].fault(
             f"Two coefficients would be called {twice[0]}. Rename a column.", DataError
         )
-    b = linear.coefficients.add("b", ["Intercept"] * ones + names)
+    b = linear.coefficients.add("b", ones + names)
     if not names:
         linear.terms.append(f"{b}[1]")
         return
@@ -118,7 +120,7 @@ def _add_plain(
 
     def columns(rows: Frame) -> Any:
         matrix = design(rows, terms, contrasts).matrix if rows.is_new else fitted
-        return np.hstack([np.ones((rows.length, int(ones))), matrix - means])
+        return np.hstack([np.ones((rows.length, len(ones))), matrix - means])
 
     x = draft.rows(place.named("X"), columns, "centred predictors" if centres else "predictors")
     linear.terms.append(f"{x}[n] * {b}")
@@ -126,7 +128,7 @@ def _add_plain(
         centre = draft.constant(place.named("means_X"), f"vector[{len(names)}]", means)
         linear.shift = f"dot_product({centre}, {b})"
     if not place.nlpar:
-        _warn_of_aliases(linear, terms, ["Intercept"] * ones + names, draft.data[x])
+        _warn_of_aliases(linear, terms, ones + names, draft.data[x])
 
 
 def _warn_of_aliases(linear: Linear, terms: list[Term], names: list[str], matrix: Any) -> None:

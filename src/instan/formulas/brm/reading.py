@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from instan.compiler.stan.diagnostics import listed
 from instan.formulas.brm.families import FAMILIES, LACKING, PARAMETERS, Family
@@ -27,13 +27,7 @@ _SEVERAL = ("mvbf", "mvbrmsformula")
 _OPTIONS = ("nl", "center", "cmc")
 _HARMLESS = ("sparse", "loop", "unused")  # they change how brms computes, and not the model
 _MOST_COMPONENTS = 50
-LACKING_ARGUMENTS = {
-    "stanvars": "Pass a constant in data2, or change the program that stancode gives.",
-    "autocor": "Write it as a term of the formula.",
-    "cov_ranef": "Write `gr(g, cov = A)`, with A in data2.",
-    "drop_unused_levels": "Levels without rows are always dropped.",
-    "fit": "Use fit.update.",
-}
+_NULL = ("name", "NULL")
 
 
 class Component(NamedTuple):
@@ -92,39 +86,24 @@ class Call:
     mecor: bool = True
     arguments: dict[str, Node] = field(default_factory=dict)  # of a whole `brm(...)`
 
-    def settings(self) -> dict[str, Any]:
-        """Those of the arguments that steer the run, as Python's values."""
-        if (data := self.arguments.get("data")) and data.kind != "name":
-            raise data.fault("Prepare the data in Python, and pass them as `data`.")
-        if knots := self.arguments.get("knots"):
-            raise knots.fault('Pass the knots in Python, as knots={"x": [0, 1]}.')
-        for name in LACKING_ARGUMENTS.keys() & self.arguments.keys():
-            raise unsupported(self.arguments[name], f"`{name}`", LACKING_ARGUMENTS[name])
-        unread = ("data", "data2", "prior", "save_pars", "threads")
-        return {k: _value(x) for k, x in self.arguments.items() if k not in unread}
 
-
-def _value(node: Node) -> Any:
-    if node.calls("list") and all(each.kind == "named" for each in node.args):
-        return {each.value: _value(each.args[0]) for each in node.args}
-    if (number := node.constant) is not None:
-        return int(number) if number % 1 == 0 else number
-    if node.kind == "name" and node.value in ("TRUE", "T", "FALSE", "F"):
-        return truth(node)
-    if node.kind != "text":
-        raise node.fault(f"Pass {node.quoted} in Python, as an argument of `brm`.")
-    return node.value
+def arguments_of(node: Node) -> dict[str, Node]:
+    """Those of `brm`, if that is what the text calls. Else it is the formula."""
+    if not node.calls("brm"):
+        return {"formula": node}
+    given = {x.value: x.args[0] for x in node.args if x.kind == "named"}
+    names = (x for x in ("formula", "data", "family", "prior") if x not in given)
+    given |= zip(names, (x for x in node.args if x.kind != "named"), strict=False)
+    if "formula" not in given:
+        raise node.fault("`brm` needs a formula.")
+    return {k: x for k, x in given.items() if k == "formula" or (x.kind, x.value) != _NULL}
 
 
 def read_call(text: str, family: str | None) -> Call:
-    node, call = read(text), Call()
-    if node.calls("brm"):
-        call.arguments = {x.value: x.args[0] for x in node.args if x.kind == "named"}
-        names = (x for x in ("formula", "data", "family", "prior") if x not in call.arguments)
-        call.arguments |= zip(names, (x for x in node.args if x.kind != "named"), strict=False)
-        if "formula" not in call.arguments:
-            raise node.fault("`brm` needs a formula.")
-        node = call.arguments.pop("formula")
+    call = Call(arguments=arguments_of(read(text)))
+    node = call.arguments.pop("formula")
+    for each in (x for x in node.walk() if x.kind == "member"):
+        raise each.fault(f"Write the column's name alone: `{each.value}`.")
     _add(call, node, [])
     if not call.responses:
         raise node.fault("A model needs a formula with a response, such as `y ~ x`.")

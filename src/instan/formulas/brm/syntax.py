@@ -23,7 +23,6 @@ class _Parser(Parser):
     same = {"**": "^", "&&": "&"}
     general_r = dict.fromkeys(Parser.general_r, _IN_PYTHON) | {
         "if": "Write `ifelse(condition, yes, no)`.",
-        "$": "Write the column's name alone.",
     }
 
     def atom(self) -> Node:
@@ -33,7 +32,11 @@ class _Parser(Parser):
             return self.node(start, "call", "~", right)
         if (self.peek(1), self.peek(2)) == (":", ":"):  # a package's name says nothing here
             self.place += 3
-        return super().atom()
+        node = super().atom()
+        if node.kind == "name" and self.accept("$"):
+            column = word(super().atom())
+            return self.node(start, "member", column, node)
+        return node
 
     def script(self) -> Node:
         """One expression, after any assignments that it uses."""

@@ -23,6 +23,7 @@ from instan.formulas.brm.draft import OTHERS, Draft
 from instan.formulas.brm.families import PARAMETERS
 from instan.formulas.brm.latents import Latents
 from instan.formulas.brm.outcomes import Outcome
+from instan.formulas.brm.pasted import Pasted
 from instan.formulas.brm.priors import Address, Prior, Priors, Slot, read_priors, written
 from instan.formulas.brm.reading import Call, read_call
 from instan.formulas.brm.responses import Parameters
@@ -76,8 +77,6 @@ class Regression(Translation):
         knots: Mapping[str, Any] | None = None,
         inherited: Texts = None,
     ) -> None:
-        if not isinstance(formula, str):
-            raise TypeError(f"The formula comes first, as R text, not {type(formula).__name__}.")
         self.family = _family(family)
         self.text, self.data2 = formula, data2
         self.knots = {name: np.asarray(x, float) for name, x in (knots or {}).items()}
@@ -304,7 +303,7 @@ def check(
                     _ = part.is_centred  # which expands its terms
                 Priors(_priors(prior))
             else:
-                Regression(text, data, family, prior)
+                Regression(text, Pasted(text, data).data(), family, prior)
             found = []
         except (ProgramError, DataError) as error:
             found = list(error.diagnostics) or [unplaced("error", str(error))]

@@ -69,7 +69,7 @@ def require_distinct(distinct: int, k: int, name: str) -> None:
 
 
 def _constraints(knots: np.ndarray, order: int, vectors: np.ndarray) -> np.ndarray:
-    """Even knots make half of these 0, and the sign of a rounding error would steer a reflection."""
+    """Even knots make half of these 0, and the sign of a rounding error would steer the basis."""
     found = _monomials(knots, order).T @ vectors
     return np.where(np.abs(found) > 1e-9 * np.abs(found).max(axis=1, keepdims=True), found, 0.0)
 
