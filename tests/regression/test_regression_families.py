@@ -251,6 +251,8 @@ INVERSES = {link: noise.cdf for link, noise in NOISES.items()} | {
     "inverse": np.reciprocal,
     "sqrt": np.square,
     "softplus": lambda x: np.logaddexp(0, x),
+    "squareplus": lambda x: np.exp(np.arcsinh(x / 2)),
+    "softit": lambda x: expit(np.log(np.logaddexp(0, x))),
     "cauchit": stats.cauchy.cdf,
     "probit_approx": lambda x: expit(0.07056 * x**3 + 1.5976 * x),
 }
@@ -342,6 +344,25 @@ def test_censored_times_with_late_entry():
         return np.where(G % 2, law.logsf(y), law.logpdf(y)) - law.logsf(y / 2)
 
     has_rows("exponential", "y | cens(ended) + trunc(lb = y / 2)", rows, ended=G % 2 == 1)
+
+
+@pytest.mark.parametrize("name", ["hurdle_poisson", "zero_inflated_poisson", "hurdle_lognormal"])
+def test_further_zeros_can_be_censored_and_truncated(name):
+    base, is_cut = name.rpartition("_")[2], G == 1
+    y = COUNTS if base == "poisson" else W * (ROWS > 3)
+    located = [np.log(2)] if base == "poisson" else np.log(np.where(y, y, 0.1))
+
+    def terms(draw):
+        law, share = law_of(base, draw), draw[FAMILIES[name].zeros]
+        kept = (1 - share) / (law.sf(0) if name.startswith("hurdle") else 1)
+        seen = np.where(y > 0, kept * np.exp(log_density(law, y)), 1 - kept * law.sf(0))
+        rows = np.where(is_cut, 1 - kept * law.sf(y), seen) / (1 - kept * law.sf(4))
+        return [np.log(rows), *priors(name, draw, located)]
+
+    fit = fitted(name, y, "y | cens(kind) + trunc(0, 4)", kind=-1 * is_cut)
+    has_density(fit, terms)
+    drawn = fit.predict({"x": np.full(200, 3)}, seed=1)
+    assert drawn.min() == 0 and 3 < drawn.max() <= 4
 
 
 def test_correlated_residuals():

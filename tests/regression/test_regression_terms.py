@@ -52,6 +52,8 @@ DESIGNS = {
     "h * x": {"hb": B, "hc": C, "x": X, "hb:x": B * X, "hc:x": C * X},
     "h / x": {"hb": B, "hc": C, "ha:x": (H == 0) * X, "hb:x": B * X, "hc:x": C * X},
     "0 + h + odd": {"ha": H == 0, "hb": B, "hc": C, "oddTRUE": ODD},
+    "0 + h:x + h:odd": {f"h{x}:x": (k == H) * X for k, x in enumerate("abc")}
+    | {f"h{x}:oddTRUE": (k == H) * ODD for k, x in enumerate("abc")},
     "0 + Intercept + h": {"Intercept": np.ones(N), "hb": B, "hc": C},
     "rank": {"rank.L": RANKS[0], "rank.Q": RANKS[1]},
     "factor(g) + relevel(h, 'c')": {f"factorg{k + 1}": k == G for k in (1, 2, 3)}

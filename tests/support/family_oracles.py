@@ -212,7 +212,8 @@ FAMILIES = {
     "exp_mod_normal": Family(
         lambda y, mu, sigma, rate: rate * delayed(y, mu, sigma, rate),
         delayed_tails,
-        [(0.3, -0.4, 1.7, 0.8), (-20.0, 0.0, 1.0, 2.0), (900.0, 1.0, 2.0, 3.0)],
+        [(0.3, -0.4, 1.7, 0.8), (-20.0, 0.0, 1.0, 2.0), (900.0, 1.0, 2.0, 3.0)]
+        + [(0.3, -0.4, 1.7, 200.0), (0.3, -0.4, 1.7, 1e9)],
     ),
     "skew_double_exponential": located(
         lambda z, tau: 2 * tau * (1 - tau) * exp(-2 * z * (tau - (z < 0))),

@@ -29,17 +29,19 @@ LINKS = {
     "inverse": Link("inv({})", lambda y: 1 / _off_zero(y)),
     "sqrt": Link("square({})", np.sqrt),
     "softplus": Link("log1p_exp({})"),
+    "squareplus": Link("(({0} + sqrt(square({0}) + 4)) / 2)"),
     "logm1": Link("(1 + exp({}))"),
     "logit": Link("inv_logit({})"),
     "probit": Link("Phi({})"),
     "probit_approx": Link("Phi_approx({})"),
     "cloglog": Link("inv_cloglog({})"),
     "cauchit": Link("(0.5 + atan({}) / pi())"),
+    "softit": Link("(1 - inv(1 + log1p_exp({})))"),
 }
-_REAL = ("identity", "log", "inverse", "softplus")
-_POSITIVE = ("log", "identity", "inverse", "softplus")
-_COUNTS = ("log", "identity", "sqrt", "softplus")
-_CDFS = ("logit", "probit", "probit_approx", "cloglog", "cauchit")
+_REAL = ("identity", "log", "inverse", "softplus", "squareplus")
+_POSITIVE = ("log", "identity", "inverse", "softplus", "squareplus")
+_COUNTS = ("log", "identity", "sqrt", "softplus", "squareplus")
+_CDFS = ("logit", "probit", "probit_approx", "cloglog", "cauchit", "softit")
 _UNIT = (*_CDFS, "identity", "log")
 
 
@@ -113,7 +115,7 @@ FAMILIES = {
     "gaussian": Family(
         "normal({mu}, {sigma})",
         ("sigma",),
-        _REAL,
+        (*_REAL, *_CDFS),
         REALS,
         _WITH_SE,
         joint="multi_normal_cholesky({mu}, {sigma})",
@@ -121,7 +123,7 @@ FAMILIES = {
     "student": Family(
         "student_t({nu}, {mu}, {sigma})",
         ("sigma", "nu"),
-        _REAL,
+        (*_REAL, *_CDFS),
         REALS,
         _WITH_SE,
         joint="multi_student_t_cholesky({nu}, {mu}, {sigma})",
@@ -129,7 +131,7 @@ FAMILIES = {
     "skew_normal": Family(
         "skew_normal({mu} - {omega} * {lean}, {omega}, {alpha})",
         ("sigma", "alpha"),
-        _REAL,
+        (*_REAL, *_CDFS),
         REALS,
         _WITH_SE,
         steps={
@@ -214,11 +216,12 @@ def _with_zeros(name: str, zeros: str, *more: str) -> Family:
     words = (
         base.support.words + {0: "", 1: ", or 0", 2: ", 0 or 1"}[len(base.support.ends) - len(ends)]
     )
+    kept = ("weights",) if zeros == "zoi" else _TRIALS
     return replace(
         base,
         parameters=(*base.parameters, zeros, *more),
         support=base.support._replace(words=words, ends=ends),
-        additions=tuple(x for x in base.additions if x in ("weights", "trials")),
+        additions=tuple(x for x in base.additions if x in kept),
         zeros=zeros,
     )
 

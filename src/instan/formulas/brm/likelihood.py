@@ -112,16 +112,33 @@ class Observation:
     def _add(self, term: str, weight: str) -> list[str]:
         return [f"target += {weight} * ({term});" if weight else f"target += {term};"]
 
+    def _between(self, lower: str, upper: str) -> str:
+        """The log probability above one value and up to another."""
+        if not (zeros := self.parameters.components[0].family.zeros):
+            return self._mixed([law.between(lower, upper) for law in self.laws])
+        low, high = (
+            f"({x} < 0 ? 0 : {self._rest(zeros)} + {self.laws[0].of(x, 'lccdf')})"
+            for x in (lower, upper)
+        )
+        if lower and upper:
+            return f"log_diff_exp({low}, {high})"
+        return low if lower else f"log1m_exp({high})"
+
+    def _rest(self, zeros: str) -> str:
+        """The log of what multiplies the law above 0."""
+        [law], rest = self.laws, f"log1m({self.parameters.values[zeros]})"
+        return f"{rest} - log1m_exp({law.of('0')})" if law.is_whole and zeros == "hu" else rest
+
     def _truncation(self) -> str:
-        outcome, [law, *_] = self.outcome, self.laws
-        lower = outcome.lower and outcome.lower + " - 1" * law.is_whole
-        return f" - {law.between(lower, outcome.upper)}" if lower or outcome.upper else ""
+        outcome = self.outcome
+        lower = outcome.lower and outcome.lower + " - 1" * self.laws[0].is_whole
+        return f" - {self._between(lower, outcome.upper)}" if lower or outcome.upper else ""
 
     def _seen(self, y: str, weight: str) -> list[str]:
         """For a value that is known exactly."""
         outcome, [law, *others] = self.outcome, self.laws
         if zeros := self.parameters.components[0].family.zeros:
-            cases = self._zeros(y, zeros)
+            cases = [(test, term + self._truncation()) for test, term in self._zeros(y, zeros)]
             return branches([(test, self._add(term, weight)) for test, term in cases])
         if weight or others:
             return self._add(self._mixed([x.of(y) for x in self.laws]) + self._truncation(), weight)
@@ -132,7 +149,7 @@ class Observation:
     def _zeros(self, y: str, name: str) -> list[tuple[str, str]]:
         """The tests of the outcome, and the log density where each is the first to hold."""
         [law], share = self.laws, self.parameters.values[name]
-        zero, other = f"log({share})", f"log1m({share}) + {law.of(y)}"
+        zero, other = f"log({share})", f"{self._rest(name)} + {law.of(y)}"
         if name == "zoi":
             ones = self.parameters.values["coi"]
             ends = [
@@ -140,10 +157,8 @@ class Observation:
                 (f"{y} == 1", f"{zero} + log({ones})"),
             ]
             return [*ends, ("", other)]
-        if law.is_whole and name == "hu":
-            other += f" - log1m_exp({law.of('0')})"
-        elif law.is_whole:
-            zero = f"log_sum_exp({zero}, log1m({share}) + {law.of(y)})"
+        if law.is_whole and name == "zi":
+            zero = f"log_sum_exp({zero}, {other})"
         return [(f"{y} == 0", zero), ("", other)]
 
     def likelihood(self) -> list[str]:
@@ -159,12 +174,17 @@ class Observation:
         ends = {"right": (y, ""), "left": ("", y), "interval": (y, outcome.end)}
         cases = []
         for kind in outcome.kinds[1:]:
-            term = self._mixed([law.between(*ends[kind]) for law in self.laws]) + self._truncation()
+            term = self._between(*ends[kind]) + self._truncation()
             cases.append((f"{outcome.censored} == {CENSORING[kind]}", self._add(term, weight)))
         return branches([*cases, ("", self._seen(y, weight))])
 
     def drawing(self) -> list[str]:
         law, count = self.laws[0], len(self.outcome.categories)
+        if self.parameters.components[0].family.zeros:  # whose terms have no `T[,]`
+            ends = ("<", self.outcome.lower), (">", self.outcome.upper)
+            never = ["target += negative_infinity();"]
+            cases = [(f"{self.y} {sign} {end}", never) for sign, end in ends if end]
+            return branches([*cases, ("", self._seen(self.y, ""))])
         if not self.parameters.cuts or law.name.startswith("ordered_"):
             return self._seen(self.y, "")
         logs = self.draft.name("log_chances")

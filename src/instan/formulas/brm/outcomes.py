@@ -183,11 +183,10 @@ class Outcome:
             rows.require(
                 node, ~np.isnan(values) & (not rows.value(node).levels), "must be a number"
             )
-            return (
-                rounding(values).clip(1 - _LARGEST, _LARGEST - 1).astype(int)
-                if is_whole
-                else values
-            )
+            if is_whole:
+                return rounding(values).clip(1 - _LARGEST, _LARGEST - 1).astype(int)
+            # A bound includes its own value, which matters only for further zeros.
+            return np.where(values == 0, -1, values) if self.components[0].family.zeros else values
 
         for name, rounding, test in (
             ("lb", np.ceil, np.greater_equal),

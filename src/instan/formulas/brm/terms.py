@@ -123,7 +123,7 @@ def coded(
                 rest = _keys(term) - {key(node)}
                 is_spanned = any(rest <= other for other in earlier)
                 part = _contrasts(frame, node, is_spanned and not lacks_constant)
-                lacks_constant &= not is_spanned
+                lacks_constant = False
             else:
                 part = _numeric(frame, node)
             if product.matrix.size * len(part.names) > MOST_CELLS:

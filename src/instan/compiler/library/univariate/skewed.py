@@ -68,7 +68,11 @@ class SkewNormal:
 
 def _log_delayed(z: float, rate: float) -> float:
     """log P(Z <= z < Z + E), for Z standard normal and E exponential."""
-    return rate * (0.5 * rate - z) + log_Phi(z - rate)
+    gap = rate - z
+    if gap > 300.0:  # where the two terms below cancel, by the series of Mills's ratio
+        step = 1.0 / (gap * gap)
+        return step * (2.5 * step - 1.0) - 0.5 * z * z - log(gap) - LOG_SQRT_2PI
+    return rate * (0.5 * rate - z) + log_Phi(-gap)
 
 
 @distribution("exp_mod_normal", y=real, mu=finite, sigma=positive_finite, lambda_=positive_finite)
