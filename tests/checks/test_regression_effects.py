@@ -113,7 +113,7 @@ def test_any_parameter_of_a_response_can_be_predicted():
     fit = brm("bf(w ~ x, sigma ~ x + (1 | g))", "lognormal")
     close(instan.predictions(fit, {"x": 2}, of="mu"), fit["b_Intercept + 2 * b_x"])
     close(instan.comparisons(fit, of="sigma", by=True, comparison="lnratio"), fit["b_sigma_x"])
-    with pytest.raises(instan.CheckError, match="no response or parameter nu. It has w, sigma, mu"):
+    with pytest.raises(instan.CheckError, match="no response or parameter nu. It has w, mu, sigma"):
         instan.predictions(fit, of="nu")
 
 

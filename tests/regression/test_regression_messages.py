@@ -1,5 +1,7 @@
 """Mistakes in a regression point at their place and say the fix. What instan lacks is named."""
 
+import warnings
+
 import pytest
 from support.regressions import FRAME, G, X
 
@@ -30,12 +32,18 @@ def marked(text):
         (["y ~ d$x"], "d$x", "name alone: `x`"),
         (["brm(y ~ x, subset(d, x > 0))"], "subset(d, x > 0)", "Prepare the data in Python"),
         (["brm(y ~ x, list(y = d$y, x = e$x))"], "e$x", "a second table"),
+        (["y ~ body mass"], "mass", "`body mass`, with backticks"),
+        (["y ~ C(h)"], "C(h)", "Write `factor(x)`"),
+        (["y ~ np.log(w)"], "np.log(w)", "Write `log`"),
+        (["y ~ poly(x, z, degree = 2)"], "z", "takes one column"),
         (["y ~ x^2"], "x^2", "write `I(x^2)`"),
         (["y ~ x + y"], "y", "cannot predict itself"),
         (["y ~ one"], "one", "'only' in every row"),
         (["y ~ log(x)"], "log(x)", "in row 2"),
         (["y ~ s(x):z"], "s(x)", "Write `by =` inside it"),
         (["y ~ mo(h)"], "h", "Pass an ordered Categorical"),
+        (["y ~ mo(factor(h))"], "factor(h)", "Pass an ordered Categorical"),
+        (["factor(h) ~ x", "cumulative"], "factor(h)", "labels in no order"),
         (["y ~ cs(x)"], "cs(x)", "ordinal family"),
         (["y ~ mi(x)"], "mi(x)", "`+ bf(x | mi() ~ 1)`"),
         (["y ~ ar(g)"], "g", "Name the series with `gr =`"),
@@ -84,3 +92,16 @@ def test_what_is_lacking_is_refused_by_name(arguments, name):
 def test_a_column_that_follows_from_others_brings_a_warning():
     with pytest.warns(instan.InstanWarning, match="twice is constant, or follows from the others"):
         instan.brm("y ~ x + twice", DATA, empty=True)
+
+
+def test_numbers_that_are_text_bring_a_warning():
+    dirty = DATA.assign(x=["n/a", *map(str, X[1:])])
+    with pytest.warns(instan.InstanWarning, match="is text, such as 'n/a', so each of its 24"):
+        instan.brm("y ~ x", dirty, empty=True)
+    with warnings.catch_warnings(action="error"):
+        instan.brm("y ~ factor(x)", dirty, empty=True)
+
+
+def test_an_argument_of_other_packages_is_not_passed_over():
+    with pytest.raises(TypeError, match="no argument priors. Write prior="):
+        instan.get_prior("y ~ x", DATA, priors="prior(normal(0, 1))")

@@ -63,6 +63,7 @@ DESIGNS = {
         "logw": np.log(W),
         "scalez": stats.zscore(Z, 0, 1),
     },
+    "I(x**2) + base::log(w)": {"IxE2": X**2, "base::logw": np.log(W)},
     "poly(x, 2)": dict(zip(["polyx21", "polyx22"], orthonormal(X, 2), strict=True)),
     "bs(x, df = 4)": {f"bsxdfEQ4{k}": column for k, column in enumerate(SPLINES, 1)},
     ". - g - h - odd - rank": {"x": X, "z": Z, "w": W},

@@ -52,6 +52,13 @@ def test_fixef_and_ranef_summarise_the_named_draws(fit):
     assert found == pytest.approx(fit["r_g[3,Intercept]"].mean())
 
 
+def test_coef_and_vcov_are_of_what_the_fit_prints(fit):
+    assert instan.coef(fit)["b_Intercept"] == pytest.approx(fit["b_Intercept"].mean())
+    covariance = instan.vcov(fit)
+    assert covariance.loc["b_hb", "b_hc"] == pytest.approx(np.cov(fit["b_hb"], fit["b_hc"])[0, 1])
+    assert len(covariance) == 6
+
+
 def test_default_priors_follow_the_outcomes_scale():
     table = priors_of("y ~ x + (x | g)", FRAME.assign(y=np.arange(N) * 10))
     assert table["Intercept", ""] == "student_t(3, 115, 89)"
@@ -127,6 +134,29 @@ def test_rows_with_missing_values_are_left_out_and_counted():
     model = instan.brm("y ~ x + h", gaps.assign(unused=np.nan), empty=True)
     assert "21 rows, after 3 with missing x, h were left out" in model.formulas.heading
     np.testing.assert_array_equal(model.bind().data["y"], np.delete(Y, [0, 1, 5]))
+
+
+DATES = pd.Series(pd.date_range("1970-01-11", periods=N))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [DATES, DATES.dt.date, DATES.dt.tz_localize("UTC"), DATES - pd.Timestamp(0), list(DATES)],
+    ids=["datetime", "date", "zone", "span", "list"],
+)
+def test_times_count_days(times):
+    fit = at_random_points("y ~ 0 + t", {"y": Y, "t": times})
+    np.testing.assert_allclose(fit.predict({"t": times[2:4]}, "mean"), fit["b"] * [12, 13])
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", object])
+def test_identifiers_too_long_for_a_float_stay_apart(dtype):
+    ids = (10**17 + FRAME["g"]).astype(dtype)
+    ids = ids if dtype == "int64" else ids.mask(ids.index == 0)
+    fit, name = at_random_points("y ~ 0 + (1 | id)", FRAME.assign(id=ids)), 10**17 + 3
+    assert fit["r_id"].shape[1] == 4
+    found = fit.predict({"id": name}, "mean")[:, 0]
+    np.testing.assert_array_equal(found, fit[f"r_id[{name},Intercept]"])
 
 
 # New data

@@ -20,6 +20,15 @@ from instan.runs.chains import Chains
 if TYPE_CHECKING:
     from instan.results.display.frames import Table
 
+# The arguments of lm, lmer and Bambi.
+_SLIPS = {
+    "priors": "prior=",
+    "random_seed": "seed=",
+    "tune": "warmup=",
+    "link": "it in the family, as in `binomial(probit)`",
+    "weights": "`y | weights(w) ~ x`",
+    "offset": "`y ~ x + offset(z)`",
+}
 _APPROXIMATIONS = {
     "meanfield": "variational",
     "pathfinder": "pathfinder",
@@ -54,6 +63,8 @@ def run(model: Model, arguments: dict[str, Any]) -> Any:
     """Fit the model of a regression formula, with `brm`'s further arguments."""
     for name in LACKING.keys() & arguments.keys():
         raise ProgramError(f"instan does not have brms's `{name}`. {LACKING[name]}")
+    for name in _SLIPS.keys() & arguments.keys():
+        raise TypeError(f"brm takes no argument {name}. Write {_SLIPS[name]}.")
     if arguments.pop("empty", False):
         return model
     file, wish = arguments.pop("file", None), arguments.pop("sample_prior", False)

@@ -19,7 +19,6 @@ from instan.checks.observations import Observations, observations
 from instan.checks.prediction import predict
 from instan.checks.predictive import Replicates
 from instan.errors import CheckError
-from instan.files.layout import columns_of
 from instan.inference.settings import check_whole
 from instan.results.display.digits import is_constant, significant
 from instan.results.display.frames import Table
@@ -154,8 +153,7 @@ def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:
     means, sds = {}, {}
     counts: dict[str, float] = {}
     for name, fit in (models := named(fits)).items():
-        featured = [each for each in fit.layout.variables if each.name in fit.featured]
-        columns = [k for each in featured or fit.layout.parameters for k in columns_of(each)]
+        columns = fit.main_columns
         labels = [fit.layout.label(column) for column in columns]
         found = fit.method.summarize(fit, columns, ())
         means[name], sds[name] = pd.Series(found.mean, labels), pd.Series(found.sd, labels)

@@ -39,7 +39,7 @@ def as_label(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else tidy(str(cell))
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType") or cell != cell
 
 
@@ -87,7 +87,7 @@ def read_cells(name: str, value: Any) -> np.ndarray | Labelled:
     # A pandas Categorical and a polars Enum have an order of their own.
     dtype: Any = getattr(value, "dtype", None)
     if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
-        cells = [None if _is_missing(cell) else as_label(cell) for cell in list(value)]
+        cells = [None if is_missing(cell) else as_label(cell) for cell in list(value)]
         return Labelled(cells, (len(cells),), tuple(map(as_label, dtype.categories)), True)
     try:
         array = np.asarray(value)
@@ -103,7 +103,7 @@ def read_cells(name: str, value: Any) -> np.ndarray | Labelled:
     # NumPy has turned a NaN in a list of texts into "nan".
     listed = np.array(value, object).ravel().tolist()
     cells = [
-        None if hidden or _is_missing(x) else x
+        None if hidden or is_missing(x) else x
         for x, hidden in zip(listed, masked.flat, strict=True)
     ]
     if any(isinstance(cell, str) for cell in cells):

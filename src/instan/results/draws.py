@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from instan.errors import CheckError
-from instan.files.layout import Layout, Variable, span_of
+from instan.files.layout import Layout, Variable, columns_of, span_of
 from instan.results import memory
 from instan.results.display.digits import Digits
 from instan.results.method import Method
@@ -137,6 +137,12 @@ class Draws:
         sections = self.source.formulas.sections if self.source and self.source.formulas else {}
         stored = {each.name for each in self.layout.variables}
         return [name for names in sections.values() for name in names if name in stored]
+
+    @property
+    def main_columns(self) -> list[int]:
+        """Those of the featured variables, or else of the parameters."""
+        featured = [each for each in self.layout.variables if each.name in self.featured]
+        return [k for each in featured or self.layout.parameters for k in columns_of(each)]
 
     def stan_variable(self, var: str) -> Any:
         """A variable's draws, of shape (chains * draws, ...), chain after chain.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from instan.files.categories import (
     codes_of,
     decoded,
     in_order,
+    is_missing,
+    is_number,
     new_labels,
     read_cells,
     with_new,
@@ -25,6 +28,7 @@ from instan.files.categories import (
 Array = np.ndarray
 
 TRUTHS = ("FALSE", "TRUE")
+_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,14 @@ class Column:
     @property
     def is_categorical(self) -> bool:
         return self.kind != "number"
+
+    @property
+    def lacks_order(self) -> bool:
+        """Whether only the alphabet ranks its labels, as in text or a default Categorical."""
+        if self.kind == "ordered" or all(map(is_number, self.levels)):
+            return False
+        alphabets = sorted(self.levels), sorted(self.levels, key=str.casefold)
+        return self.kind == "text" or list(self.levels) in alphabets
 
     @property
     def cells(self) -> Array:
@@ -90,12 +102,43 @@ def _coded(part: Labelled, levels: Sequence[str], kind: str) -> Column:
     return Column(np.where(codes, codes, np.nan), kind, tuple(levels))
 
 
+def _cells(name: str, value: Any) -> Array | Labelled:
+    """Times count days, as R's dates do. Whole numbers too long for a float are identifiers."""
+    kind = getattr(getattr(value, "dtype", None), "kind", "O")
+    if type(getattr(value, "dtype", None)).__name__ in ("CategoricalDtype", "Enum"):
+        return read_cells(name, value)
+    if kind not in "bf":
+        # Not every list is an array, and `read_cells` says why.
+        given = np.asarray(value, object if isinstance(value, list | tuple) else None)
+        cells = np.asarray(value, object) if kind in "iu" and given.dtype.kind == "f" else given
+        first = next((x for x in cells.flat if not is_missing(x)), None)
+        if isinstance(first, _TIMES):
+            return _days(name, cells, isinstance(first, timedelta | np.timedelta64))
+        if isinstance(first, int | np.integer) and any(
+            isinstance(x, int) and abs(x) > 2**53 for x in cells.ravel().tolist()
+        ):
+            return Labelled([None if is_missing(x) else str(x) for x in cells.flat], cells.shape)
+    return read_cells(name, value)
+
+
+def _days(name: str, cells: Array, is_span: bool) -> Array:
+    import pandas as pd
+
+    try:
+        times: Any = pd.Series(cells.ravel())
+        if not is_span:
+            times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")
+        return np.reshape(pd.to_timedelta(times).to_numpy() / np.timedelta64(1, "D"), cells.shape)
+    except (TypeError, ValueError):
+        raise DataError(f"{name} mixes times with other values.") from None
+
+
 def read_column(name: str, value: Any) -> Column:
     if isinstance(value, Column):
         return value
     if hasattr(value, "toarray"):  # a sparse matrix
         value = value.toarray()
-    cells = read_cells(name, value)
+    cells = _cells(name, value)
     if isinstance(cells, Labelled):
         is_ordered = getattr(getattr(value, "dtype", None), "ordered", False)
         kind = "ordered" if is_ordered else "factor" if cells.ranked else "text"
@@ -124,7 +167,7 @@ def read_like(name: str, value: Any, fitted: Column) -> Column:
     """New values of a fitted column. Its levels keep their codes, and new ones come after."""
     if fitted.headings and not set(fitted.headings).isdisjoint(_headings(value)):
         value = indexed.aligned(name, value, 1, fitted.headings, "the fitted data")
-    cells = read_cells(name, value)
+    cells = _cells(name, value)
     if fitted.levels:
         part = new_labels(name, cells, fitted.levels)
         return _coded(part, with_new(name, fitted.levels, part), fitted.kind)

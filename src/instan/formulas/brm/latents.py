@@ -60,10 +60,11 @@ class Latents:
         self._values: dict[str, str] = {}
 
     def value(self, call: Node) -> str:
-        if call.calls("me"):
-            if key(call) not in self._values:
-                self._values[key(call)] = self._true_value(call)
-            return self._values[key(call)]
+        if key(call) not in self._values:
+            self._values[key(call)] = (self._true_value if call.calls("me") else self._filled)(call)
+        return self._values[key(call)]
+
+    def _filled(self, call: Node) -> str:
         name = label(node := Arguments(call, "x!")["x"])
         if name not in self.filled:
             model = f"bf({node.span.text} | mi() ~ 1)"

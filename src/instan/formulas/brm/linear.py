@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from instan.formulas.brm.coefficients import Coefficients
-from instan.formulas.brm.draft import Draft
+from instan.formulas.brm.draft import Draft, Maker
 from instan.formulas.brm.expressions import number
 from instan.formulas.brm.priors import Address, Place, Slot
 from instan.formulas.tree import Node
@@ -31,6 +31,7 @@ class Linear:
     specific: list[str] = field(default_factory=list)
     # What the coefficient of each term with mo, me or mi multiplies, by the parts of its name.
     products: dict[frozenset[str], str] = field(default_factory=dict)
+    unpenalised: list[tuple[list[str], Maker]] = field(default_factory=list)  # of smooths
     series: Node | None = None  # the term that ties residuals together over time
     shift: str = ""  # what centring the predictors has added to the intercept
 

@@ -100,7 +100,7 @@ class Outcome:
         frame, node = self.draft.frame, self.node
         column = frame.value(node)
         if self.support is ORDERED:
-            if column.kind == "text":
+            if column.lacks_order:
                 message = f"{node.quoted} has labels in no order. Pass an ordered Categorical."
                 raise node.fault(message, DataError)
             found = frame.factor(node).levels if column.levels else ()

@@ -85,6 +85,7 @@ def add_terms(linear: Linear, part: Part, effects: VaryingEffects, latents: Late
             effects.add(linear, node, part.cmc)
         else:
             _ALONE[node.value](linear, node)
+    smooths.add_unpenalised(linear)
     linear.coefficients.declare()
     return centres
 

@@ -75,8 +75,7 @@ def add_smooth(linear: Linear, node: Node) -> None:
         name = place.named("", stem + end)
         if count := smooth.free.shape[1]:
             coefs = [f"{stem}{':' * bool(end)}{end}_{k + 1}" for k in range(count)]
-            x = draft.rows(f"Xs_{name}", partial(matrix, level, None), node.span.text)
-            linear.terms.append(f"{x}[n] * {linear.coefficients.add('bs', coefs)}")
+            linear.unpenalised.append((coefs, partial(matrix, level, None)))
         titles = [f"{name}_{k + 1}" for k in range(len(smooth.penalised))]
         slots = [linear.spread("sds", source_of(node))] * len(titles)
         sds = draft.vector(f"sds_{name}", slots, SMOOTHS, [f"sds_{x}" for x in titles])
@@ -85,3 +84,13 @@ def add_smooth(linear: Linear, node: Node) -> None:
             z = draft.standard(f"zs_{title}", size := draft.data[x].shape[1])
             weight = draft.derive(f"s_{title}", f"vector[{size}]", f"{sds}[{k + 1}] * {z}")
             linear.terms.append(f"{x}[n] * {weight}")
+
+
+def add_unpenalised(linear: Linear) -> None:
+    """The free columns of all a formula's smooths, as one matrix."""
+    if not (parts := linear.unpenalised):
+        return
+    coefs = [coef for names, _ in parts for coef in names]
+    name = linear.place.named("Xs")
+    x = linear.draft.rows(name, lambda rows: np.hstack([make(rows) for _, make in parts]), coefs)
+    linear.terms.append(f"{x}[n] * {linear.coefficients.add('bs', coefs)}")

@@ -70,7 +70,7 @@ def _monotonic(linear: Linear, call: Node, coef: str, shared: dict[str, str]) ->
     """The number of steps that a row's level has taken, where steps differ in their length."""
     draft, place, given = linear.draft, linear.place, Arguments(call, "x! id")
     node, name = given["x"], given.get("id") and word(given["id"])
-    if draft.frame.value(node).kind == "text":
+    if draft.frame.value(node).lacks_order:
         message = f"`mo` needs the order of {node.quoted}'s labels. Pass an ordered Categorical."
         raise node.fault(message, DataError)
     steps = int(_ranks(node, draft.frame).max()) - 1

@@ -30,9 +30,14 @@ class _Parser(Parser):
         if self.accept("~"):
             right = self.expression(self.binary["~"])
             return self.node(start, "call", "~", right)
-        if (self.peek(1), self.peek(2)) == (":", ":"):  # a package's name says nothing here
+        if (self.peek(1), self.peek(2)) == (":", ":"):  # a package counts only in a term's name
             self.place += 3
+            node = super().atom()
+            return self.node(start, node.kind, node.value, *node.args)
         node = super().atom()
+        if node.kind == "name" == self.tokens[self.place].kind and not self.on_new_line():
+            spaced = f"{node.value} {self.peek()}"
+            self.fail(f"An operator is missing. For one name, write `{spaced}`, with backticks.")
         if node.kind == "name" and self.accept("$"):
             column = word(super().atom())
             return self.node(start, "member", column, node)
@@ -90,7 +95,7 @@ def key(node: Node) -> str:
 
 
 def renamed(text: str) -> str:
-    return "".join(text.split()).translate(str.maketrans(_SPELLING))
+    return "".join(text.split()).replace("**", "^").translate(str.maketrans(_SPELLING))
 
 
 def label(node: Node) -> str:

@@ -40,6 +40,13 @@ _SUMMARIES: dict[str, Any] = {x: getattr(np, x) for x in ("mean", "median", "min
 _SUMMARIES |= {"sd": lambda x: np.std(x, ddof=1), "var": lambda x: np.var(x, ddof=1)}
 _FUNCTIONS: dict[str, Transform] = {}
 _LONGEST_RANGE = 100_000
+# What users of Python's formulas write.
+_FROM_PYTHON = {
+    "C": " Write `factor(x)`.",
+    "Q": " Put the name between backticks.",
+    "center": " Write `scale(x, scale = FALSE)`.",
+    "standardize": " Write `scale(x)`.",
+}
 
 
 def evaluate(frame: Frame, node: Node) -> Column:
@@ -64,7 +71,10 @@ def evaluate(frame: Frame, node: Node) -> Column:
         values = Arguments(node, "x! na.rm")["x"]
         return frame.remembered("summary", node, lambda: _summary(name, _numbers(frame, values)))
     known = [*_FUNCTIONS, *_UNARY, *_SUMMARIES]
-    hint = suggestion(name, known) or " Compute the column in Python, and write its name."
+    hint = _FROM_PYTHON.get(name) or suggestion(name, known)
+    if name.removeprefix("np.") in known:
+        hint = f" Write `{name.removeprefix('np.')}`."
+    hint = hint or " Compute the column in Python, and write its name."
     raise node.fault(f"`{name}` is not a function that can stand here.{hint}")
 
 
@@ -325,7 +335,9 @@ def _basis(frame: Frame, node: Node, x: Node, fit: Callable[[Array], Any]) -> Co
 
 @_function("poly")
 def _poly(frame: Frame, node: Node) -> Column:
-    given = Arguments(node, "x! degree raw")
+    given = Arguments(node, "x! degree ... raw")
+    if given.rest:
+        raise given.rest[0].fault("`poly` takes one column in instan. Write a term for each.")
     settings = frame.count(given, "degree", 1), given.flag("raw", False), given["x"].span.text
     return _basis(frame, node, given["x"], lambda x: Polynomial.fit(x, *settings))
 

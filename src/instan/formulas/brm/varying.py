@@ -270,7 +270,7 @@ def _declare(draft: Draft, known: Block) -> None:
             raise cov.fault("instan does not have brms's `cov` together with `by` or `dist`.")
         type = f"matrix[{known.size}, {known.size}]"
         factor = draft.constant(f"Lcov_{group}", type, _cholesky(draft.frame, cov, grouping.levels))
-        z = f"({factor} * {z})"
+        z = f"{factor} * {z}" if count > 1 else f"to_matrix({factor} * col({z}, 1))"
     declaration = f"matrix[{known.size}, {count}] {known.name}"
     if by:
         strata = draft.input(f"Jby_{group}", f"array[{known.size}] int", grouping.strata)

@@ -143,10 +143,9 @@ def coef(fit: Draws) -> pd.Series:
     import pandas as pd
 
     warn_if_untrusted(fit)
-    columns = range(fit.layout.parameter_width)
-    return pd.Series(
-        fit.method.summarize(fit, columns, ()).mean, fit.layout.labels()[: len(columns)]
-    )
+    columns = fit.main_columns
+    labels = [fit.layout.label(column) for column in columns]
+    return pd.Series(fit.method.summarize(fit, columns, ()).mean, labels)
 
 
 def vcov(fit: Draws) -> pd.DataFrame:
@@ -154,5 +153,7 @@ def vcov(fit: Draws) -> pd.DataFrame:
     import pandas as pd
 
     warn_if_untrusted(fit)
-    labels = fit.layout.labels()[: fit.layout.parameter_width]
+    labels = [fit.layout.label(column) for column in fit.main_columns]
+    if fit.featured:
+        return pd.DataFrame(np.concatenate(fit.values)[:, fit.main_columns], columns=labels).cov()
     return pd.DataFrame(fit.method.parameter_covariance(fit), labels, labels)
