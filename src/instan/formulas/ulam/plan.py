@@ -83,8 +83,20 @@ class Plan(Scope):
     def steps_of(self, name: str) -> list[Step]:
         """The definitions of a derived name, or the densities of another."""
         derived = name not in self.columns and self.variables[name].role == "derived"
-        lines = [line for line in self._own.get(name, ()) if (line.arrow != "~") == derived]
+        own = self._own.get(name) or self._through_merge(name)
+        lines = [line for line in own if (line.arrow != "~") == derived]
         return [self.steps[line] for line in lines if line in self.steps]
+
+    def is_filled(self, column: str) -> bool:
+        """Whether a column is one joint draw, with some of its values imputed."""
+        return column not in self._own and bool(self._through_merge(column))
+
+    def _through_merge(self, column: str) -> list[Line]:
+        """The joint density of a whole column is about the vector that fills its gaps."""
+        merges = (x for x in self.lines if x.right.calls("merge_missing"))
+        filled = {x.subject.value for x in merges if x.right.args[0].value == column}
+        lines = (x for x in self.densities if x.left.kind == "name" and x.left.value in filled)
+        return [line for line in lines if self.densities[line].support.rank]
 
     def sources(self, nodes: Sequence[Node], stored: bool = True) -> set[str]:
         """The names that these read, also through derived names: stored ones, if `stored`."""
@@ -238,10 +250,13 @@ class Plan(Scope):
         if column and column.labels:
             ordinal = density.name.startswith("ordered")
             if density.support.lower != 1 or (ordinal and not column.ranked):
-                fix = (
-                    "Give them an order, as a Categorical." if ordinal else "Code them as numbers."
-                )
-                raise line.subject.fault(f"{line.subject.quoted} holds labels. {fix}", DataError)
+                fix = "Code them as numbers"
+                if ordinal:
+                    fix = "Give them an order, as a Categorical"
+                elif len(column.labels) == 2:
+                    fix += f", as `{column.title} == {column.labels[1]!r}` does in Python"
+                fault = f"{line.subject.quoted} holds labels. {fix}."
+                raise column.refuse_labels(line.subject, fault)
         step = step_of(line, shapes[0], density.support.rank, self)
         return replace(step, width=step.width or self.width(line, density))
 
