@@ -11,6 +11,7 @@ import pytest
     [
         ("comparison", ["dPSIS", "(4000, 40) (100, 40)"]),
         ("marking", ["Give 2 decimals", "2 of 5 are right, and 1 more"]),
+        ("effects", ["Evid.Ratio", "conf_low", "treated"]),
         ("diagnostics", ["fights the data", "normal(0, 26.79)", "normal(0, 51.02)"]),
     ],
 )

@@ -36,6 +36,9 @@ def marked(text):
         (["y ~ C(h)"], "C(h)", "Write `factor(x)`"),
         (["y ~ np.log(w)"], "np.log(w)", "Write `log`"),
         (["y ~ poly(x, z, degree = 2)"], "z", "takes one column"),
+        (["a <- brm(y ~ x)\nb <- brm(y ~ z)"], "brm(y ~ z)", "one call of `brm` at a time"),
+        (["y ~ x\ny ~ z"], "y", "Expected an operator"),
+        (["brm(y ~ x, d %>% head())"], "%>%", "Prepare the data in Python"),
         (["y ~ x^2"], "x^2", "write `I(x^2)`"),
         (["y ~ x + y"], "y", "cannot predict itself"),
         (["y ~ one"], "one", "'only' in every row"),
@@ -76,6 +79,7 @@ def test_a_mistake(arguments, place, advice):
         *((["y ~ x", f"{name}()"], name) for name in LACKING),
         *(([f"y ~ {name}(x)"], name) for name in ("sar", "fcor", "cosy", "unstr", "te", "ti")),
         *(([f"y | {name}(k) ~ x"], name) for name in ("subset", "index", "dec", "vint", "vreal")),
+        (["brm_multiple(y ~ x, imputed)"], "brm_multiple"),
         (["y ~ ar(cov = TRUE)"], "cov = TRUE"),
         (["y ~ s(x, fx = TRUE)"], "fx = TRUE"),
         (["bf(y ~ x, decomp = 'QR')"], "decomp"),
@@ -96,7 +100,9 @@ def test_a_column_that_follows_from_others_brings_a_warning():
 
 def test_numbers_that_are_text_bring_a_warning():
     dirty = DATA.assign(x=["n/a", *map(str, X[1:])])
-    with pytest.warns(instan.InstanWarning, match="is text, such as 'n/a', so each of its 24"):
+    with pytest.warns(
+        instan.InstanWarning, match=r"24 values is a level. x\[1\] is the text 'n/a'"
+    ):
         instan.brm("y ~ x", dirty, empty=True)
     with warnings.catch_warnings(action="error"):
         instan.brm("y ~ factor(x)", dirty, empty=True)

@@ -75,11 +75,13 @@ def test_stancode_is_the_program_that_runs(fit, capsys):
 
 def test_a_whole_call_can_be_pasted(fit):
     text = f"""
-    # as it stood in a script
+    library(brms)  # as it stood in a script
     form <- bf({MIXED})
     p = set_prior("normal(0, 2)")
     m1 <- brms::brm(form, data = d, family = gaussian(), prior = p,
-                    chains = 2, seed = 1, backend = "cmdstanr", save_pars = save_pars(all = TRUE))
+                    chains = 2, seed = 1, backend = "cmdstanr", save_pars = save_pars(all = TRUE),
+                    )
+    summary(m1)
     """
     np.testing.assert_array_equal(instan.brm(text, FRAME)["b"], fit["b"])
 
@@ -105,7 +107,7 @@ def test_a_pasted_call_can_make_its_table_its_starts_and_its_path(tmp_path, monk
 
 def test_knots_can_be_pasted_too():
     formula, ends = "y ~ s(x, bs = 'cc', k = 5)", [-4, 4]
-    pasted = at_random_points(f"brm({formula}, d, knots = list(x = c(-4, 4)))")
+    pasted = at_random_points(f"brm(as.formula({formula!r}), d, knots = list(x = c(-4, 4)))")
     np.testing.assert_allclose(*pasted.predict({"x": ends}, "mean").T)
 
 

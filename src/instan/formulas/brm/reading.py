@@ -27,6 +27,10 @@ _SEVERAL = ("mvbf", "mvbrmsformula")
 _OPTIONS = ("nl", "center", "cmc")
 _HARMLESS = ("sparse", "loop", "unused")  # they change how brms computes, and not the model
 _MOST_COMPONENTS = 50
+_OTHER_CALLS = {
+    "brm_multiple": "Call `brm` on each data set, or impute with `mi`.",
+    "update": "Use fit.update.",
+}
 _NULL = ("name", "NULL")
 
 
@@ -102,6 +106,9 @@ def arguments_of(node: Node) -> dict[str, Node]:
 def read_call(text: str, family: str | None) -> Call:
     call = Call(arguments=arguments_of(read(text)))
     node = call.arguments.pop("formula")
+    if node.calls("as.formula", "formula") and len(node.args) == 1:
+        node = node.args[0]
+    node = read(node.value) if node.kind == "text" else node
     for each in (x for x in node.walk() if x.kind == "member"):
         raise each.fault(f"Write the column's name alone: `{each.value}`.")
     _add(call, node, [])
@@ -137,6 +144,8 @@ def _add(call: Call, node: Node, earlier: list[Response]) -> list[Response]:
         call.rescor = Arguments(node, "rescor").get("rescor") or node.make("name", "TRUE")
     elif node.calls("set_mecor"):
         call.mecor = Arguments(node, "mecor").flag("mecor", True)
+    elif node.calls(*_OTHER_CALLS):
+        raise unsupported(node, f"`{node.value}` as text", _OTHER_CALLS[node.value])
     elif not earlier:
         raise node.fault(
             f"A formula such as `y ~ x` or `bf(y ~ x)` belongs here, not {node.quoted}."

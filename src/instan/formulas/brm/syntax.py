@@ -15,6 +15,7 @@ _IN_PYTHON = "Compute the column in Python, and write its name."
 # How brms spells the signs in a coefficient's name.
 _SPELLING = dict.fromkeys("()[],\"'?`", "") | {"+": "P", "-": "M", "*": "MU", "/": "D"}
 _SPELLING |= {"^": "E", "=": "EQ"}
+_IDLE = ("library", "require", "summary", "print", "plot")  # a script's lines that change no model
 _MOST_NODES = 100_000  # since a name that is assigned may be used many times
 
 
@@ -23,6 +24,7 @@ class _Parser(Parser):
     same = {"**": "^", "&&": "&"}
     general_r = dict.fromkeys(Parser.general_r, _IN_PYTHON) | {
         "if": "Write `ifelse(condition, yes, no)`.",
+        "%>%": "Prepare the data in Python, and write `data = d`.",
     }
 
     def atom(self) -> Node:
@@ -43,6 +45,13 @@ class _Parser(Parser):
             return self.node(start, "member", column, node)
         return node
 
+    def accept(self, *texts: str) -> bool:
+        if (
+            texts == (",",) == (self.peek(),) and self.peek(1) == ")"
+        ):  # left after the last argument
+            self.place += 1
+        return super().accept(*texts)
+
     def script(self) -> Node:
         """One expression, after any assignments that it uses."""
         known: dict[str, Node] = {}
@@ -52,16 +61,21 @@ class _Parser(Parser):
                 return node
             return known.get(node.value) if node.kind == "name" else None
 
-        while True:
+        model = None
+        while self.peek() or not model:
             name = self.take().text if self.peek(1) in ("<-", "=") else ""
             self.place += bool(name)
             value = known[name] = self.expression().rewrite(meaning)
             if any(count > _MOST_NODES for count, _ in enumerate(value.walk())):
                 raise value.fault(f"A model may have up to {_MOST_NODES:,} parts.")
-            self.accept(";")
-            if not name or not self.peek():
-                self.expect("", "an operator such as `+`, or the end")
-                return value
+            is_over = self.accept(";") or self.on_new_line() or not self.peek()
+            if not is_over or not (name or value.calls("brm", *_IDLE) or not self.peek()):
+                self.unexpected("an operator such as `+`, or the end")
+            if not value.calls(*_IDLE):
+                if model and model.calls("brm"):
+                    raise value.fault("Paste one call of `brm` at a time, with nothing after it.")
+                model = value
+        return model
 
 
 def read(text: str) -> Node:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.errors import DataError
-from instan.files.categories import is_number
-from instan.files.labels import some
+from instan.files.categories import Labelled, is_number, stray_cell
 from instan.formulas.brm.bases.polynomials import Polynomial
 from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.syntax import key, label, renamed, source_of, split
@@ -158,16 +157,14 @@ def _numeric(frame: Frame, node: Node) -> Design:
     return Design([label(node) + renamed(end) for end in ends], matrix)
 
 
-def _warn_of_numbers(frame: Frame, node: Node, levels: tuple[str, ...]) -> None:
+def _warn_of_numbers(frame: Frame, node: Node, count: int) -> None:
     """One stray word, or decimal commas, make text of a column of numbers."""
-    words = [x for x in levels if not is_number(x.replace(",", "."))]
-    if len(levels) > _MANY_LEVELS and len(words) < len(levels) / 4:
-        such = f", such as {some(words or levels)}"
-        message = (
-            f"{node.quoted} is text{such}, so each of its {len(levels):,} values is a level."
-            f" Make it numeric, or if that is meant write `factor({node.span.text})`."
-        )
-        frame.remembered("warning", node, lambda: node.warn(message))
+    column = frame.whole(node)
+    cause = stray_cell(node.span.text, Labelled(list(column.cells), column.values.shape))
+    if cause or all(map(is_number, column.levels)):
+        message = f"{node.quoted} is text, so each of its {count:,} values is a level."
+        cause = cause or "Make it numeric."
+        node.warn(f"{message} {cause} If levels are meant, write `factor({node.span.text})`.")
 
 
 def _contrasts(frame: Frame, node: Node, omits_one: bool) -> Design:
@@ -176,8 +173,8 @@ def _contrasts(frame: Frame, node: Node, omits_one: bool) -> Design:
     if count < 2:
         message = f"{node.quoted} is {column.levels[0]!r} in every row, so it has no effect to fit."
         raise node.fault(message, DataError)
-    if column.kind == "text" and not frame.is_new:
-        _warn_of_numbers(frame, node, column.levels)
+    if column.kind == "text" and count > _MANY_LEVELS:
+        frame.remembered("warning", node, lambda: _warn_of_numbers(frame, node, count))
     if count * frame.length > MOST_CELLS:
         raise _too_wide(node, count)
     if omits_one and column.kind == "ordered":
