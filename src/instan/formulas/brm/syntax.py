@@ -15,6 +15,7 @@ _IN_PYTHON = "Compute the column in Python, and write its name."
 # How brms spells the signs in a coefficient's name.
 _SPELLING = dict.fromkeys("()[],\"'?`", "") | {"+": "P", "-": "M", "*": "MU", "/": "D"}
 _SPELLING |= {"^": "E", "=": "EQ"}
+_IDLE = ("library", "require", "summary", "print", "plot")  # a script's lines that change no model
 _MOST_NODES = 100_000  # since a name that is assigned may be used many times
 
 
@@ -23,7 +24,7 @@ class _Parser(Parser):
     same = {"**": "^", "&&": "&"}
     general_r = dict.fromkeys(Parser.general_r, _IN_PYTHON) | {
         "if": "Write `ifelse(condition, yes, no)`.",
-        "$": "Write the column's name alone.",
+        "%>%": "Prepare the data in Python, and write `data = d`.",
     }
 
     def atom(self) -> Node:
@@ -31,9 +32,25 @@ class _Parser(Parser):
         if self.accept("~"):
             right = self.expression(self.binary["~"])
             return self.node(start, "call", "~", right)
-        if (self.peek(1), self.peek(2)) == (":", ":"):  # a package's name says nothing here
+        if (self.peek(1), self.peek(2)) == (":", ":"):  # a package counts only in a term's name
             self.place += 3
-        return super().atom()
+            node = super().atom()
+            return self.node(start, node.kind, node.value, *node.args)
+        node = super().atom()
+        if node.kind == "name" == self.tokens[self.place].kind and not self.on_new_line():
+            spaced = f"{node.value} {self.peek()}"
+            self.fail(f"An operator is missing. For one name, write `{spaced}`, with backticks.")
+        if node.kind == "name" and self.accept("$"):
+            column = word(super().atom())
+            return self.node(start, "member", column, node)
+        return node
+
+    def accept(self, *texts: str) -> bool:
+        if (
+            texts == (",",) == (self.peek(),) and self.peek(1) == ")"
+        ):  # left after the last argument
+            self.place += 1
+        return super().accept(*texts)
 
     def script(self) -> Node:
         """One expression, after any assignments that it uses."""
@@ -44,16 +61,21 @@ class _Parser(Parser):
                 return node
             return known.get(node.value) if node.kind == "name" else None
 
-        while True:
+        model = None
+        while self.peek() or not model:
             name = self.take().text if self.peek(1) in ("<-", "=") else ""
             self.place += bool(name)
             value = known[name] = self.expression().rewrite(meaning)
             if any(count > _MOST_NODES for count, _ in enumerate(value.walk())):
                 raise value.fault(f"A model may have up to {_MOST_NODES:,} parts.")
-            self.accept(";")
-            if not name or not self.peek():
-                self.expect("", "an operator such as `+`, or the end")
-                return value
+            is_over = self.accept(";") or self.on_new_line() or not self.peek()
+            if not is_over or not (name or value.calls("brm", *_IDLE) or not self.peek()):
+                self.unexpected("an operator such as `+`, or the end")
+            if not value.calls(*_IDLE):
+                if model and model.calls("brm"):
+                    raise value.fault("Paste one call of `brm` at a time, with nothing after it.")
+                model = value
+        return model
 
 
 def read(text: str) -> Node:
@@ -87,7 +109,7 @@ def key(node: Node) -> str:
 
 
 def renamed(text: str) -> str:
-    return "".join(text.split()).translate(str.maketrans(_SPELLING))
+    return "".join(text.split()).replace("**", "^").translate(str.maketrans(_SPELLING))
 
 
 def label(node: Node) -> str:

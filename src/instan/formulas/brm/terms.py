@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.errors import DataError
+from instan.files.categories import Labelled, is_number, stray_cell
 from instan.formulas.brm.bases.polynomials import Polynomial
 from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.syntax import key, label, renamed, source_of, split
@@ -17,6 +18,7 @@ Array = np.ndarray
 Term = tuple[Node, ...]  # the variables of an interaction
 
 MOST_TERMS, MOST_CELLS = 5_000, 2**28
+_MANY_LEVELS = 10
 
 
 class Terms(NamedTuple):
@@ -123,7 +125,7 @@ def coded(
                 rest = _keys(term) - {key(node)}
                 is_spanned = any(rest <= other for other in earlier)
                 part = _contrasts(frame, node, is_spanned and not lacks_constant)
-                lacks_constant &= not is_spanned
+                lacks_constant = False
             else:
                 part = _numeric(frame, node)
             if product.matrix.size * len(part.names) > MOST_CELLS:
@@ -155,12 +157,24 @@ def _numeric(frame: Frame, node: Node) -> Design:
     return Design([label(node) + renamed(end) for end in ends], matrix)
 
 
+def _warn_of_numbers(frame: Frame, node: Node, count: int) -> None:
+    """One stray word, or decimal commas, make text of a column of numbers."""
+    column = frame.whole(node)
+    cause = stray_cell(node.span.text, Labelled(list(column.cells), column.values.shape))
+    if cause or all(map(is_number, column.levels)):
+        message = f"{node.quoted} is text, so each of its {count:,} values is a level."
+        cause = cause or "Make it numeric."
+        node.warn(f"{message} {cause} If levels are meant, write `factor({node.span.text})`.")
+
+
 def _contrasts(frame: Frame, node: Node, omits_one: bool) -> Design:
     column = frame.factor(node)
     codes, count = column.values.astype(int) - 1, len(column.levels)
     if count < 2:
         message = f"{node.quoted} is {column.levels[0]!r} in every row, so it has no effect to fit."
         raise node.fault(message, DataError)
+    if column.kind == "text" and count > _MANY_LEVELS:
+        frame.remembered("warning", node, lambda: _warn_of_numbers(frame, node, count))
     if count * frame.length > MOST_CELLS:
         raise _too_wide(node, count)
     if omits_one and column.kind == "ordered":
