@@ -120,7 +120,7 @@ FAULTS = {
         ("@y ~ normal(0, 1);", "Move this statement to `model`"),
     ],
     "parameters": [
-        ("int @z;", "continuous"),
+        ("tuple(int, real) @z;", "on its own"),
         ("real z @~ normal(0, 1);", "in the model"),
         ("simplex@<lower=0>[3] z;", "constrained already"),
     ],

@@ -137,6 +137,15 @@ class Fit(Draws):
 
         return probability(self, event)
 
+    def probabilities(self, name: str) -> Array:
+        """For each cell of a discrete parameter, the probability of each value from the lowest up.
+
+        They are the exact probabilities at each draw, averaged, and so beat counting the draws.
+        """
+        from instan.results.quantities.categories import probabilities
+
+        return probabilities(self, name)
+
     def diagnose(self) -> str:
         return str(self.verdict)
 

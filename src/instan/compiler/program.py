@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -47,22 +47,46 @@ class Origin(NamedTuple):
 
 
 class Program:
-    """A checked program. It is compiled when data are first bound, and for any data after that."""
+    """A checked program. It is compiled when data are first bound, and for any data after that.
+
+    `written` is its tree as it was given. `tree` is the one that runs, which is another if a
+    `summation` has taken out discrete parameters.
+    """
 
     def __init__(
         self, code: str, path: str | os.PathLike[str] | None = None, origin: Origin | None = None
     ) -> None:
-        self.tree = stan.check(code, path)
+        self.tree = self.written = stan.check(code, path)
         self.origin = origin or Origin(code, ())
-        for block in filter(None, self.tree.blocks.values()):
-            block[0].span.source.origins = self.origin.lines
-        self.warnings = self.tree.diagnostics
+        _trace(self.written, self.origin.lines)
+        self.warnings = self.written.diagnostics
+        self.discrete = [
+            x.name for x in self.written.variables("parameters") if tree.is_discrete(x)
+        ]
+        self.summation = stan.summation(self.written)
+        if self.summation:
+            self.tree = stan.check(self.summation.summed.code)
+            _trace(self.tree, self.summation.summed.lines)
+        self.lines = self.summation.summed.lines if self.summation else self.origin.lines
         self.inputs = [
             x for node in self.tree.variables("data") for x in _inputs(node.name, node.type)
         ]
         self._extents = _extents(self.tree)
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
         self._plans: dict[Question, Plan] = {}
+
+    def averaging(self, name: str) -> Program:
+        """The program whose last output is the probabilities of a discrete parameter's values."""
+        assert self.summation
+        return self._generated(*self.summation.averaging(name))
+
+    def without(self, terms: Collection[tree.Statement]) -> Program:
+        """The program that sums and draws as if some statements were not in its model block."""
+        assert self.summation
+        return self._generated(*self.summation.without(terms))
+
+    def _generated(self, code: str, lines: tuple[int, ...]) -> Program:
+        return Program(code, origin=Origin(self.origin.text, lines))
 
     def line(self, number: int) -> str:
         """The user's text on the line that a failed check names."""
@@ -84,7 +108,7 @@ class Program:
     def quote(self, node: tree.Node) -> str:
         """The start of a message about a part of the program, in the user's own words."""
         line, text = node.span.line, " ".join(node.span.text.split())
-        if self.origin.lines and line:
+        if self.lines and line:
             text = self.line(line).rstrip(",")
         text = text if len(text) <= 80 else text[:77] + "..."
         return f"Line {line}: `{text}`" if line else f"`{text}`"
@@ -149,7 +173,7 @@ class Program:
     def _load(self, key: tuple[Any, ...], write: Callable[[], Any]) -> Compiled:
         if key not in self._compiled:
             with room_to_recurse():
-                found = load((self.tree.code, self.origin.lines, key), write)
+                found = load((self.tree.code, self.lines, key), write)
             self._compiled[key] = Compiled(*found)
         return self._compiled[key]
 
@@ -241,6 +265,12 @@ def _finish(
         passes.add_subroutine(subroutine)
     functions, notes["table"] = passes.finish()
     return functions, notes | {"list": whole.listed, "entries": [f.name for f in functions]}
+
+
+def _trace(program: tree.Program, lines: tuple[int, ...]) -> None:
+    """Have generated text give the numbers of the lines that it was made from."""
+    for block in filter(None, program.blocks.values()):
+        block[0].span.source.origins = lines
 
 
 def _places() -> dict[str, tuple[int, int]]:

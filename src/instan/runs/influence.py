@@ -181,4 +181,4 @@ def _climb(levels: Iterable[float]) -> float:
 
 def quoted(program: Program, term: Term) -> str:
     """A term as the user wrote it."""
-    return program.line(term.line).rstrip(",") if program.origin.lines else term.text
+    return program.line(term.line).rstrip(",") if program.lines else term.text

@@ -61,7 +61,9 @@ def _first_impossible_term(posterior: Problem, q: np.ndarray) -> Failure | None:
         end = code.index(";", span.end) + 1
         code = f"{code[: span.start]}{{ {code[span.start : end]}{_GUARD}{code[end:]}"
     try:
-        guarded = Program(code, model.stan_file, model.program.origin)
+        guarded = Program(
+            code, model.stan_file, model.program.origin._replace(lines=model.program.lines)
+        )
         bound = guarded.bind(posterior.data, posterior.seed)
     except ProgramError:  # the copy is longer and deeper, and may pass a limit
         return None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from instan.compiler.stan import limits, tree
 from instan.compiler.stan.checker.program import Checker
@@ -11,7 +12,10 @@ from instan.compiler.stan.source import Source
 from instan.compiler.stan.syntax.lexer import Lexer
 from instan.compiler.stan.syntax.program import Parser
 
-__all__ = ["Diagnostic", "Faults", "check", "diagnose", "render"]
+if TYPE_CHECKING:
+    from instan.compiler.stan.discrete.program import Summation
+
+__all__ = ["Diagnostic", "Faults", "check", "diagnose", "render", "summation"]
 
 Path = str | os.PathLike[str]
 
@@ -39,11 +43,21 @@ def check(code: str, path: Path | None = None, include_paths: Iterable[Path] = (
     return program
 
 
+def summation(program: tree.Program) -> "Summation | None":
+    """How a program's discrete parameters are summed out, if it has any."""
+    if not any(map(tree.is_discrete, program.variables("parameters"))):
+        return None
+    from instan.compiler.stan.discrete.program import sum_out
+
+    return sum_out(program)
+
+
 def diagnose(
     code: str, path: Path | None = None, include_paths: Iterable[Path] = ()
 ) -> list[Diagnostic]:
     """Every error, warning and note about a program, in the order of its lines."""
     try:
-        return check(code, path, include_paths).diagnostics
+        summation(program := check(code, path, include_paths))
+        return program.diagnostics
     except Faults as faults:
         return faults.diagnostics

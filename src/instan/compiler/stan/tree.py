@@ -418,6 +418,11 @@ def variables(*roots: Node) -> list[Variable]:
     return [node for node in walk(*roots) if is_use(node)]
 
 
+def is_discrete(variable: Declaration) -> bool:
+    """Whether it is an int parameter, or an array of them."""
+    return variable.block == "parameters" and variable.type.base == "int"
+
+
 def extents(variable: Declaration) -> list[Expression]:
     """The size of each axis, as declared."""
     return variable.sized.dims + variable.sized.sizes if variable.sized else []

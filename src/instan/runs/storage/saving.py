@@ -186,7 +186,7 @@ def describe_model(model: Source) -> Tree:
     """Each dialect has a key of its own, so a reader that lacks one still has the program."""
     tree = {
         "name": model.name,
-        "code": model.program.tree.code,
+        "code": model.program.written.code,
         "labels": _axis_labels(model.axis_labels),
         "formula": None,
         **_cell_names(model.cell_names),
@@ -309,7 +309,7 @@ def _restore_fit(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
 def _with_program(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
     """The draws with their posterior, if that is still the one that they came from."""
     model, seed = restore_model(tree["model"], kinds.source), tree["data_seed"]
-    if model.program.tree.code == tree["model"]["code"]:
+    if model.program.written.code == tree["model"]["code"]:
         posterior = kinds.problem(model, tree["data"], seed, _labels(tree))
     else:  # a formula that is now written out in another way, and that holds its own data
         posterior = kinds.problem(model, None, seed)

@@ -193,7 +193,7 @@ def _model(model: Source) -> Blocks:
         yield b.Notation(found)
     # A program's own text has its #include lines, and with them the names of folders.
     formula = model.formulas and model.formulas.text
-    code = textwrap.dedent(formula or model.program.tree.code).strip("\r\n").rstrip()
+    code = textwrap.dedent(formula or model.program.written.code).strip("\r\n").rstrip()
     yield b.Code(code.replace("\r\n", "\n"), "r" if formula else "stan")
     if model.formulas and model.formulas.heading:
         yield b.Code(model.formulas.heading.rstrip(), "text")

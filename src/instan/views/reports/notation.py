@@ -139,7 +139,7 @@ def _program(program: Any) -> Iterator[Statement]:
         if block == "generated quantities":
             for each in without_prior(program):
                 yield _flat(each.name, _constraint(each))
-        for statement in program.tree.blocks[block]:
+        for statement in program.written.blocks[block]:
             yield from _statement(statement, [])
 
 

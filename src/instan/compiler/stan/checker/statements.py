@@ -71,11 +71,7 @@ class StatementChecker(CallChecker):
 
     def _declaration(self, node: tree.Declaration) -> list[tree.Statement]:
         if node.role == "top" and self.block.endswith("parameters") and _holds_int(node.type):
-            fix = "Sum a discrete unknown out of the density, or declare it as a real."
-            if self.block != "parameters":
-                fix = "Declare it in `transformed data` or `generated quantities`, or inside `{ }`."
-            message = f"`{node.name}` cannot be or hold an int: {self.block} are continuous."
-            self.report.error("type", node.span, message, fix)
+            self._discrete(node)
         self.declare(node)
         if node.value is None:
             return [node]
@@ -87,6 +83,16 @@ class StatementChecker(CallChecker):
         target = self.expression(tree.Variable(node.name, span=node.span))
         node.value, node.reassigned = None, True
         return [node, tree.Assign(target, value, span=node.span.to(value.span))]
+
+    def _discrete(self, node: tree.Declaration) -> None:
+        """An int parameter is summed out, and only then may a transformed parameter be an int."""
+        if node.type.parts:
+            message = f"`{node.name}` is a tuple, which cannot hold an int in {self.block}."
+            self.report.error("type", node.span, message, "Declare the int on its own.")
+        elif self.block != "parameters" and not any(map(tree.is_discrete, self.declared)):
+            message = f"`{node.name}` cannot be an int: the parameters are all continuous."
+            fix = "Declare it in `transformed data` or `generated quantities`, or inside `{ }`."
+            self.report.error("type", node.span, message, fix)
 
     def _sized(self, sized: tree.Sized, of: tree.Declaration) -> None:
         for part in sized.parts:
