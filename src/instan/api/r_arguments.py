@@ -9,7 +9,8 @@ from instan.api.fit import Fit
 from instan.api.model import Model
 from instan.errors import DataError, SamplingError
 from instan.files.files import PathLike
-from instan.inference.settings import Settings, check_whole
+from instan.inference.settings import Settings
+from instan.results.counts import count_of, whole
 from instan.runs.chains import Chains
 
 # R's arguments for its compiler and its messages, and for what is always done or done on demand.
@@ -18,10 +19,6 @@ _IGNORED |= {"cmdstan", "cpp_options", "cpp_fast", "stanc_options", "rstanout", 
 _IGNORED |= {"WAIC", "DIC", "verbose", "debug"}
 _CONTROLS = {"adapt_delta": "adapt_delta", "max_treedepth": "max_treedepth"}
 _CONTROLS |= {"stepsize": "step_size", "metric": "metric"}
-# The settings that suit another model too, as a metric or a step size does not.
-_INHERITED = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
-_INHERITED += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
-_INHERITED += ["algorithm", "leapfrog_steps"]
 
 
 def settings_of(arguments: dict[str, Any], iterations: int = 1000) -> dict[str, Any]:
@@ -29,9 +26,9 @@ def settings_of(arguments: dict[str, Any], iterations: int = 1000) -> dict[str, 
     total, warmup = arguments.pop("iter", None), arguments.pop("warmup", None)
     for name, value in (("iter", total), ("warmup", warmup)):
         # R users write iter=1e4.
-        check_whole(name, _whole(value), int(name == "iter"), optional=True)
+        count_of(name, value, int(name == "iter"), optional=True)
     settings = {
-        name: _whole(value) if name in ("chains", "cores", "seed") else value
+        name: whole(value) if name in ("chains", "cores", "seed") else value
         for name, value in arguments.items()
         if name not in _IGNORED
     }
@@ -52,13 +49,9 @@ def settings_of(arguments: dict[str, Any], iterations: int = 1000) -> dict[str, 
     return settings
 
 
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def inherited(chains: Chains, arguments: dict[str, Any]) -> dict[str, Any]:
     """The settings of an earlier run, where the arguments leave them open."""
-    kept = {name: value for name, value in vars(chains.settings).items() if name in _INHERITED}
+    kept = chains.options
     if arguments.keys() & {"iter", "warmup"}:
         del kept["iter_warmup"], kept["iter_sampling"]
     return kept | arguments

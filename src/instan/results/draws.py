@@ -13,6 +13,7 @@ import numpy as np
 from instan.errors import CheckError
 from instan.files.layout import Layout, Variable, span_of
 from instan.results import memory
+from instan.results.counts import whole
 from instan.results.display.digits import Digits
 from instan.results.method import Method
 from instan.results.verdict import Finding, Verdict
@@ -253,9 +254,14 @@ class Draws:
         return Verdict((*self.findings, *advice))
 
     def format(self, longest: int | None = 12, digits: Digits = "honest") -> str:
-        """What `print` shows. Variables with more than `longest` cells are shortened."""
+        """What `print` shows. Variables with more than `longest` cells are shortened.
+
+        With `None`, every cell is shown, and what the algorithm chose for itself.
+        """
         formulas = self.source.formulas if self.source else None
         heading = (formulas.heading if formulas else "") + self.method.heading(self)
+        if longest is None and (details := self.method.details()):
+            heading += f"\n{details}"
         return f"{heading}\n\n{self.method.body(self, longest, digits)}"
 
     def __repr__(self) -> str:
@@ -271,4 +277,5 @@ def spread(count: int, n: int | None, repeats: bool = False) -> Array:
 
     Where there are fewer than n, it gives them all, unless it `repeats` some.
     """
+    n = whole(n)
     return np.arange(n) * count // n if n and (n < count or repeats) else np.arange(count)

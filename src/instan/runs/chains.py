@@ -22,6 +22,10 @@ from instan.statistics.convergence import summarize
 
 Array = np.ndarray
 
+_PORTABLE = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
+_PORTABLE += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
+_PORTABLE += ["algorithm", "leapfrog_steps"]
+
 
 class Chains(Method):
     """A run of NUTS."""
@@ -54,6 +58,11 @@ class Chains(Method):
         """What warm-up chose."""
         return self.run.adaptation
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The settings that suit another model too, as a metric or a step size does not."""
+        return {name: value for name, value in vars(self.settings).items() if name in _PORTABLE}
+
     def with_warmup(self, draws: Draws) -> Draws:
         if not self.run.warmup_draws.shape[1]:
             return draws
@@ -67,8 +76,10 @@ class Chains(Method):
         return self.posterior.outputs(run.warmup_draws, self.seed + 1)[0]
 
     def heading(self, draws: Draws) -> str:
-        heading = f"{super().heading(draws)}, seed {self.seed}"
-        return f"{heading}\n{self.adaptation}" if self.posterior.dimension else heading
+        return f"{super().heading(draws)}, seed {self.seed}"
+
+    def details(self) -> str:
+        return str(self.adaptation) if self.posterior.dimension else ""
 
     def findings(self, draws: Draws) -> list[Finding]:
         found = super().findings(draws)

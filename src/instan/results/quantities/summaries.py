@@ -34,6 +34,7 @@ def summary(
     prob: float | None,
     digits: Digits,
     sig_figs: int | None,
+    mcse: bool = False,
 ) -> Table:
     import pandas as pd
 
@@ -63,13 +64,17 @@ def summary(
     columns = dict(zip(names, [*found[:3], *found.quantiles], strict=True))
     *moments, quantiles = decimals_of(found, digits)
     decimals = dict(zip(names, [*moments, *quantiles], strict=True))
+    errors = [f"MCSE_q{p:g}" for p in percentiles] if mcse else []
+    for name, row in zip(errors, found.quantile_mcse, strict=False):
+        columns[name] = row
+        decimals[name] = digits if isinstance(digits, int) else significant(row, 1)
     if sig_figs is not None:
         decimals = {name: sig_figs - 1 - place(np.abs(row)) for name, row in columns.items()}
     checks = {"ESS_bulk": found.ess_bulk, "ESS_tail": found.ess_tail, "R_hat": found.r_hat}
     columns |= {name: found.unless_constant(row) for name, row in checks.items()}
     frame = pd.DataFrame(columns, index=[name for _, labels in parts for name in labels])
     table = Table.of(frame, {**decimals, "ESS_bulk": 0, "ESS_tail": 0, "R_hat": 2}, cautions(draws))
-    return table.drop(columns=["MCSE", *checks]) if draws.method.is_pooled else table
+    return table.drop(columns=["MCSE", *errors, *checks]) if draws.method.is_pooled else table
 
 
 def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
@@ -87,6 +92,12 @@ def cells_of(draws: Draws, text: str) -> tuple[Array, list[str]]:
     return values.reshape(draws.chains, draws.num_draws_sampling, len(labels)), labels
 
 
+def chance_decimals(chance: float, mcse: float) -> Array:
+    """Those that its MCSE supports; but rounding must not make what happened look impossible."""
+    rare = np.float64(min(chance, 1 - chance))
+    return np.fmax(significant(np.float64(mcse), 0), significant(rare, 1))
+
+
 class Probability(float):
     """A share of draws. It prints with the digits that its `mcse` supports."""
 
@@ -99,6 +110,10 @@ class Probability(float):
     def value(self) -> float:
         return float(self)
 
+    @property
+    def digits(self) -> str:
+        return rounded(self, chance_decimals(self, self.mcse))
+
     def __repr__(self) -> str:
         return "\n".join([self._statement(), *self.notes])
 
@@ -106,11 +121,8 @@ class Probability(float):
         if self in (0, 1):
             held = "all" if self else "none"
             return f"P({self.event}) = {self:.0f}: it holds in {held} of {self.draws:,} draws"
-        mcse = np.float64(self.mcse)
-        # Rounding must not make what happened look impossible.
-        decimals = np.fmax(significant(mcse, 0), significant(np.float64(min(self, 1 - self)), 1))
-        error = rounded(mcse, significant(mcse, 1))
-        return f"P({self.event}) = {rounded(self, decimals)} (MCSE {error})"
+        error = rounded(self.mcse, significant(np.float64(self.mcse), 1))
+        return f"P({self.event}) = {self.digits} (MCSE {error})"
 
     __str__ = __repr__
 
