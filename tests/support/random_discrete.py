@@ -165,7 +165,7 @@ class Term:
         if "target +=" in gathered:
             ways.append(("", "", f"real {t} = 0; {gathered.replace('target', t)} target += {t};"))
         given = "int k, real l, int n, vector a, real b, vector x, vector y, array[] int c"
-        body = said("a[k + 2] + b * l / 2 + x[n]", k="k")
+        body = said("a[k + 2] + b * l / 2 + x[n]", k="k").replace("_lup", "_lp")
         call = rows(f"{t}_lp({k}, {other}, n, a, b, x, y, c);")
         ways.append((f"void {t}_lp({given}) {{ {body} }}", "", call))
         if self.k.vector and self.l.vector and not (self.ends or self.skips):

@@ -100,6 +100,8 @@ class Derived(Observations):
         by_hand = [x for x in self.terms if not (x.reads.densities or x.site.control)]
         lines = [x.line for x in by_hand if x.reads.parameters]
         notes = [f"Line {n} is written by hand: any constant it omits is missing." for n in lines]
+        if names := ", ".join(self.draws.discrete):
+            notes = [f"With {names} summed out, observations that share a cell count as one."]
         return notes[:1] + [
             f"Line {term.line} reads no observation, and is taken as part of the prior."
             for term in self.posterior.model.program.roles.of(REST)

@@ -19,8 +19,10 @@ def parameters_of(draws: Draws, n: int | None) -> tuple[dict[str, Array], int]:
     if not draws.num_draws:
         raise CheckError("The fit has no draws.")
     cells = draws.values.reshape(draws.num_draws, -1)[:, : draws.layout.parameter_width]
-    rows = cells if n in (None, draws.num_draws) else cells[spread(len(cells), n, repeats=True)]
-    return by_name(draws.layout, rows), len(rows)
+    chosen = slice(None) if n in (None, draws.num_draws) else spread(len(cells), n, repeats=True)
+    rows = cells[chosen]
+    discrete = {name: draws[name][chosen] for name in draws.discrete}
+    return by_name(draws.layout, rows) | discrete, len(rows)
 
 
 def for_each_draw(name: str, value: Array, shape: tuple[int, ...]) -> Array:

@@ -85,7 +85,7 @@ class Replicates:
 
         A cell that the likelihood does not read keeps its value.
         """
-        posterior, program = self.posterior, self.posterior.model.program
+        posterior, program = self.posterior, self.posterior.model.program.unsummed
         drawn = self._whole("outcome", count, seed)
         derived = tree.walk(*program.tree.blocks["transformed data"], values_only=True)
         reused = {x.name for x in derived if isinstance(x, tree.Variable)}

@@ -7,9 +7,10 @@ import warnings
 import numpy as np
 
 from instan import inference
-from instan.checks.compiled import likelihood, without_prior
+from instan.checks.compiled import likelihood, refusal, without_prior
 from instan.checks.predictor import predictor_of
-from instan.compiler.lower.nodes import every_node
+from instan.compiler.bound import Bound
+from instan.compiler.lower.nodes import every_node, value_of
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
@@ -28,37 +29,60 @@ def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = Non
     draws = count_of("draws", draws)
     program, seed = posterior.model.program, choose_seed(seed)
     outcome = posterior.model.outcome if posterior.model.outcome in posterior.data else None
-    likelihood(posterior.model, outcome, "Remove it to see the prior.")
+    likelihood(posterior.model.unsummed, outcome, "Remove it to see the prior.")
     sizes = {x.name: x.size for x in posterior.layout.parameters}
     flat = [
         x.name
-        for x in without_prior(program)
+        for x in without_prior(program.unsummed)
         if x.sized and x.sized.constraint not in COMPACT and sizes.get(x.name, 1)
     ]
     if flat:
         raise CheckError(f"There is no prior to draw from for {', '.join(flat)}. Add a proper one.")
     chains = _CHAINS if draws % _CHAINS == 0 else 1
     posterior = posterior.for_draws(draws)
+    blind = _without_likelihood(posterior) if program.discrete else None
+
+    def drawn(method: Prior) -> D:
+        if blind is None:
+            return posterior.draws_by(method)
+        return posterior.result(posterior.layout, method, blind.outputs(method.points, seed, 0))
+
     if (points := _in_turn(posterior, draws, seed)) is not None:
         points = points.reshape(chains, draws // chains, posterior.dimension)
-        found = posterior.draws_by(Prior(posterior, points, seed))
+        found = drawn(Prior(posterior, points, seed))
         if not found.failures:  # a derived value's constraint would have cut the prior
             return found
     settings = inference.Settings(
         chains=chains, seed=seed, iter_sampling=_THIN * draws // chains, thin=_THIN
     )
-    run = inference.sample(program.bind(posterior.data, posterior.seed, "prior"), settings)
-    found = posterior.draws_by(Prior(posterior, run.draws, seed, run.stats))
+    run = inference.sample(blind or program.bind(posterior.data, posterior.seed, "prior"), settings)
+    found = drawn(Prior(posterior, run.draws, seed, run.stats))
     if (found.estimates.r_hat[: found.layout.parameter_width] > 1.2).any() and draws >= 100:
         warn(f"The prior may not be proper. {found.verdict}")
     return found
+
+
+def _without_likelihood(posterior: Problem) -> Bound:
+    """The usual program would draw the discrete parameters given the observations."""
+    model = posterior.model.unsummed
+    terms, advice = (
+        likelihood(model, None, "Remove it to see the prior."),
+        "Give it a line of its own.",
+    )
+    for term in terms:
+        if term.site.path or term.node is not value_of(term.site.statement):
+            raise refusal(model, term, "cannot be told apart from the discrete prior", advice)
+    if posterior.on_demand:
+        raise CheckError("So many draws of the discrete parameters are too large. Ask for fewer.")
+    program = posterior.model.program.without([term.site.statement for term in terms])
+    return program.bind(posterior.data, posterior.seed)
 
 
 def prior_values(
     posterior: Problem, names: tuple[str, ...], draws: int, seed: int
 ) -> dict[str, np.ndarray]:
     """Joint draws of some variables. A cell whose prior is flat, and so does not mix, is NaN."""
-    program = posterior.model.program.tree
+    program = posterior.model.program.written
     # A derived value's constraint would cut the prior.
     is_cut = any(
         x.sized and (x.sized.bounds or x.sized.constraint in COMPACT)
@@ -79,7 +103,7 @@ def prior_values(
 def _drawn(
     posterior: Problem, names: tuple[str, ...], count: int, seed: int
 ) -> dict[str, np.ndarray] | None:
-    program = posterior.model.program.tree
+    program = posterior.model.program.written
     if any(map(_bends_prior, every_node(program, but="generated quantities"))):
         return None
     try:

@@ -93,6 +93,11 @@ class Simulator:
             with contextlib.suppress(CheckError):
                 found = self._ask(Question((lead,), "log_lik"), (lead,), 0)[lead]
                 return found[:, :1] if first.width and not first.loops and found.ndim > 1 else found
+        if discrete := self.model.program.discrete:
+            raise CheckError(
+                f"With {', '.join(discrete)} summed out, the rows of {name} have no log likelihoods"
+                " of their own. To score them given the draws, add a line `gq> log_lik <- ...`."
+            )
         # Where the program does not show whose density a term is, the lines do.
         score = score_of(self.model.plan, name)
         return self._ask(Question((score,), "value"), (name,), 0, scored=(name,))[score]

@@ -75,6 +75,17 @@ class Program:
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
         self._plans: dict[Question, Plan] = {}
 
+    @functools.cached_property
+    def unsummed(self) -> Program:
+        """The program as it was written. It can predict from draws of its discrete parameters."""
+        if not self.summation:
+            return self
+        twin = object.__new__(Program)
+        twin.__dict__ = {k: x for k, x in vars(self).items() if not hasattr(Program, k)}
+        twin.tree, twin.lines, twin.summation = self.written, self.origin.lines, None
+        twin._compiled, twin._plans = {}, {}
+        return twin
+
     def averaging(self, name: str) -> Program:
         """The program whose last output is the probabilities of a discrete parameter's values."""
         assert self.summation
@@ -104,7 +115,7 @@ class Program:
         """Which variables are of the population, and which are varying effects."""
         from instan.compiler.lower.levels import levels
 
-        return levels(self.tree, self.roles)
+        return levels(self.written, self.unsummed.roles)
 
     @functools.cached_property
     def uses(self) -> Uses:

@@ -139,6 +139,18 @@ class Draws:
         stored = {each.name for each in self.layout.variables}
         return [name for names in sections.values() for name in names if name in stored]
 
+    @property
+    def discrete(self) -> list[str]:
+        """The parameters that are summed out, and then drawn given the others."""
+        return self.source.program.discrete if self.source else []
+
+    @property
+    def categories(self) -> Array:
+        """For each column, whether it is a cell of a discrete parameter."""
+        variables, names = self.layout.variables, self.discrete
+        marks = np.array([x.name in names for x in variables], bool)
+        return np.repeat(marks, [x.size for x in variables])
+
     def stan_variable(self, var: str) -> Any:
         """A variable's draws, of shape (chains * draws, ...), chain after chain.
 
@@ -238,7 +250,8 @@ class Draws:
     @_Cached
     def heavy_tails(self) -> dict[int, float]:
         """Pareto k of each column that may have no mean."""
-        return causes.heavy_tails(self.values, self.estimates)
+        found, categories = causes.heavy_tails(self.values, self.estimates), self.categories
+        return {column: k for column, k in found.items() if not categories[column]}
 
     @_Cached
     def findings(self) -> list[Finding]:

@@ -70,8 +70,10 @@ class Method:
 
     def findings(self, draws: Draws) -> list[Finding]:
         """All that decides whether the draws can be trusted."""
+        # Discrete parameters are exact given the others, and a rare value has no R-hat.
+        judged = draws.estimates._replace(constant=draws.estimates.constant | draws.categories)
         return [
-            *findings.mixing(draws.layout, draws.values, draws.estimates, self.remedy),
+            *findings.mixing(draws.layout, draws.values, judged, self.remedy),
             *findings.failed_draws(draws.layout, draws.values, draws.estimates, draws.failures),
             *findings.heavy_tails(draws.layout, draws.heavy_tails),
         ]
@@ -98,7 +100,7 @@ class Method:
 
     def body(self, draws: Draws, longest: int | None, digits: Digits) -> str:
         """What is printed below the heading."""
-        sections, note = printed(draws, longest is None)
+        sections, note = printed(draws, longest)
         found, heavy = draws.estimates, draws.heavy_tails
         table = format_table(draws.layout, found, heavy, longest, digits, sections)
         return f"{table}{note}\n\n{draws.verdict}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from instan.files.layout import Variable, columns_of, span_of
 from instan.results.display.digits import is_constant
+from instan.results.display.table import format_shares
 
 if TYPE_CHECKING:
     from instan.results.draws import Draws
@@ -35,6 +36,8 @@ def outline(draws: Draws) -> Outline:
     is_whole = not any(levels.get(x.name) in ("population", "varying") for x in draws.on_demand)
     for each in variables:
         level = levels.get(each.name, "population" if each.block == "parameters" else "derived")
+        if each.name in draws.discrete:
+            level = "derived" if each.shape else "population"
         getattr(found, level if is_whole or level != "raw" else "varying").append(each)
     return found
 
@@ -54,17 +57,19 @@ def telling_columns(draws: Draws, variable: Variable) -> list[int]:
     return list((columns[kept] if kept.any() else columns.ravel()).tolist())
 
 
-def printed(draws: Draws, is_whole: bool) -> tuple[dict[str, list[Sequence[int]]], str]:
-    """The columns of a printed table, by title and variable, and a note on what it leaves out."""
-    stored = {each.name: each for each in draws.layout.variables}
+def printed(draws: Draws, longest: int | None) -> tuple[dict[str, list[Sequence[int]]], str]:
+    """The columns of a printed table, by title and variable, and what is printed after it."""
+    stored = {x.name: x for x in draws.layout.variables if x.name not in draws.discrete}
+    discrete = [x for x in draws.layout.variables if x.name not in stored]
+    shares = format_shares(draws.layout, draws.values, discrete, longest)
     if draws.source and draws.source.formulas and (titled := draws.source.formulas.sections):
         return {
             title: [columns_of(stored[name]) for name in names if name in stored]
             for title, names in titled.items()
-        }, ""
-    if is_whole:
-        return {"": [columns_of(each) for each in stored.values()]}, ""
+        }, shares
+    if longest is None:
+        return {"": [columns_of(each) for each in stored.values()]}, shares
     found = outline(draws)
     raw = ", ".join(each.name for each in found.raw)
     note = f"\nRaw parameters are checked, but not shown: {raw}." if raw else ""
-    return {"": [telling_columns(draws, each) for each in found.shown]}, note
+    return {"": [telling_columns(draws, x) for x in found.shown if x.name in stored]}, note + shares

@@ -65,6 +65,10 @@ class Source:
     def code(self) -> str:
         return self._code
 
+    def stancode(self) -> str:
+        """The program in standard Stan, with any discrete parameters summed out."""
+        return self.program.tree.code if self.program.summation else self._code
+
     @functools.cached_property
     def labels(self) -> Labels:
         """The variables' dimensions, for data that bring no labels of their own."""
@@ -88,9 +92,22 @@ class Source:
         other = self.formulas and self.formulas.for_drawing()
         return Source.of(other) if other and other is not self.formulas else self
 
+    @functools.cached_property
+    def unsummed(self) -> Source:
+        """The source with its discrete parameters left in."""
+        if not self.program.summation:
+            return self
+        twin = object.__new__(Source)
+        twin.__dict__ = {k: x for k, x in vars(self).items() if not hasattr(Source, k)}
+        twin.program = self.program.unsummed
+        return twin
+
     def answering(self, kind: str) -> Source:
-        """The program for a kind of prediction. Weights and censoring do not bear on outcomes."""
-        return self._drawing if kind in ("outcome", "mean", "observed") else self
+        """The program for a kind of prediction. Weights and censoring do not bear on outcomes, and
+        only a likelihood has the discrete parameters summed out."""
+        if kind == "log_lik":
+            return self
+        return (self._drawing if kind in ("outcome", "mean", "observed") else self).unsummed
 
     def spelt(self, name: str) -> str:
         """What the program calls one of the user's names."""

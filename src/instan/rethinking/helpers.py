@@ -173,6 +173,6 @@ def stancode(fit: Any, *arguments: Any, **options: Any) -> str:
         fit = brm(fit, *arguments, **options, empty=True)
     elif arguments or options:
         raise TypeError("A fit or a model has its data already. Pass it alone.")
-    code = (fit.posterior.model if isinstance(fit, Draws) else fit).code()
+    code = (fit.posterior.model if isinstance(fit, Draws) else fit).stancode()
     print(code)
     return _Printed(code)

@@ -148,7 +148,7 @@ def to_arviz(
 ) -> Any:
     posterior = draws.method.posterior
     data = posterior.data if posterior else {}
-    observed = _observed(posterior.model.program.tree) if posterior else []
+    observed = _observed(posterior.model.program.written) if posterior else []
     label, variables = _Labeller(_shared_axes(draws, posterior), dims, coords), _variables(draws)
     replicated = _replicates(draws, data) if predictive is True else {}
     if isinstance(predictive, bool):

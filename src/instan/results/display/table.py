@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
-from instan.files.layout import Layout, columns_of
+from instan.files.layout import Layout, Variable, columns_of
 from instan.results.display.digits import (
     Decimals,
     Digits,
@@ -20,6 +20,7 @@ from instan.statistics.convergence import Summary
 
 HEADINGS = ["", "mean", "mcse", "sd", "5%", "50%", "95%", "r_hat", "ess_bulk", "ess_tail"]
 SHOWN_OF_LONG = 4
+LIKELIEST = 4  # values of a discrete parameter
 LONGEST_IN_SECTION = 100  # since what is long and dull is in none
 
 
@@ -59,6 +60,33 @@ def format_spread(layout: Layout, found: Summary, longest: int | None, sections:
     return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest, sections)
 
 
+def format_shares(
+    layout: Layout, values: np.ndarray, variables: Sequence[Variable], longest: int | None
+) -> str:
+    """The values that discrete parameters take most often. A mean of categories says nothing."""
+    rows = []
+    for variable in variables if values.size else ():
+        shown, hidden = _shortened(columns_of(variable), longest)
+        for column in shown:
+            levels, counts = np.unique(values[:, :, column], return_counts=True)
+            first, shares = np.argsort(-counts, kind="stable")[:LIKELIEST], counts / counts.sum()
+            cells = [f"{levels[k]:.0f} ({shares[k]:.0%})".replace("(0%", "(<1%") for k in first]
+            rows.append((layout.label(column), cells + ["..."] * (len(levels) > LIKELIEST)))
+        rows += [(f"  {len(hidden):,} more", [])] if hidden else []
+    width = max((len(label) for label, _ in rows), default=0)
+    lines = [f"{label.ljust(width)}  {'  '.join(cells)}".rstrip() for label, cells in rows]
+    return (
+        "\n".join(["\n\nDiscrete parameters, by their likeliest values:", *lines]) if rows else ""
+    )
+
+
+def _shortened(columns: Sequence[int], longest: int | None) -> tuple[Sequence[int], Sequence[int]]:
+    """The columns to show, and those to leave out."""
+    if longest is not None and len(columns) > max(longest, SHOWN_OF_LONG + 1):
+        return columns[:SHOWN_OF_LONG], columns[SHOWN_OF_LONG:]
+    return columns, ()
+
+
 def _lay_out(
     layout: Layout,
     headings: list[str],
@@ -67,10 +95,8 @@ def _lay_out(
     sections: Sections,
     rest: Callable[[Sequence[int]], list[str]] = lambda hidden: [],
 ) -> str:
-    def rows_of(shown: Sequence[int]) -> list[list[str]]:
-        hidden: Sequence[int] = ()
-        if longest is not None and len(shown) > max(longest, SHOWN_OF_LONG + 1):
-            shown, hidden = shown[:SHOWN_OF_LONG], shown[SHOWN_OF_LONG:]
+    def rows_of(columns: Sequence[int]) -> list[list[str]]:
+        shown, hidden = _shortened(columns, longest)
         rows = [[layout.label(i), *cells(i)] for i in shown]
         return [*rows, [f"  {len(hidden):,} more", *rest(hidden)]] if hidden else rows
 

@@ -20,6 +20,10 @@ def probabilities(draws: Draws, name: str) -> Array:
     if (own := model.spelt(name)) not in (known := model.program.discrete):
         others = f"Those are {', '.join(map(model.title, known))}." if known else "There are none."
         raise CheckError(f"{name} is not a discrete parameter. {others}")
+    if draws.method.name == "prior":
+        raise CheckError(
+            f"Probabilities are given the data. For the prior, count the draws of {name}."
+        )
     return averaged(draws.posterior, own, draws.flat_points)
 
 

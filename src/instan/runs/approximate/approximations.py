@@ -91,7 +91,7 @@ class Approximation(Checked):
 
     def body(self, draws: Draws, longest: int | None, digits: Digits) -> str:
         """With no chains to give an MCSE, the sd decides the digits."""
-        sections, note = printed(draws, longest is None)
+        sections, note = printed(draws, longest)
         table = format_spread(draws.layout, draws.estimates, longest, sections)
         return f"{table}{note}\n\n{draws.verdict}"
 

@@ -75,7 +75,8 @@ def knobs(source: Source, text: str) -> list[Knob]:
 
 
 def knobs_of_program(program: Program) -> Iterator[Knob]:
-    for term in (*program.roles.of(PRIOR), *program.roles.of(REST)):
+    roles = program.unsummed.roles
+    for term in (*roles.of(PRIOR), *roles.of(REST)):
         # An argument of a user's function is no argument of the prior inside it.
         if not is_family(call := term.node) or term.site.path or not term.reads.parameters:
             continue

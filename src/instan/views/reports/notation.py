@@ -137,7 +137,7 @@ def _formula_bounds(model: Any, line: Line, density: Density) -> Iterator[Math]:
 def _program(program: Any) -> Iterator[Statement]:
     for block in _BLOCKS:
         if block == "generated quantities":
-            for each in without_prior(program):
+            for each in without_prior(program.unsummed):
                 yield _flat(each.name, _constraint(each))
         for statement in program.written.blocks[block]:
             yield from _statement(statement, [])
