@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from instan import ProgramError, extract_prior, link, sim, ulam
+from instan import extract_prior, link, sim, ulam
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust")  # the runs are very short
 
@@ -71,17 +71,9 @@ def test_a_bound_from_elsewhere_weighs_on_the_hyperprior():
 
 
 @pytest.mark.filterwarnings("error", "ignore:Do not trust")
-def test_a_value_that_is_summed_over_never_counts_as_zero():
+def test_a_value_that_is_summed_over_is_read_as_it_was_drawn():
     fit = fitted("mu <- b + 100 * bit, bit ~ dbern(0.5)", do_discrete_imputation=True)
-    np.testing.assert_allclose(link(fit, n=20), fit["b"][:, None] + 100 * DATA["bit"])
+    bit = np.where(np.isnan(DATA["bit"]), fit["bit_impute"], DATA["bit"])
+    np.testing.assert_allclose(link(fit, n=20), fit["b"][:, None] + 100 * bit)
     shifts = sim(fit, {"bit": [0, 1]}, n=20) - fit["b"][:, None]
     np.testing.assert_allclose(shifts.mean(axis=0), [0, 100], atol=2)
-
-
-@pytest.mark.parametrize(
-    "lines",
-    ["mu | h == 1 <- b * bit, mu | h == 2 <- b", "mu <- b, x | bit == 1 ~ dnorm(b, 1)"],
-)
-def test_a_use_that_cannot_be_summed_over_is_refused(lines):
-    with pytest.raises(ProgramError, match="cannot be summed over"):
-        fitted(f"{lines}, bit ~ dbern(0.5)", do_discrete_imputation=True)

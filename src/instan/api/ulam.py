@@ -122,18 +122,14 @@ def ulam(
     It takes R's `chains`, `cores`, `iter`, `warmup`, `control` and `seed`, and all the options of
     `Posterior.sample`. With `sample=False` it returns the model. A `file` keeps the fit, and
     stands in for the run while the model, the data and the settings are the same. A run that cannot
-    be trusted brings a warning.
+    be trusted brings a warning. `do_discrete_imputation` has no effect, since that is always done.
     """
     settings = settings_of(dict(arguments))
     starts = start if isinstance(start, list | tuple) else [start]
     if callable(start):
         check_whole("chains", chains := settings.get("chains", 4), 1)
         starts = [start() for _ in range(chains)]
-    missing = (
-        None if do_discrete_imputation is None else "sum" if do_discrete_imputation else "impute"
-    )
-    if missing is None and isinstance(flist, Model | Fit):
-        missing = formulas_of(flist).options["missing"].replace("refuse", "impute")
+    missing = "impute" if isinstance(flist, Model | Fit) else None  # which quap will have refused
     options = {"constraints": constraints, "types": types, "prior_only": sample_prior}
     model = as_model(flist, data, start=starts[0], missing=missing, **options)
     if not sample:

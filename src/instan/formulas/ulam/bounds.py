@@ -8,8 +8,8 @@ from instan.errors import ProgramError
 from instan.formulas.parser import expression, fill
 from instan.formulas.tree import Node
 from instan.formulas.ulam.expand import inline
-from instan.formulas.ulam.expressions import WHOLE, Reading
-from instan.formulas.ulam.families import limit_of
+from instan.formulas.ulam.expressions import ITEM, WHOLE, Reading
+from instan.formulas.ulam.families import Density, limit_of
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import PLAIN, Variable
 from instan.formulas.ulam.steps import is_element
@@ -37,7 +37,8 @@ def set_bounds(plan: Plan, constraints: Mapping[str, Node]) -> None:
             if wish and wish.args:
                 raise place.fault(f"A {variable.kind} takes no other constraint.")
             continue
-        low, high = (_bound(plan, variable, wish, side) for side in (0, 1))
+        find = _whole_bound if variable.integer else _bound
+        low, high = (find(plan, variable, wish, side) for side in (0, 1))
         if variable.kind == "ordered":
             if wish and wish.args and (high or not low or low.constant != 0):
                 raise place.fault('An ordered vector takes no constraint but "lower=0".')
@@ -50,7 +51,7 @@ def set_bounds(plan: Plan, constraints: Mapping[str, Node]) -> None:
         for bound in filter(None, variable.bounds):
             if unknown := set(bound.names) - {*plan.columns, *plan.variables}:
                 raise place.fault(f"Its constraint names `{min(unknown)}`, which the model lacks.")
-            Reading(plan).read(bound, WHOLE)
+            Reading(plan).read(bound, WHOLE, variable.integer)
 
 
 def _bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node | None:
@@ -86,6 +87,33 @@ def _bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node
     each = [_tightest(limits + found, side) or fill(_UNBOUNDED[side], place, {}) for found in cells]
     same = each[0].constant is not None and len({node.constant for node in each}) == 1
     return each[0] if same else place.make("call", "c", *each)
+
+
+def _whole_bound(plan: Plan, variable: Variable, wish: Node | None, side: int) -> Node:
+    """Of a discrete parameter. It may be loose, since the density rules out the rest."""
+    place = variable.lines[0].left
+    limits = [each.args[0] for each in wish.args if each.value == _SIDES[side]] if wish else []
+    densities = [plan.densities[line] for line in variable.lines if line in plan.steps]
+    found = [_last_value(plan, x) if side else next(iter(x.limits(0)), None) for x in densities]
+    if not limits and not (found and all(found)):
+        example = f'constraints={{"{variable.name}": "{_SIDES[side]}={100 * side}"}}'
+        raise place.fault(f"To be summed out, `{variable.name}` needs a bound: pass {example}.")
+    end = ("min", "max")[side]
+    limits = [_plain(plan, x) for x in limits or filter(None, found)]
+    limits = [x if _is_single(plan, x) else x.into(end) for x in limits]
+    return reduce(lambda a, b: a.into(end, b), limits)
+
+
+def _last_value(plan: Plan, density: Density) -> Node | None:
+    if limits := density.limits(1):
+        return limits[0]
+    if "binomial" in density.name and not density.name.startswith("neg"):
+        return density.arguments[0]
+    for argument, domain in density.slots:
+        if domain.rank and (shape := Reading(plan, guarded=True).unsplit(argument, ITEM).shape):
+            count = shape[-1].value + density.name.startswith("ordered")
+            return density.place.make("number", count)
+    return None
 
 
 def _slots(plan: Plan, name: str) -> Iterator[tuple[Node, Domain]]:

@@ -57,7 +57,8 @@ def _picks(plan: Plan, lines: Sequence[Line]) -> list[_Pick]:
         sources = plan.sources([test])
         read = [column for name, column in plan.columns.items() if name in sources]
         unknown = any(each.name in sources for each in plan.parameters)
-        if unknown or any(column.missing.any() for column in read):
+        holed = any(column in sources for column, _, _ in plan.gaps)
+        if unknown or holed or any(column.missing.any() for column in read):
             continue
         reading = Reading(plan, guarded=True)
         reading.test(test)

@@ -9,7 +9,7 @@ from instan.compiler.stan import Diagnostic
 from instan.errors import DataError
 from instan.formulas.naming import fresh
 from instan.formulas.parser import fill
-from instan.formulas.tree import Line, Node, error_at, renaming, substitution, suggestion
+from instan.formulas.tree import Line, Node, error_at, renaming, suggestion
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.functions import LINKS
 from instan.formulas.ulam.scope import Column
@@ -185,14 +185,13 @@ class Expansion:
             fix = "Leave such rows out."
             if allowed and name in merged:
                 fix = "Read the merged vector in its place."
-            elif allowed and own and not any(density_of(line.right).discrete for line in own):
-                if column.values.ndim == 1 and not column.labels:
-                    self._impute(uses[0])
+            elif allowed and own:
+                discrete = any(density_of(line.right).discrete for line in own)
+                if column.values.ndim == 1 and (discrete or not column.labels):
+                    self._impute(uses[0], discrete)
                     continue
                 if column.values.ndim == 2:
                     fix += " To impute them, give each column a name, as in `c(y1, y2) ~`."
-            elif allowed and own:
-                fix = "Only continuous values can be imputed: sum over the others with `custom`."
             elif allowed and not column.labels:
                 fix = f"Leave such rows out, or add a line such as `{name} ~ dnorm(m, s)`."
             count = int(column.missing.sum())
@@ -207,11 +206,11 @@ class Expansion:
         self.columns[places.value] = Column(places.value, numbers, gaps_of=column.value)
         return places
 
-    def _declare(self, column: Node, imputed: Node) -> Line:
+    def _declare(self, column: Node, imputed: Node, type: str = "vector") -> Line:
         count = self.fresh(f"N_{column.value}_missing", column)
         total = self.columns[column.value].missing.sum()
         self.columns[count.value] = Column(count.value, np.array(total, float))
-        return _declaration(imputed, column.make("call", "vector", count))
+        return _declaration(imputed, column.make("call", type, count))
 
     def _merge_by_hand(self, call: Node) -> str:
         kinds = [each.kind for each in call.args]
@@ -226,7 +225,7 @@ class Expansion:
         self.lines.append(self._declare(column, imputed))
         return column.value
 
-    def _impute(self, column: Node) -> None:
+    def _impute(self, column: Node, discrete: bool) -> None:
         name, places = column.value, self.places(column)
         imputed, merged = (
             self._conventional(f"{name}_{end}", column) for end in ("impute", "merge")
@@ -234,6 +233,10 @@ class Expansion:
         lines = []
         for line in self.lines:
             filled = line.rewrite(renaming({name: merged.value}))
+            if not line.gathers and any(
+                name in x.names for x in line.subscripts
+            ):  # `a[x] ~` is about the groups
+                filled = line
             # A joint density cannot be parted into its seen and unseen rows.
             if line.left.value != name or density_of(line.right).support.rank:
                 lines.append(filled)
@@ -244,62 +247,23 @@ class Expansion:
             lines.append(only(replace(filled, left=line.left), places, "== 0"))
             lines.append(only(replace(unseen, gathers=True), places, "> 0"))
         merge = Line(merged, "<<-", column.into("merge_missing", imputed, places))
-        self.lines = [*lines, merge, self._declare(column, imputed)]
+        self.lines = [
+            *lines,
+            merge,
+            self._declare(column, imputed, "int" if discrete else "vector"),
+        ]
+        if discrete:  # an int has no NaN, and no line reads what stands in its place
+            known = self.columns[name]
+            values = np.nan_to_num(known.values, nan=np.fmin.reduce(known.values, initial=1))
+            self.columns[name] = replace(known, values=values)
+            value = fill("ifelse(k > 0, z[k], x)", column, {"k": places, "z": imputed, "x": column})
+            self.lines[-2] = Line(merged, "<-", value, type=column.make("call", "int"))
 
     def _conventional(self, name: str, place: Node) -> Node:
         """A name that the user's lines may already read, expecting us to define it."""
         free = name not in self.defined and name not in self.columns
         self.taken.add(name)
         return place.make("name", name) if free else self.fresh(name, place)
-
-    def marginalise(self) -> None:
-        """Sum over the missing values of 0/1 predictors that have a Bernoulli line."""
-        for own in list(self.lines):
-            column = self.columns.get(name := own.left.value)
-            if not column or not column.missing.any() or own.condition:
-                continue
-            if (density := density_of(own.right)).name != "bernoulli":
-                continue
-            places, place = self.places(own.left), own.left
-            self.columns[name] = replace(column, values=np.nan_to_num(column.values))
-            values = {"k": places, "p": density.arguments[0], "x": place}
-            weight = fill("ifelse(k > 0, p, x)", place, values)
-            rights = {line: inline(line.right, self.lines) for line in self.lines}
-            readers = [
-                line for line in self.lines if line.arrow == "~" and name in rights[line].names
-            ]
-            if len(readers) > 1:
-                raise place.fault(
-                    f"Only one `~` line may read {place.quoted} if it is summed over."
-                )
-            for line in readers:
-                cases = [
-                    rights[line].rewrite(substitution({name: place.make("number", x)}))
-                    for x in (1, 0)
-                ]
-                mixture = line.right.make("call", "mixture", weight, *cases)
-                self.lines[self.lines.index(line)] = replace(line, right=mixture)
-            self._only_where_known(place, places)
-
-    def _only_where_known(self, column: Node, places: Node) -> None:
-        """The zeros that stand for a summed column's missing values must reach no result."""
-        name, tainted = column.value, set[str]()
-        for _ in self.lines:
-            reading = (x for x in self.lines if x.arrow != "~" and _reads(x) & {name, *tainted})
-            tainted = {line.subject.value for line in reading}
-        for k, line in enumerate(self.lines):
-            if line.arrow == "~":
-                tested = line.condition.names if line.condition else []
-                hidden = bool(_reads(line) & tainted) or name in tested
-            else:
-                hidden = name in _reads(line) and (line.arrow == "<<-" or bool(line.subscripts))
-            if hidden:
-                raise line.left.fault(
-                    f"This reads {column.quoted} in a way that cannot be summed over. Use it only"
-                    " in lines that go by row and have no condition, with `ifelse` if need be."
-                )
-            if line.left is column or (line.arrow != "~" and name in _reads(line)):
-                self.lines[k] = only(line, places, "== 0")
 
     def require_known(self, others: Sequence[str]) -> None:
         """Refuse names that have no line and no column. `others` are the data's other names."""
@@ -347,10 +311,6 @@ class Expansion:
                 fused = line.right.make("call", f"{name}_{suffix}", *arguments)
                 lines[lines.index(line)] = replace(line, right=fused)
         return lines
-
-
-def _reads(line: Line) -> set[str]:
-    return {name for part in line.inputs for name in part.names}
 
 
 def _declaration(name: Node, type: Node | None = None) -> Line:

@@ -34,7 +34,9 @@ def shape_parameter(plan: Plan, variable: Variable) -> None:
         raise first.type.fault("With `c()`, each name is one element of the draw: drop the type.")
     kind, shape = plan.declared(name)
     if kind == "int" or any(plan.densities[line].discrete for line in lines):
-        raise _absent(plan, variable, "A parameter cannot be discrete: sum over it with `custom`.")
+        if not any(name in part.names for each in plan.lines for part in each.inputs):
+            raise _absent(plan, variable, "As a discrete parameter, it would serve no other line.")
+        variable.integer, kind = True, ""
     prior = plan.densities[first]
     if kind in ("", "real", "vector", "matrix"):
         own = (

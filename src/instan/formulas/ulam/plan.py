@@ -73,7 +73,8 @@ class Plan(Scope):
     @property
     def gaps(self) -> list[tuple[str, list[str], str]]:
         """Each column with missing values, their parameters if any, and the column of places."""
-        imputed = [(places.value, each.value) for _, each, places in self.merges]
+        imputed = {(places.value, each.value) for _, each, places in self.merges}
+        imputed |= {(x.subscripts[0].value, x.subject.value) for x in self.densities if x.gathers}
         return [
             (column.gaps_of, [each for places, each in imputed if places == name], name)
             for name, column in self.columns.items()

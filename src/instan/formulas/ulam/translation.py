@@ -70,7 +70,7 @@ class Formulas(Translation):
     """The `program` for some formulas and their columns, and its `data`.
 
     `start` holds initial values, whose shapes size the vectors that nothing else does. `missing` is
-    "impute", "refuse", or "sum" to sum over missing 0/1 predictors too. A `restored` model has been
+    "refuse" if missing values are not to be imputed. A `restored` model has been
     fitted already, so its conditions are not held to the data again.
     """
 
@@ -171,8 +171,6 @@ class Formulas(Translation):
         expansion = self._expansion = Expansion(lines, self.columns, starts)
         written = list(expansion.lines)
         expansion.skip()
-        if self.options["missing"] == "sum":
-            expansion.marginalise()
         expansion.impute(self.options["missing"] != "refuse")
         expansion.require_known(others)
         self._starts, self._others = starts, others

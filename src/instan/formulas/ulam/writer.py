@@ -96,7 +96,7 @@ def _declare(plan: Plan, variable: Variable, value: str = "") -> tuple[str, int]
     sizes, dims = [size.text for size in variable.shape], variable.type.dims
     own = ", ".join(sizes[dims + (kind in SQUARE) :])
     bounds = ", ".join(
-        f"{side}={Reading(plan).read(bound, WHOLE).within(5)}"
+        f"{side}={Reading(plan).read(bound, WHOLE, variable.integer).within(5)}"
         for side, bound in zip(("lower", "upper"), variable.bounds, strict=True)
         if bound
     )

@@ -6,7 +6,19 @@ import math
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from instan.compiler.ir.algebra import add, below, convert, eq, le, mul, ne, product, select, sub
+from instan.compiler.ir.algebra import (
+    add,
+    below,
+    both,
+    convert,
+    eq,
+    le,
+    mul,
+    ne,
+    product,
+    select,
+    sub,
+)
 from instan.compiler.ir.expr import FLOAT, INT, TRUE, ZERO, Expr, lift
 from instan.compiler.ir.maths import exp
 from instan.compiler.ir.reader import call
@@ -43,6 +55,10 @@ class Unobserved(Items):
         """An item's draw, mean or centre, between two bounds."""
         builder, family, given = self.builder, self.family, self.as_rng()
         arguments = given.checked(index)
+        if ends != OPEN and (count := self.run("categories", arguments)) is not None:
+            spans = both(le(ends[0], 1.0), le(convert(count, FLOAT), ends[1]))
+            insist(self.lower, spans, self.site, "has categories that the bounds leave out")
+            ends = OPEN
         if is_cut := ends != OPEN:
             require(self.site, ["lccdf"])
         if kind == "outcome" and is_cut:

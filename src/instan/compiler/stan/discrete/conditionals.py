@@ -104,18 +104,21 @@ class Drawing(Way):
     ) -> list[Statement]:
         return [assign(index(unknown.variable, *cell), value)]
 
-    def _drawn(self, logs: Operand) -> tuple[Declaration, list[Statement]]:
+    def _drawn(self, states: States, logs: Operand) -> tuple[Declaration, list[Statement]]:
         state = nodes.local("k", INT)
+        if nodes.number(states.count) == 2:
+            second = call("inv_logit", minus(index(logs, 2), index(logs, 1)))
+            return state, declare(state, plus(call("bernoulli_rng", second, type=INT), 1))
         return state, declare(state, call("categorical_rng", _shares(logs), type=INT))
 
     def choose(
         self, states: States, logs: Operand, weight: Operand, visit: Visit
     ) -> list[Statement]:
-        state, draw = self._drawn(logs)
+        state, draw = self._drawn(states, logs)
         return [*draw, states.at(nodes.lift(state), visit(nodes.lift(state), weight))]
 
     def backwards(self, chain: Chain, alpha: Declaration, weight: Operand) -> list[Statement]:
-        latest, draw = self._drawn(index(alpha, chain.length))
+        latest, draw = self._drawn(chain.states, index(alpha, chain.length))
         state = nodes.local("state", INT)
         step = self.step_back(
             chain, alpha, nodes.lift(state), weight, lambda k, _: [assign(latest, k)]

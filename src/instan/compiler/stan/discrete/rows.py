@@ -52,7 +52,8 @@ def grouped(
 ) -> tuple[Nest, list[Statement]]:
     """The passes in which the indices are the cell, from a list; and what makes that list."""
     sizes, stop = tree.extents(array), nest.after_loops(*indices)
-    listed, cells = skeleton(nest.steps[:stop]), nodes.chained("*", sizes)
+    guards = [step for step in nest.steps[stop:] if isinstance(step, Guard)]
+    listed, cells = skeleton([*nest.steps[:stop], *guards]), nodes.chained("*", sizes)
     ends = _table(f"{array.name}_ends", plus(cells, 1))
     rows = {
         x: _table(f"{array.name}_{x.name}", index(ends, plus(cells, 1))) for x in listed.counters
