@@ -12,8 +12,9 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))
 
 
-PAGES = ["usage", "data", "labels", "saving", "other-tools", "many-fits", "modes", "prediction"]
-PAGES.append("regression")
+PAGES = (
+    ["usage", "data", "labels", "saving", "other-tools", "many-fits", "modes", "prediction", "regression", "discrete"]
+)
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

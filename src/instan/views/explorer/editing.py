@@ -39,7 +39,7 @@ class Knob(NamedTuple):
 def text_of(source: Source) -> str:
     """A regression's formula is followed by a line for each prior, the defaults among them."""
     if dialect_of(source) != "brm":
-        text = source.formulas.text if source.formulas else source.program.tree.code
+        text = source.formulas.text if source.formulas else source.program.written.code
         return text.replace("\r\n", "\n")
     model = regression_of(source)
     lines = [model.text.strip(), "", *model.prior]
@@ -75,7 +75,8 @@ def knobs(source: Source, text: str) -> list[Knob]:
 
 
 def knobs_of_program(program: Program) -> Iterator[Knob]:
-    for term in (*program.roles.of(PRIOR), *program.roles.of(REST)):
+    roles = program.unsummed.roles
+    for term in (*roles.of(PRIOR), *roles.of(REST)):
         # An argument of a user's function is no argument of the prior inside it.
         if not is_family(call := term.node) or term.site.path or not term.reads.parameters:
             continue

@@ -28,7 +28,7 @@ def refit(fit: Draws, source: Source) -> Draws:
 
 def preview(fit: Draws, source: Source) -> Draws:
     """A `refit` whose priors' numbers are data, so that only its first version is compiled."""
-    code = source.program.tree.code
+    code = source.program.written.code
     found = sorted({x.start: x for x in knobs_of_program(source.program)}.items())
     for number, (_, knob) in reversed(list(enumerate(found, 1))):
         code = f"{code[: knob.start]}{_NUMBERS}[{number}]{code[knob.end :]}"
