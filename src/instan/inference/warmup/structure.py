@@ -17,7 +17,7 @@ from instan.inference.warmup.coordinates import (
 
 _FIRST_CLIMBS = 25
 # Warm-up begins with the latent map if it costs at most so many leapfrogs, or so many nanoseconds.
-_AFFORDABLE, _UNNOTICED = 60, 1e5
+_AFFORDABLE, _UNNOTICED = 25, 1e5
 _DEAREST = 5e6  # nanoseconds, at which a run takes minutes
 _FEW_SITES = 4  # among the hyperparameters, which make no funnel that needs a map
 _STEPS = 25  # of the latent map for an effective draw, with a margin for its warm-up
