@@ -5,6 +5,7 @@ import tempfile
 
 def pytest_addoption(parser):
     parser.addoption("--update-goldens", action="store_true", help="rewrite the expected IR")
+    parser.addoption("--target", choices=["avx2", "m1"], help="compile for this processor")
 
 
 def pytest_configure(config):
@@ -12,3 +13,7 @@ def pytest_configure(config):
     if "INSTAN_CACHE" not in os.environ:
         folder = os.environ["INSTAN_CACHE"] = tempfile.mkdtemp(prefix="instan-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    if target := config.getoption("--target"):
+        from support import targets
+
+        getattr(targets, target)()

@@ -10,7 +10,9 @@ from instan.errors import (
     InstanWarning,
     ProgramError,
     SamplingError,
+    TimeLimitError,
 )
+from instan.files.console import spell_what_cannot_print as _spell_what_cannot_print
 from instan.files.release import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -62,8 +64,11 @@ __all__ = [
     "InstanWarning",
     "ProgramError",
     "SamplingError",
+    "TimeLimitError",
 ]
 __all__ += sorted(_MODULES)
+
+_spell_what_cannot_print()
 
 
 def __getattr__(name: str) -> Any:

@@ -44,6 +44,10 @@ class SamplingError(InstanError):
     """An algorithm could not start or go on."""
 
 
+class TimeLimitError(SamplingError, TimeoutError):
+    """A run's `timeout` came before its first draws."""
+
+
 class CheckError(InstanError):
     """A fit cannot be checked or compared as asked."""
 

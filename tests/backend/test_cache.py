@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import instan
-from instan.api import model
 from instan.compiler import program as compiler
 
 CODE = "data { int N; vector[N] y; } parameters { real m; } model { y ~ cauchy(m, 1); }"
@@ -27,7 +26,6 @@ def translations(monkeypatch):
 
 
 def slope(n=9):
-    model._program.cache_clear()  # as in a new process
     return instan.Model(code=CODE).bind({"N": n, "y": [1.0] * n}).log_density_gradient([0])[1][0]
 
 

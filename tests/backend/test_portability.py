@@ -1,13 +1,16 @@
 """Code for other processors and systems."""
 
-import struct
+import ctypes
 
 import numpy as np
 import pytest
+from support.objects import undefined_in_elf, undefined_in_mach_o
 
 import instan
 from instan.compiler.backend import machine
 from instan.compiler.backend.machine import Processor, assemble
+from instan.compiler.ir.subset import CALLEES
+from instan.compiler.library import catalogue
 from instan.compiler.program import translate
 
 CODE = """
@@ -21,32 +24,8 @@ model {
 }
 generated quantities { real next = normal_rng(b, s); }
 """
-C_LIBRARY = {"exp", "log", "log1p", "sin", "cos", "floor", "memset", "memcpy", "bzero"}
-# The stack probe, which ntdll has, and the linker's own table.
-SYSTEM = {"__chkstk", "_GLOBAL_OFFSET_TABLE_"}
-
-
-def undefined_in_elf(code):
-    (table,), (count,) = struct.unpack_from("<Q", code, 40), struct.unpack_from("<H", code, 60)
-    sections = [struct.unpack_from("<IIQQQQII", code, table + 64 * k) for k in range(count)]
-    [(start, size, strings)] = [(s[4], s[5], sections[s[6]][4]) for s in sections if s[1] == 2]
-    symbols = struct.iter_unpack("<IBBHQQ", code[start : start + size])
-    return {
-        _text(code, strings + name) for name, _, _, section, *_ in symbols if name and not section
-    }
-
-
-def undefined_in_mach_o(code):
-    at = 32
-    while struct.unpack_from("<I", code, at)[0] != 2:
-        at += struct.unpack_from("<I", code, at + 4)[0]
-    start, count, strings = struct.unpack_from("<III", code, at + 8)
-    symbols = struct.iter_unpack("<IBBHQ", code[start : start + 16 * count])
-    return {_text(code, strings + name)[1:] for name, type, *_ in symbols if type == 1}
-
-
-def _text(code, start):
-    return code[start : code.index(0, start)].decode()
+# Windows' stack probe, Apple's way to clear memory, and the linker's own table.
+SYSTEM = {"__chkstk", "bzero", "_GLOBAL_OFFSET_TABLE_"}
 
 
 @pytest.mark.parametrize(
@@ -65,7 +44,16 @@ def test_objects_link_only_to_what_every_system_has(processor, undefined_in):
     code, imports = assemble(functions, processor=processor)
     undefined = undefined_in(code)
     assert "exp" in undefined
-    assert undefined <= C_LIBRARY | SYSTEM | set(imports)
+    assert undefined <= SYSTEM | {*imports, *machine.IMPLIED}
+
+
+def test_the_c_library_has_every_function_that_stands_for_one():
+    catalogue()
+    names = {callee.c_name for callee in CALLEES.values()} - {None}
+    assert {"exp", "pow", "tgamma"} <= names and all(map(machine.c_function, names))
+    # Windows' old library gives NaN here, where C99 asks for 1.
+    power = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(machine.c_function("pow"))
+    assert power(1.0, np.nan) == power(-1.0, np.inf) == 1
 
 
 def test_a_processor_without_vector_extensions_gives_the_same_gradient(monkeypatch):

@@ -12,9 +12,8 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))
 
 
-PAGES = (
-    ["usage", "data", "labels", "saving", "other-tools", "many-fits", "modes", "prediction", "regression", "discrete"]
-)
+PAGES = ["usage", "data", "labels", "saving", "other-tools", "many-fits", "modes", "prediction"]
+PAGES += ["regression", "discrete"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

@@ -31,7 +31,7 @@ def text(fit, kind):
 
 def test_modes_are_named_with_their_shares_and_survive_saving(tmp_path):
     fit = instan.Model(code=TWO).sample(seed=1)
-    assert fit.verdict.trusted and "jumps among 2 modes" in str(fit)
+    assert fit.verdict.trusted and "jumps among 2 modes" in fit.format(None)
     assert "x is near 30 with 7" in text(fit, "jumps") and "%, 2 with 2" in text(fit, "jumps")
     fit.save(tmp_path / "fit")
     loaded = instan.load(tmp_path / "fit")

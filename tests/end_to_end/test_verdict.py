@@ -87,7 +87,7 @@ def test_a_count_that_overflows_spoils_only_itself():
 def test_the_fixed_cells_of_a_cholesky_factor_raise_no_alarm():
     code = "parameters { cholesky_factor_corr[2] L; } model { L ~ lkj_corr_cholesky(3); }"
     fit = instan.Model(code=code).sample(seed=1, iter_sampling=2000)
-    assert str(fit).count("constant") == 2 and fit.verdict.findings == ()
+    assert fit.format(None).count("constant") == 2 and fit.verdict.findings == ()
 
 
 def test_failed_initialisation_names_the_line_the_variable_and_the_fix():

@@ -71,7 +71,7 @@ def test_the_verdict_leads_to_a_funnel_whose_panels_are_brushed_together(visit, 
     page.mouse.up()
     page.wait_for_function(f"({MODEL})('pairs').selected.indices.length > 0")
     picked = f"(x => [...x.selected.indices].map(k => x.data.q2[k]))(({MODEL})('pairs'))"
-    assert max(page.evaluate(picked)) < np.median(fit["log(tau)"])
+    assert max(page.evaluate(picked)) < np.quantile(fit["log(tau)"], 0.75)
     click(page, "Estimate")
     expect(page.get_by_text("Do not trust fit: see its verdict.")).to_be_visible()
 

@@ -59,7 +59,7 @@ def test_nothing_in_the_library_lacks_an_oracle():
     library = catalogue()
 
     def ours(code):
-        return code.__module__.split(".")[2] in ("scalar", "univariate", "maths")
+        return code.__module__.split(".")[3] in ("scalar", "univariate", "maths")
 
     functions = {f.name for fs in library.functions.values() for f in fs if ours(f.body)}
     families = {d.name for d in library.distributions.values() if ours(d.methods)}

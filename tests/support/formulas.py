@@ -24,6 +24,6 @@ def agrees(formula, data, density, **options):
     assert np.ptp(wanted) > 0
     np.testing.assert_allclose(np.diff(ours), np.diff(wanted), rtol=1e-8, atol=1e-9)
     given = {name: values.tolist() for name, values in model.formulas.data.items()}
-    _, slope = stanli.Model(stan_code=model.code(), data=given).log_prob_grad(points[0])
+    _, slope = stanli.Model(stan_code=model.stancode(), data=given).log_prob_grad(points[0])
     np.testing.assert_allclose(posterior.log_density_gradient(points[0])[1], slope, 1e-5, 1e-8)
     return posterior

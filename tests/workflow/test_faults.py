@@ -188,7 +188,7 @@ def test_constants_raise_no_alarm_but_a_stuck_parameter_does():
     code = "parameters { cholesky_factor_corr[2] L; } model { L ~ lkj_corr_cholesky(3); }"
     fit = Model(code=code).sample(seed=1)
     assert fit.verdict.trusted and set(fit["L[1,1]"]) == {1} and set(fit["L[1,2]"]) == {0}
-    assert "constant" in str(fit)
+    assert "constant" in fit.format(None)
     stuck = Model(code=NORMAL).sample(
         {"w": [1, 2]}, inits={"m": 1}, step_size=1e9, iter_warmup=0, seed=1
     )

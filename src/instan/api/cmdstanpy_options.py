@@ -1,7 +1,7 @@
 """CmdStanPy's arguments, in instan's terms."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,14 +37,31 @@ NO_EFFECT = {
     "generate_quantities": _CONSOLE,
 }
 REFUSED = {
-    "timeout": "Limit the run with iter_sampling, or stop it with Ctrl-C, which keeps its draws.",
+    "timeout": "Only sample has one. Stop the others with Ctrl-C.",
     "save_diagnostics": "fit.run.draws holds the unconstrained draws.",
     "save_latent_dynamics": "fit.run.draws holds the unconstrained draws.",
     "save_iterations": "Only the last point of a search is kept.",
     "chain_ids": "Chains are numbered from 1. For other streams, give another seed.",
 }
+_POSITIONS = {
+    "sample": """chains parallel_chains threads_per_chain seed chain_ids inits iter_warmup
+        iter_sampling save_warmup thin max_treedepth metric step_size adapt_engaged adapt_delta""",
+    "optimize": "seed inits output_dir sig_figs",
+    "variational": "seed inits output_dir sig_figs",
+    "generate_quantities": "seed gq_output_dir sig_figs",
+}
 _RENAMED = {"gq_output_dir": "output_dir", "output_samples": "draws"}
 _METRICS = {"diag": "diag_e", "dense": "dense_e", "unit": "unit_e"}
+
+
+def by_name(method: str, values: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """Name the arguments that CmdStanPy 1 took by position."""
+    names = _POSITIONS[method].split()
+    if len(values) > len(names):
+        raise TypeError(f"{method} takes the arguments after {names[-1]} only by name.")
+    if twice := [name for name in names[: len(values)] if name in named]:
+        raise TypeError(f"{method} was given {twice[0]} both by position and by name.")
+    return {**dict(zip(names, values, strict=False)), **named}
 
 
 def translate(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,12 +71,13 @@ def translate(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in given.items()
         if value is not None and name not in NO_EFFECT[method]
     }
-    if "chain_ids" in options and np.array_equal(
-        options["chain_ids"], np.arange(options.get("chains", 4)) + 1
-    ):
-        del options["chain_ids"]
+    if (ids := options.get("chain_ids")) is not None:
+        # A single number is that of the first chain.
+        usual = np.arange(options.get("chains", 4)) + 1 if np.ndim(ids) else 1
+        if np.array_equal(ids, usual):
+            del options["chain_ids"]
     for name, advice in REFUSED.items():
-        if options.pop(name, False) is not False:
+        if (method, name) != ("sample", "timeout") and options.pop(name, False) is not False:
             raise SamplingError(f"instan does not take {name}. {advice}")
     if method == "sample":
         _sampler_options(options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,12 +105,19 @@ class Model(Source):
 
         return Posterior(self, data, seed, dims=dims, coords=coords)
 
-    def _run(self, method: str, data: Any, options: dict[str, Any], *arguments: Any) -> Any:
+    def _run(
+        self,
+        method: str,
+        data: Any,
+        options: dict[str, Any],
+        *arguments: Any,
+        unnamed: Sequence[Any] = (),
+    ) -> Any:
         """Bind with the run's seed, and call one of the posterior's methods."""
-        from instan.api.cmdstanpy_options import translate
+        from instan.api.cmdstanpy_options import by_name, translate
         from instan.runs.sampling import run_seed
 
-        options = translate(method, options)
+        options = translate(method, by_name(method, unnamed, options) if unnamed else options)
         folder, sig_figs = options.pop("output_dir", None), options.pop("sig_figs", None)
         if folder is not None:
             if method == "optimize":
@@ -126,9 +133,9 @@ class Model(Source):
                 result.save_csvfiles(folder, sig_figs=sig_figs)
         return result
 
-    def sample(self, data: Any = None, **options: Any) -> Fit:
+    def sample(self, data: Any = None, *unnamed: Any, **options: Any) -> Fit:
         """Bind the data and draw. The options are those of `bind` and `Posterior.sample`."""
-        return self._run("sample", data, options)
+        return self._run("sample", data, options, unnamed=unnamed)
 
     def sample_many(
         self, datasets: Iterable[Any], *, executor: Executor | None = None, **options: Any
@@ -142,9 +149,9 @@ class Model(Source):
 
         return sample_many(self.sample, datasets, executor, options)
 
-    def optimize(self, data: Any = None, **options: Any) -> Optimum:
+    def optimize(self, data: Any = None, *unnamed: Any, **options: Any) -> Optimum:
         """Bind the data and find the mode, by default without the Jacobian."""
-        return self._run("optimize", data, options)
+        return self._run("optimize", data, options, unnamed=unnamed)
 
     def laplace_sample(
         self, data: Any = None, mode: Optimum | None = None, draws: int = 1000, **options: Any
@@ -156,17 +163,17 @@ class Model(Source):
         """Bind the data and draw from Gaussians found on several climbs."""
         return self._run("pathfinder", data, options)
 
-    def variational(self, data: Any = None, **options: Any) -> Fit:
+    def variational(self, data: Any = None, *unnamed: Any, **options: Any) -> Fit:
         """Bind the data and draw from a mean-field fit."""
-        return self._run("variational", data, options)
+        return self._run("variational", data, options, unnamed=unnamed)
 
     def generate_quantities(
-        self, data: Any = None, previous_fit: Any = None, **options: Any
+        self, data: Any = None, previous_fit: Any = None, *unnamed: Any, **options: Any
     ) -> Fit:
         """Run this program's other blocks on the parameter draws of another fit or its files."""
         if previous_fit is None:
             raise TypeError("generate_quantities needs a previous_fit.")
-        return self._run("generate_quantities", data, options, previous_fit)
+        return self._run("generate_quantities", data, options, previous_fit, unnamed=unnamed)
 
     def log_prob(
         self, params: Any, data: Any = None, *, jacobian: bool = True, sig_figs: int | None = None

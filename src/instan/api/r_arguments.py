@@ -65,6 +65,8 @@ def kept_fit(file: PathLike, model: Model, settings: dict[str, Any]) -> Fit | No
     fit = load(file)
     if not (isinstance(chains := fit.method, Chains) and chains.posterior.model.formulas):
         raise DataError(f"{file} does not hold a fit of formulas. Name another file.")
+    if fit.num_draws_sampling < chains.settings.iter_sampling // chains.thin:
+        return None  # Ctrl-C or a timeout cut it short
     wanted = {**dataclasses.asdict(Settings()), "min_ess": None, "seed": chains.seed}
     wanted |= {
         name: value for name, value in settings.items() if name in wanted and value is not None

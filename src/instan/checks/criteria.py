@@ -288,7 +288,7 @@ def _groups(terms: Derived, groups: Any) -> Array:
 
 def _some(points: Observations, numbers: Array, sizes: Array) -> str:
     """Some observations by name, the largest first."""
-    labels, worst = points.labels(), numbers[np.argsort(-sizes[numbers], kind="stable")][:3]
-    named = ", ".join(f"{labels[number]} at {sizes[number]:.2f}" for number in worst)
+    worst = numbers[np.argsort(-sizes[numbers], kind="stable")][:3]
+    named = ", ".join(f"{points.label(number)} at {sizes[number]:.2f}" for number in worst)
     count = f"{len(numbers):,} observation{'s' * (len(numbers) > 1)}"
     return f"{count} ({named}{', ...' * (len(numbers) > 3)})"

@@ -40,8 +40,8 @@ class Forecasts(Observations):
         self._names, self._notes = names, terms.notes()
         self.count, self.source = len(names), terms.source
 
-    def labels(self) -> list[str]:
-        return self._names
+    def label(self, number: int) -> str:
+        return self._names[number]
 
     def notes(self) -> list[str]:
         return self._notes

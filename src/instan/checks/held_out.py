@@ -54,12 +54,12 @@ class HeldOut(Observations):
         seen = seen if seen.shape == holes.shape else np.full(holes.shape, np.nan)
         self.values = seen[holes < self.length]
 
-    def labels(self) -> list[str]:
-        return [label(self.source, map(int, index)) for index in self._cells]
+    def label(self, number: int) -> str:
+        return label(self.source, map(int, self._cells[number]))
 
     def notes(self) -> list[str]:
         impossible = np.flatnonzero(self.elpd == -np.inf)[:1]
-        return [f"The model gives {self.labels()[k]} no chance at all." for k in impossible]
+        return [f"The model gives {self.label(k)} no chance at all." for k in impossible]
 
 
 def holdout_score(points: HeldOut) -> Score:

@@ -53,7 +53,10 @@ class Observations:
         return []
 
     def labels(self) -> list[str]:
-        return [str(number + 1) for number in range(self.count)]
+        return [self.label(number) for number in range(self.count)]
+
+    def label(self, number: int) -> str:
+        return str(number + 1)
 
     def matrix(self) -> Array:
         size, advice = 8 * self.length * self.count, "WAIC, PSIS and compare do not need it whole."
@@ -73,7 +76,7 @@ class Observations:
                 if not np.isfinite(block).all():
                     number = first + start + int(np.isfinite(block).all(axis=1).argmin())
                     raise CheckError(
-                        f"The log likelihood of observation {self.labels()[number]} is NaN or"
+                        f"The log likelihood of observation {self.label(number)} is NaN or"
                         " infinite in some draws."
                     )
                 yield block
@@ -124,7 +127,7 @@ class Derived(Observations):
         for k in np.flatnonzero(same & (numbers[a] != numbers[b]))[:1]:
             first, second = (terms[numbers[x[k]]].line for x in (a, b))
             raise CheckError(
-                f"Line {second}: {self.labels()[b[k]]} has a term here and one on line {first}, so"
+                f"Line {second}: {self.label(b[k])} has a term here and one on line {first}, so"
                 f" it is unclear what one observation is. {_ADVICE}"
             )
 
@@ -140,15 +143,16 @@ class Derived(Observations):
             raise CheckError(f"The model rejects {len(failures):,} of the draws. {failure}")
         return rows if (np.diff(numbers) == 1).all() else rows[:, numbers - numbers.min()]
 
-    def labels(self) -> list[str]:
+    def label(self, number: int) -> str:
         """As in y[2,1], where the data cell is known."""
-        names = super().labels()
-        for k in np.flatnonzero(~np.isnan(self.places)):
-            shape = self.posterior.data[self.variates[k]].shape
-            names[k] = label(
-                self.variates[k], map(int, np.unravel_index(int(self.places[k]), shape))
-            )
-        return names
+        if math.isnan(place := self.places[number]):
+            return super().label(number)
+        name = self.variates[number]
+        return _cell(name, int(place), self.posterior.data[name].shape)
+
+
+def _cell(name: str, place: int, shape: tuple[int, ...]) -> str:
+    return label(name, map(int, np.unravel_index(place, shape)))
 
 
 class Own(Observations):
@@ -163,8 +167,8 @@ class Own(Observations):
         if not self.count:
             raise CheckError(f"{name} is empty.")
 
-    def labels(self) -> list[str]:
-        return [label(self.variable.name, index) for index in np.ndindex(self.variable.shape)]
+    def label(self, number: int) -> str:
+        return _cell(self.variable.name, number, self.variable.shape)
 
     def columns(self, first: int, stop: int, points: Array | None = None) -> Array:
         draws = self.draws
@@ -173,6 +177,16 @@ class Own(Observations):
         q = draws.points if points is None else points[None]
         blocks = draws.posterior.blocks_of(self.variable.name, q, draws.method.seed)
         return np.concatenate([block[:, first:stop].copy() for block in blocks])
+
+    def _blocks(self) -> Iterator[Array]:
+        # Each window computes the whole variable again, but only its own share of the terms.
+        wide = max(WINDOW_CELLS // self.length, 1)
+        terms = None if self.is_stored or self.count <= 2 * wide else self.derived
+        if terms and (np.diff(terms.numbers) == 1).all():
+            ours, theirs = (each.columns(0, wide) for each in (self, terms))
+            if np.allclose(ours, theirs, rtol=1e-10):  # now at every draw
+                return terms._blocks()
+        return super()._blocks()
 
     def notes(self) -> list[str]:
         if self._terms is None or self.derived:

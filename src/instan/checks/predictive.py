@@ -51,9 +51,8 @@ class Replicates:
 
     def draw(self, count: int | None, seed: int | None) -> dict[str, Array]:
         found = self._whole("outcome", count, seed)
-        return {
-            self._key(k): x[:, self.cells[k]].astype(float, copy=False) for k, x in found.items()
-        }
+        kept = {k: x if self.cells[k].all() else x[:, self.cells[k]] for k, x in found.items()}
+        return {self._key(k): x.astype(float, copy=False) for k, x in kept.items()}
 
     def _key(self, name: str) -> str:
         return self.variates.get(name) or name

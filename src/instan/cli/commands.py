@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import functools
 import gc
+import io
 import json
 import os
 import sys
@@ -20,6 +21,7 @@ FAILED, INTERRUPTED = 1, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _tune_process()
+        _write_utf8()
     options = vars(_parser().parse_args(arguments))
     try:
         with warnings.catch_warnings():
@@ -50,6 +52,13 @@ def _tune_process() -> None:
     # Imports leave no garbage to look for, and the end of the process frees everything.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def _write_utf8() -> None:
+    """Windows would write a file or a pipe in a code page that lacks most letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _protect_inputs(options: dict[str, Any]) -> None:
@@ -288,6 +297,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--iter-warmup", type=int, metavar="N", help="default: until warm-up has settled")
     add("--iter-sampling", type=int, metavar="N", help="for each chain (default: 1000)")
     add("--min-ess", type=float, metavar="N", help="draw on until each parameter has this ESS")
+    add("--timeout", type=float, metavar="SECONDS", help="stop then, with the draws made so far")
     add("--thin", type=int, metavar="N", help="keep every Nth draw")
     add("--adapt-delta", type=float, metavar="P", help="the acceptance rate to aim for")
     add("--max-treedepth", type=int, metavar="N", help="default: 10")

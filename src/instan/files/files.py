@@ -68,10 +68,11 @@ def writing(path: PathLike) -> Iterator[None]:
 
 def check_writable(path: PathLike) -> None:
     """Fail before a long run rather than after it."""
-    import tempfile
-
-    with writing(path), tempfile.TemporaryFile(dir=_target(path).parent):
-        pass
+    # On Windows, `tempfile` answers a refusal by trying two billion other names.
+    with writing(path):
+        draft = _draft(_target(path))
+        draft.touch(exist_ok=False)
+        draft.unlink()
 
 
 def make_folder(folder: PathLike) -> Path:
@@ -87,12 +88,16 @@ def _target(path: PathLike) -> Path:
     return target
 
 
+def _draft(target: Path) -> Path:
+    return target.with_name(f".instan-{os.urandom(6).hex()}.part")
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once all of it is on the disk."""
     with writing(path):
         target = _target(path)
-        draft = target.with_name(f".instan-{os.urandom(6).hex()}.part")
+        draft = _draft(target)
         try:
             with draft.open("xb") as file:
                 if target.exists():

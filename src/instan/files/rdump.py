@@ -15,7 +15,7 @@ _NAME = re.compile(r"""\s*["'`]?([\w.]+)["'`]?\s*(?:<-|=)""")
 _ITEM = r"[-+]?\s*[\w.]+(?:(?<=[eE])[-+]\d+)?"
 _RANGE = re.compile(rf"\s*({_ITEM}(?:\s*:\s*{_ITEM})?)")
 _LIST = re.compile(r"\s*c\s*\(([^()]*)\)")
-_ZEROS = re.compile(r"\s*(?:integer|double|numeric)\s*\(\s*(\d{1,8})\s*\)")
+_ZEROS = re.compile(r"\s*(?:integer|double|numeric)\s*\(\s*(?:(\d{1,8})[lL]?)?\s*\)")
 _STRUCTURE = re.compile(r"\s*structure\s*\(")
 _DIM = re.compile(r"\s*,\s*(?:\.Dim|dim)\s*=")
 _CLOSE = re.compile(r"\s*\)")
@@ -71,11 +71,11 @@ class _Parser:
 
     def vector(self) -> Array:
         if zeros := self.take(_ZEROS):
-            return np.zeros(int(zeros[1]))
+            return np.zeros(int(zeros[1] or 0))
         inside = (self.take(_LIST) or self.need(_RANGE, "a value"))[1]
-        items = inside.replace("L,", ",").split(",") if inside.strip() else []
+        items = inside.split(",") if inside.strip() else []
         try:
-            return np.array([float(item.removesuffix("L")) for item in items])
+            return np.array([float(item.rstrip("Ll")) for item in items])
         except ValueError:
             return np.ma.concatenate([self.item("".join(item.split())) for item in items])
 
@@ -83,7 +83,7 @@ class _Parser:
         if text in ("NA", "NA_integer_", "NA_real_"):
             return np.ma.masked_all(1)
         try:
-            ends = [_WORDS[x] if x in _WORDS else float(x.rstrip("L")) for x in text.split(":", 1)]
+            ends = [_WORDS[x] if x in _WORDS else float(x.rstrip("Ll")) for x in text.split(":", 1)]
         except ValueError:
             raise self.fault(f"{text[:30]!r} is not a number") from None
         if len(ends) == 1:

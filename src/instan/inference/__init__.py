@@ -2,7 +2,7 @@
 
 from instan.compiler.density import Density
 from instan.inference.run import COLUMNS, Adaptation, InitializationError, Modes, Progress, Run
-from instan.inference.sampling import extend, sample
+from instan.inference.sampling import extend, sample, working_bytes
 from instan.inference.settings import Settings
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "Settings",
     "extend",
     "sample",
+    "working_bytes",
 ]

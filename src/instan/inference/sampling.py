@@ -8,6 +8,7 @@ import numpy as np
 
 from instan.compiler.density import Density
 from instan.compiler.ir.subset import Array
+from instan.inference.chain import POINT_ROWS
 from instan.inference.nuts import trees
 from instan.inference.nuts.trial import run_trial, trial_length
 from instan.inference.run import COLUMNS, Adaptation, Progress, Run
@@ -15,9 +16,12 @@ from instan.inference.settings import Settings, check_whole
 from instan.inference.state import capture, needs_warmup, restore
 from instan.inference.streams import random_bits
 from instan.inference.team import Team
-from instan.inference.warmup.windows import Warmup
+from instan.inference.warmup.windows import Warmup, most_points
 
 Advance: TypeAlias = Callable[[Team, int, int, int], trees.Stretch]
+
+# Of warm-up's points, with their gradients, while a metric is fitted to them. It is measured.
+_COPIES = 8.5
 
 
 def sample(
@@ -98,6 +102,16 @@ def extend(
         )
 
     return team.supervise(job, progress)
+
+
+def working_bytes(settings: Settings, dimension: int) -> int:
+    """What the trees and warm-up hold at their peak. Learned maps can add half as much again."""
+    rows: float = trees.points_needed(settings.max_treedepth) * POINT_ROWS
+    is_fitted = isinstance(settings.metric, str) and settings.metric != "unit_e"
+    if is_fitted and settings.iter_warmup != 0:
+        points = most_points(dimension, settings.chains)
+        rows += _COPIES * min(points, settings.iter_warmup or points)
+    return int(8 * rows * settings.chains * dimension)
 
 
 def _warm_up_again(team: Team, settings: Settings, run: Run) -> Adaptation:

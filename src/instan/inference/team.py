@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from instan.compiler.backend import Failure, Workspace, native
-from instan.compiler.backend.cancelling import stop_if_cancelled
+from instan.compiler.backend.cancelling import cancelled_by, stop_if_cancelled
 from instan.compiler.density import Density
 from instan.compiler.ir.subset import Array, wrap
 from instan.errors import SamplingError
@@ -227,11 +227,11 @@ class Team:
     def supervise(self, job: Callable[[], T], progress: Progress | None = None) -> T:
         """Run `job` on another thread, since machine code on this one would hold up Ctrl-C."""
         outcome: list[Any] = []
-        finished = threading.Event()
+        finished, ended = threading.Event(), threading.Event()
 
         def work() -> None:
             try:
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), cancelled_by(ended):  # it may be compiling
                     outcome.append(job())
             except BaseException as error:
                 outcome.append(error)
@@ -247,6 +247,7 @@ class Team:
                     progress(name, [chain.iteration - first for chain in self.chains], planned)
         finally:
             self._stop()
+            ended.set()
             if thread.ident is not None:
                 thread.join()
         if isinstance(outcome[0], BaseException):

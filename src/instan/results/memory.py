@@ -1,11 +1,10 @@
 """What a run keeps in memory, and whether that will fit."""
 
-import contextlib
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from instan.errors import SamplingError, warn
 from instan.files.layout import Variable
+from instan.results.free_memory import available
 
 DERIVED_BYTES = 500_000_000  # of derived variables that a fit stores unasked
 _ALWAYS_FITS = 200_000_000
@@ -22,16 +21,6 @@ def amount(size: float) -> str:
             break
         size /= 1000
     return f"{size:,.3g} {unit}" if size < 999.5 else f"{size:,.0f} {unit}"
-
-
-def available() -> int:
-    """The bytes that are free on this machine, within any limit on its container."""
-    import psutil
-
-    free: int = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # not Linux, or no limit
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free
 
 
 def require(size: int, what: str, way_out: str) -> None:

@@ -34,6 +34,7 @@ class Chains(Method):
     posterior: Problem
     sampler: Any = inference  # the module whose `sample` made the run, and whose `extend` goes on
     interrupted = False  # whether Ctrl-C cut the run short
+    timed_out = False  # whether its `timeout` did
     state_version: int | None = None  # of a loaded sampler's state, if it is not today's
     min_ess: float | None = None
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from instan.compiler.backend.cancelling import POLL, Cancelled, cancelled_by, stop_if_cancelled
 from instan.errors import SamplingError, warn
 from instan.results.draws import Draws
 from instan.runs.chains import Chains
@@ -25,20 +27,40 @@ def run_all(
     """
     if executor is None:
         return [_outcome(function, item) for item in items]
-    # A pool whose worker has died refuses further jobs, and that is only their failure.
-    futures: list[Any] = [_outcome(executor.submit, function, item) for item in items]
+    abandoned = threading.Event()
+    if isinstance(executor, ThreadPoolExecutor):  # Ctrl-C reaches other processes by itself
+        function = functools.partial(_until, abandoned, function)
+    futures: list[Any] = []
     try:
-        return [each if isinstance(each, Exception) else _outcome(each.result) for each in futures]
+        # A pool whose worker has died refuses further jobs, and that is only their failure.
+        futures.extend(_outcome(executor.submit, function, item) for item in items)
+        return [each if isinstance(each, Exception) else _result(each) for each in futures]
     except BaseException:
         for each in futures:
             if not isinstance(each, Exception):
                 each.cancel()
+        abandoned.set()
         raise
+
+
+def _until(signal: threading.Event, function: Callable[[Any], T], item: Any) -> T:
+    with cancelled_by(signal):
+        return function(item)
+
+
+def _result(future: Future[T]) -> T | Exception:
+    # On Windows, Ctrl-C cannot end a wait that has no limit.
+    while not future.done():
+        wait([future], POLL)
+        stop_if_cancelled()
+    return _outcome(future.result)
 
 
 def _outcome(function: Callable[..., T], *arguments: Any) -> T | Exception:
     try:
         return function(*arguments)
+    except Cancelled:
+        raise
     except Exception as error:
         return error
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from instan import inference
+from instan.compiler.backend.cancelling import NEVER, Deadline
 from instan.errors import SamplingError, keeping, warn
 from instan.files.files import PathLike
 from instan.results import memory
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from instan.runs.storage.checkpoints import Checkpoint
 
 GROWTH_CAP = 50  # `min_ess` lets a run grow to this many times `iter_sampling`
+_SMALLER = 'Run fewer chains, or pass metric="unit_e", which fits nothing.'
 
 
 def run_seed(seed: int | None, output: PathLike | None) -> int:
@@ -57,6 +59,7 @@ def sample(
     leapfrog_steps: int | None = None,
     store: Iterable[str] | None = None,
     output: PathLike | None = None,
+    timeout: float | None = None,
 ) -> D:
     """Draw from the posterior with NUTS. `None` leaves a choice to the sampler.
 
@@ -70,15 +73,17 @@ def sample(
 
     `store` names the derived variables to keep in memory; others are computed on demand.
     `output` is a file to save the fit in. Until then a checkpoint lies beside it, from which
-    the same call resumes. Ctrl-C after warm-up returns the draws made so far.
+    the same call resumes. Ctrl-C after warm-up returns the draws made so far, and so does a
+    `timeout`, in seconds from the start of warm-up.
     """
     if fixed_param and posterior.dimension:
         raise SamplingError(
             "fixed_param=True is for programs without parameters. To simulate from given"
             " values, pass them to generate_quantities."
         )
-    if min_ess is not None and not (isinstance(min_ess, numbers.Real) and min_ess > 0):
-        raise SamplingError(f"min_ess must be a positive number, not {min_ess!r}.")
+    for name, value in (("min_ess", min_ess), ("timeout", timeout)):
+        if value is not None and not (isinstance(value, numbers.Real) and value > 0):
+            raise SamplingError(f"{name} must be a positive number, not {value!r}.")
     if not adapt_engaged:
         step_size = 1.0 if step_size is None else step_size
         metric = "unit_e" if metric is None or isinstance(metric, str) else metric
@@ -100,6 +105,8 @@ def sample(
         reparameterize=reparameterize,
         **posterior.read_inits(inits),
     )
+    task = f"Warm-up of {posterior.dimension:,} parameters with chains={settings.chains}"
+    memory.require(inference.working_bytes(settings, posterior.dimension), task, _SMALLER)
     if save_warmup:
         memory.require_run(int(chains) * (iter_warmup or 0) // int(thin), posterior.dimension, [])
     posterior = posterior.for_draws(int(chains) * -(-int(iter_sampling) // int(thin)), store)
@@ -109,9 +116,11 @@ def sample(
 
         checkpoint = Checkpoint(output, posterior, settings)
     try:
-        return _run(posterior, settings, min_ess, checkpoint, show_progress)
+        return _run(posterior, settings, min_ess, checkpoint, show_progress, Deadline(timeout))
     except inference.InitializationError as error:
         raise no_start.explain(posterior, error) from None
+    except MemoryError as error:
+        raise memory.TooLarge(f"The run has used up the memory. {_SMALLER}") from error
 
 
 def _run(
@@ -120,27 +129,31 @@ def _run(
     min_ess: float | None,
     checkpoint: Checkpoint | None,
     show_progress: bool | None,
+    deadline: Deadline,
 ) -> D:
     """A whole run: resumed if it can be, drawn on to `min_ess`, and saved by its checkpoint."""
     kind = method_for(posterior, settings)
     run, count = checkpoint.resume() if checkpoint else (None, settings.iter_sampling)
     run, lacking = slices.draw(
-        kind.sampler, posterior.bound, settings, run, count, show_progress, checkpoint
+        kind.sampler, posterior.bound, settings, run, count, show_progress, checkpoint, deadline
     )
-    chains = kind(posterior, settings, run)
-    draws, chains.interrupted = posterior.draws_by(chains), lacking > 0
-    if min_ess is not None and not chains.interrupted:
+    chains, is_cut = kind(posterior, settings, run), lacking > 0
+    is_late = deadline.is_set()
+    draws = posterior.draws_by(chains)
+    if min_ess is not None and not is_cut:
         cap = GROWTH_CAP * settings.iter_sampling // settings.thin
         try:
-            extend_until(draws, min_ess, cap, show_progress, checkpoint)
+            extend_until(draws, min_ess, cap, show_progress, checkpoint, deadline)
         except KeyboardInterrupt:
-            chains.interrupted = True
+            is_cut, is_late = True, deadline.is_set()
         except memory.TooLarge as error:
             warn(f"Stopped short of min_ess. {error}")
-    if chains.interrupted:
+    if is_cut:
+        chains.interrupted, chains.timed_out = not is_late, is_late
+        cause = f"Timed out after {deadline.seconds:g} s" if is_late else "Interrupted"
         resume = " The same call goes on from its checkpoint." if checkpoint else ""
         count = draws.num_draws_sampling
-        warn(f"Interrupted. The fit holds the {count:,} draws of each chain.{resume}")
+        warn(f"{cause}. The fit holds the {count:,} draws of each chain.{resume}")
     elif checkpoint:
         with keeping(draws):
             checkpoint.finish(draws)
@@ -148,9 +161,16 @@ def _run(
 
 
 def extend(
-    draws: Draws, iterations: int, show_progress: bool | None, checkpoint: Checkpoint | None = None
+    draws: Draws,
+    iterations: int,
+    show_progress: bool | None,
+    checkpoint: Checkpoint | None = None,
+    deadline: Deadline = NEVER,
 ) -> None:
-    """Run each chain further, in place. After Ctrl-C the draws made so far are kept."""
+    """Run each chain further, in place.
+
+    Ctrl-C keeps the draws made so far and is then raised. A deadline is taken for a Ctrl-C.
+    """
     iterations = count_of("The number of further iterations", iterations, 0)
     chains = _chains_of(draws)
     if chains.state_version is not None:
@@ -168,6 +188,7 @@ def extend(
             iterations,
             show_progress,
             checkpoint,
+            deadline,
         )
         draws.append(*posterior.outputs(run.draws[:, done:], settings.seed, done))
         chains.run = run
@@ -181,6 +202,7 @@ def extend_until(
     cap: int,
     show_progress: bool | None,
     checkpoint: Checkpoint | None = None,
+    deadline: Deadline = NEVER,
 ) -> None:
     """Extend until every parameter has this bulk and tail ESS, or a chain has `cap` draws."""
     chains = _chains_of(draws)
@@ -190,7 +212,7 @@ def extend_until(
         # An ESS from few draws is rough, so aim a little high and look again before long.
         growth = min(1.1 * min_ess / max(ess, 1), 4)
         more = min(math.ceil(max(done, 10) * growth), cap) - done
-        extend(draws, more * chains.settings.thin, show_progress, checkpoint)
+        extend(draws, more * chains.settings.thin, show_progress, checkpoint, deadline)
 
 
 def _chains_of(draws: Draws) -> Chains:

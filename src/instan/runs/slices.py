@@ -1,4 +1,4 @@
-"""Sampling a slice at a time, so that neither Ctrl-C nor a kill loses what has been drawn."""
+"""Sampling a slice at a time, so that no Ctrl-C, timeout or kill loses what has been drawn."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.errors import SamplingError
+from instan.compiler.backend.cancelling import Cancelled, Deadline, cancelled_by, stop_if_cancelled
+from instan.errors import SamplingError, TimeLimitError
 from instan.inference import Density, Progress, Run, Settings
 from instan.runs.progress import progress_bars
 
@@ -24,6 +25,10 @@ UNFIT = (
     "This fit cannot be extended, since {}. Start a new run near it:"
     " fit.posterior.sample(inits=fit.create_inits())."
 )
+_TOO_SOON = (
+    "The timeout of {:g} s came before the first draws. Allow more time, or shorten warm-up with"
+    " iter_warmup."
+)
 
 
 def draw(
@@ -34,14 +39,15 @@ def draw(
     count: int,
     show_progress: bool | None,
     checkpoint: Checkpoint | None,
+    deadline: Deadline,
 ) -> tuple[Run, int]:
-    """`run` with `count` more iterations, or a new run, and how many of them Ctrl-C prevented.
+    """`run` with `count` more iterations, or a new run, and how many of them were prevented.
 
-    A Ctrl-C that leaves no draw is raised. The slices have no effect on the draws.
+    Ctrl-C or the deadline is raised if it leaves no draw. The slices have no effect on the draws.
     """
     cost = 1e-9 * settings.chains * _LEAPFROGS * (density.gradient_cost + _OVERHEAD)
-    # With a checkpoint, the first slice is short so that warm-up is soon safe.
-    size = 1 if checkpoint else max(int(SECONDS / cost), 1)
+    # With a checkpoint or a deadline, the first slice is short so that warm-up is soon safe.
+    size = 1 if checkpoint or deadline.seconds else max(int(SECONDS / cost), 1)
     # Each run holds only its own slice's draws, and comes with the iterations done by its end.
     parts = [] if run is None else [(run, 0)]
 
@@ -61,12 +67,13 @@ def draw(
         return dataclasses.replace(parts[-1][0], draws=draws, stats=stats)
 
     try:
-        with progress_bars(show_progress) as show:
+        with progress_bars(show_progress) as show, cancelled_by(deadline):
             progress = functools.partial(report, show) if show else None
             if not parts:
                 first = sampler.sample(density, settings, progress, size)
                 parts.append((first, first.iterations))
             while done() < count:
+                stop_if_cancelled()
                 if checkpoint and checkpoint.is_due():
                     checkpoint.write(so_far(), count - done())
                 last, size, start = parts[-1][0], min(size, count - done()), time.perf_counter()
@@ -81,8 +88,13 @@ def draw(
         if run is None or done():
             raise
         raise SamplingError(UNFIT.format(f"its saved state does not fit ({error})")) from error
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Cancelled) as stop:
+        is_late = deadline in stop.args
+        if isinstance(stop, Cancelled) and not is_late:
+            raise
         if not any(part.draws.shape[1] for part, _ in parts):
+            if is_late:
+                raise TimeLimitError(_TOO_SOON.format(deadline.seconds)) from None
             raise
         if checkpoint:
             checkpoint.write(so_far(), count - done())

@@ -4,14 +4,13 @@ import ctypes
 import functools
 import gc
 import importlib
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from instan.compiler.backend import cache
-from instan.compiler.backend.cancelling import can_be_stopped, stop_if_cancelled
-from instan.compiler.backend.machine import COMPILING, assemble, link
+from instan.compiler.backend.cancelling import waiting_for
+from instan.compiler.backend.machine import COMPILING, assemble, c_function, link
 from instan.compiler.backend.workspace import Workspace
 from instan.compiler.ir.records import Kind, flatten, kinds_of
 from instan.compiler.ir.statements import Function
@@ -42,30 +41,11 @@ class Code:
 
 
 def interruptibly(workspace: Workspace, code: Callable[..., object], *args: Any) -> None:
-    """Call on another thread, since the main one hears Ctrl-C only while it runs Python."""
-    if not can_be_stopped():
-        code(workspace, *args)
-        return
-    errors: list[Exception] = []
-
-    def run() -> None:
-        try:
-            code(workspace, *args)
-        except Exception as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=run)
-    thread.start()
+    """Call so that Ctrl-C, or a signal, stops it."""
     try:
-        while thread.is_alive():
-            thread.join(0.1)
-            if thread.is_alive():
-                stop_if_cancelled()
+        waiting_for(lambda: code(workspace, *args), lambda: setattr(workspace, "stop", 1))
     finally:
-        workspace.stop = thread.is_alive()
-        thread.join()
-    if errors:
-        raise errors.pop()
+        workspace.stop = 0
 
 
 def _c_types(kind: Kind) -> list[Any]:
@@ -109,7 +89,8 @@ def _collector_paused() -> Iterator[None]:
 def _address(symbol: str) -> int:
     if symbol not in CALLEES and symbol.startswith("instan."):
         importlib.import_module(symbol.partition(":")[0])
-    callee = CALLEES[symbol]
+    if not (callee := CALLEES.get(symbol)):
+        return c_function(symbol)
     return callee.find_address() if callee.find_address else _compiled(callee).address
 
 

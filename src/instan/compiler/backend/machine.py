@@ -1,5 +1,6 @@
 """LLVM: optimising text into an object file for a processor, and linking one into this process."""
 
+import ctypes
 import functools
 import itertools
 import sys
@@ -9,12 +10,16 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from instan.compiler.backend.cancelling import waiting_for
 from instan.compiler.ir.statements import Function
 from instan.compiler.ir.subset import Callee
 
 # Expressions are shared and LLVM has one context, so one thread compiles at a time.
 COMPILING = threading.RLock()
 _libraries = itertools.count()
+_WINDOWS = sys.platform == "win32"
+# What LLVM may call in place of an instruction that the processor lacks.
+IMPLIED = ("floor", "rint", "fma", "memset", "memcpy", "memmove")
 
 
 class Processor(NamedTuple):
@@ -65,11 +70,18 @@ def assemble(
 
     processor = processor or host()
     machine, shared = _machine(processor), Module(processor.width, processor.has("avx512dq"))
-    module = llvm.parse_assembly(module_text(shared, functions, pure))
-    module.triple, module.data_layout = processor.triple, str(machine.target_data)
-    module.verify()
-    _optimise(module, machine)
-    return Object(machine.emit_object(module), shared.imports)
+    text = module_text(shared, functions, pure)
+
+    def emit() -> bytes:
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = processor.triple, str(machine.target_data)
+        module.verify()
+        _optimise(module, machine)
+        code: bytes = machine.emit_object(module)
+        return code
+
+    # LLVM cannot be stopped, so after Ctrl-C it is left to finish unheard.
+    return Object(waiting_for(emit), shared.imports)
 
 
 def _optimise(module: Any, machine: Any) -> None:
@@ -87,7 +99,17 @@ def _optimise(module: Any, machine: Any) -> None:
 @functools.cache
 def _linker() -> Any:
     _machine(host())
-    return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
+    return llvm.create_lljit_compiler(use_jit_link=not _WINDOWS)
+
+
+@functools.cache
+def c_function(name: str) -> int:
+    """The address of a function of the C library.
+
+    On Windows the linker would ask the DLL that was loaded last, which may be the old msvcrt.dll.
+    """
+    library = ctypes.CDLL("ucrtbase" if _WINDOWS else None)
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
 
 
 # LLVM never gives back some 10 kB of each library, so equal code is linked once.
@@ -95,7 +117,7 @@ def _linker() -> Any:
 def link(code: bytes, imports: tuple[tuple[str, int], ...], exports: tuple[str, ...]) -> Any:
     """A library, which maps each export to its address and is unloaded when it is dropped."""
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in imports:
+    for name, address in (*imports, *((name, c_function(name)) for name in IMPLIED)):
         library.import_symbol(name, address)
     for name in exports:
         library.export_symbol(name)

@@ -86,13 +86,13 @@ class Scalars(Text):
 
     def call(self, callee: Callee, result: str, args: list[str]) -> str:
         """The instruction that calls a function in another object file."""
-        if not callee.c_name:
-            self.module.imports[callee.symbol] = callee
+        symbol = callee.c_name or callee.symbol
+        self.module.imports[symbol] = callee
         if not (callee.pure or callee.find_address):
             args = ["ptr %workspace", *args]
         traits = "nobuiltin nounwind" + (" willreturn memory(none)" if callee.pure else "")
         types = [arg.split()[0] for arg in args]
-        name = self.module.declare(callee.c_name or callee.symbol, result, types, traits)
+        name = self.module.declare(symbol, result, types, traits)
         return f"call {result} {name}({', '.join(args)})"
 
     # Memory

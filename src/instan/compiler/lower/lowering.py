@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from instan.compiler.ir.algebra import add, below, convert
+from instan.compiler.ir.algebra import add, below, convert, lt, product
 from instan.compiler.ir.builder import Builder, Label, always_exits
 from instan.compiler.ir.expr import BOOL, FLOAT, ONE, ZERO, Buffer, Expr
 from instan.compiler.ir.merge import Merge
@@ -100,6 +100,10 @@ class Lowering:
 
         def nest(name: str, sized: tree.Sized, outer: Shape) -> Any:
             shape = (*outer, *[self._extent(name, x) for x in sized.dims + sized.sizes])
+            if len(shape) > 2:  # the product of fewer sizes cannot wrap round
+                cells = product(tuple(convert(size, FLOAT) for size in shape))
+                message = f"{name} would hold {{}} numbers, but the limit is 2^31"
+                self.builder.check(lt(cells, float(INT_LIMIT)), message, cells, effect=FATAL)
             if not sized.parts:
                 return make(Leaf(name, sized, shape))
             return tuple([nest(f"{name}.{k}", x, shape) for k, x in enumerate(sized.parts, 1)])

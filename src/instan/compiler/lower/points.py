@@ -13,6 +13,7 @@ from instan.compiler.ir.algebra import (
     le,
     load,
     lt,
+    make,
     maximum,
     mul,
     neg,
@@ -37,7 +38,7 @@ from instan.compiler.lower.distributions import Items
 from instan.compiler.lower.lowering import Lowering
 from instan.compiler.lower.nodes import adds_to_target, declarations, is_family
 from instan.compiler.lower.roles import LIKELIHOOD, Roles, Term, is_single
-from instan.compiler.lower.statements import Start
+from instan.compiler.lower.statements import Start, written
 from instan.compiler.lower.terms import Terms
 from instan.compiler.lower.treatment import Tails, bounds_of, is_between
 from instan.compiler.lower.values import shape_of
@@ -80,9 +81,16 @@ class Sink:
         self.builder.store(self.cursor, ZERO, add(first, count))
         return first
 
-    def some_of(self, first: Expr, count: Expr) -> Any:
+    def passes(self, first: Expr, count: Expr, each: int) -> tuple[Expr, Expr]:
+        """Of `count` passes with `each` observations, how many to skip and how many to make."""
+        return ZERO, count
+
+    @contextmanager
+    def some_of(self, first: Expr, count: Expr) -> Iterator[Expr]:
         """A loop over those that matter of `count` observations."""
-        return self.builder.loop(count)
+        skipped, made = (ZERO, ONE) if count is ONE else self.passes(first, count, 1)
+        with self.builder.loop(made) as index:
+            yield ZERO if count is ONE else add(skipped, index)
 
     def put(self, number: Expr, point: Point) -> None:
         raise NotImplementedError
@@ -121,13 +129,19 @@ class Window(Sink):
         with self.builder.when(below(sub(number, self.first), self.width)):
             self.builder.store(self.out, add(sub(number, self.first), 2), value)
 
-    @contextmanager
-    def some_of(self, first: Expr, count: Expr) -> Iterator[Expr]:
-        start = maximum(sub(self.first, first), 0)
-        # The lesser of `count` and the distance to the window's end.
-        stop = neg(maximum(neg(count), sub(first, add(self.first, self.width))))
-        with self.builder.loop(ONE if count is ONE else sub(stop, start)) as index:
-            yield ZERO if count is ONE else add(start, index)
+    def passes(self, first: Expr, count: Expr, each: int) -> tuple[Expr, Expr]:
+        start, end = maximum(sub(self.first, first), 0), sub(add(self.first, self.width), first)
+        if each > 1:  # a pass may straddle either end
+            start, end = (make("quot", x, lift(each)) for x in (start, add(end, each - 1)))
+        lesser = neg(maximum(neg(count), neg(end)))
+        return start, sub(lesser, start)
+
+
+def _keeps_to_itself(body: tree.Statement) -> bool:
+    """Whether nothing outside a pass of a loop could tell that it had been skipped."""
+    nodes = list(tree.walk(body))
+    assigned = [written(x.target) for x in nodes if isinstance(x, tree.Assign)]
+    return set().union(*assigned) <= {x for x in nodes if isinstance(x, tree.Declaration)}
 
 
 class Points(Terms):
@@ -199,6 +213,7 @@ class Points(Terms):
             return start(index)
 
         def even_pass(index: Expr) -> Expr | None:
+            index = add(skipped, index)
             sink.cursor = builder.cell("cursor", add(first, mul(index, each)))
             return start(index)
 
@@ -210,6 +225,9 @@ class Points(Terms):
         elif not self.whole and count is not ENDLESS and (each := self._count_in(body) or 0):
             # With no cursor carried from pass to pass, the loop can be vectorised.
             first = sink.advance(mul(maximum(count, 0), each))
+            skipped = ZERO
+            if _keeps_to_itself(body):
+                skipped, count = sink.passes(first, count, each)
             super().loop(count, even_pass, body)
             sink.cursor = outer
         else:

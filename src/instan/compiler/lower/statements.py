@@ -90,7 +90,7 @@ def _assign(lower: Lowering, node: tree.Assign) -> None:
     value = lower.value(source)
     # An elementwise update reads each cell just before it sets it, so it needs no copy.
     in_step = isinstance(target, tree.Variable) and _is_in_step(source, target.declaration)
-    if not in_step and _written(target) & declarations(source):
+    if not in_step and written(target) & declarations(source):
         value = copied(value)
     _store(lower, target, value)
 
@@ -188,7 +188,7 @@ def _is_constant(buffer: Expr) -> bool:
     return isinstance(buffer, Buffer) and buffer.constant
 
 
-def _written(target: tree.Expression) -> set[tree.Declaration]:
+def written(target: tree.Expression) -> set[tree.Declaration]:
     """The variable of a target or, to be safe, all that a tuple of targets mentions."""
     while isinstance(target, tree.Index | tree.Part):
         target = target.value
@@ -198,7 +198,7 @@ def _written(target: tree.Expression) -> set[tree.Declaration]:
 def _changes(body: tree.Statement, node: tree.Expression) -> bool:
     """Whether a body assigns to a variable that an expression reads."""
     read = declarations(node)
-    return any(read & _written(x.target) for x in tree.walk(body) if isinstance(x, tree.Assign))
+    return any(read & written(x.target) for x in tree.walk(body) if isinstance(x, tree.Assign))
 
 
 def _added_to(target: tree.Expression, source: tree.Expression) -> tree.Expression | None:

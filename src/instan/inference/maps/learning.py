@@ -50,7 +50,7 @@ def misfit(u: Array, gradients: Array, chains: int) -> Array:
     return _variance(u, chains) * _variance(gradients, chains)
 
 
-def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
+def add_plain_maps(density: Density, points: Points, chains: int, floors: bool = True) -> Points:
     """Put a shear, softplus and tail maps in front of the site map, where they help."""
     maps, u, pulled = points
     plain = np.ones(density.dimension, bool)
@@ -72,7 +72,7 @@ def add_plain_maps(density: Density, points: Points, chains: int) -> Points:
         if may_shear and (shear := _shear(u, pulled, sources, density.bounds, plain, chains)):
             found.append(Shear(density, **shear))
         mapped = maps is not None or bool(found)
-        if elements := _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped):
+        if elements := _elementwise(u, pulled, positive, heavy & ~positive, chains, mapped, floors):
             found.append(Elements(density, **elements))
     if not found or not np.isfinite(u.sum() + pulled.sum()):
         return points
@@ -118,7 +118,13 @@ def regress(features: Array, x: Array) -> tuple[Array, Array]:
 
 
 def _elementwise(
-    u: Array, gradients: Array, positive: Array, heavy: Array, chains: int, mapped: bool
+    u: Array,
+    gradients: Array,
+    positive: Array,
+    heavy: Array,
+    chains: int,
+    mapped: bool,
+    floors: bool,
 ) -> dict[str, Array]:
     """Each map in turn replaces the one before, on the coordinates where it gains so much."""
     kind, offset, width = np.zeros((3, u.shape[1]))
@@ -126,7 +132,7 @@ def _elementwise(
         return {}
     q, g = u[:, tried], gradients[:, tried]
     middle, least = np.sort(q, axis=0)[len(q) // 2], misfit(q, g, chains)
-    few = np.count_nonzero(positive) <= _MOST_FLOORS and len(u) >= _FLOOR_POINTS
+    few = floors and np.count_nonzero(positive) <= _MOST_FLOORS and len(u) >= _FLOOR_POINTS
     # Softplus also spares the steep upper tail, which few points show; but a first map costs time.
     trials = (
         (SOFTPLUS, positive, _soften, 0.8 if mapped else 1.05),

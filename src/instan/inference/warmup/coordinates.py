@@ -84,9 +84,7 @@ def learned(
     if best is None or n < TRIAL_POINTS:
         return best
     warpable = best.difficulty > _hard(plain) and 2 <= d <= MOST_WARPED
-    # Beyond the draws, a polynomial in a floored scale goes far astray.
-    warpable &= "floor" not in (best.points.maps.moved() if best.points.maps else ())
-    if warpable and (warped := add_warp(team, best.points)):
+    if warpable and (warped := add_warp(team, _unfloored(team, hierarchy, plain, best.points))):
         price = 1.3 * (1 + (200 + 2 * d * d) / _cost(team, best)) ** 0.2
         if (other := _better(best, whitened(team, kind, warped), price)) is not best:
             return other
@@ -95,6 +93,14 @@ def learned(
         # It has shown its gain already, in a measure with less noise than difficulty.
         return _better(best, whitened(team, kind, spread), 0.9)
     return best
+
+
+def _unfloored(team: Team, hierarchy: Hierarchy | None, plain: Points, mapped: Points) -> Points:
+    """The points for a warp. Beyond the draws, a polynomial in a floored scale goes far astray."""
+    if not mapped.maps or "floor" not in mapped.maps.moved():
+        return mapped
+    sited = hierarchy.fit(plain.u, plain.gradients) if hierarchy else plain
+    return add_plain_maps(team.density, sited, len(team.chains), floors=False)
 
 
 def _in_hierarchy(team: Team, kind: str, hierarchy: Hierarchy, plain: Points) -> Coordinates | None:

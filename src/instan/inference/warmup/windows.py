@@ -102,8 +102,7 @@ class Warmup(Windows):
         self.step = self.first_step = max(team.dimension, 1) ** -0.25
         self.shape = Shape(team.dimension)
         self.warps = 0  # fits in a row that chose the warp
-        points = min(max(160_000 // max(team.dimension, 1), 200), 640)  # fewer if they are long
-        self.most_points = max(points // len(team.chains), 20)  # that one chain gives to a fit
+        self.most_points = most_points(team.dimension, len(team.chains))
         self.last_count = 0
         self.recent: list[Stretch] = []  # the last two windows, thinned
 
@@ -355,6 +354,12 @@ class Warmup(Windows):
             jumps=visited if visited > 1 else 0,
             surrogate=len(team.surrogate.free) if team.surrogate else 0,
         )
+
+
+def most_points(dimension: int, chains: int) -> int:
+    """That one chain gives to a fit."""
+    points = min(max(160_000 // max(dimension, 1), 200), 640)  # fewer if they are long
+    return max(points // chains, 20)
 
 
 def given_metric(covariance: Array, dimension: int) -> Metric:

@@ -9,6 +9,7 @@ import numpy as np
 
 from instan.errors import DataError
 from instan.files.categories import stray_cell
+from instan.files.console import BARS
 from instan.files.layout import Layout, columns_of, side_by_side
 from instan.files.sources import read_values
 from instan.formulas.ulam.columns import read_columns
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from instan.results.display.precis_table import Precis
 
 Array = np.ndarray
-
-_BARS = "▁▂▃▄▅▆▇█"
 
 
 def precis(
@@ -136,10 +135,10 @@ def _moments(series: Array, tails: Sequence[float]) -> list[float]:
 def _sparkline(series: Array) -> str:
     series = steadied(series[np.isfinite(series)])
     if len(series) and not np.ptp(series):
-        return _BARS[-1]
+        return BARS[-1]
     counts, _ = np.histogram(series, 10)
-    heights = np.ceil(counts * len(_BARS) / counts.max(initial=1)).astype(int)
-    return "".join(_BARS[max(height - 1, 0)] for height in heights)
+    heights = np.ceil(counts * len(BARS) / counts.max(initial=1)).astype(int)
+    return "".join(BARS[max(height - 1, 0)] for height in heights)
 
 
 def coef(fit: Draws) -> pd.Series:

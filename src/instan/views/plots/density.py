@@ -21,8 +21,10 @@ def finite(values: Any) -> Array:
 
 
 def extent(values: Any) -> Window:
-    values = finite(values)
-    return (values.min(), values.max()) if len(values) else (0.0, 1.0)
+    values = np.asarray(values, float)
+    known = np.isfinite(values)
+    low, high = values.min(where=known, initial=np.inf), values.max(where=known, initial=-np.inf)
+    return (low, high) if low <= high else (0.0, 1.0)
 
 
 def window(values: Any) -> Window:
@@ -41,7 +43,8 @@ def padded(limits: Window, share: float = 0.05) -> Window:
 
 
 def is_whole(values: Array) -> bool:
-    return bool((finite(values) % 1 == 0).all())
+    rows = np.atleast_2d(values)  # one at a time, since replicates may fill much of the memory
+    return all((finite(row) % 1 == 0).all() for row in rows)
 
 
 def is_discrete(values: Array) -> bool:

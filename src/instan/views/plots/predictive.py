@@ -19,6 +19,8 @@ from instan.views.plots.series import interval, percent
 Array = np.ndarray
 
 _MOST_GROUPS = 24
+_MOST_FOR_LIMITS = 10_000  # values of each replicate that decide how far the axis reaches
+_MOST_STEPS = 2000  # of a survival curve, which is more than a figure has pixels
 _KAPLAN_MEIER = "Some values are censored, so the data are shown as Kaplan and Meier's estimate."
 
 
@@ -58,12 +60,12 @@ def ppcplot(
     if stat is not None:
         label = f"{getattr(stat, '__name__', 'T').replace('<lambda>', 'T')}({label})"
     for axis, places in zip(axes, groups.values(), strict=True):
-        own, others = observed[places], copies[:, places]
+        own, others = observed[places], copies if by is None else copies[:, places]
         if stat is not None:
             keys, share = _statistic(axis, stat, own, others)
             asides.append(f"{share:.0%}")
         elif survival or is_cut.any():
-            keys = _survival(axis, own, is_cut[places], others[some])
+            keys = _survival(axis, own, is_cut[places], [others[k] for k in some])
         elif are_counts:
             keys = _counts(axis, own, others, prob, 15 if len(axes) == 1 else 6, categories)
         else:
@@ -108,9 +110,11 @@ def _statistic(
 
 
 def _densities(ax: Any, observed: Array, copies: Array, some: Array) -> dict[str, Any]:
-    rows = np.vstack([copies[some], observed])
-    limits = density.extent([*density.window(rows), *density.window(observed)])
-    support = density.extent(np.vstack([copies, observed]))
+    rows = [*(copies[k] for k in some), observed]
+    step = len(observed) // _MOST_FOR_LIMITS + 1
+    bulk = density.window([row[::step] for row in rows])
+    limits = density.extent([*bulk, *density.window(observed)])
+    support = density.extent([*density.extent(copies), *density.extent(observed)])
     *curves, bold = (density.curve(row, limits, support=support) for row in rows)
     lines = [ax.plot(*xy, color=canvas.MAIN, alpha=0.25, lw=0.7)[0] for xy in curves]
     keys = {"replicates": lines[0], "data": ax.plot(*bold, color=canvas.INK, lw=2)[0]}
@@ -122,13 +126,15 @@ def _densities(ax: Any, observed: Array, copies: Array, some: Array) -> dict[str
     return keys
 
 
-def _survival(ax: Any, observed: Array, is_cut: Array, copies: Array) -> dict[str, Any]:
+def _survival(ax: Any, observed: Array, is_cut: Array, copies: list[Array]) -> dict[str, Any]:
     """The share that lies above each value. A censored one counts for as long as it was seen."""
 
     def curve(values: Array, is_cut: Array) -> tuple[Array, Array]:
         order = np.lexsort((is_cut, values))
         hazards = ~is_cut[order] / np.arange(len(values), 0, -1)
-        return np.r_[values.min(), values[order]], np.cumprod(np.r_[1, 1 - hazards])
+        kept = spread(len(values) + 1, _MOST_STEPS)
+        kept[-1] = len(values)
+        return np.r_[values.min(), values[order]][kept], np.cumprod(np.r_[1, 1 - hazards])[kept]
 
     style = {"color": canvas.MAIN, "alpha": 0.25, "lw": 0.7, "where": "post"}
     lines = [ax.step(*curve(row, np.zeros_like(is_cut)), **style)[0] for row in copies]
@@ -151,8 +157,8 @@ def _counts(
     ax.vlines(levels, *interval(np.array(others), prob), color=canvas.MAIN, lw=1.5)
     [dots] = ax.plot(levels, np.mean(others, axis=0), "o", color=canvas.MAIN, ms=4)
     ticks = levels[:: len(levels) // most + 1] if len(levels) > most else levels
-    least, most = np.nanmin([observed, *copies]), np.nanmax([observed, *copies])
-    signs = {levels[0]: "≤" * int(least < levels[0]), levels[-1]: "≥" * int(most > levels[-1])}
+    low, high = density.extent([*density.extent(observed), *density.extent(copies)])
+    signs = {levels[0]: "≤" * int(low < levels[0]), levels[-1]: "≥" * int(high > levels[-1])}
     names = dict(enumerate(map(canvas.plain, categories), 1))
     ax.set_xticks(ticks, [f"{signs.get(x, '')}{names.get(x, x)}" for x in ticks])
     ax.set_ylabel("count")

@@ -17,10 +17,10 @@ from instan.compiler.library.declare import function
 def repeat(x: Any, *sizes: int) -> Any:
     if isinstance(x, tuple):
         return (repeat(x[0], *sizes), *repeat(x[1:], *sizes)) if len(x) > 0 else ()
-    for n in sizes:
-        checks.valid_size(n)
     if isinstance(x, (int, float)):
+        checks.valid_shape(*sizes)
         return tabulate(sizes, lambda *index: x)
+    checks.valid_shape(*sizes, *x.shape)
     return tabulate((*sizes, *x.shape), lambda *index: x[index[len(sizes) :]])
 
 

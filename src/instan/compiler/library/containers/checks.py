@@ -18,6 +18,15 @@ def valid_size(n: int) -> None:
     insist(n >= 0, "a size is {}, but must be zero or more", n)
 
 
+def valid_shape(*sizes: int) -> None:
+    cells = 1.0
+    for n in sizes:
+        valid_size(n)
+        cells *= n
+    if len(sizes) > 2:  # the product of fewer sizes cannot wrap round
+        insist(cells < 2.0**31, "the result would hold {} numbers, but the limit is 2^31", cells)
+
+
 def not_empty(x: Array) -> None:
     insist(x.size > 0, "needs at least one element, but was given none")
 

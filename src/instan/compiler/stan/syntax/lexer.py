@@ -1,5 +1,6 @@
 """Text to tokens, with each `#include` read in place."""
 
+import ntpath
 import os
 import re
 from collections.abc import Sequence
@@ -120,7 +121,10 @@ class Lexer:
             self.tokens.append(token)
 
     def _include(self, token: Token, within: list[str]) -> str:
-        name = token.word.removeprefix("#include").strip().strip('"<>').lstrip("/")
+        name = token.word.removeprefix("#include").strip().strip('"<>').lstrip("/\\")
+        if ntpath.splitdrive(name)[0]:
+            fix = "Write its path from the folder of the program's file, or from an include path."
+            self.report.refuse(token, f"`{name}` starts at a drive, which `#include` cannot.", fix)
         folders = list(dict.fromkeys([*_folder(token.source), *self.folders]))
         path = next(filter(os.path.isfile, (os.path.join(f, name) for f in folders)), None)
         if path is None:
