@@ -16,7 +16,6 @@ _SEARCH = ("init_alpha", "tol_obj", "tol_rel_obj", "tol_grad", "tol_rel_grad", "
 NO_EFFECT = {
     "sample": (
         *_CONSOLE,
-        "threads_per_chain",
         "force_one_process_per_chain",
         "adapt_init_phase",
         "adapt_metric_window",

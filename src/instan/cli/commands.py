@@ -294,6 +294,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--leapfrog-steps", type=int, metavar="N", help="in each path of hmc (default: chosen)")
     add("--chains", type=int, metavar="N", help="default: 4")
     add("--parallel-chains", type=int, metavar="N", help="default: one for each core")
+    add("--threads-per-chain", type=int, metavar="N", help="default: the cores over the chains")
     add("--iter-warmup", type=int, metavar="N", help="default: until warm-up has settled")
     add("--iter-sampling", type=int, metavar="N", help="for each chain (default: 1000)")
     add("--min-ess", type=float, metavar="N", help="draw on until each parameter has this ESS")

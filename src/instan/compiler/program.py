@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 # The further input of a thinned density: for each observation, whether it counts.
 KEPT = "kept__"
+# Loops are compiled for threads too if the data have so many numbers, or the program asks for it.
+_MANY_NUMBERS = 50_000
+_SHARDING = {"reduce_sum", "reduce_sum_static", "map_rect"}
 _MIXING = {"log_mix", "log_sum_exp", "hmm_marginal"}
 
 
@@ -160,8 +163,11 @@ class Program:
         sizes = {name: int(arrays[name]) for name in self._extents if name in arrays}
         constants = {name: size for name, size in sizes.items() if 0 <= size <= SMALL}
         inputs = [*self.inputs, Input(KEPT, float, 1)] if KEPT in arrays else self.inputs
+        is_long = sum(x.size for x in arrays.values()) >= _MANY_NUMBERS or bool(
+            self._called & _SHARDING
+        )
         return Bound(
-            lambda purpose: self._compile(variant or purpose, constants),
+            lambda purpose: self._compile(variant or purpose, constants, is_long),
             lambda candidates: self._compile_latent(variant or "sampling", constants, candidates),
             inputs,
             arrays,
@@ -173,14 +179,18 @@ class Program:
     def _outline(self) -> Outline:
         from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, UNCLEAR
 
-        nodes = tree.walk(*(s for block in self.tree.blocks.values() for s in block))
-        sums = any(isinstance(node, tree.Call) and node.name in _MIXING for node in nodes)
         has_data = self.roles.of(LIKELIHOOD) or self.roles.of(UNCLEAR)
-        return Outline(len(self.roles.of(PRIOR)), sums and bool(has_data))
+        return Outline(len(self.roles.of(PRIOR)), bool(self._called & _MIXING and has_data))
 
-    def _compile(self, purpose: str, constants: dict[str, int]) -> Compiled:
-        key = purpose, *constants.items()
-        return self._load(key, lambda: translate(self.tree, purpose, constants))
+    @functools.cached_property
+    def _called(self) -> set[str]:
+        nodes = tree.walk(*(s for block in self.tree.blocks.values() for s in block))
+        return {node.name for node in nodes if isinstance(node, tree.Call)}
+
+    def _compile(self, purpose: str, constants: dict[str, int], is_long: bool) -> Compiled:
+        shares = is_long and purpose == "sampling"
+        key = purpose, shares, *constants.items()
+        return self._load(key, lambda: translate(self.tree, purpose, constants, None, shares))
 
     def _compile_latent(
         self, purpose: str, constants: dict[str, int], candidates: Candidates
@@ -197,11 +207,15 @@ class Program:
 
 
 def translate(
-    program: tree.Program, purpose: str, constants: Mapping[str, int], watch: Watcher | None = None
+    program: tree.Program,
+    purpose: str,
+    constants: Mapping[str, int],
+    watch: Watcher | None = None,
+    shares: bool = False,
 ) -> tuple[list[Function], dict[str, Any]]:
     """The functions for a key of `lower.purposes.PURPOSES`, and notes on how to call them.
 
-    `watch` is shown the IR after each stage.
+    `watch` is shown the IR after each stage. With `shares`, threads can share long loops.
     """
     # A process that finds its code in the cache never needs these.
     from instan.compiler.lower.purposes import PURPOSES
@@ -218,6 +232,8 @@ def translate(
         density = passes.simplify(wanted.density(whole))
         cost = nanoseconds(passes.add(density), passes.setup.static)
         [notes["cost"]] = whole.publish(cost, builder=passes.setup)
+        if shares:
+            passes.share_out()
     if wanted.sites:
         new, memory = passes.simplifier.new, passes.simplifier.memory
         vectors = [Vector(new(start), new(size)) for start, size in whole.vectors()]

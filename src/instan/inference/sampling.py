@@ -9,6 +9,7 @@ import numpy as np
 from instan.compiler.density import Density
 from instan.compiler.ir.subset import Array
 from instan.inference.chain import POINT_ROWS
+from instan.inference.journal import Journal
 from instan.inference.nuts import trees
 from instan.inference.nuts.trial import run_trial, trial_length
 from instan.inference.run import COLUMNS, Adaptation, Progress, Run
@@ -29,11 +30,13 @@ def sample(
     settings: Settings,
     progress: Progress | None = None,
     least: int | None = None,
+    journal: Journal | None = None,
     warm_up: Callable[[Team, Any], Any] = Warmup,
     advance: Advance = trees.advance,
 ) -> Run:
     """Warm up, then draw. With `least`, the run may stop after that many iterations."""
     team, wanted = _team(density, settings), settings.iter_sampling
+    team.journal = journal
 
     def job() -> Run:
         warmup = warm_up(team, settings)
@@ -129,7 +132,14 @@ def _warm_up_again(team: Team, settings: Settings, run: Run) -> Adaptation:
 
 def _team(density: Density, settings: Settings) -> Team:
     points = trees.points_needed(settings.max_treedepth)
-    return Team(density, settings.chains, settings.seed, points, settings.parallel_chains)
+    return Team(
+        density,
+        settings.chains,
+        settings.seed,
+        points,
+        settings.parallel_chains,
+        settings.threads_per_chain,
+    )
 
 
 def _draw(

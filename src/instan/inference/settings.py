@@ -11,6 +11,7 @@ from instan.errors import SamplingError
 
 METRICS = ("auto", "unit_e", "diag_e", "low_rank", "dense_e")
 DEEPEST = 30
+THREADS = "parallel_chains", "threads_per_chain"  # which have no effect on the draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Settings:
 
     chains: int = 4
     parallel_chains: int | None = None
+    threads_per_chain: int | None = None
     seed: int = 0
     iter_warmup: int | None = None
     iter_sampling: int = 1000
@@ -36,8 +38,8 @@ class Settings:
     adapt_engaged: bool = True  # if not, `step_size` and `metric` are kept, and not just the first
 
     def __post_init__(self) -> None:
-        for name in ("chains", "thin", "parallel_chains"):
-            check_whole(name, getattr(self, name), 1, optional=name == "parallel_chains")
+        for name in ("chains", "thin", *THREADS):
+            check_whole(name, getattr(self, name), 1, optional=name in THREADS)
         for name in ("seed", "iter_sampling", "iter_warmup"):
             check_whole(name, getattr(self, name), 0, optional=name == "iter_warmup")
         check_whole("max_treedepth", self.max_treedepth, 1, DEEPEST)

@@ -10,6 +10,7 @@ import numpy as np
 
 from instan.compiler.backend import Failure, Workspace, native
 from instan.compiler.backend.cancelling import cancelled_by, stop_if_cancelled
+from instan.compiler.backend.crew import Crew
 from instan.compiler.density import Density
 from instan.compiler.ir.subset import Array, wrap
 from instan.errors import SamplingError
@@ -24,6 +25,7 @@ from instan.inference.vectors import BLOCK, aligned, pad, padded
 T = TypeVar("T")
 
 _WORTH_A_THREAD = 4e5  # nanoseconds of work for each chain
+_WORTH_A_CREW = 1e5  # and of a gradient, which has no pieces below that
 _NORMALS = 256
 
 
@@ -35,10 +37,17 @@ class Team:
     """Chains that share a density, maps and a metric. Each has `points` points to work with."""
 
     def __init__(
-        self, density: Density, chains: int, seed: int, points: int, threads: int | None = None
+        self,
+        density: Density,
+        chains: int,
+        seed: int,
+        points: int,
+        threads: int | None = None,
+        threads_per_chain: int | None = None,
     ) -> None:
         self.density, self.dimension = density, density.dimension
-        self.threads = min(chains, threads or os.cpu_count() or 1)
+        cores = os.cpu_count() or 1
+        self.threads = min(chains, threads or cores)
         width = max(padded(self.dimension), BLOCK)
         centre, scale = aligned(2, width)
         self.space = Space(
@@ -60,6 +69,10 @@ class Team:
             for number in range(chains)
         ]
         self.workspaces = [Workspace() for _ in self.chains]
+        helpers = (threads_per_chain or cores // chains) - 1
+        is_dear = helpers > 0 and density.gradient_cost > _WORTH_A_CREW
+        self._crews = [Crew(each, helpers) for each in self.workspaces if is_dear]
+        self.journal: Any = None  # a `journal.Journal`, if warm-up is to outlast a kill
         self.maps: mapping.Maps | None = None
         self.metric = Metric.diagonal(np.zeros(self.dimension), np.ones(self.dimension))
         self.metric.install(self.space)

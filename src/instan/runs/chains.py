@@ -12,6 +12,7 @@ from instan import inference
 from instan.compiler.binding import hints
 from instan.errors import InstanError
 from instan.inference import COLUMNS, Adaptation, Run, Settings
+from instan.inference.settings import THREADS
 from instan.results import findings
 from instan.results.draws import Draws
 from instan.results.method import Method
@@ -22,7 +23,7 @@ from instan.statistics.convergence import summarize
 
 Array = np.ndarray
 
-_PORTABLE = ["chains", "parallel_chains", "seed", "iter_warmup", "iter_sampling", "thin"]
+_PORTABLE = ["chains", *THREADS, "seed", "iter_warmup", "iter_sampling", "thin"]
 _PORTABLE += ["save_warmup", "adapt_delta", "max_treedepth", "reparameterize"]
 _PORTABLE += ["algorithm", "leapfrog_steps"]
 

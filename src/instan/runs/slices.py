@@ -70,7 +70,8 @@ def draw(
         with progress_bars(show_progress) as show, cancelled_by(deadline):
             progress = functools.partial(report, show) if show else None
             if not parts:
-                first = sampler.sample(density, settings, progress, size)
+                journal = checkpoint.journal if checkpoint else None
+                first = sampler.sample(density, settings, progress, size, journal)
                 parts.append((first, first.iterations))
             while done() < count:
                 stop_if_cancelled()

@@ -11,7 +11,8 @@ from instan.compiler.backend.loops import Loops
 from instan.compiler.backend.text import Module, constant
 from instan.compiler.backend.workspace import HALTED, MAX_STACK, REJECTED
 from instan.compiler.ir import statements, subset
-from instan.compiler.ir.expr import BOOL, FLOAT, INT, POINTER, lift
+from instan.compiler.ir.algebra import mul
+from instan.compiler.ir.expr import BOOL, FLOAT, INT, POINTER, Index, lift
 from instan.compiler.ir.statements import (
     PRINT,
     Block,
@@ -21,6 +22,7 @@ from instan.compiler.ir.statements import (
     Function,
     If,
     Read,
+    Share,
     Store,
     has_loop,
 )
@@ -171,10 +173,31 @@ class _Writer(Loops):
         if s.callee is None:
             self.put("unwinding", 0)
         elif text.startswith("call") and not s.callee.find_address:
-            with self.stretch() as failure:
-                self.put("line", s.line)
-                self.jump("unwind")
-            self.branch(self.let(f"icmp ne i64 {self.get('unwinding')}, 0"), failure, [], rare=True)
+            self.pass_failure_on(s.line)
+
+    def pass_failure_on(self, line: int) -> None:
+        with self.stretch() as failure:
+            if line:
+                self.put("line", line)
+            self.jump("unwind")
+        self.branch(self.let(f"icmp ne i64 {self.get('unwinding')}, 0"), failure, [], rare=True)
+
+    def Share(self, s: Share) -> None:
+        """Offer the pieces to the thread's crew, if it has one, and else run them in turn."""
+        code, crew, done = f'@"{s.function}"', self.get("share", POINTER), self.slot(INT)
+        frames, count = self.value(s.frames), self.value(s.count)
+        self.line(f"store i64 0, ptr {done}")
+        with self.stretch() as offer:
+            arguments = f"ptr {code}, ptr {frames}, i64 {count}, i64 {8 * s.width}"
+            self.line(f"store i64 {self.let(f'call i64 {crew}({arguments})')}, ptr {done}")
+            self.pass_failure_on(0)
+        self.branch(self.let(f"icmp ne ptr {crew}, null"), offer, [])
+        left = self.let(f"sub i64 {count}, {self.let(f'load i64, ptr {done}')}")
+        index = Index(s.count)
+        with self.passes(For(index, []), left, polls=False):
+            frame = self.step(frames, self.value(mul(index, s.width)))
+            self.line(f"call void {code}(ptr %workspace, ptr {frame}) noinline")
+            self.pass_failure_on(0)
 
 
 def _c_arguments(s: Call, args: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from instan.compiler.backend.text import constant
 from instan.compiler.backend.vectors import Vectors
 from instan.compiler.ir.algebra import below, convert, stride, sub, substitute
 from instan.compiler.ir.blocks import is_run_of_blocks
-from instan.compiler.ir.expr import BOOL, INT, TRUE, Buffer, Expr, Symbol, walk
+from instan.compiler.ir.expr import BOOL, INT, TRUE, ZERO, Buffer, Expr, Symbol, walk
 from instan.compiler.ir.reader import inlined
 from instan.compiler.ir.statements import (
     Alloc,
@@ -57,12 +57,16 @@ class Lanes(Vectors):
 
     def write(self) -> None:
         text, loop, ints = self.text, self.loop, self.ints
-        count = text.value(loop.count)
+        start, stop = loop.span or (ZERO, loop.count)
+        count = text.value(stop)
         with text.stretch() as entered:
             counter, numbers = text.slot(INT), text.slot(ints)
             head, end, self.depth = text.label(), text.label(), len(text.stretches)
-            text.line(f"store i64 0, ptr {counter}")
-            text.line(f"store {ints} {self.lane_numbers}, ptr {numbers}")
+            starts = self.lane_numbers
+            if loop.span:
+                starts = self.plus(INT, starts, self.value(start))
+            text.line(f"store {text.typed(start)}, ptr {counter}")
+            text.line(f"store {ints} {starts}, ptr {numbers}")
             with text.stretch(loops=True) as body:
                 first, index = (
                     text.let(f"load {type}, ptr {slot}")
@@ -89,7 +93,7 @@ class Lanes(Vectors):
             text.line(f"br i1 {more}, label %{head}, label %{end}", f"{end}:")
             for (buffer, cell, type), slot in self.sums.items():
                 self.add_lanes_to(text.address(buffer, cell), type, self.load_whole(slot, type))
-        text.branch(text.let(f"icmp sgt i64 {count}, 0"), entered, [])
+        text.branch(text.let(f"icmp sgt i64 {count}, {text.value(start)}"), entered, [])
 
     def varies(self, e: Expr) -> bool:
         return not e.free.isdisjoint(self.varying)

@@ -24,13 +24,14 @@ class Loops(Arena):
     def passes(self, s: For, count: str, polls: bool = True) -> Iterator[None]:
         """The loop around the body that the caller writes."""
         counter = self.slot(INT)
+        first, stop = map(self.value, s.span) if s.span else ("0", count)
         head, start, end = self.label(), self.label(), self.label()
         outlives = s.retains or any(
             isinstance(r, Resize) and r.buffer in s.free for r in nested(s.body)
         )
         with self.stretch(loops=True) as body:
             done = self.let(f"load i64, ptr {counter}")
-            more = self.let(f"icmp slt i64 {done}, {count}")
+            more = self.let(f"icmp slt i64 {done}, {stop}")
             for flag in s.flags:
                 word = self.let(f"load i64, ptr {self.value(flag)}")
                 more = self.let(f"and i1 {more}, {self.let(f'icmp ne i64 {word}, 0')}")
@@ -45,5 +46,5 @@ class Loops(Arena):
             mark = None if outlives else self.mark(s.body)
             yield
             self.release(mark)
-        self.line(f"store i64 0, ptr {counter}", f"br label %{head}", f"{head}:", *body)
+        self.line(f"store i64 {first}, ptr {counter}", f"br label %{head}", f"{head}:", *body)
         self.line(f"br label %{head}", f"{end}:")

@@ -60,6 +60,7 @@ class Workspace(Record):
     limit: int
     grow: int
     show: int
+    share: int  # a `Crew`, if other threads help with long loops
 
     def __init__(self, write: Callable[[str], object] | None = None) -> None:
         self._values = np.zeros(MAX_VALUES, np.int64)
@@ -82,6 +83,10 @@ class Workspace(Record):
     def reset(self) -> None:
         self.status = self.unwinding = self.line = 0
         self.fuel = FULL
+
+    def fail_as(self, other: "Workspace") -> None:
+        self.status, self.message, self.line = other.status, other.message, other.line
+        self.unwinding, self._values[:] = 1, other._values
 
     def _report(self) -> tuple[int, str]:
         line, types, template = ctypes.string_at(self.message).decode().split("|", 2)

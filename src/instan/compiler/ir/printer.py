@@ -12,6 +12,7 @@ from instan.compiler.ir.statements import (
     If,
     Read,
     Resize,
+    Share,
     Statement,
     Store,
 )
@@ -69,6 +70,8 @@ def _heading(s: Statement) -> str:
             return f"if {s.test}:"
         case Call():
             return f"{s.result} = {s.callee.name if s.callee else 'call'}{s.args}"
+        case Share():
+            return f"share {s.function} on {s.count} of {s.frames}"
         case Check():
             return f"{s.effect} {s.message!r}" + ("" if s.ok is TRUE else f" unless {s.ok}")
     return type(s).__name__

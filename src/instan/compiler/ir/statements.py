@@ -124,12 +124,14 @@ class Store(Statement):
 class For(Statement):
     """Run the body for each index below `count`, while every cell in `flags` is non-zero.
 
-    With `lanes`, passes are independent. With `retains`, what a pass allocates outlives it.
+    With `lanes`, passes are independent. With `retains`, what a pass allocates outlives it. With a
+    `span`, only the passes from its first number up to its second are made.
     """
 
-    operand_names = ("count", "flags")
+    operand_names = ("count", "flags", "span")
     block_names = ("body",)
     flags: tuple[Expr, ...] = ()
+    span: tuple[Expr, ...] = ()
     backward = retains = False
 
     def __init__(self, index: Index, body: Block, lanes: bool = False) -> None:
@@ -173,6 +175,18 @@ class Call(Statement):
             if name != "return":
                 yield name, kind, position
                 position += kind.slots
+
+
+class Share(Statement):
+    """Call a function on each of `count` frames of `width` cells, on any threads.
+
+    If some calls fail, it fails as the first of them does.
+    """
+
+    operand_names = ("frames", "count")
+
+    def __init__(self, function: str, frames: Expr, count: Expr, width: int) -> None:
+        self.function, self.frames, self.count, self.width = function, frames, count, width
 
 
 class Check(Statement):

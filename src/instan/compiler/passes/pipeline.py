@@ -25,6 +25,7 @@ from instan.compiler.passes.differentiate import differentiate
 from instan.compiler.passes.expand import Rule, open_calls
 from instan.compiler.passes.fuse import fuse
 from instan.compiler.passes.hoist import Setup, lasting
+from instan.compiler.passes.pieces import in_pieces
 from instan.compiler.passes.prune import prune
 from instan.compiler.passes.rewriting import forget_ranges
 from instan.compiler.passes.scopes import narrow_scopes
@@ -95,6 +96,12 @@ class Pipeline:
             body = after("vectorise", mark_lanes(body))
         self.entries.append(_framed(entry, body))
         return body
+
+    def share_out(self) -> None:
+        """Cut the long loops of the last entry into pieces for threads."""
+        body, functions = in_pieces(self.entries[-1].body, self.setup.static)
+        self.entries[-1] = self.entries[-1]._replace(body=self.after("pieces", body))
+        self.subroutines += functions
 
     def add_subroutine(self, subroutine: Subroutine) -> None:
         entry = subroutine.code

@@ -117,6 +117,11 @@ def _never_meet(accesses: list[Read | Store], loop: For, inside: set[Symbol]) ->
         return True
     if len(accesses) == 1 and not (loop.backward or has_loop(loop.body)):
         return True  # a scatter stores its lanes in order
+    return keep_to_own_cells(accesses, loop, inside)
+
+
+def keep_to_own_cells(accesses: list[Read | Store], loop: For, inside: set[Symbol]) -> bool:
+    """Whether no two passes touch one cell. `inside` has the symbols that a pass defines."""
     indices = [s.index for s in accesses]
     return _in_own_column(indices, loop) or _in_own_row(indices, loop, inside)
 

@@ -8,6 +8,7 @@ import numpy as np
 from instan.compiler.density import Density
 from instan.compiler.ir.subset import Array
 from instan.inference import sampling, state
+from instan.inference.journal import Journal
 from instan.inference.nuts.trees import DIVERGENT, LEAPFROGS
 from instan.inference.run import Progress, Run
 from instan.inference.team import Team
@@ -22,11 +23,12 @@ def sample(
     settings: TextbookSettings,
     progress: Progress | None = None,
     least: int | None = None,
+    journal: Journal | None = None,
 ) -> Run:
     """Warm up, then draw."""
     tuning = TUNINGS[settings.algorithm]
     move = functools.partial(advance, kernel=tuning.kernel)
-    return sampling.sample(density, settings, progress, least, tuning, move)
+    return sampling.sample(density, settings, progress, least, journal, tuning, move)
 
 
 def extend(

@@ -2,6 +2,7 @@
 
 from instan.compiler.ir.subset import Array
 from instan.inference.maps.latent.fitting import Latents
+from instan.inference.maps.latent.graph import trace_size
 from instan.inference.maps.learning import Points
 from instan.inference.maps.site_fitting import Hierarchy
 from instan.inference.maps.stages import Maps
@@ -19,6 +20,9 @@ _FIRST_CLIMBS = 25
 # Warm-up begins with the latent map if it costs at most so many leapfrogs, or so many nanoseconds.
 _AFFORDABLE, _UNNOTICED = 25, 1e5
 _DEAREST = 5e6  # nanoseconds, at which a run takes minutes
+# Nor does it with more nodes in its trace than these, and so many for each latent coordinate.
+_FEW_NODES, _NODES_EACH = 50_000, 200
+_SET_UP = 2  # the work of setting up such a map, as leapfrogs in each step of a whole run
 _FEW_SITES = 4  # among the hyperparameters, which make no funnel that needs a map
 _STEPS = 25  # of the latent map for an effective draw, with a margin for its warm-up
 _WORTH_A_TRIAL = 6000  # nanoseconds of an effective draw, which the other maps might save
@@ -41,7 +45,9 @@ class Structure:
         """A first map, and each chain's u under it."""
         team, climbs = self.team, min(climbs, _FIRST_CLIMBS)
         # One quadratic cannot stand in for a mixture's term in all the modes that a search meets.
-        if not team.density.is_mixture:
+        if not team.density.is_mixture and _has_many_rows(team):
+            self._refused = _SET_UP * team.leapfrog_cost
+        elif not team.density.is_mixture:
             self._take_latents(max(_AFFORDABLE * team.leapfrog_cost, _UNNOTICED), q[0])
         if self.latents:
             if begun := start.among_latents(team, self.latents, self._outer, q, unset, climbs):
@@ -103,6 +109,14 @@ class Structure:
             self.latents = None
             return other
         return best
+
+
+def _has_many_rows(team: Team) -> bool:
+    """Whether the latent map would be slow to set up. Such data seldom leave a funnel."""
+    latent = team.density.latent
+    return latent is not None and (
+        trace_size(team, latent)[0] > _FEW_NODES + _NODES_EACH * len(latent.members)
+    )
 
 
 def _time(team: Team, found: Coordinates) -> float:

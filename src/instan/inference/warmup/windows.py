@@ -237,7 +237,9 @@ class Warmup(Windows):
         team = self.team
         team.phase = ("warm-up", 0, planned)
         self._set_kernel(self._chosen_kernel(is_tuning=True), deepest)
-        stretch = self.spaced(advance, count, self.most_points)
+        stretch = self.spaced(
+            team.journal.window if team.journal else advance, count, self.most_points
+        )
         self.recent = [*self.recent[-1:], stretch]
         self.last_count = count
         steps = sorted(math.log(chain.step) for chain in team.chains)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from instan.errors import InstanError, SamplingError, warn
 from instan.files.files import PathLike, check_writable, reading
+from instan.files.release import __version__
 from instan.inference import Run, Settings
+from instan.inference.journal import Journal, last_seed
+from instan.inference.settings import THREADS
 from instan.runs.storage import saving
 
 if TYPE_CHECKING:
@@ -17,10 +23,22 @@ if TYPE_CHECKING:
     from instan.results.problem import Problem
 
 SECONDS = 2.0  # between writes, or longer if they would take over a twentieth of the time
+_JOURNAL = "checkpoint-warmup"
 
 
-def _beside(output: PathLike) -> Path:
-    return Path(f"{os.fspath(output)}.checkpoint")
+def _beside(output: PathLike, ending: str = "checkpoint") -> Path:
+    return Path(f"{os.fspath(output)}.{ending}")
+
+
+def _digest(posterior: Problem, settings: Settings) -> bytes:
+    """Of all that decides a warm-up."""
+    chosen = {name: value for name, value in vars(settings).items() if name not in THREADS}
+    digest = hashlib.sha256(f"{__version__} {posterior.seed} {posterior.model.code()}".encode())
+    for name, value in (*posterior.data.items(), *chosen.items()):
+        is_array = isinstance(value, np.ndarray)
+        digest.update(f"{name} {value.shape if is_array else value}".encode())
+        digest.update(value.tobytes() if is_array else b"")
+    return digest.digest()
 
 
 def _read(path: Path) -> saving.Tree | None:
@@ -33,7 +51,7 @@ def _read(path: Path) -> saving.Tree | None:
 def seed_of(output: PathLike) -> int | None:
     """The seed of the unfinished run that was to be saved as `output`, if there is one."""
     tree = _read(_beside(output))
-    return None if tree is None else tree["settings"]["seed"]
+    return last_seed(_beside(output, _JOURNAL)) if tree is None else tree["settings"]["seed"]
 
 
 class Checkpoint:
@@ -42,6 +60,9 @@ class Checkpoint:
     def __init__(self, output: PathLike, posterior: Problem, settings: Settings) -> None:
         self.output, self.path = output, _beside(output)
         self.posterior, self.settings = posterior, settings
+        self.journal = Journal(
+            _beside(output, _JOURNAL), _digest(posterior, settings), settings.seed
+        )
         self.due = time.monotonic() + SECONDS
         check_writable(output)
         saving.check_replaceable(output)
@@ -55,7 +76,7 @@ class Checkpoint:
         mine = saving.describe_run(self.posterior, self.settings, run)
         for each in (tree, mine):
             each["program"], each["sampler"] = each["model"]["code"], each["sampler"]["version"]
-            each["settings"].pop("parallel_chains", None)
+            each["settings"] = {k: x for k, x in each["settings"].items() if k not in THREADS}
         for part in ("program", "data", "settings", "data_seed", "sampler"):
             if not saving.alike(tree[part], mine[part]):
                 raise SamplingError(
@@ -74,10 +95,12 @@ class Checkpoint:
         tree = saving.describe_run(self.posterior, self.settings, run)
         try:
             saving.save(tree | {"lacking": lacking}, self.path)
+            self.journal.path.unlink(missing_ok=True)
         except InstanError as error:  # a full disk is no reason to drop the draws in memory
             warn(str(error))
         self.due = start + max(SECONDS, 20 * (time.monotonic() - start))
 
     def finish(self, draws: Draws) -> None:
         saving.save(saving.describe(draws), self.output)
-        self.path.unlink(missing_ok=True)
+        for path in (self.path, self.journal.path):
+            path.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ import numpy as np
 from instan.compiler.lower.roles import LIKELIHOOD, UNCLEAR
 from instan.errors import InstanError
 from instan.files.layout import Variable
+from instan.inference.settings import THREADS
 from instan.results.display.digits import Digits
 from instan.results.draws import Draws, as_list
 from instan.results.outline import Outline, outline, telling_columns
@@ -172,7 +173,7 @@ def _settings(fit: Draws, details: bool) -> str:
         given = [
             f"{name}={value if np.ndim(value) == 0 else '(an array)'}"
             for name, value in vars(settings).items()
-            if name not in ("chains", "parallel_chains", "seed", "iter_sampling", "save_warmup")
+            if name not in ("chains", *THREADS, "seed", "iter_sampling", "save_warmup")
             and not np.array_equal(value, getattr(usual, name))
         ]
         warmup = f"Each began with {fit.method.adaptation.iterations:,} iterations of warm-up"

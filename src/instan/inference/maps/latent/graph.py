@@ -45,21 +45,32 @@ class Traced(NamedTuple):
     cuts: Array
 
 
+def trace_size(team: Team, latent: Latent) -> tuple[int, int]:
+    """The rows and the slots of a trace, which are the same at any point."""
+    return _fill(team, latent, _random_points(team)[0], np.zeros(2), np.zeros(traces.WIDTH + 1))
+
+
+def _random_points(team: Team) -> Array:
+    noise = np.empty((2, padded(team.dimension + 1)))  # models need a spare cell after each array
+    team.call(fill_normal, noise.reshape(-1), 1)
+    return np.vstack([noise / 4, -noise[0]])[:, : team.dimension]
+
+
+def _fill(team: Team, latent: Latent, q: Array, features: Array, trace: Array) -> tuple[int, int]:
+    workspace = team.workspaces[0]
+    slots = int(latent.trace.code(workspace, latent.trace.env, q, features[:-1], trace[:-1]))
+    workspace.reset()
+    return max(int(trace[0]), traces.FIRST_NODE), slots
+
+
 def read_trace(team: Team, latent: Latent, most: int) -> Traced:
     """Features that are equal at a few random points are taken for one."""
-    d, workspace = team.dimension, team.workspaces[0]
-    noise = np.empty((2, padded(d + 1)))  # compiled models need a spare cell after each array
-    team.call(fill_normal, noise.reshape(-1), 1)
-    points = np.vstack([noise / 4, -noise[0]])[:, :d]
-    features, trace = np.zeros((len(points), 2)), np.zeros(traces.WIDTH + 1)
-    for _ in range(2):  # first for the sizes
-        entry = latent.trace
-        slots = int(entry.code(workspace, entry.env, points[0], features[0, :-1], trace[:-1]))
-        rows = max(int(trace[0]), traces.FIRST_NODE)
-        if max(rows, slots) > most:
-            raise TooLarge
-        if len(trace) < traces.WIDTH * rows:
-            features, trace = np.ones((len(points), slots + 1)), np.zeros(traces.WIDTH * rows + 1)
+    workspace, points = team.workspaces[0], _random_points(team)
+    rows, slots = trace_size(team, latent)
+    if max(rows, slots) > most:
+        raise TooLarge
+    features, trace = np.ones((len(points), slots + 1)), np.zeros(traces.WIDTH * rows + 1)
+    _fill(team, latent, points[0], features[0], trace)
     for q, row in zip(points, features, strict=True):
         latent.features.code(workspace, latent.features.env, q, row[:-1])
     workspace.reset()
