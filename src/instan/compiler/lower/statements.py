@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 from instan.compiler.ir.algebra import add, lt, make, mul, neg, negate, sub
-from instan.compiler.ir.expr import ENDLESS, INT, Buffer, Expr, lift
+from instan.compiler.ir.expr import BOOL, ENDLESS, FALSE, INT, Buffer, Expr, lift
 from instan.compiler.ir.tensors import Pick, Tensor, View, new_array
 from instan.compiler.lower.expressions import checked_picks
 from instan.compiler.lower.lowering import INT_LIMIT, Leaf, Lowering
@@ -24,6 +25,7 @@ from instan.compiler.stan import tree
 
 # Begins the pass of a loop that has some index, and may give a condition for going on.
 Start: TypeAlias = Callable[[Expr], Expr | None]
+_LONGEST_CHAIN, _GROUP = 60, 30  # of `else if`
 
 
 def execute(lower: Lowering, node: tree.Statement) -> None:
@@ -119,7 +121,11 @@ def _place(lower: Lowering, node: tree.Expression) -> tuple[Any, tuple[Pick, ...
 
 
 def _branch(lower: Lowering, node: tree.If) -> None:
-    builder = lower.builder
+    builder, chain = lower.builder, [node]
+    while isinstance(chain[-1].otherwise, tree.If):
+        chain.append(chain[-1].otherwise)
+    if len(chain) > _LONGEST_CHAIN:
+        return _in_turn(lower, chain)
     test, arms, line = lower.test(node.test), [], builder.line
     for taken, arm in ((test, node.then), (negate(test), node.otherwise)):
         with builder.aside() as block:
@@ -128,6 +134,29 @@ def _branch(lower: Lowering, node: tree.If) -> None:
         arms.append(block)
     builder.line = line
     builder.branch(test, *arms)
+
+
+def _in_turn(lower: Lowering, chain: list[tree.If]) -> None:
+    """A chain of `else if` without the nesting, which is more than the passes can recurse into."""
+    builder = lower.builder
+    undecided = builder.cell("undecided", True)
+
+    def while_undecided() -> AbstractContextManager[None]:
+        return builder.when(builder.read(undecided, 0, BOOL))
+
+    # What follows a `return` is nested again, so the links go in groups.
+    for first in range(0, len(chain), _GROUP):
+        with while_undecided():
+            for link in chain[first : first + _GROUP]:
+                with while_undecided():
+                    lower.locate(link)
+                    if (test := lower.test(link.test)) is not FALSE:
+                        with builder.when(test):
+                            builder.store(undecided, 0, False)
+                            lower.statement(link.then)
+    if last := chain[-1].otherwise:
+        with while_undecided():
+            lower.statement(last)
 
 
 def _return(lower: Lowering, value: Any) -> None:

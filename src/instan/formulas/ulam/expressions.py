@@ -315,7 +315,9 @@ class Reading:
         if sign in ("==", "!=") and "text" in (args[0].kind, args[1].kind):
             name, text = args if args[1].kind == "text" else args[::-1]
             return self.combine(node, sign, *self.label(name, text, mode))
-        left, right = (self.read(each, mode, integer and sign in "+-*") for each in args)
+        # No generator: Python 3.12 allows little recursion through one, and a long sum is deep.
+        integer = integer and sign in "+-*"
+        left, right = self.read(args[0], mode, integer), self.read(args[1], mode, integer)
         if left.type.rank == right.type.rank == 1 and left.type != right.type:
             if mode == WHOLE and sign == "*":
                 return self.combine(node, sign, left, right, product=True)
