@@ -1,5 +1,6 @@
 """Mistakes in a regression point at their place and say the fix. What instan lacks is named."""
 
+import re
 import warnings
 
 import pytest
@@ -98,14 +99,20 @@ def test_a_column_that_follows_from_others_brings_a_warning():
         instan.brm("y ~ x + twice", DATA, empty=True)
 
 
-def test_numbers_that_are_text_bring_a_warning():
-    dirty = DATA.assign(x=["n/a", *map(str, X[1:])])
-    with pytest.warns(
-        instan.InstanWarning, match=r"24 values is a level. x\[1\] is the text 'n/a'"
-    ):
-        instan.brm("y ~ x", dirty, empty=True)
+@pytest.mark.parametrize("cell", ["about 1.5", "(1.25)", "1,250.5", "#DIV/0!"])
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ log(x)", "y ~ (0 + x | k)", "x ~ y"])
+def test_a_stray_cell_among_numbers_is_named(cell, formula):
+    dirty = DATA[:6].assign(x=["0.5", cell, "2", "3", "0.5", "2"], k=[1, 2] * 3)
+    with pytest.raises(instan.DataError, match=re.escape(f"x[2] is the text '{cell}'")):
+        instan.brm(formula, dirty, empty=True)
     with warnings.catch_warnings(action="error"):
         instan.brm("y ~ factor(x)", dirty, empty=True)
+
+
+@pytest.mark.parametrize("cells", [list(map(str, X)), ["0", "1", "2", "3+"] * 6])
+def test_text_that_may_be_levels_brings_a_warning(cells):
+    with pytest.warns(instan.InstanWarning, match="is text, so each of its"):
+        instan.brm("y ~ x", DATA.assign(x=cells), empty=True)
 
 
 def test_an_argument_of_other_packages_is_not_passed_over():

@@ -5,6 +5,7 @@ import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def stray_cell(name: str, part: Labelled) -> str:
     """A message on the first cell that keeps a column of numbers from being one, or ""."""
     cells = {place: cell for place, cell in enumerate(part.cells) if cell is not None}
     others = [place for place, cell in cells.items() if not is_number(cell)]
-    words = [place for place in others if not _MARKED.fullmatch(cells[place])]
+    words = [place for place in others if not _MARKED.fullmatch(normalize("NFKC", cells[place]))]
     if not others or 2 * len(words) > len(cells):
         return ""
     first, count = (words or others)[0], len(words or others)

@@ -22,6 +22,7 @@ from instan.files.categories import (
     is_number,
     new_labels,
     read_cells,
+    stray_cell,
     with_new,
 )
 
@@ -68,6 +69,10 @@ class Column:
         if self.kind == "logical" and not self.missing.any():
             return self.values.astype(bool)
         return decoded(self.values, self.levels)
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(np.ravel(self.cells).tolist(), self.values.shape)
 
     def at(self, rows: Array) -> Column:
         return replace(self, values=self.values[rows])
@@ -176,9 +181,8 @@ def read_like(name: str, value: Any, fitted: Column) -> Column:
         try:
             found = [numbers[x] if x in numbers else float(x or "") for x in as_labels(cells).cells]
         except ValueError:
-            raise DataError(
-                f"{name} holds labels in the new data, but numbers were fitted."
-            ) from None
+            fault = f"{name} holds labels in the new data, but numbers were fitted."
+            raise DataError(stray_cell(name, cells) or fault) from None
         cells = np.reshape(found, cells.shape).astype(float)
     if cells.shape[1:] != fitted.values.shape[1:]:
         raise DataError(f"{name} has other columns in the new data than were fitted.")

@@ -134,6 +134,8 @@ def gather(
             warn(message)
     if first and not kept.any():
         emptiest = max(columns, key=lambda name: columns[name].missing.sum())
+        if columns[emptiest].missing.all():
+            raise DataError(f"{emptiest} has no values, so no row is left to fit.")
         raise DataError(f"Every row has a missing value. {emptiest} has the most.")
     others = [str(name) for name in (*values, *more) if name not in columns]
     return Frame(columns, extras, kept, others), roles, dict(values.items())

@@ -15,6 +15,7 @@ from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.latents import fitted_places, noise_of
 from instan.formulas.brm.reading import Response
 from instan.formulas.brm.syntax import Arguments, label, plain_name, source_of, unsupported
+from instan.formulas.brm.transforms import cause_of_text
 from instan.formulas.tree import Node, suggestion
 
 Array = np.ndarray
@@ -127,8 +128,9 @@ class Outcome:
             return rows.factor(node).values.astype(int) - (support is BINARY)
         if rows.value(node).levels and not rows.is_new:
             raise node.fault(
-                f"{node.quoted} holds labels, and {self.components[0].name} needs {support.words}."
-                " Use bernoulli, categorical, or an ordinal family such as cumulative.",
+                cause_of_text(node, rows.whole(node))
+                or f"{node.quoted} holds labels, and {self.components[0].name} needs"
+                f" {support.words}. Use bernoulli, categorical, or an ordinal family such as cumulative.",
                 DataError,
             )
         values = rows.numbers(node, gaps="mi" in self.given and rows.is_as_fitted(node))

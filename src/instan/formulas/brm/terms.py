@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.errors import DataError
-from instan.files.categories import Labelled, is_number, stray_cell
+from instan.files.categories import is_number, stray_cell
 from instan.formulas.brm.bases.polynomials import Polynomial
 from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.syntax import key, label, renamed, source_of, split
@@ -157,14 +157,21 @@ def _numeric(frame: Frame, node: Node) -> Design:
     return Design([label(node) + renamed(end) for end in ends], matrix)
 
 
-def _warn_of_numbers(frame: Frame, node: Node, count: int) -> None:
-    """One stray word, or decimal commas, make text of a column of numbers."""
-    column = frame.whole(node)
-    cause = stray_cell(node.span.text, Labelled(list(column.cells), column.values.shape))
-    if cause or all(map(is_number, column.levels)):
-        message = f"{node.quoted} is text, so each of its {count:,} values is a level."
-        cause = cause or "Make it numeric."
-        node.warn(f"{message} {cause} If levels are meant, write `factor({node.span.text})`.")
+def _check_text(frame: Frame, node: Node) -> None:
+    """One stray word, or decimal commas, make text of a column of numbers.
+
+    A few whole numbers may well be levels, as are 0, 1, 2 and "3 or more".
+    """
+    column, name = frame.whole(node), node.span.text
+    numbers = [float(x) for x in column.levels if is_number(x)]
+    is_measured = len(column.levels) > _MANY_LEVELS or not all(x.is_integer() for x in numbers)
+    way_out = f"If levels are meant, write `factor({name})`."
+    cause = stray_cell(name, column.labelled)
+    if cause and (is_measured or not numbers):
+        raise node.fault(f"{cause} {way_out}", DataError)
+    if cause or is_measured and len(numbers) == len(column.levels):
+        message = f"{node.quoted} is text, so each of its {len(column.levels):,} values is a level."
+        node.warn(f"{message} {cause or 'Make it numeric.'} {way_out}")
 
 
 def _contrasts(frame: Frame, node: Node, omits_one: bool) -> Design:
@@ -173,8 +180,8 @@ def _contrasts(frame: Frame, node: Node, omits_one: bool) -> Design:
     if count < 2:
         message = f"{node.quoted} is {column.levels[0]!r} in every row, so it has no effect to fit."
         raise node.fault(message, DataError)
-    if column.kind == "text" and count > _MANY_LEVELS:
-        frame.remembered("warning", node, lambda: _warn_of_numbers(frame, node, count))
+    if column.kind == "text":
+        frame.remembered("warning", node, lambda: _check_text(frame, node))
     if count * frame.length > MOST_CELLS:
         raise _too_wide(node, count)
     if omits_one and column.kind == "ordered":

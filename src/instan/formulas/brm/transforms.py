@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.errors import DataError
+from instan.files.categories import is_number, stray_cell
 from instan.files.labels import some, tidy
 from instan.formulas.brm.bases.polynomials import Polynomial
 from instan.formulas.brm.bases.splines import BSpline, NaturalSpline
@@ -83,8 +84,17 @@ def numeric(node: Node, column: Column) -> Array:
         message = (
             f"{node.quoted} holds labels, such as {some(column.levels)}, where numbers belong."
         )
-        raise node.fault(message, DataError)
+        raise node.fault(cause_of_text(node, column) or message, DataError)
     return column.values
+
+
+def cause_of_text(node: Node, column: Column) -> str:
+    """Why a column that was meant to hold numbers is text, or "" if it was not meant to."""
+    if column.kind != "text":
+        return ""
+    if all(map(is_number, column.levels)):
+        return f"{node.quoted} holds numbers as text. Make it numeric, or remove their quotes."
+    return stray_cell(node.span.text, column.labelled)
 
 
 def _numbers(frame: Frame, node: Node) -> Array:
