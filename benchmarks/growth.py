@@ -76,6 +76,36 @@ def long_program(parts=50):
     )
 
 
+def chains_on_cores():
+    posterior = instan.Model(code=DATA + MODELS["grouped logistic"]).bind(simulate(5000, 100))
+    one, two = (
+        min(
+            seconds(lambda n=n: posterior.sample(seed=1, parallel_chains=n, show_progress=False))
+            for _ in range(3)
+        )
+        for n in (1, 2)
+    )
+    print(
+        f"Four chains take {one:.2f} s on one core and {two:.2f} s on two: {one / two:.2f} times."
+    )
+
+
+def chain_on_cores():
+    posterior = instan.Model(code=DATA + MODELS["logistic"]).bind(simulate(10**6, 100))
+    fits = []
+
+    def run(threads):
+        options = {"chains": 1, "seed": 1, "show_progress": False}
+        return seconds(lambda: fits.append(posterior.sample(threads_per_chain=threads, **options)))
+
+    one, two = run(1), run(2)
+    assert np.array_equal(fits[0].draws(), fits[1].draws())
+    print(
+        f"One chain on a million rows takes {one:.1f} s on one core and {two:.1f} s on two:"
+        f" {one / two:.2f} times, with the same draws."
+    )
+
+
 def main():
     instan.Model(code=DATA + MODELS["grouped normal"]).sample(simulate(100, 10), seed=1)
     print(
@@ -91,17 +121,8 @@ def main():
     took = seconds(lambda: uncached(code).bind(simulate(100, 10)))
     print(f"\nA program of {len(code.splitlines())} lines compiles in {took:.2f} s.")
 
-    posterior = instan.Model(code=DATA + MODELS["grouped logistic"]).bind(simulate(5000, 100))
-    one, two = (
-        min(
-            seconds(lambda n=n: posterior.sample(seed=1, parallel_chains=n, show_progress=False))
-            for _ in range(3)
-        )
-        for n in (1, 2)
-    )
-    print(
-        f"Four chains take {one:.2f} s on one core and {two:.2f} s on two: {one / two:.2f} times."
-    )
+    chains_on_cores()
+    chain_on_cores()
 
 
 if __name__ == "__main__":

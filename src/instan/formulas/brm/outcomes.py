@@ -130,7 +130,8 @@ class Outcome:
             raise node.fault(
                 cause_of_text(node, rows.whole(node))
                 or f"{node.quoted} holds labels, and {self.components[0].name} needs"
-                f" {support.words}. Use bernoulli, categorical, or an ordinal family such as cumulative.",
+                f" {support.words}. Use bernoulli, categorical, or an ordinal family such as"
+                " cumulative.",
                 DataError,
             )
         values = rows.numbers(node, gaps="mi" in self.given and rows.is_as_fitted(node))
