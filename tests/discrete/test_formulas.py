@@ -30,7 +30,7 @@ def test_a_parameter_and_a_missing_value_have_the_exact_conditional(line, values
         exact = special.softmax(logs, axis=2).mean(axis=0)
         np.testing.assert_allclose(fit.probabilities(name), exact, atol=1e-10)
     summed = special.logsumexp(logs, axis=2)
-    np.testing.assert_allclose(missing.log_lik()[:, 3:], summed, atol=1e-10)
+    np.testing.assert_allclose(missing.log_lik()[:, np.isnan(holed)], summed, atol=1e-10)
     # New rows get new values from the prior.
     means = latent.predict({"y": np.zeros(400)}, "mean", seed=1) / latent["b"][:, None]
     assert means.mean() == pytest.approx(np.dot(values, prior), abs=0.03)

@@ -57,7 +57,7 @@ MIXTURES = [
 def test_every_spelling_of_a_mixture_is_summed_row_by_row(code):
     given, a = data(200), np.array([-0.3, 0.8])
     lp, _ = instan.Model(code=code).bind(given).log_density_gradient(a)
-    exact = special.logsumexp(stats.norm.logpdf(given["y"][:, None], a), axis=1).sum()
+    exact = special.logsumexp(stats.norm.logpdf(given["y"][:, None], a), axis=1, b=0.5).sum()
     assert lp == pytest.approx(exact, abs=1e-9)
 
 

@@ -246,6 +246,15 @@ model {{
             values[name], table = table[:size].reshape(*SHAPES[name], -1), table[size:]
         return values
 
+    def uniform(self, model):
+        """The constants of those arrays to which the program gives a uniform prior."""
+        total = 0.0
+        for name, (_, own, least) in self.bounds.items():
+            if SHAPES[name] and name in [x.name for x in model.program.summation.uniform]:
+                counts = own.stop - least({}).ravel() if least else np.full(SHAPES[name], len(own))
+                total -= np.log(counts).sum()
+        return total
+
     def weights(self, values, point):
         count = values[next(iter(self.bounds))].shape[-1]
         logs = np.zeros(count, complex)
@@ -271,7 +280,7 @@ def compare(seed, draws=4_000):
         return model
     steps = [case.weights(values, point + 1e-30j * step).sum() for step in np.eye(6)]
     close = {"rtol": 0, "atol": 1e-9, "err_msg": case.code}
-    np.testing.assert_allclose(lp, np.log(weights.sum()), **close)
+    np.testing.assert_allclose(lp, np.log(weights.sum()) + case.uniform(model), **close)
     np.testing.assert_allclose(gradient, np.log(steps).imag * 1e30, **close)
     weights /= weights.sum()
     for name, (_, own, _) in case.bounds.items():

@@ -57,6 +57,7 @@ class Posterior(Problem[Fit]):
 
         A mapping from each parameter's name to draws of shape (draws, ...) serves as one chain.
         """
+        from instan.checks.given_states import rows_given
         from instan.runs.generating import generate_quantities
 
-        return generate_quantities(self, previous_fit, seed=seed)
+        return generate_quantities(self, previous_fit, rows_given, seed)

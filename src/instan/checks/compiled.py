@@ -14,8 +14,6 @@ from instan.results.source import Source
 from instan.runs.influence import quoted
 
 if TYPE_CHECKING:
-    from instan.compiler.program import Program
-    from instan.compiler.stan.tree import Declaration
     from instan.results.problem import Problem
 
 Array = np.ndarray
@@ -53,14 +51,6 @@ def refuse_strays(model: Source, advice: str) -> None:
         why = "may belong to the likelihood, but is not part of one observation"
         advice = f"In a loop, beside each observation's term, it would count. {advice}"
         raise refusal(model, strays[0], why, advice)
-
-
-def without_prior(program: Program) -> list[Declaration]:
-    """The parameters that no term but the likelihood's is about."""
-    priors = [term.reads for term in program.roles.terms if term.role != LIKELIHOOD]
-    variates = [x for each in priors for x in [d.variate for d in each.densities] or [each]]
-    held = {x for variate in variates for x in variate.parameters}
-    return [x for x in program.tree.variables("parameters") if x not in held]
 
 
 class Listing:

@@ -268,6 +268,11 @@ def label_each(terms: Derived, given: Any, what: str) -> Array:
     is_plain = not np.isnan(terms.places).any()
     if is_plain and all(labels.shape == data[name].shape for name in set(terms.variates)):
         labels = labels.ravel()[terms.places.astype(int)]
+    elif terms.draws.discrete and not is_plain and not np.isnan(terms.places).all():
+        raise CheckError(
+            f"Some observations are summed over discrete parameters, so {what} cannot be matched"
+            " to their rows. Give every row a cell, and fix the known ones by their bounds."
+        )
     if labels.shape != (terms.count,):
         raise CheckError(f"There are {terms.count:,} observations, but {size:,} {what}.")
     return labels

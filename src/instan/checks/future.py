@@ -121,6 +121,7 @@ def _times(terms: Derived, time: Any) -> tuple[list[str], Array]:
     if time is None:
         if len(set(terms.variates)) > 1:
             raise CheckError(f"lfo needs time to put {terms.source} in order, or of to pick one.")
+        label_each(terms, np.arange(terms.count), "times")  # which refuses an unknown order
         cells = np.arange(terms.count) if np.isnan(terms.places).any() else terms.places
         order, labels = np.argsort(cells), terms.labels()
         return [labels[number] for number in order], np.argsort(order)

@@ -31,6 +31,7 @@ _NAME = re.compile(r"(?<![\w.])([^\W\d]\w*+(?:[.:]\w++)*+)(?!\s*\()(\[[^\[\]]*\]
 _SIGN = re.compile(r"\[[^\[\]]*\]|([<>=!]=?)")
 _R_FUNCTIONS = {"plogis": "inv_logit", "qlogis": "logit", "pnorm": "Phi", "qnorm": "inv_Phi"}
 _PRIOR_DRAWS = 40_000
+_ATOM = 1e-3  # the share of them at exactly 0 that rounding does not explain
 
 
 class Statement(NamedTuple):
@@ -159,14 +160,22 @@ def _row(values: Array, sign: str, prior: Array | None, alpha: float) -> dict[st
             odds, star = np.float64(np.nan), not low <= 0 <= high
             if prior is not None:
                 prior = prior[np.isfinite(prior)]
-                both = np.concatenate([prior, values])
-                is_bound = not both.min() < 0 < both.max()
-                after, before = (density_at_zero(x, is_bound) for x in (values, prior))
-                odds = np.divide(after, before)
+                odds = _bayes_factor(values, prior)
             share = 1 / (1 + 1 / odds)
     summary = {"Estimate": values.mean(), "Est.Error": values.std(ddof=1)}
     summary |= {"CI.Lower": low, "CI.Upper": high, "Evid.Ratio": odds, "Post.Prob": share}
     return summary | {"Star": "*" * bool(star)}
+
+
+def _bayes_factor(values: Array, prior: Array) -> Any:
+    """For a difference of 0. If the prior gives that a probability, it has odds and no density."""
+    both = np.concatenate([prior, values])
+    if (prior == 0).mean() > _ATOM or (both % 1 == 0).all():
+        after, before = (np.divide((x == 0).sum(), (x != 0).sum()) for x in (values, prior))
+    else:
+        is_bound = not both.min() < 0 < both.max()
+        after, before = (density_at_zero(x, is_bound) for x in (values, prior))
+    return np.divide(after, before)
 
 
 def _full_name(draws: Draws, prefix: str, name: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from instan.checks.compiled import Listing, likelihood, refuse_strays
-from instan.compiler.lower.roles import REST
+from instan.compiler.lower.roles import LIKELIHOOD, REST
 from instan.errors import CheckError
 from instan.files.labels import label
 from instan.files.layout import span_of
@@ -25,6 +25,7 @@ Array = np.ndarray
 
 # The most log likelihoods held at once, and handed on at once. The latter stay in cache.
 WINDOW_CELLS, BLOCK_CELLS = 2**24, 2**17
+_ROUNDING = 1e-12  # of the log of a sum of probabilities that is 1
 _FEW_DRAWS = 100  # with fewer rows, a wide matrix is taken to be transposed
 _ADVICE = "Compute a vector log_lik in generated quantities, with a cell for each observation."
 
@@ -94,6 +95,8 @@ class Derived(Observations):
         if terms:
             self.listing = Listing(posterior, draws.flat_points)
             self.pick(self.listing.among(posterior, terms))
+            if draws.discrete and self.count:
+                self._settle_sums()
         if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
         self.source = ", ".join(filter(None, dict.fromkeys(term.variate for term in terms)))
@@ -104,7 +107,10 @@ class Derived(Observations):
         lines = [x.line for x in by_hand if x.reads.parameters]
         notes = [f"Line {n} is written by hand: any constant it omits is missing." for n in lines]
         if names := ", ".join(self.draws.discrete):
+            written = self.posterior.model.program.unsummed.roles.of(LIKELIHOOD)
             notes = [f"With {names} summed out, observations that share a cell count as one."]
+            for term in [x for x in written if not x.is_density][:1]:
+                notes[0] += f" Line {term.line} is written by hand, and may lack a constant."
         return notes[:1] + [
             f"Line {term.line} reads no observation, and is taken as part of the prior."
             for term in self.posterior.model.program.roles.of(REST)
@@ -116,6 +122,24 @@ class Derived(Observations):
         self.numbers, self.count = numbers, len(numbers)
         self.values, self.places = listing.observed[numbers], listing.place[numbers]
         self.variates = np.array([term.variate for term in terms])[listing.term[numbers]]
+
+    def _settle_sums(self) -> None:
+        """Drop the sums over cells that have no data, and give imputed rows their places."""
+        points = self.draws.flat_points[:: max(self.length // 4, 1)]
+        is_empty = (np.abs(self.columns(0, self.count, points)) < _ROUNDING).all(axis=0)
+        self.pick(self.numbers[~(is_empty & np.isnan(self.places))])
+        is_sum, outcome = np.isnan(self.places), self.posterior.model.outcome
+        [name, *others] = self.draws.discrete
+        if others or not name.endswith("_impute") or outcome not in self.posterior.data:
+            return
+        # A formula's missing values are in the order of their rows.
+        seen = self.posterior.data[outcome].ravel()
+        rows = np.setdiff1d(np.arange(len(seen)), self.places[~is_sum])
+        if len(rows) == is_sum.sum() and (self.variates[~is_sum] == outcome).all():
+            sums = self.numbers[is_sum]
+            self.listing.place[sums], self.listing.observed[sums] = rows, seen[rows]
+            self.pick(self.numbers[np.argsort(self.listing.place[self.numbers])])
+            self.variates = np.full(self.count, outcome)
 
     def _refuse_repeats(self) -> None:
         """A value in two statements is one observation, which neither gives the whole of."""

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from instan import inference
-from instan.checks.compiled import likelihood, refusal, without_prior
+from instan.checks.compiled import likelihood, refusal
 from instan.checks.predictor import predictor_of
 from instan.compiler.bound import Bound
 from instan.compiler.lower.nodes import every_node, value_of
@@ -33,7 +33,7 @@ def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = Non
     sizes = {x.name: x.size for x in posterior.layout.parameters}
     flat = [
         x.name
-        for x in without_prior(program.unsummed)
+        for x in program.without_prior
         if x.sized and x.sized.constraint not in COMPACT and sizes.get(x.name, 1)
     ]
     if flat:

@@ -66,7 +66,9 @@ class Program:
         self.discrete = [
             x.name for x in self.written.variables("parameters") if tree.is_discrete(x)
         ]
-        self.summation = stan.summation(self.written)
+        self.summation = (
+            stan.summation(self.written, _uniform(self.written)) if self.discrete else None
+        )
         if self.summation:
             self.tree = stan.check(self.summation.summed.code)
             _trace(self.tree, self.summation.summed.lines)
@@ -112,6 +114,10 @@ class Program:
         from instan.compiler.lower.roles import Roles
 
         return Roles(self.tree)
+
+    @property
+    def without_prior(self) -> list[tree.Declaration]:
+        return self.unsummed.roles.without_prior(self.written.variables("parameters"))
 
     @functools.cached_property
     def levels(self) -> dict[str, str]:
@@ -299,6 +305,12 @@ def _finish(
         passes.add_subroutine(subroutine)
     functions, notes["table"] = passes.finish()
     return functions, notes | {"list": whole.listed, "entries": [f.name for f in functions]}
+
+
+def _uniform(program: tree.Program) -> list[tree.Declaration]:
+    from instan.compiler.lower.roles import Roles
+
+    return Roles(program).uniform(program.variables("parameters"))
 
 
 def _trace(program: tree.Program, lines: tuple[int, ...]) -> None:

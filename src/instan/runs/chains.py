@@ -18,6 +18,7 @@ from instan.results.draws import Draws
 from instan.results.method import Method
 from instan.results.problem import Problem
 from instan.results.verdict import Finding
+from instan.runs.bounded_counts import cut_counts
 from instan.runs.mode_findings import mode_findings
 from instan.statistics.convergence import summarize
 
@@ -85,6 +86,8 @@ class Chains(Method):
 
     def findings(self, draws: Draws) -> list[Finding]:
         found = super().findings(draws)
+        if draws.num_draws_sampling:
+            found += cut_counts(draws)
         if self.posterior.dimension and draws.num_draws_sampling:
             found = self._with_causes(draws, found + self._of_run(draws, found))
         if names := ", ".join(each.name for each in self.posterior.on_demand):

@@ -41,6 +41,8 @@ def explain(posterior: Problem, error: InitializationError) -> InitializationErr
     advice = [f"{w.message} {w.fix}" for w in model.warnings if w.severity == "warning"]
     advice += hints.missing_links(model.program, failure.line) if failure else []
     advice += hints.not_finite(model.program.tree, posterior.data, "\n".join(lines))
+    if names := ", ".join(map(model.title, model.program.discrete)):
+        advice.append(f"See that the bounds of {names} allow values that could give these data.")
     lines += advice or ["Declare each parameter with the bounds that it needs, or pass inits."]
     return InitializationError("\n".join(lines), error.q, failure)
 

@@ -83,7 +83,9 @@ def sample(
             " values, pass them to generate_quantities."
         )
     for name, value in (("min_ess", min_ess), ("timeout", timeout)):
-        if value is not None and not (isinstance(value, numbers.Real) and value > 0):
+        if value is not None and (
+            value is True or not (isinstance(value, numbers.Real) and value > 0)
+        ):
             raise SamplingError(f"{name} must be a positive number, not {value!r}.")
     if not adapt_engaged:
         step_size = 1.0 if step_size is None else step_size

@@ -22,6 +22,7 @@ from instan.checks.effects.designs import Design, design_of
 from instan.checks.effects.evaluation import Evaluation
 from instan.checks.effects.rows import Rows, values_of
 from instan.checks.prediction import check_choice
+from instan.errors import CheckError
 from instan.results.display.estimates import Estimates, summarised
 from instan.results.draws import Draws
 from instan.results.quantities.summaries import tails_of
@@ -115,6 +116,12 @@ def slopes(
     asked = named(rows.design, variables)
     if any(how is not None for how in asked.values()):
         raise ValueError("slopes takes the names of variables. For given values, use comparisons.")
+    for name in asked:
+        if name not in rows.design.whole and name.partition("[")[0] in rows.design.jumpy:
+            raise CheckError(
+                f"{name} acts through a discrete parameter, whose draws have no slope. Use"
+                " comparisons, averaged over the rows with by=True."
+            )
     quantities = [x for name in asked for x in derivatives(rows, name, slope)]
     evaluation = Evaluation(rows, quantities, "mean", draws, seed, scores)
     return _table(evaluation, quantities, by, weights, prob, "slopes of ")

@@ -51,6 +51,11 @@ class Term:
         return sorted(found, key=lambda each: (each.call.span.start, each.variate.name))
 
     @property
+    def is_density(self) -> bool:
+        """Whether it is one call of a density, and nothing else."""
+        return isinstance(self.node, tree.Call) and self.node.name.endswith(("_lpdf", "_lpmf"))
+
+    @property
     def is_residual(self) -> bool:
         """Whether its variate is an observation less something unknown."""
         return any(each.variate.parameters for each in self.observed)
@@ -91,6 +96,19 @@ class Roles:
 
     def of(self, role: str) -> list[Term]:
         return [term for term in self.terms if term.role == role]
+
+    def without_prior(self, parameters: list[tree.Declaration]) -> list[tree.Declaration]:
+        """Those that no term but the likelihood's is about."""
+        priors = [term.reads for term in self.terms if term.role != LIKELIHOOD]
+        variates = [x for each in priors for x in [d.variate for d in each.densities] or [each]]
+        held = {x for variate in variates for x in variate.parameters}
+        return [x for x in parameters if x not in held]
+
+    def uniform(self, parameters: list[tree.Declaration]) -> list[tree.Declaration]:
+        """Those without a prior, and with no term written by hand that could hold one."""
+        by_hand = [x for x in self.terms if not x.is_density]
+        held = {x for term in by_hand for x in term.reads.parameters}
+        return [x for x in self.without_prior(parameters) if x not in held]
 
     def bears_on(self, term: Term, name: str) -> bool:
         """Whether a term is part of what is said about a variate."""

@@ -1,7 +1,7 @@
 """The Stan language: text to a typed tree, and every message about a program."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from instan.compiler.stan import limits, tree
@@ -43,13 +43,15 @@ def check(code: str, path: Path | None = None, include_paths: Iterable[Path] = (
     return program
 
 
-def summation(program: tree.Program) -> "Summation | None":
+def summation(
+    program: tree.Program, uniform: Collection[tree.Declaration] = ()
+) -> "Summation | None":
     """How a program's discrete parameters are summed out, if it has any."""
     if not any(map(tree.is_discrete, program.variables("parameters"))):
         return None
     from instan.compiler.stan.discrete.program import sum_out
 
-    return sum_out(program)
+    return sum_out(program, uniform)
 
 
 def diagnose(

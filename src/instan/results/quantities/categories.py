@@ -19,6 +19,8 @@ def probabilities(draws: Draws, name: str) -> Array:
     model = draws.posterior.model
     if (own := model.spelt(name)) not in (known := model.program.discrete):
         others = f"Those are {', '.join(map(model.title, known))}." if known else "There are none."
+        if (stem := name.partition("[")[0]) in map(model.title, known):
+            raise CheckError(f'Ask for the whole of "{stem}", and index the result from 0.')
         raise CheckError(f"{name} is not a discrete parameter. {others}")
     if draws.method.name == "prior":
         raise CheckError(

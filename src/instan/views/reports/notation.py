@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from instan.checks.compiled import without_prior
 from instan.compiler.library.types import INT
 from instan.compiler.stan import tree
 from instan.compiler.stan.limits import room_to_recurse
@@ -137,7 +136,7 @@ def _formula_bounds(model: Any, line: Line, density: Density) -> Iterator[Math]:
 def _program(program: Any) -> Iterator[Statement]:
     for block in _BLOCKS:
         if block == "generated quantities":
-            for each in without_prior(program.unsummed):
+            for each in program.without_prior:
                 yield _flat(each.name, _constraint(each))
         for statement in program.written.blocks[block]:
             yield from _statement(statement, [])

@@ -35,6 +35,7 @@ class Design:
         self.past: list[str] = []  # outcomes that are read if they are given
         self.levels: dict[str, list[Any]] = {}  # of the columns that hold categories
         self.whole: set[str] = set()  # the columns that take only integers
+        self.jumpy: set[str] = set()  # the data that the priors of discrete parameters read
         # For each index in the program that picks varying effects, the columns that make it.
         self.groups: dict[str, tuple[str, ...]] = {}
         self.varying: tuple[str, ...] = ()  # the parameters that are such effects

@@ -48,8 +48,8 @@ class ProgramDesign(Design):
 
     def _read(self) -> pd.DataFrame:
         posterior, model = self.fit.posterior, self.fit.posterior.model
-        program, data, labels = model.program, posterior.data, posterior.labels
-        named = top_variables(program.tree)
+        program, data, labels = model.program.unsummed, posterior.data, posterior.labels
+        named, self.jumpy = top_variables(program.tree), self._read_by_discrete_priors()
         counts = {k: int(x) for k, x in data.items() if not x.ndim and x.dtype.kind == "i"}
         self._sizes = Sizes(program.uses, counts)
         rows = self._sizes.rows({named[self.outcome]})
@@ -86,7 +86,7 @@ class ProgramDesign(Design):
 
     def _inputs_read(self, rows: frozenset[str]) -> set[str]:
         """Directly, or through the prior of a latent value that each row has."""
-        program = self.fit.posterior.model.program
+        program = self.fit.posterior.model.program.unsummed
         read = set(program.plan(Question((self.outcome,), "outcome")).values)
         for latent in reversed(program.tree.variables("parameters")):
             if latent in read and _first_extent(latent) in rows:
@@ -94,8 +94,16 @@ class ProgramDesign(Design):
                     read |= {x.declaration for x in tree.variables(term.node)}
         return {each.name for each in program.uses.made_of(read)}
 
+    def _read_by_discrete_priors(self) -> set[str]:
+        model = self.fit.posterior.model
+        program, read = model.program.unsummed, set()
+        for latent in filter(tree.is_discrete, program.tree.variables("parameters")):
+            for term in priors_of(program.roles, latent):
+                read |= {x.declaration for x in tree.variables(term.node)}
+        return {model.title(each.name) for each in program.uses.made_of(read)}
+
     def _varying_indices(self, rows: frozenset[str]) -> set[str]:
-        program = self.fit.posterior.model.program
+        program = self.fit.posterior.model.program.unsummed
         picks = [(index.name, text(extent)) for index, _, extent in program.uses.groupings]
         groups = Along(program.uses, self._sizes.groups | rows)
         effects = varying_effects(program.tree, program.roles, groups)
@@ -105,7 +113,7 @@ class ProgramDesign(Design):
 
     def _trials(self) -> str | float | None:
         posterior = self.fit.posterior
-        for term in posterior.model.program.roles.of(LIKELIHOOD):
+        for term in posterior.model.program.unsummed.roles.of(LIKELIHOOD):
             call: Any = term.node
             is_own = term.variate == self.outcome and is_family(call)
             if is_own and list(family_of(call).arguments)[1:2] == ["N"]:
@@ -121,7 +129,7 @@ class ProgramDesign(Design):
 
     def group_means(self, pooled: Collection[str]) -> dict[str, Array]:
         """The inputs with a value for each group of these indices, with all at a typical one."""
-        program, data = self.fit.posterior.model.program, self.fit.posterior.data
+        program, data = self.fit.posterior.model.program.unsummed, self.fit.posterior.data
         sizes = self._sizes.tied(
             text(x.extent) for x in program.uses.groupings if x.by.name in pooled
         )

@@ -37,11 +37,14 @@ class ModelStart(Statement):
     """Marks where the model block begins, after the transformed parameters."""
 
 
-def sum_out(program: tree.Program) -> Summation:
-    """`Faults` says what cannot be summed, unless only the data can tell."""
+def sum_out(program: tree.Program, uniform: Collection[Declaration] = ()) -> Summation:
+    """`Faults` says what cannot be summed, unless only the data can tell.
+
+    The `uniform` parameters have no prior.
+    """
     try:
         with room_to_recurse():
-            return Summation(program)
+            return Summation(program, uniform)
     except Refusal as refusal:
         report = Report()
         report.error("discrete", refusal.span, refusal.message, refusal.fix)
@@ -52,8 +55,8 @@ class Summation:
     """The discrete parameters become generated quantities, as do the `moved` transformed
     parameters, which depend on them."""
 
-    def __init__(self, program: tree.Program) -> None:
-        self.program, self.unknowns = program, unknowns_of(program)
+    def __init__(self, program: tree.Program, uniform: Collection[Declaration]) -> None:
+        self.program, self.unknowns, self.uniform = program, unknowns_of(program), uniform
         self.blocks = {name: inside(declared(block(*x))) for name, x in program.blocks.items()}
         derived = Dependence(block(*self.blocks[DERIVED]))
         ints = [x for x in program.variables(DERIVED) if x.type.base == "int"]
@@ -92,6 +95,9 @@ class Summation:
     def _body(self) -> tree.Block:
         """The transformed parameters and the model, with a term for each bound that is at stake."""
         bounds = [x for unknown in self.unknowns.values() for x in unknown.constraint()]
+        bounds += [
+            x for k, each in self.unknowns.items() if k in self.uniform for x in each.prior()
+        ]
         bounds += [x for variable in self.moved for x in terms.within_bounds(variable)]
         model = nodes.made(ModelStart), *bounds, *self.blocks["model"]
         body = block(*self.blocks[DERIVED], *model)
@@ -163,7 +169,7 @@ class Summation:
             block(*self.program.blocks["model"]), dict.fromkeys(terms, block()).get
         )
         blocks = self.program.blocks | {"model": model.statements}
-        return sum_out(nodes.but(self.program, blocks=blocks)).summed
+        return sum_out(nodes.but(self.program, blocks=blocks), self.uniform).summed
 
     def _text(self, generated: list[Statement]) -> Text:
         blocks: dict[str, Any] = dict(self.blocks)

@@ -55,6 +55,16 @@ class Unknown:
         )
         return [nodes.loops(cell, self.dims, term)] if tests else []
 
+    def prior(self) -> list[Statement]:
+        """For an array that has none, the constant that makes each cell's sum a likelihood."""
+        ends = [bound for bound in limits(self.variable) if bound and nodes.is_fixed(bound)]
+        if not self.dims or len(ends) < 2:
+            return []
+        cell = [nodes.counter("i") for _ in self.dims]
+        ends = [index(bound, *cell[: bound.type.rank]) for bound in ends]
+        density = call("discrete_range_lpmf", index(self.variable, *cell), *ends)
+        return [nodes.loops(cell, self.dims, nodes.term(density, self.variable))]
+
 
 def unknowns_of(program: tree.Program) -> dict[Declaration, Unknown]:
     found: dict[Declaration, Unknown] = {}
