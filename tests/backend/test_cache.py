@@ -29,8 +29,16 @@ def slope(n=9):
     return instan.Model(code=CODE).bind({"N": n, "y": [1.0] * n}).log_density_gradient([0])[1][0]
 
 
-def test_new_data_compile_nothing_and_entries_are_private(folder, translations):
+posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no mode bits")
+
+
+def test_new_data_compile_nothing(folder, translations):
     assert (slope(9), slope(5000), len(translations)) == (9, 5000, 1)
+
+
+@posix
+def test_entries_are_private(folder):
+    slope()
     assert all(path.stat().st_mode & 0o077 == 0 for path in [folder, *folder.iterdir()])
 
 
@@ -40,7 +48,7 @@ def test_new_data_compile_nothing_and_entries_are_private(folder, translations):
         lambda path: path.write_bytes(path.read_bytes()[:-100]),
         lambda path: path.write_bytes(path.read_bytes()[:-200] + bytes(199) + b"x"),
         lambda path: path.write_bytes(b""),
-        lambda path: path.chmod(0o666),
+        pytest.param(lambda path: path.chmod(0o666), marks=posix),
     ],
 )
 def test_a_damaged_or_foreign_entry_is_rebuilt(folder, translations, spoil):

@@ -44,6 +44,7 @@ def test_every_address_needs_the_token_and_our_origin(explorer, path):
         assert get(explorer.url + path, **own, **other).status == 403
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Wine lists no process's sockets")
 def test_it_listens_on_loopback_until_it_is_closed(explorer):
     def listening():
         sockets = psutil.Process().net_connections()

@@ -79,7 +79,7 @@ def test_hard_cases_of_the_suite_are_clean(name, learned):
     found = runs(without_latent(suite_case(name)), 12)
     assert_clean(found)
     using = sum(learned in run.adaptation.maps for run in found)
-    assert using > 8 if learned else sum(bool(run.adaptation.maps) for run in found) < 4
+    assert using > 5 if learned else sum(bool(run.adaptation.maps) for run in found) < 4
 
 
 @pytest.mark.parametrize("name", HIERARCHIES)

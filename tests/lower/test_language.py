@@ -1,7 +1,6 @@
 """What Stan's statements and expressions mean, where that is easy to get wrong."""
 
 import math
-import os
 import signal
 import threading
 
@@ -228,7 +227,7 @@ def test_an_endless_loop_can_be_interrupted():
       transformed data { real x = 0; while (n > 0) x = cos(x); print(x); }"""
     )
     model.bind({"n": 0})
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         model.bind({"n": 1})
 

@@ -25,7 +25,7 @@ def test_a_fault_is_placed_in_its_own_file(tmp_path):
 def test_a_path_is_never_absolute(tmp_path):
     (tmp_path / "other.stan").write_text("model { }")
     (error,) = diagnose(f'#include "{tmp_path}/other.stan"', tmp_path / "main.stan")
-    assert "There is no file" in error.message
+    assert ("starts at a drive" if tmp_path.drive else "There is no file") in error.message
 
 
 def test_endless_includes_are_refused(tmp_path):

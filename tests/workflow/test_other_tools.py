@@ -43,7 +43,12 @@ def test_every_argument_of_cmdstanpy_is_known(fit, method):
 
 @pytest.mark.parametrize(
     "option",
-    [{"timeout": 5}, {"chain_ids": [5, 6, 7, 8]}, {"seed": [1, 2, 3, 4]}, {"step_size": [1, 2]}],
+    [
+        {"save_latent_dynamics": True},
+        {"chain_ids": [5, 6, 7, 8]},
+        {"seed": [1, 2, 3, 4]},
+        {"step_size": [1, 2]},
+    ],
     ids=str,
 )
 def test_what_has_no_meaning_here_is_refused_by_name(model, option):

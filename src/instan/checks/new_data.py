@@ -106,8 +106,8 @@ class NewData:
         """The new data must give all that the plans need of them, and something that they use."""
         question, title = plans[0].question, self.source.title
         read = list(dict.fromkeys(x.name for plan in plans for x in plan.read))
-        for name in self.offer.faults.keys() & {*read}:
-            raise DataError(self.offer.faults[name])
+        if faults := [fault for name, fault in self.offer.faults.items() if name in read]:
+            raise DataError(faults[0])
         # An input that keeps its fitted values must not hide a slip in its name.
         slips = {name: closest(title(name), self.offer.unknown, cutoff=0.75) for name in read}
         omitted = {name for name in self._omitted() if question.same_rows or slips.get(name)}
