@@ -13,6 +13,7 @@ def pytest_configure(config):
     if "INSTAN_CACHE" not in os.environ:
         folder = os.environ["INSTAN_CACHE"] = tempfile.mkdtemp(prefix="instan-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["MPLBACKEND"] = "agg"  # a desktop's would open windows
     if target := config.getoption("--target"):
         from support import targets
 
