@@ -40,8 +40,8 @@ def uncached(code):
 
 def measure(name, rows, groups):
     model, data = uncached(DATA + MODELS[name]), simulate(rows, groups)
-    compiling = seconds(lambda: model.bind(simulate(20, 10)))
-    binding = seconds(lambda: model.bind(data))
+    first, binding = (seconds(lambda: model.bind(data)) for _ in range(2))
+    compiling = first - binding
     tracemalloc.start()
     posterior = model.bind(data)
     posterior.log_density_gradient(np.zeros(posterior.dimension))
