@@ -106,7 +106,7 @@ class Fit(Draws):
         draws = {name: self[name] for name in stems}
         count = self.num_draws
         chosen = np.random.default_rng(seed).choice(count, chains, replace=count < chains)
-        inits = [{name: _row(value, i) for name, value in draws.items()} for i in chosen]
+        inits = [{name: _row(value, i) for name, value in draws.items()} for i in chosen.tolist()]
         return inits[0] if chains == 1 else inits
 
     # Estimates

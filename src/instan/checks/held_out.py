@@ -58,7 +58,7 @@ class HeldOut(Observations):
         return label(self.source, map(int, self._cells[number]))
 
     def notes(self) -> list[str]:
-        impossible = np.flatnonzero(self.elpd == -np.inf)[:1]
+        impossible = np.flatnonzero(self.elpd == -np.inf)[:1].tolist()
         return [f"The model gives {self.label(k)} no chance at all." for k in impossible]
 
 

@@ -92,7 +92,9 @@ def parse_delimited(
     if cells is None:
         rows, separator = grid.split_text(as_text(content, where), where, separator)
         cells = grid.split_rows(rows, where, header, decimal, separator)
-    return Table(grid.read_columns(cells, where, _take_for_frame if for_frame else np.take), where)
+    if for_frame:
+        return Table(grid.read_columns(cells, where, _take_for_frame), where)
+    return Table(grid.read_columns(cells, where), where)
 
 
 def _sheet_table(

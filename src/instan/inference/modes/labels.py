@@ -36,7 +36,7 @@ def labellings(
 
     groups, waiting = [], np.arange(len(q))
     while len(waiting):
-        first = waiting[0]
+        first = int(waiting[0])
         same = np.abs(heights[waiting] - heights[first]) < _SAME_HEIGHT
         same &= (np.abs(contents[waiting] - contents[first]) <= slack[first, orders[first]]).all(1)
         same &= (np.abs(places[waiting] - places[first]) > slack[first]).any(axis=1)
@@ -45,7 +45,7 @@ def labellings(
             others = waiting[same]
             gap = q[others[0]] - q[first]
             shifts = 0.4 * gap, 1.5 * np.abs(gap)
-            same[same] = np.all([are_symmetric(first, others, shift) for shift in shifts], axis=0)
+            same[same] = np.logical_and(*(are_symmetric(first, others, shift) for shift in shifts))
         same[0] = True
         groups.append(waiting[same].tolist())
         waiting = waiting[~same]

@@ -45,7 +45,7 @@ def effects_of(fit: Draws, variable: Variable, prob: float) -> Iterator[Effects]
             order = np.argsort(marks[0]) if is_named else np.arange(len(groups))
         cell = [axis[k] for axis, k in zip(axes, index, strict=True)]
         title = cell_name(variable.name, [*cell[:along], "·", *cell[along:]] if cell else [])
-        yield Effects(title, [str(groups[k]) for k in order], marks[:, order], is_named)
+        yield Effects(title, [str(groups[k]) for k in order.tolist()], marks[:, order], is_named)
 
 
 def groupplot(fit: Draws, pars: Names = None, *, prob: float = 0.89) -> Figure:

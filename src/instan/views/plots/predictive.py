@@ -158,9 +158,10 @@ def _counts(
     [dots] = ax.plot(levels, np.mean(others, axis=0), "o", color=canvas.MAIN, ms=4)
     ticks = levels[:: len(levels) // most + 1] if len(levels) > most else levels
     low, high = density.extent([*density.extent(observed), *density.extent(copies)])
-    signs = {levels[0]: "≤" * int(low < levels[0]), levels[-1]: "≥" * int(high > levels[-1])}
+    first, last = int(levels[0]), int(levels[-1])
+    signs = {first: "≤" * int(low < first), last: "≥" * int(high > last)}
     names = dict(enumerate(map(canvas.plain, categories), 1))
-    ax.set_xticks(ticks, [f"{signs.get(x, '')}{names.get(x, x)}" for x in ticks])
+    ax.set_xticks(ticks, [f"{signs.get(x, '')}{names.get(x, x)}" for x in ticks.tolist()])
     ax.set_ylabel("count")
     return {"data": bars, f"replicates: mean and {percent(prob)}": dots}
 
