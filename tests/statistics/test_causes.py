@@ -92,3 +92,10 @@ def test_coefficients_that_separate_the_outcomes_escape_together(rng, size):
     draws = np.dstack([-slope * rng.uniform(3, 4, SHAPE), slope, rng.normal(size=SHAPE)])
     (escape,) = causes.escapes(draws, density, lambda q: q)
     assert np.sign(escape.direction).tolist() == [-1, 1, 0] and not escape.both_ways
+
+
+def test_a_chain_stuck_in_the_neck_does_not_draw_others_into_the_funnel():
+    draws = np.random.default_rng(0).normal(size=(4, 1000, 8))
+    draws[:, :, 2:] *= np.exp(2 * draws[:, :, [1]])
+    draws[0, 200:] = [0, -4, *np.linspace(-1e-4, 1e-4, 6)]
+    assert causes.funnel(draws, [0, 1], [range(1), range(1, 2), range(2, 8)]) == (1, [2])

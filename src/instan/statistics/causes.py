@@ -105,6 +105,8 @@ def funnel(draws: Array, scales: Sequence[int], groups: Sequence[range]) -> tupl
     The list is empty where no spread varies much and follows a scale.
     """
     points = spaced(draws, 1000)
+    # A chain stuck in the neck holds every variable still, related or not, so repeats count once.
+    points = np.delete(points, np.flatnonzero((points[1:] == points[:-1]).all(axis=1)), axis=0)
     if len(points) < 50 or not scales:
         return 0, []
     with np.errstate(all="ignore"):
