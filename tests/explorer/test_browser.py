@@ -109,7 +109,9 @@ def test_a_typed_fault_is_marked_and_an_endless_refit_is_cancelled(visit, factor
     (editor := page.locator("textarea")).fill(code.replace("(theta", "(thet"))
     expect(page.get_by_text("Error at line 7, column 15")).to_be_visible()
     assert "gradient" in editor.evaluate("x => getComputedStyle(x).backgroundImage")
-    editor.fill(code.replace("model {", "model { real u = 1; while (u > 0) u = 2 + sin(u + tau);"))
+    # The density reads the loop's result, or the compiler would drop the loop.
+    endless = "real u = 1; while (u > 0) u = 2 + sin(u + tau); target += u;"
+    editor.fill(code.replace("model {", "model { " + endless))
     expect(page.get_by_text("Fitting…")).to_be_visible()
     click(page, "Cancel")
     expect(page.get_by_text("Cancelled.")).to_be_visible()

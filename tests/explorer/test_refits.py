@@ -85,7 +85,8 @@ def test_labels_outlive_a_refit():
     "endless",
     [
         "transformed data { real t = 1; while (t > 0) t = 1 + abs(sin(t)); } parameters",
-        "parameters { real t; } model { real u = 1; while (u > 0) u = 1 + abs(sin(u + t)); } //",
+        "parameters { real t; } model { real u = 1; while (u > 0) u = 2 + sin(u + t);"
+        " target += u; } //",
     ],
 )
 def test_a_newer_job_stops_an_endless_one(endless):
