@@ -45,7 +45,8 @@ def labellings(
             others = waiting[same]
             gap = q[others[0]] - q[first]
             shifts = 0.4 * gap, 1.5 * np.abs(gap)
-            same[same] = np.logical_and(*(are_symmetric(first, others, shift) for shift in shifts))
+            symmetric = np.array([are_symmetric(first, others, shift) for shift in shifts])
+            same[same] = symmetric.all(axis=0)
         same[0] = True
         groups.append(waiting[same].tolist())
         waiting = waiting[~same]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 
@@ -15,7 +14,7 @@ def distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:
     step = max(1, CELLS_AT_ONCE // len(others))
     for start in range(0, max(len(points), 1), step):
         gaps = [points[start : start + step, [j]] - others[:, j] for j in range(points.shape[1])]
-        yield np.abs(gaps[0]) if len(gaps) == 1 else np.sqrt(reduce(np.add, map(np.square, gaps)))
+        yield np.abs(gaps[0]) if len(gaps) == 1 else np.linalg.norm(gaps, axis=0)
 
 
 def diameter(points: np.ndarray) -> float:
