@@ -5,14 +5,16 @@ A function that is not pure takes the workspace first. When a check fails, it re
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 from instan.compiler.backend.lanes import Lanes, can_widen
 from instan.compiler.backend.loops import Loops
+from instan.compiler.backend.parts import PARAMETERS, PART_LINES, Part, hand_over, in_short_blocks
 from instan.compiler.backend.text import Module, constant
 from instan.compiler.backend.workspace import HALTED, MAX_STACK, REJECTED
 from instan.compiler.ir import statements, subset
 from instan.compiler.ir.algebra import mul
-from instan.compiler.ir.expr import BOOL, FLOAT, INT, POINTER, Index, lift
+from instan.compiler.ir.expr import BOOL, FLOAT, INT, POINTER, Expr, Index, lift
 from instan.compiler.ir.statements import (
     PRINT,
     Block,
@@ -62,9 +64,55 @@ class _Writer(Loops):
         mark = None if function.retains else self.mark(function.body)
         if function.stack:
             self.watch_stack()
-        self.block(function.body)
-        result = function.result
-        type, value = ("void", "") if result is None else (result.type, self.value(result))
+        parts = self.parts()
+        type = "void" if function.result is None else function.result.type
+        returns = f"zeroext {type}" if type == BOOL else type
+        value = "" if function.result is None else self.value(function.result)
+        parts[-1].add(*self.taken())
+        is_long = parts[0].length > PART_LINES and not self.pure
+        if len(parts) > 1:
+            slots = {slot: POINTER for pair in self.movable.values() for slot in pair}
+            hand_over(parts, slots | {name: e.type for e, name in self.expressions().items()})
+        head, text = f'{returns} @"{function.name}"({", ".join(parameters)})', []
+        for number, part in enumerate(parts, 1):
+            following = f'{returns} @"{function.name}#{number}"({PARAMETERS})'
+            if part is parts[-1]:
+                result = value
+            elif value:
+                result = self.let(f"call {following}")
+            else:
+                self.line(f"call {following}")
+                result = ""
+            self.leave_function(type, result, mark if part is parts[0] else None)
+            part.add(*self.taken())
+            lines = chain(*part.statements)
+            text += [f"define {head} #0 {{", *part.slots]
+            text += [*(in_short_blocks(lines) if is_long else lines), "}"]
+            head = f"internal {following}"
+        return "\n".join(text)
+
+    def parts(self) -> list[Part]:
+        """The function's body. A part knows nothing of those before it but their expressions."""
+        parts = [Part()]
+        parts[0].add(*self.taken())
+        for statement in self.function.body:
+            if parts[-1].length > PART_LINES and not self.pure:
+                parts.append(Part())
+                self.values = dict(self.expressions())
+            self.block([statement])
+            parts[-1].add(*self.taken())
+        return parts
+
+    def expressions(self) -> dict[Expr, str]:
+        return {e: name for e, name in self.values.items() if isinstance(e, Expr)}
+
+    def taken(self) -> tuple[list[str], list[str]]:
+        """The slots and the lines that have been written since the last call."""
+        written = self.slots, self.stretches[0].lines
+        self.slots, self.stretches[0].lines = [], []
+        return written
+
+    def leave_function(self, type: str, value: str, mark: str | None) -> None:
         self.release(mark)
         self.line(f"ret {type} {value}")
         if not self.pure:
@@ -77,9 +125,6 @@ class _Writer(Loops):
             self.release(mark)
             nothing = {"void": "", FLOAT: constant(lift(float("nan"))), BOOL: "false", INT: "0"}
             self.line(f"ret {type} {nothing[type]}")
-        returns = f"zeroext {type}" if type == BOOL else type
-        signature = f'{returns} @"{function.name}"({", ".join(parameters)})'
-        return "\n".join([f"define {signature} #0 {{", *self.slots, *self.stretches[0].lines, "}"])
 
     def watch_stack(self) -> None:
         here = self.let(f"ptrtoint ptr {self.intrinsic('stacksave.p0', POINTER)} to i64")

@@ -127,7 +127,8 @@ class _Sweep:
                 self.reverse.emit(s.but(buffer=adjoints[s.buffer], zeroed=True, lasting=False))
         for s in reversed(self.block):
             self.reverse.line = s.line
-            self.settle(partial(_depends_on, s.writes | defined_in([s])))
+            if changed := s.writes | defined_in([s]):
+                self.settle(partial(_depends_on, changed))
             forward.append(getattr(self, type(s).__name__, lambda s: [s])(s))
         self.settle(lambda e: True)
         return [s for part in reversed(forward) for s in part], self.reverse.block

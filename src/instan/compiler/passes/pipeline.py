@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from instan.compiler.ir.algebra import scope
 from instan.compiler.ir.builder import Builder
-from instan.compiler.ir.expr import FLOAT, Buffer, in_order, lift, with_sizes
+from instan.compiler.ir.expr import FLOAT, Buffer, Expr, Symbol, in_order, lift, with_sizes
 from instan.compiler.ir.statements import (
     FATAL,
     REJECT,
@@ -13,8 +13,10 @@ from instan.compiler.ir.statements import (
     Entry,
     Function,
     Read,
+    Statement,
     Store,
     Subroutine,
+    defined_in,
     free_in,
 )
 from instan.compiler.ir.verify import verify
@@ -122,15 +124,42 @@ class Pipeline:
         table = self.function.parameters[0]
         body = self.setup.block + [Store(table, cell, symbol) for symbol, cell in cells.items()]
         body = lasting(prune(write_sums(open_calls(body, self.rule), set())))
+        body = _stored_early(body, table)
         self.watch("set-up", body)
         functions = [self.function._replace(body=body, polls=True, retains=True, stack="starts")]
-        for entry, symbols in zip(self.entries, needs, strict=True):
-            reads = [Read(symbol, entry.parameters[0], cells[symbol]) for symbol in symbols]
-            functions.append(entry._replace(body=[*reads, *entry.body]))
+        for entry in self.entries:
+            body = _with_reads(entry.body, entry.parameters[0], cells)
+            functions.append(entry._replace(body=body))
         functions += self.subroutines
         for function in functions:
             verify(function.body, function.parameters)
         return functions, len(cells)
+
+
+def _stored_early(block: Block, table: Expr) -> Block:
+    """Values go into the table as they are made. LLVM is slow to hold thousands at once."""
+    made = defined_in(block)
+    stores: dict[Expr | None, Statement] = {
+        s.value: s for s in block if isinstance(s, Store) and s.buffer is table and s.value in made
+    }
+    moved, body = set(stores.values()), []
+    for statement in block:
+        if statement not in moved:
+            body.append(statement)
+        if statement.defines in stores:
+            body.append(stores[statement.defines])
+    return body
+
+
+def _with_reads(block: Block, table: Expr, cells: dict[Symbol, Expr]) -> Block:
+    """And they come out as they are first needed."""
+    body: Block = []
+    unread = set(cells)
+    for statement in block:
+        needs = in_order(with_sizes(statement.free) & unread)
+        unread.difference_update(needs)
+        body += [*(Read(x, table, cells[x]) for x in needs), statement]
+    return body
 
 
 def _framed(entry: Entry, body: Block) -> Function:

@@ -175,6 +175,7 @@ def _steer(chain: Chain, acceptance: float) -> None:
     chain.step = min(max(chain.step * exp(change), 1e-30), longest)
 
 
+@routine("stats")
 def move(chain: Chain, scale: float, stats: Floats) -> bool:
     """A path or a tree, with steps of `scale` times the chain's. False if the run must end."""
     jitter = scale * (1.0 + chain.jitter * (2.0 * chain.uniform() - 1.0))

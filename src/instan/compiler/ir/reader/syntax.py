@@ -29,7 +29,7 @@ def _parsed(path: str) -> ast.Module:
 @functools.cache
 def _definitions(statement: ast.stmt) -> dict[tuple[int, str], list[Definition]]:
     found: dict[tuple[int, str], list[Definition]] = defaultdict(list)
-    for node in ast.walk(statement):
+    for node in _inside(statement):
         if isinstance(node, ast.FunctionDef):
             first = node.decorator_list[0] if node.decorator_list else node
             found[first.lineno, node.name].append(node)
@@ -38,9 +38,17 @@ def _definitions(statement: ast.stmt) -> dict[tuple[int, str], list[Definition]]
     return found
 
 
+@functools.cache
+def _inside(node: ast.AST) -> tuple[ast.AST, ...]:
+    """The node and all that it holds. Liveness asks about the same nodes many times over."""
+    if isinstance(node, ast.Name | ast.Constant):
+        return (node,)
+    return (node, *(inner for child in ast.iter_child_nodes(node) for inner in _inside(child)))
+
+
 def _names(nodes: Iterable[ast.AST], context: type) -> list[str]:
-    everything = (inner for node in nodes for inner in ast.walk(node))
-    return [n.id for n in everything if isinstance(n, ast.Name) and isinstance(n.ctx, context)]
+    everything = (inner for node in nodes for inner in _inside(node))
+    return [n.id for n in everything if type(n) is ast.Name and isinstance(n.ctx, context)]
 
 
 def _own_statements(block: list[ast.stmt]) -> Iterable[ast.stmt]:
