@@ -64,6 +64,29 @@ def test_any_number_of_threads_gives_the_plain_loops_result(name, request):
     assert helpers == 3 or name == "recurrence"
 
 
+@pytest.mark.parametrize("shard", ["[lp]'", "rep_vector(lp / (1 + y[1]), 1 + y[1])"])
+def test_summed_shards_are_shared_and_match_the_closed_form(small_pieces, shard):
+    code = f"""
+    functions {{
+      vector shard(vector b, vector a, data array[] real x, data array[] int y) {{
+        real lp = bernoulli_logit_lpmf(y | a[1] + b[1] * to_vector(x));
+        return {shard};
+      }}
+    }}
+    data {{ int J, M; array[J, M] real x; array[J, M] int y; }}
+    parameters {{ vector[1] b; array[J] vector[1] a; }}
+    model {{ target += sum(map_rect(shard, b, a, x, y)); }}
+    """
+    random = np.random.default_rng(2)
+    x, y, q = random.normal(size=(40, 30)), random.integers(0, 2, (40, 30)), random.normal(size=41)
+    posterior, odds = instan.Model(code=code).bind({"x": x, "y": y}), q[1:, None] + q[0] * x
+    errors, value = y - special.expit(odds), special.log_expit((2 * y - 1) * odds).sum()
+    shared, _, helpers = gradient(posterior, q, 3)
+    np.testing.assert_allclose(shared, np.r_[value, (errors * x).sum(), errors.sum(axis=1)])
+    np.testing.assert_array_equal(shared, gradient(posterior, q)[0])
+    assert helpers == 3
+
+
 def test_the_first_failure_is_the_one_reported(small_pieces):
     body = "for (n in 1:N) y[n] ~ bernoulli(inv_logit(a[g[n]]) + b[1] * X[n, 1]);"
     posterior = instan.Model(code=f"{HEAD} model {{ {body} }}").bind(rows(5000))

@@ -17,6 +17,7 @@ expression may be computed wherever its symbols are defined. Checks are statemen
     density(variate, ...)     one term of a log density: `value` is its Term
 """
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -29,7 +30,7 @@ TYPES = {float: FLOAT, int: INT, bool: BOOL}
 TINY, SMALL = 4, 8
 
 _NOTHING: frozenset["Symbol"] = frozenset()
-_interned: weakref.WeakValueDictionary[tuple[Any, ...], "Expr"] = weakref.WeakValueDictionary()
+_interned: dict[tuple[Any, ...], weakref.ref["Expr"]] = {}
 _serials = itertools.count()
 
 
@@ -113,9 +114,12 @@ def node(op: str, args: tuple[Expr, ...], type: str, value: Any = None) -> Expr:
     """The one expression with these parts. `algebra.make` simplifies first."""
     # A float's key is its text: 0.0 equals -0.0, and NaN does not equal itself.
     key = (op, args, type, value.hex() if isinstance(value, float) else value)
-    found = _interned.get(key)
+    known = _interned.get(key)
+    found = known() if known else None
     if found is None:
-        found = _interned[key] = Expr(op, args, type, value)
+        found = Expr(op, args, type, value)
+        # A callback in Python, as a `WeakValueDictionary` has, would swallow a Ctrl-C.
+        _interned[key] = weakref.ref(found, functools.partial(_interned.pop, key))
     return found
 
 

@@ -30,6 +30,12 @@ class Passed:
 
 def call_value(lower: Lowering, node: tree.Call) -> Any:
     callee = node.callee
+    if isinstance(callee, Function) and (shards := _summed_shards(node)):
+        from instan.compiler.library.solvers.shards import sum_of_shards
+
+        args = [x if callable(x) else stored(x) for x in lower.values(shards.arguments)]
+        with lower.builder.about("in map_rect, "):
+            return call(lower.builder, sum_of_shards, *args)
     if isinstance(callee, Function):
         return _library_call(lower, node, callee, lower.values(node.arguments))
     if isinstance(callee, tree.Definition):
@@ -41,6 +47,12 @@ def call_value(lower: Lowering, node: tree.Call) -> Any:
         return Items(lower, node).draws()
     total = Items(lower, node).total()
     return call(lower.builder, exp, total) if node.method == "cdf" else total
+
+
+def _summed_shards(node: tree.Call) -> tree.Call | None:
+    """The `map_rect` whose result the call adds up."""
+    inner = node.arguments[0] if node.name == "sum" else None
+    return inner if isinstance(inner, tree.Call) and inner.name == "map_rect" else None
 
 
 def _library_call(lower: Lowering, node: tree.Call, function: Function, args: list[Any]) -> Any:

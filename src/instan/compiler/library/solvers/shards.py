@@ -1,4 +1,4 @@
-"""Functions that Stan can spread over threads. Here each runs on the chain's own."""
+"""Functions that Stan can spread over threads. Here they are loops, which `pieces` shares out."""
 
 from typing import Any
 
@@ -24,8 +24,7 @@ def reduce_sum(f: Any, items: Any, grain: int, *rest: Any) -> float:
 )
 def map_rect(f: Any, common: Array, own: Array, reals: Array, ints: Array) -> Array:
     """The function is called twice for each shard: first, only for the size of its result."""
-    checks.same_size(len(own), len(reals), "the numbers of shards")
-    checks.same_size(len(own), len(ints), "the numbers of shards")
+    _check_shards(own, reals, ints)
     count = 0
     for j in range(len(own)):
         count += len(f(common, own[j], reals[j], ints[j]))
@@ -36,3 +35,19 @@ def map_rect(f: Any, common: Array, own: Array, reals: Array, ints: Array) -> Ar
         out[start : start + len(part)] = part
         start += len(part)
     return out
+
+
+def sum_of_shards(f: Any, common: Array, own: Array, reals: Array, ints: Array) -> float:
+    """`sum(map_rect(...))`. With no vector between them, shards are independent of each other."""
+    _check_shards(own, reals, ints)
+    total = 0.0
+    for j in range(len(own)):
+        part = f(common, own[j], reals[j], ints[j])
+        for i in range(len(part)):
+            total += part[i]
+    return total
+
+
+def _check_shards(own: Array, reals: Array, ints: Array) -> None:
+    checks.same_size(len(own), len(reals), "the numbers of shards")
+    checks.same_size(len(own), len(ints), "the numbers of shards")
