@@ -1,6 +1,6 @@
 """Time the explorer in Chromium, from the user's action until the page has drawn the answer.
 
-drag   Moving a prior of a case, such as ../shared/suite/factory. A step waits for the last.
+drag   Moving a prior of the model of `instan demo`. A step waits for the last.
 large  Opening each screen for a fit of 10,000 varying effects.
 """
 
@@ -8,12 +8,12 @@ import argparse
 import shutil
 import statistics
 import time
-from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
 
 import instan
+from instan.cli import demo
 
 QUIET = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync"""
@@ -36,8 +36,8 @@ def click(page, label):
     page.get_by_role("button", name=label, exact=True).last.click()
 
 
-def drag(page, case):
-    fit = instan.Model(case / "model.stan").sample(case / "data.json", seed=1)
+def drag(page):
+    fit = instan.Model(code=demo.PROGRAM).sample(demo.DATA, seed=1)
     with instan.explore(fit, browser=False, wait=False) as explorer:
         page.goto(explorer.url)
         click(page, "What if")
@@ -78,15 +78,13 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    commands = parser.add_subparsers(required=True)
-    commands.add_parser("large").set_defaults(run=large)
-    (command := commands.add_parser("drag")).set_defaults(run=drag)
-    command.add_argument("case", type=Path)
-    options = vars(parser.parse_args())
+    jobs = {"drag": drag, "large": large}
+    parser.add_argument("job", choices=jobs)
+    job = jobs[parser.parse_args().job]
     with sync_playwright() as playwright:
         path = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=path, args=QUIET.split())
-        options.pop("run")(browser.new_page(), **options)
+        job(browser.new_page())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from support.shared import shared
 
 import instan
 
@@ -18,14 +17,14 @@ with mock.patch.object(sys, "path", [str(BENCHMARKS), *sys.path]):
     worst_error = runpy.run_path(str(BENCHMARKS / "calibration.py"))["worst_error"]
 
 OWN = sorted(path.parent.name for path in BENCHMARKS.glob("exact/*/model.stan"))
-SHARED = ["absent", "difference", "mild", "saturation", "spike", "stick", "tones", "wrapped"]
+EVERYDAY = ["absent", "difference", "mild", "saturation", "spike", "stick", "tones", "wrapped"]
 # A density with jumps in it, and more modes than can be weighed.
 UNCURED = {"change", "slab"}
 
 
-@pytest.mark.parametrize("name", OWN + SHARED)
+@pytest.mark.parametrize("name", OWN + EVERYDAY)
 def test_a_trusted_run_is_right(name):
-    folder = BENCHMARKS / "exact" / name if name in OWN else shared("exact", name)
+    folder = BENCHMARKS / ("exact" if name in OWN else "everyday") / name
     posterior = instan.Model(folder / "model.stan").bind(folder / "data.json")
     answers = json.loads((folder / "exact.json").read_text())
     for seed in range(3):
