@@ -119,3 +119,22 @@ def test_a_long_run_has_the_same_draws_on_any_threads_and_leaves_none_behind():
         if thread.name == "instan-piece":
             thread.join(30)
             assert not thread.is_alive()
+
+
+def rationed(posterior, fuel, helpers):
+    """The log density, the fuel that is left, and how many helpers were called on."""
+    workspace, entry = Workspace(), posterior.bound.gradient
+    crew, workspace.fuel = Crew(workspace, helpers), fuel
+    workspace.reset = lambda: None  # which would fill it up
+    value = entry.code(workspace, entry.env, np.zeros(24)[:-1], np.zeros(24)[:-1])
+    return value, workspace.fuel, len(crew.workspaces)
+
+
+def test_a_ration_of_passes_does_not_keep_counted_loops_from_threads(small_pieces):
+    posterior = instan.Model(code=f"{HEAD} model {{ {BODIES['rows']} }}").bind(rows(1000))
+    assert rationed(posterior, 500, 1) == (pytest.approx(1000 * np.log(0.5)), 500, 1)
+
+
+def test_a_ration_runs_out_whatever_the_threads(small_pieces):
+    posterior = instan.Model(code=f"{HEAD} model {{ {BODIES['search']} }}").bind(rows(1000))
+    np.testing.assert_equal(rationed(posterior, 500, 3)[:2], (np.nan, -1))

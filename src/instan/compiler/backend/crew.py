@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from instan.compiler.backend.workspace import FULL, Workspace
 
 _Piece = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
-_Share = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
+_Share = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _POLL = 0.05  # seconds between looks at the leader's stop flag
 
 
@@ -39,10 +39,10 @@ class Crew:
         self._callback = _Share(lambda *arguments: this._share(*arguments))
         leader.share = ctypes.c_void_p.from_buffer(self._callback).value or 0
 
-    def _share(self, code: int, frames: int, count: int, stride: int) -> int:
+    def _share(self, code: int, frames: int, count: int, stride: int, burns: int) -> int:
         """Run the pieces, as if in order, and return how many are done."""
         leader = self.leader
-        if leader.fuel < FULL // 2:  # only one thread can tell where a ration runs out
+        if burns and leader.fuel < FULL // 2:  # only one thread can tell where a ration runs out
             return 0
         addresses = iter(range(frames, frames + count * stride, stride))
         job, helpers = _Job(_Piece(code), addresses, {}), self._helpers(count - 1)

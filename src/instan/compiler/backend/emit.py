@@ -233,7 +233,7 @@ class _Writer(Loops):
         frames, count = self.value(s.frames), self.value(s.count)
         self.line(f"store i64 0, ptr {done}")
         with self.stretch() as offer:
-            arguments = f"ptr {code}, ptr {frames}, i64 {count}, i64 {8 * s.width}"
+            arguments = f"ptr {code}, ptr {frames}, i64 {count}, i64 {8 * s.width}, i64 {s.burns:d}"
             self.line(f"store i64 {self.let(f'call i64 {crew}({arguments})')}, ptr {done}")
             self.pass_failure_on(0)
         self.branch(self.let(f"icmp ne ptr {crew}, null"), offer, [])

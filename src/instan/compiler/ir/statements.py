@@ -180,13 +180,14 @@ class Call(Statement):
 class Share(Statement):
     """Call a function on each of `count` frames of `width` cells, on any threads.
 
-    If some calls fail, it fails as the first of them does.
+    If some calls fail, it fails as the first of them does. If it `burns`, they may use up fuel.
     """
 
     operand_names = ("frames", "count")
 
-    def __init__(self, function: str, frames: Expr, count: Expr, width: int) -> None:
+    def __init__(self, function: str, frames: Expr, count: Expr, width: int, burns: bool) -> None:
         self.function, self.frames, self.count, self.width = function, frames, count, width
+        self.burns = burns
 
 
 class Check(Statement):

@@ -133,7 +133,8 @@ def _shared(loop: For, sums: list[Buffer], pieces: Expr, name: str) -> tuple[Blo
         for cell, symbol in enumerate(needs):
             place = add(mul(k, len(needs)), cell)
             builder.emit(Store(frames, place, given.get(symbol, symbol)))
-    builder.emit(Share(name, frames, pieces, len(needs)))
+    burns = any(isinstance(s, Call) or (isinstance(s, For) and s.flags) for s in nested(loop.body))
+    builder.emit(Share(name, frames, pieces, len(needs), burns))
     for x in sums:
         assert x.size is not None
         with builder.loop(pieces) as k, builder.loop(x.size, lanes=True) as i:
