@@ -9,7 +9,7 @@ import numpy as np
 from instan.errors import DataError
 from instan.files.categories import as_label, is_number
 from instan.files.labels import some
-from instan.files.sources import Table
+from instan.files.sources import Table, Values
 
 
 def labels_along(value: Any, axis: int) -> list[str] | None:
@@ -47,6 +47,14 @@ def are_alike(axes: Sequence[tuple[Any, int]]) -> bool:
     """Whether these axes of these values have one list of labels, as one frame's columns do."""
     first, *others = (_index(value, axis) for value, axis in axes)
     return all(_is_view(first, each) or np.array_equal(first, each) for each in others)
+
+
+def share_rows(values: Values, one: str, other: str) -> bool:
+    """Whether two values are columns of one table, or series that were taken from one frame."""
+    if any(one in table and other in table for table in values.tables):
+        return True
+    axes = [(values.get(name), 0) for name in (one, other)]
+    return all(_index(*each) is not None for each in axes) and are_alike(axes)
 
 
 def _is_view(one: Any, other: Any) -> bool:

@@ -18,6 +18,8 @@ from instan.files.labels import REORDERING
 
 # For some variables, the user's name for each axis, or None to leave one as it is.
 Dims = Mapping[str, str | Sequence[str | None]]
+# For some data, the index over whose groups all their axes run.
+Ties = Mapping[str, str]
 # (declaration, number) is an axis. (declaration, _VALUES) is the axis that an int counts along.
 Key = Hashable
 _VALUES = "values"
@@ -36,17 +38,27 @@ class Dimensions(NamedTuple):
     aliases: dict[str, str]  # the dimension for each name that may stand for it
 
 
-def find(program: tree.Program, dims: Dims | None = None) -> Dimensions:
+def find(program: tree.Program, dims: Dims | None = None, ties: Ties | None = None) -> Dimensions:
     """A dimension takes its name from `dims`, or else from its one index, or else its size."""
     links = _links(program)
     given = dict(_named_axes(links.variables, dims or {}))
     groups = _Groups(given)
     for one, other in links.by_use:
         groups.join(one, other)
+    tied = {
+        (each, axis): (index, _VALUES)
+        for each in links.variables
+        for index in links.indices
+        if ties and ties.get(each.name) == index.name
+        for axis in range(each.type.rank)
+    }
+    for one, other in tied.items():
+        groups.join(one, other)
     # A formula's program gives one size to all columns of one length, rows or not.
     apart = [((each, 0), (each, _VALUES)) for each in links.indices if each.type.rank]
     for one, other in links.by_size:
-        groups.join(one, other, apart)
+        if other not in tied:
+            groups.join(one, other, apart)
 
     axes = {
         (each, k): size for each in links.variables for k, size in enumerate(tree.extents(each))

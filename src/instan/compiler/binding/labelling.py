@@ -6,7 +6,7 @@ put in their order.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from instan.files.layout import AxisLabels, Variable
 from instan.files.sources import Values
 
 if TYPE_CHECKING:
-    from instan.compiler.binding.dimensions import Dimensions, Dims
+    from instan.compiler.binding.dimensions import Dimensions, Dims, Ties
 
 Coords = Mapping[str, Iterable[Any]]
 
@@ -62,10 +62,12 @@ class _Order(NamedTuple):
     borrowed: bool = False  # from the first series or frame, though another might differ
 
 
-def _dimensions(program: tree.Program, dims: Dims | None = None) -> Dimensions:
+def _dimensions(
+    program: tree.Program, dims: Dims | None = None, ties: Ties | None = None
+) -> Dimensions:
     from instan.compiler.binding.dimensions import find  # data without labels never need it
 
-    return find(program, dims)
+    return find(program, dims, ties)
 
 
 def of_program(program: tree.Program, coded: Mapping[str, Sequence[str]]) -> Labels:
@@ -131,12 +133,12 @@ def _carried(values: Values, found: Dimensions, labelled: Container[str]) -> Axi
 
 
 def align(
-    program: tree.Program, values: Mapping[str, Any], coded: Mapping[str, Sequence[str]]
+    program: tree.Program, values: Mapping[str, Any], coded: Mapping[str, Sequence[str]], ties: Ties
 ) -> dict[str, Any]:
     """Those of the values that had to be put in the order of the labels of `coded` indices."""
     if not any(map(_is_indexed, values.values())) and not any(map(numbered_labels, coded.values())):
         return {}
-    found, ordered = _dimensions(program), dict(values)
+    found, ordered = _dimensions(program, ties=ties), dict(values)
     orders = {
         # Where the rows are the groups, plain columns may be in either order.
         dim: _Order(list(coded[name]), name, borrowed=dim in found.axes[name])
@@ -145,6 +147,22 @@ def align(
     }
     _align(ordered, found, orders)
     return {name: value for name, value in ordered.items() if value is not values[name]}
+
+
+def by_position(
+    program: tree.Program,
+    values: Mapping[str, Any],
+    indices: Mapping[str, Sequence[str] | None],
+    ties: Ties,
+) -> Iterator[tuple[str, str]]:
+    """Each value that runs over the groups of one of the indices without naming them, and that."""
+    found = _dimensions(program, ties=ties)
+    for index, labels in indices.items():
+        for name, value in values.items():
+            dims = found.axes.get(name, ()) if name != index else ()
+            axes = [axis for axis, dim in enumerate(dims) if dim == found.indices.get(index)]
+            if not all(indexed.is_labelled(value, axis, labels or ()) for axis in axes):
+                yield name, index
 
 
 def recode(values: Values, fitted: Labels, new_groups: bool) -> tuple[Values, Labels]:

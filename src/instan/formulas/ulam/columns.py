@@ -96,7 +96,11 @@ def _in_order_of(fitted: Column, value: Any) -> Any:
     """A frame's columns go by name, unless it has none of the fitted names."""
     if not fitted.headings or {*fitted.headings}.isdisjoint(_headings(value) or ()):
         return value
-    return indexed.aligned(fitted.title, value, 1, fitted.headings, "the fitted data")
+    # The rows of distances must move with their columns.
+    is_pairwise = {*(indexed.labels_along(value, 0) or ())} == {*fitted.headings}
+    for axis in (0, 1) if is_pairwise else (1,):
+        value = indexed.aligned(fitted.title, value, axis, fitted.headings, "the fitted data")
+    return value
 
 
 def _coded(title: str, part: Labelled, labels: tuple[str, ...]) -> Column:

@@ -26,7 +26,7 @@ from instan.formulas.interface import FittedColumns, Translation, quote
 from instan.formulas.naming import stan_names
 from instan.formulas.parser import as_type, expression, parse
 from instan.formulas.tree import Line, Node, renaming, suggestion, unplaced
-from instan.formulas.ulam import coding, functions
+from instan.formulas.ulam import coding, functions, grouping
 from instan.formulas.ulam.bounds import read_constraint, set_bounds
 from instan.formulas.ulam.columns import numbers, read_columns
 from instan.formulas.ulam.coverage import check_coverage
@@ -102,13 +102,17 @@ class Formulas(Translation):
             written = self._write(values)
             # Only the program shows which columns have a value for each group.
             given = {name: values[each.title] for name, each in self.columns.items()}
-            if moved := align(self.program.tree, given, self.index_labels):
+            if moved := align(
+                self.program.tree, given, self.index_labels, grouping.ties(self.plan)
+            ):
                 values.update({self.columns[name].title: x for name, x in moved.items()})
                 written = self._write(values)
         self.axis_labels = self._axis_labels()
         if not restored:
             with room_to_recurse():
                 check_coverage(self.plan, written)
+                stated = [line.rewrite(renaming(self.names)) for line in self.lines]
+                self.plan.warnings += grouping.doubts(self.plan, stated, self.program.tree, values)
             for warning in self.plan.warnings:
                 warn(f"\n{warning}")
 
