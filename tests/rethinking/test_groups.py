@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from instan import DataError, InstanWarning
-from instan.rethinking import FormulaModel, link, quap
+from instan.rethinking import FormulaModel, extract_samples, link, quap, ulam
 
 ISLES = ["Tonga", "Yap", "Manus", "Chuuk"]
 PLACES = np.array([0, 0.3, 2, 3])
@@ -83,3 +83,25 @@ def test_a_doubtful_order_brings_a_warning(lines, data, words):
 def test_a_settled_order_brings_none(lines, data):
     with warnings.catch_warnings(action="error"):
         FormulaModel(lines, data)
+
+
+MEANS = "y ~ dnorm(mu, 0.001), mu <- a[isle], a[isle] ~ dnorm(0, 10)"
+
+
+def test_values_for_a_parameter_go_by_label():
+    fit, other = (ulam(MEANS, data, seed=1, chains=2) for data in (ROWS, CHOSEN))
+    for post in (other, extract_samples(other)):
+        assert link(fit, post=post).mean(axis=0) == pytest.approx(ROWS.y, abs=0.01)
+    with pytest.raises(DataError, match="it lacks 'Chuuk'"):
+        link(fit, post=quap(MEANS, ROWS.replace("Chuuk", "Truk")))
+    x = ROWS.set_index("isle").x
+    assert link(fit, replace={"a": x}, n=1).tolist() == [[1, 2, 3, 4]]
+    assert link(fit, replace={"a": x.to_frame().T}, n=1).tolist() == [[1, 2, 3, 4]]
+    assert fit.source.formulas.inits({"a": x})["a"].tolist() == [4, 3, 1, 2]
+
+
+def test_a_label_picks_its_group():
+    fit = quap(f"{MEANS}, gq> gap <- a['Tonga'] - a['Manus']", ROWS, seed=1)
+    assert fit["gap"].mean() == pytest.approx(3, abs=0.01)
+    with pytest.raises(DataError, match="mean `Tonga`"):
+        FormulaModel(f"{MEANS}, gq> gap <- a['tonga']", ROWS)

@@ -12,6 +12,7 @@ import numpy as np
 from instan.checks.parameters import by_name, for_each_draw, parameters_of
 from instan.checks.prediction import drawable_outcomes
 from instan.checks.predictor import NOTHING_NEW, Predictor
+from instan.compiler.binding.labelling import matched_draws
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.nodes import ancestry
 from instan.compiler.lower.prediction.plan import Question
@@ -64,7 +65,7 @@ class Simulator:
         for title, value in values.items():
             if (name := self.model.names.get(title, title)) not in known:
                 raise DataError(f"The model has no {name} to replace.{suggestion(name, known)}")
-            self._replaced[name] = numbers(name, value)
+            self._replaced[name] = numbers(name, self.model.in_order(name, value))
             if plan.variables[name].role == "parameter":
                 shape = (self.count, *(size.value for size in plan.variables[name].shape))
                 self.post[name] = for_each_draw(name, self._replaced[name], shape)
@@ -191,6 +192,8 @@ def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tu
     values = post if isinstance(post, Draws) else read_values(post)
     titles = {model.names.get(title, title): title for title in values}
     draws = {k: np.atleast_1d(numbers(k, values[titles[k]])) for k in titles if k in known}
+    theirs = getattr(post.layout if isinstance(post, Draws) else post, "axis_labels", {})
+    draws = matched_draws(draws, theirs, model.axis_labels, "Make post from a fit of those groups.")
     counts = {len(x) for x in draws.values()}
     if len(counts) > 1 or 0 in counts:
         raise DataError("The arrays in post must have one number of draws, and not 0.")

@@ -226,17 +226,22 @@ def in_order_of(values: Values, axis_labels: AxisLabels) -> Values:
     return values
 
 
-def matched_draws(draws: Mapping[str, Any], theirs: AxisLabels, ours: AxisLabels) -> dict[str, Any]:
+def matched_draws(
+    draws: Mapping[str, Any],
+    theirs: AxisLabels,
+    ours: AxisLabels,
+    advice: str = "To keep the fitted labels, pass coords=fit.posterior.labels.coords.",
+) -> dict[str, Any]:
     """Another fit's draws, in the order of our labels wherever it has labels too."""
     draws = dict(draws)
     for name in draws.keys() & theirs.keys() & ours.keys():
         for axis, (found, wanted) in enumerate(zip(theirs[name], ours[name], strict=False), 1):
-            if not (found and wanted):
+            # Draws that have been given another shape no longer go by their labels.
+            if not (found and wanted) or np.shape(draws[name])[axis : axis + 1] != (len(found),):
                 continue
             try:
                 order = indexed.places(found, wanted, f"{name} in the previous fit", "the data")
             except DataError as error:
-                advice = "To keep the fitted labels, pass coords=fit.posterior.labels.coords."
                 raise DataError(f"{error} {advice}") from None
             draws[name] = np.take(draws[name], order, axis)
     return draws

@@ -1,28 +1,33 @@
-"""Numbers as subscripts of an axis whose labels are numbers too."""
+"""Labels as subscripts: text, and numbers on an axis whose labels are numbers too."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from instan.errors import DataError
 from instan.files.labels import by_label, numbered_labels
-from instan.formulas.tree import Line, Node
+from instan.formulas.tree import Line, Node, suggestion
 from instan.formulas.ulam.expand import indexed_axes
 from instan.formulas.ulam.scope import Column
 
 
 def as_positions(lines: Sequence[Line], columns: Mapping[str, Column]) -> list[Line]:
-    """The lines with each such number read as a label, as the fit will read it."""
+    """The lines with each such label at its position, as the fit will read it."""
     axes = {
         axis: labels
         for axis, names in indexed_axes(lines).items()
         for name in names
-        if name in columns and (labels := columns[name].labels) and numbered_labels(labels)
+        if name in columns and (labels := columns[name].labels)
     }
 
     def position(node: Node, name: str, labels: Sequence[str]) -> Node:
         if node.calls(":"):
             return replace(node, args=tuple(position(end, name, labels) for end in node.args))
-        if node.constant is None:
+        if node.kind == "text":
+            if node.value not in labels:
+                hint = suggestion(node.value, labels)
+                raise node.fault(f"`{name}` has no label {node.quoted}.{hint}", DataError)
+            return node.make("number", labels.index(node.value) + 1)
+        if node.constant is None or not numbered_labels(labels):
             return node
         if node.constant not in (positions := numbered_labels(labels)):
             raise node.fault(by_label(name, labels), DataError)

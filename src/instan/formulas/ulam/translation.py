@@ -19,6 +19,7 @@ from instan.compiler.stan import Diagnostic, Faults
 from instan.compiler.stan.limits import CHARACTERS, room_to_recurse
 from instan.compiler.stan.syntax import words
 from instan.errors import DataError, ProgramError, warn
+from instan.files import indexed
 from instan.files.categories import decoded
 from instan.files.labels import lookalikes, tidy
 from instan.files.sources import Values, read_values
@@ -251,6 +252,16 @@ class Formulas(Translation):
             {columns[name].title: x for name in outcomes if (x := columns[name].labels)},
         )
 
+    def in_order(self, name: str, value: Any) -> Any:
+        """A series or frame for a variable, in the order of its labels. A frame for a vector has
+        a row for each draw.
+        """
+        axes = self.axis_labels.get(name, ())
+        for axis, labels in enumerate(axes, getattr(value, "ndim", 0) - len(axes)):
+            if labels and axis >= 0:
+                value = indexed.aligned(name, value, axis, labels, "the model")
+        return value
+
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Initial values by their Stan names. One number serves for all of a parameter."""
         found: dict[str, Any] = {}
@@ -261,8 +272,9 @@ class Formulas(Translation):
                 found |= zip(cuts.names, np.linspace(-2, 2, len(cuts.args)), strict=True)
         shapes = {v.name: [size.value for size in v.shape] for v in self.plan.parameters}
         found = {name: value for name, value in found.items() if name in shapes}
-        for name, value in (start or {}).items():
-            found[self.names.get(name, name)] = numbers(f"start's {name}", value)
+        for title, value in (start or {}).items():
+            name = self.names.get(title, title)
+            found[name] = numbers(f"start's {title}", self.in_order(name, value))
         return {
             name: np.full(shapes[name], value.item())
             if name in shapes and value.size == 1
