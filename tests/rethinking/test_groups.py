@@ -105,3 +105,22 @@ def test_a_label_picks_its_group():
     assert fit["gap"].mean() == pytest.approx(3, abs=0.01)
     with pytest.raises(DataError, match="mean `Tonga`"):
         FormulaModel(f"{MEANS}, gq> gap <- a['tonga']", ROWS)
+
+
+def test_a_new_predictor_beside_its_index_goes_by_row():
+    lines = "y ~ dnorm(mu, 1), mu <- b * x[isle], b ~ dnorm(0, 1)"
+    model = FormulaModel(lines, [TWICE[["isle", "y"]], ROWS.set_index("isle")[["x"]]])
+
+    def predicted(data):
+        return link(model, data, post={"b": [1]})[0].tolist()
+
+    new = {"isle": ISLES, "x": [5, 6, 7, 8]}
+    assert predicted(pd.DataFrame(new)) == [5, 6, 7, 8]
+    assert predicted(pd.DataFrame(new).iloc[[2, 3]]) == [7, 8]
+    assert predicted({"isle": ["Yap"], "x": [9]}) == [9]
+    with warnings.catch_warnings(action="error"):
+        assert predicted(new | {"x": pd.Series([8, 7, 6, 5], ISLES[::-1])}) == [5, 6, 7, 8]
+    with pytest.warns(InstanWarning, match="order of the groups"):
+        assert predicted(new) == [7, 8, 6, 5]
+    with pytest.warns(InstanWarning, match="computes mu"):
+        assert predicted({"isle": ["Yap"], "mu": [9]}) == [2]

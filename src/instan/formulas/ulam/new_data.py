@@ -10,11 +10,11 @@ import numpy as np
 
 from instan.compiler.binding.labelling import by_number
 from instan.compiler.binding.offers import Offer
-from instan.errors import DataError
+from instan.errors import DataError, warn
 from instan.files import indexed
 from instan.files.data import to_arrays
 from instan.files.labels import some
-from instan.files.sources import read_values
+from instan.files.sources import Values, read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers, read_new_columns
 from instan.formulas.ulam.expand import indexed_axes
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from instan.formulas.ulam.translation import Formulas
 
 
-def _new_columns(model: Formulas, values: Mapping[str, Any], new_groups: bool) -> dict[str, Column]:
+def _new_columns(model: Formulas, values: Values, new_groups: bool) -> dict[str, Column]:
     """What the new data hold of the model's columns."""
     if "i" in values and "i" in model.names and "i" not in model.plan.variables:
         raise DataError(
@@ -38,45 +38,55 @@ def _new_columns(model: Formulas, values: Mapping[str, Any], new_groups: bool) -
             _require_fitted_labels(column, known, name in indices, new_groups)
     for (name, axis), names in indexed_axes(model.plan.lines).items():
         for index in names if name in model.columns and not axis else ():
-            if name in given and not _shares_row_numbers(given[name], given.get(index)):
-                codes = new.get(index, model.columns.get(index))
-                ordered = _in_group_order(model.columns[name].title, given[name], index, codes)
-                if ordered is not given[name]:
-                    new |= read_new_columns({name: ordered}, model.columns)
-            if index in new and (
-                whole := _by_group(model.columns[name], new.get(name), new[index])
-            ):
-                new[name] = whole
+            fitted, codes = model.columns[name], new.get(index, model.columns.get(index))
+            is_beside = index in new and indexed.share_rows(values, fitted.title, new[index].title)
+            ordered = _in_group_order(fitted.title, given.get(name), index, codes, is_beside)
+            if ordered is not None:
+                new |= read_new_columns({name: ordered}, model.columns)
+            elif index in new:
+                # An index as long as what it picks from may well pick rows.
+                picks_rows = fitted.values.shape == model.columns[index].values.shape
+                if whole := _by_group(fitted, new.get(name), new[index], is_beside, picks_rows):
+                    new[name] = whole
     return new
 
 
-def _shares_row_numbers(value: Any, index: Any) -> bool:
-    """Whether a column and an index come from one frame, whose own index only counts rows."""
-    if not indexed.is_shuffled_count(value) or value.index.name is not None:
-        return False
-    return indexed.are_alike([(value, 0), (index, 0)])
-
-
-def _in_group_order(title: str, value: Any, name: str, index: Column | None) -> Any:
+def _in_group_order(
+    title: str, value: Any, name: str, index: Column | None, is_beside: bool
+) -> Any:
     """A series or frame whose own index names all the groups, in the order of their codes."""
+    if is_beside and not indexed.has_text(value, 0):
+        return None  # its frame's index only counts rows
     if index is None or not index.labels:
-        return by_number(title, value, name) if indexed.is_shuffled_count(value) else value
+        return by_number(title, value, name) if indexed.is_shuffled_count(value) else None
     own = indexed.labels_along(value, 0) or []
     if not set(index.labels) <= set(own) or len(set(own)) < len(own):
-        return value  # it goes by position, or by row
+        return None  # it goes by position, or by row
     return indexed.aligned(title, value, 0, list(dict.fromkeys([*index.labels, *own])), name)
 
 
-def _by_group(fitted: Column, given: Column | None, index: Column) -> Column | None:
-    """A column with a value for each group. New data may give it for each of their rows instead."""
+def _by_group(
+    fitted: Column, given: Column | None, index: Column, is_beside: bool, picks_rows: bool
+) -> Column | None:
+    """A column with a value for each group. New data may give it for each of their rows instead,
+    as they do if it `is_beside` the index in a frame.
+    """
     if index.missing.any() or fitted.values.ndim != 1 or index.values.min(initial=1) < 1:
         return given
     codes, known = index.values.ravel().astype(int), len(fitted.values)
     count = codes.max(initial=known)
     if given is None and count > known:
         raise DataError(f"The new data lack `{fitted.title}`, which a new {index.title} needs.")
-    by_row = given and given.values.size == codes.size != count
-    if not given or not by_row or not known < count <= known + codes.size:
+    if not given or given.values.size != codes.size or count > known + codes.size:
+        return given
+    if picks_rows and (count == known or codes.size == count):
+        return given
+    if codes.size == count and not is_beside:
+        if (given.values.ravel()[codes - 1] != given.values.ravel()).any():
+            warn(
+                f"The new `{fitted.title}` is taken in the order of the groups, and not row by row"
+                f" with `{index.title}`. For that, put both in one frame."
+            )
         return given
     values = np.concatenate([fitted.values, np.full(count - known, np.nan)])
     values[codes - 1] = given.values
@@ -139,6 +149,9 @@ def new_inputs(
             # New rows have no missing values, so nothing that was imputed bears on them.
             found[places] = np.zeros(count)
             latents |= dict.fromkeys(imputed, np.array(np.nan))
+    for title in (x for x in values if model.names.get(x) in model.derived):
+        if title not in model.values:
+            warn(f"The model computes {title}, and ignores the new one. `replace=` would set it.")
     unknown = [str(name) for name in values if name not in model.names]
     return Offer(to_arrays(found, model.program.inputs), unknown, gaps, latents)
 
