@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import instan
-from instan import DataError, precis, quap, ulam
+from instan import DataError, InstanWarning, precis, quap, ulam
 
 DATA = {"k": [0, 0, 3, 2, 0, 4], "x": [0, 1, 0, 1, 0, 1]}
 LINES = "k ~ dzipois(0.3, l), log(l) <- a * x, a ~ dnorm(0, 1)"
@@ -25,3 +25,24 @@ def test_slips_before_a_fit():
         ulam(pd.DataFrame(DATA), LINES)
     with pytest.raises(DataError, match="Categories count from 1"):
         ulam("k ~ dordlogit(0, c), c ~ dnorm(0, 1)", DATA)
+
+
+def test_comparisons_do_not_chain():
+    with pytest.raises(instan.ProgramError, match="Write `0 < k & k < 3`"):
+        quap("x ~ dnorm(a * (0 < k < 3), 1), a ~ dnorm(0, 1)", DATA)
+    fit = quap("k ~ dnorm(a * ((k > 0) == x), 1), a ~ dnorm(0, 1)", DATA)
+    assert fit.coef["a"] == pytest.approx(6 / 5, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("lines", "data", "words"),
+    [
+        ("x ~ bernoulli_logit(p), logit(p) <- a, a ~ dnorm(0, 1)", DATA, "Write `bernoulli`"),
+        ("k ~ poisson_log(exp(a)), a ~ dnorm(0, 1)", DATA, "Write `poisson`"),
+        (f"{LINES}, b ~ dnorm(0, 1)", DATA, "No line reads `b`"),
+        (LINES, pd.DataFrame(DATA).query("k > 9"), "`k` has no rows"),
+    ],
+)
+def test_a_model_that_is_hardly_meant_brings_a_warning(lines, data, words):
+    with pytest.warns(InstanWarning, match=words):
+        instan.FormulaModel(lines, data)

@@ -16,7 +16,7 @@ from instan.formulas.ulam.scope import Column
 
 _CONSTANTS = {"pi": "pi()", "Inf": "positive_infinity()", "TRUE": "1", "FALSE": "0"}
 # A family, the inverse link on its argument at some position, and the family that has it built in.
-_FUSED = {
+FUSED = {
     "bernoulli": ("inv_logit", 0, "logit"),
     "binomial": ("inv_logit", 1, "logit"),
     "poisson": ("exp", 0, "log"),
@@ -290,10 +290,10 @@ class Expansion:
         lines, taken = list(self.lines), set(self.taken)
         for line in self.lines:
             density = density_of(line.right) if line.arrow == "~" else None
-            if not density or density.name not in _FUSED or any(density.cut):
+            if not density or density.name not in FUSED or any(density.cut):
                 continue
             name, arguments = density.name, list(density.arguments)
-            inverse, position, suffix = _FUSED[name]
+            inverse, position, suffix = FUSED[name]
             linked = arguments[position]
             source = _only_definition(linked.value, lines) if linked.kind == "name" else None
             if linked.value not in linear and source and source.right.calls(inverse):

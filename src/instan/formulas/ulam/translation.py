@@ -36,6 +36,7 @@ from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.numbering import as_positions
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import Column
+from instan.formulas.ulam.slips import refuse_chains, slips
 from instan.formulas.ulam.writer import write
 
 if TYPE_CHECKING:
@@ -53,7 +54,9 @@ def read_lines(formula: Any) -> list[Line]:
     if len(formula) > CHARACTERS:
         raise ProgramError(f"A model may have up to {CHARACTERS:,} characters.")
     with room_to_recurse():
-        return parse(formula)
+        lines = parse(formula)
+    refuse_chains(lines)
+    return lines
 
 
 @functools.lru_cache(maxsize=64)
@@ -112,6 +115,7 @@ class Formulas(Translation):
         if not restored:
             with room_to_recurse():
                 check_coverage(self.plan, written)
+                self.plan.warnings += slips(self.plan, written, self.outcome)
                 stated = [line.rewrite(renaming(self.names)) for line in self.lines]
                 self.plan.warnings += grouping.doubts(self.plan, stated, self.program.tree, values)
             for warning in self.plan.warnings:
