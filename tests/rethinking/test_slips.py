@@ -1,5 +1,7 @@
 """Calls that are nearly right either work or say what to write."""
 
+import warnings
+
 import pandas as pd
 import pytest
 
@@ -46,3 +48,16 @@ def test_comparisons_do_not_chain():
 def test_a_model_that_is_hardly_meant_brings_a_warning(lines, data, words):
     with pytest.warns(InstanWarning, match=words):
         instan.FormulaModel(lines, data)
+
+
+def test_series_whose_rows_are_in_another_order_bring_a_warning():
+    frame = pd.DataFrame(DATA).astype(float)
+    slipped = {"k": frame.k, "x": frame.x.sort_values()}
+    lines = "k ~ dnorm(a * x, 1), a ~ dnorm(0, 1)"
+    model = instan.Model(code="data { int N; vector[N] k, x; }")
+    with warnings.catch_warnings(action="error"):
+        fit = quap(lines, frame.sort_values("x"))
+        model.bind({"k": frame.k[:3], "x": frame.x[3:]})
+    for use in (model.bind, lambda x: quap(lines, x), lambda x: instan.sim(fit, x, ll=True)):
+        with pytest.warns(InstanWarning, match="x and k have the same rows in another order"):
+            use(slipped)

@@ -1,12 +1,12 @@
 """The labels that series and frames carry along their axes, and their cells in another order."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from instan.errors import DataError
+from instan.errors import DataError, warn
 from instan.files.categories import as_label, is_number
 from instan.files.labels import some
 from instan.files.sources import Table, Values
@@ -55,6 +55,21 @@ def share_rows(values: Values, one: str, other: str) -> bool:
         return True
     axes = [(values.get(name), 0) for name in (one, other)]
     return all(_index(*each) is not None for each in axes) and are_alike(axes)
+
+
+def warn_if_reordered(values: Mapping[str, Any]) -> None:
+    """Series that go by position, though pandas would pair their rows otherwise."""
+    firsts: dict[int, tuple[str, Any]] = {}
+    for name, value in values.items():
+        if (index := _index(value, 0)) is None or has_text(value, 0):
+            continue
+        first, theirs = firsts.setdefault(len(index), (name, index))
+        if not index.equals(theirs) and index.is_unique and index.isin(theirs).all():
+            return warn(
+                f"{name} and {first} have the same rows in another order, and are paired by"
+                f" position. To pair them by their index, put them in one frame. If this is meant,"
+                f" pass {name}.to_numpy()."
+            )
 
 
 def _is_view(one: Any, other: Any) -> bool:

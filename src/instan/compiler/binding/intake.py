@@ -16,6 +16,7 @@ import numpy as np
 from instan.compiler.binding import hints
 from instan.compiler.stan import tree
 from instan.errors import MISSING, DataError, warn
+from instan.files import indexed
 from instan.files.data import Unfit, convert, near_misses
 from instan.files.labels import label
 from instan.files.sources import Table, Values, read_values
@@ -77,6 +78,7 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
         else:
             for message in hints.infinite_predictors(program.tree, arrays):
                 warn(message)
+            indexed.warn_if_reordered({x.name: values.get(x.name) for x in inputs})
             return bound
     faults = []
     for each in inputs:

@@ -32,6 +32,8 @@ def _new_columns(model: Formulas, values: Values, new_groups: bool) -> dict[str,
         )
     given = {k: values[c.title] for k, c in model.columns.items() if c.title in values}
     new = read_new_columns(given, model.columns)
+    by_group = {name for name, _ in indexed_axes(model.plan.lines)}
+    indexed.warn_if_reordered({new[k].title: x for k, x in given.items() if k not in by_group})
     indices = {name for names in indexed_axes(model.plan.lines).values() for name in names}
     for name, column in new.items():
         if known := model.columns[name].labels:

@@ -113,6 +113,7 @@ class Formulas(Translation):
                 written = self._write(values)
         self.axis_labels = self._axis_labels()
         if not restored:
+            indexed.warn_if_reordered({x.title: values.get(x.title) for x in self.columns.values()})
             with room_to_recurse():
                 check_coverage(self.plan, written)
                 self.plan.warnings += slips(self.plan, written, self.outcome)
