@@ -53,6 +53,8 @@ def test_the_demo_gives_the_textbooks_answer(capsys):
         ("sample broken.stan", "line 1"),
         ("sample coin.stan --data absent.json", "Cannot read absent.json"),
         ("sample coin.stan --data half.json", "n is 9.5"),
+        ("sample coin.stan --data k=0 --data n=.5", "n is 0.5"),
+        ("sample coin.stan --data k=0 --data n=9,5", "no value such as n=2.5"),
         ("sample coin.stan --data coin.json --chains 0", "chains"),
     ],
 )
@@ -60,6 +62,12 @@ def test_errors_are_messages(capsys, command, message):
     assert main(command.split()) == 1
     out, err = capsys.readouterr()
     assert message in err and not out
+
+
+def test_data_without_their_flag_are_explained(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["sample", "coin.stan", "--data", "n=9", "k=6"])
+    assert "a --data of its own" in capsys.readouterr().err
 
 
 def test_check_lists_every_fault(capsys):

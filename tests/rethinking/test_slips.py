@@ -18,6 +18,9 @@ def test_slips_after_a_fit():
     with pytest.raises(DataError, match="link computes it"):
         precis(fit, pars="l")
     assert [x.shape[0] for x in fit.replicates(10).values()] == [10]
+    assert instan.prior_draws(fit, seed=1)["a"].std() == pytest.approx(1, abs=0.1)
+    with pytest.raises(TypeError, match="model.bind"):
+        instan.prior_draws(fit.source)
 
 
 def test_slips_before_a_fit():
@@ -25,6 +28,8 @@ def test_slips_before_a_fit():
         instan.Model("parameters { real a; } model { a ~ normal(0, 1); }")
     with pytest.raises(TypeError, match="formulas come first"):
         ulam(pd.DataFrame(DATA), LINES)
+    with pytest.raises(instan.ProgramError, match="follows `~`"):
+        ulam(LINES.replace("a ~", "a <-"), DATA)
     with pytest.raises(DataError, match="Categories count from 1"):
         ulam("k ~ dordlogit(0, c), c ~ dnorm(0, 1)", DATA)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
 from instan.errors import CheckError, DataError, InstanWarning, warn
 from instan.results.counts import count_of
+from instan.results.draws import Draws
 from instan.results.problem import D, Problem
 from instan.runs.prior import Prior
 from instan.runs.seeds import choose_seed
@@ -24,8 +26,13 @@ from instan.statistics.convergence import summarize
 _CHAINS, _THIN = 4, 4
 
 
-def prior_draws(posterior: Problem[D], draws: int = 1000, seed: int | None = None) -> D:
+def prior_draws(posterior: Problem[D] | D, draws: int = 1000, seed: int | None = None) -> D:
     """Draw from the program's density with its likelihood left out. The data still give sizes."""
+    if isinstance(posterior, Draws):
+        return cast(D, prior_draws(posterior.posterior, draws, seed))
+    if not isinstance(posterior, Problem):
+        got = type(posterior).__name__
+        raise TypeError(f"prior_draws needs a fit or model.bind(data), and got {got}.")
     draws = count_of("draws", draws)
     program, seed = posterior.model.program, choose_seed(seed)
     outcome = posterior.model.outcome if posterior.model.outcome in posterior.data else None

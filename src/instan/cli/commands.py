@@ -22,7 +22,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _tune_process()
         _write_utf8()
-    options = vars(_parser().parse_args(arguments))
+    parser = _parser()
+    known, spare = parser.parse_known_args(arguments)
+    if spare:
+        is_data = getattr(known, "model", None) and not spare[0].startswith("-")
+        hint = ". Each file, and each NAME=VALUE without spaces, needs a --data of its own."
+        parser.error(f"unrecognized arguments: {' '.join(spare)}{hint if is_data else ''}")
+    options = vars(known)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -138,8 +144,15 @@ def _source(text: str) -> Any:
     try:
         return {name: json.loads(value)}
     except ValueError:
-        table = instan.read_table(value)
-        return {name: table.iloc[:, 0] if table.shape[1] == 1 else table}
+        if not os.path.exists(value):
+            with contextlib.suppress(ValueError):
+                return {name: float(value)}  # JSON has no .5
+            raise instan.DataError(
+                f"Cannot read {value}: it is no file, and no value such as {name}=2.5 or"
+                f' "{name}=[1, 2]".'
+            ) from None
+    table = instan.read_table(value)
+    return {name: table.iloc[:, 0] if table.shape[1] == 1 else table}
 
 
 def _load(files: Sequence[str]) -> Any:

@@ -10,8 +10,8 @@ from instan.errors import DataError
 from instan.formulas.naming import fresh
 from instan.formulas.parser import fill
 from instan.formulas.tree import Line, Node, error_at, renaming, suggestion
-from instan.formulas.ulam.families import density_of
-from instan.formulas.ulam.functions import LINKS
+from instan.formulas.ulam.families import density_of, is_distribution
+from instan.formulas.ulam.functions import LINKS, MACROS, overloads
 from instan.formulas.ulam.scope import Column
 
 _CONSTANTS = {"pi": "pi()", "Inf": "positive_infinity()", "TRUE": "1", "FALSE": "0"}
@@ -36,6 +36,10 @@ def unlink(line: Line) -> Line:
         line = replace(line, left=left, right=line.right.into(LINKS[subject.value]))
     if not line.members or any(member.kind != "name" for member in line.members):
         raise left.fault("The left is a name, `name[index]`, `c(names)` or `link(name)`.")
+    called = line.right.value if line.right.kind == "call" else ""
+    is_function = not called[:1].isalpha() or called in MACROS or overloads(called)
+    if line.arrow != "~" and not is_function and is_distribution(called):
+        raise line.right.fault(f"`{called}` is a distribution, so it follows `~`, and not `<-`.")
     if line.arrow == "~" and line.block:
         raise left.fault(f"`{line.block}>` belongs on a line with `<-`, not on one with `~`.")
     return line

@@ -248,6 +248,10 @@ def _bind(form: Node, call: Node) -> dict[str, Node] | None:
     return bound
 
 
+def is_distribution(name: str) -> bool:
+    return bool(_forms(name))
+
+
 def _family(node: Node) -> Density:
     if not (forms := _forms(node.value)):
         known = [*(form.split("(")[0] for form in _FORMS), *_ALIASES, *catalogue().distributions]
