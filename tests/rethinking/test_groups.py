@@ -46,6 +46,7 @@ def test_a_covariance_of_effects_is_not_about_the_groups():
 BY_GROUP = "y ~ dnorm(a[isle], 1), a[isle] ~ dnorm(x, 1)"
 TWICE = pd.concat([ROWS, ROWS.assign(x=5.0)])
 RANKS = "y ~ dnorm(sum(w[1:isle]), 1), simplex[4]: w ~ dirichlet(rep_vector(2, 4))"
+OF_ROWS = "y ~ multi_normal(0, S), matrix[4, 4]: S <- cov_GPL1(D, e, 1, 0.01), e ~ dexp(1)"
 ORDINAL = "isle ~ dordlogit(0, c), c ~ dnorm(0, 1)"
 CHOSEN = ROWS.assign(isle=pd.Categorical(ISLES, ISLES))
 
@@ -58,6 +59,7 @@ CHOSEN = ROWS.assign(isle=pd.Categorical(ISLES, ISLES))
         (BY_GROUP, ROWS, "Sort the rows by `isle`"),
         (BY_GROUP, ROWS.assign(isle=[4, 3, 2, 1]), "Sort the rows by `isle`"),
         ("y ~ dnorm(b * x[isle], 1), b ~ dnorm(0, 1)", TWICE, "only the first 4"),
+        (OF_ROWS, [ROWS.iloc[::-1], {"D": APART}], "`isle` has its labels in another order"),
         (RANKS, ROWS, "only the alphabet's"),
         ("y ~ dnorm(a[isle], 1), ordered[4]: a ~ dnorm(0, 1)", ROWS, "only the alphabet's"),
         (ORDINAL, ROWS.astype({"isle": "category"}), "only the alphabet's"),
@@ -76,6 +78,7 @@ def test_a_doubtful_order_brings_a_warning(lines, data, words):
         (BY_GROUP, [TWICE[["isle", "y"]], ROWS.set_index("isle")[["x"]]]),
         (BY_GROUP, {"isle": [4, 3, 2, 1], "y": ROWS.y, "x": [1, 2, 3, 4]}),
         ("y ~ dnorm(a[isle] + b * x, 1), a[isle] ~ dnorm(0, 1), b ~ dnorm(0, 1)", ROWS),
+        (OF_ROWS, [ROWS, {"D": APART}]),
         (RANKS, CHOSEN),
         (ORDINAL, ROWS.assign(isle=pd.Categorical(ISLES, ordered=True))),
     ],

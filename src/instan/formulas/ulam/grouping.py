@@ -11,7 +11,7 @@ from instan.compiler.binding.labelling import by_position
 from instan.compiler.lower.nodes import ancestry
 from instan.compiler.stan import Diagnostic, tree
 from instan.files import indexed
-from instan.files.categories import Labelled, in_order, is_number
+from instan.files.categories import Labelled, as_label, in_order, is_number
 from instan.files.labels import some
 from instan.files.sources import Values
 from instan.formulas.tree import Line, Node
@@ -64,6 +64,7 @@ def doubts(
     uses = {node.value: node for node in reversed(nodes) if node.kind == "name"}
     told = dict(_ranked_by_alphabet(plan, nodes, given))
     told |= _rows_taken_for_groups(plan, given)
+    told.update(_pairs_of_other_rows(plan, given, values))
     indices = [x for names in indexed_axes(plan.lines).values() for x in names if x in given]
     unsure = {
         x: plan.columns[x].labels for x in dict.fromkeys(indices) if _is_unsure(plan.columns[x])
@@ -126,6 +127,25 @@ def _rows_taken_for_groups(plan: Plan, given: Mapping[str, Any]) -> dict[str, st
                     " the subscript, or give one value for each group."
                 )
     return found
+
+
+def _pairs_of_other_rows(
+    plan: Plan, given: Mapping[str, Any], values: Values
+) -> Iterator[tuple[str, str]]:
+    """Distances between the rows, whose labels a column of the data has in another order."""
+    by_group = {*ties(plan), *(name for name, _ in indexed_axes(plan.lines))}
+    for name in (x for x in given if x not in by_group and indexed.has_text(given[x], 1)):
+        labels, title = indexed.labels_along(given[name], 1) or [], plan.columns[name].title
+        if plan.columns[name].values.shape != (len(labels),) * 2:
+            continue
+        for other, column in (each for table in values.tables for each in table.items()):
+            cells = list(map(as_label, column)) if len(column) == len(labels) else []
+            if cells != labels and sorted(cells) == sorted(labels):
+                message = (
+                    f"`{title}` goes with the rows by position, but `{other}` has its labels in"
+                    f" another order. Pass `{title}.loc[names, names]`, with those of `{other}`."
+                )
+                yield name, message
 
 
 def _ranked_by_alphabet(
