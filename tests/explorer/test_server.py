@@ -1,5 +1,6 @@
 """Who may ask the explorer's server for what."""
 
+import asyncio
 import http.client
 import re
 import subprocess
@@ -8,6 +9,8 @@ import urllib.parse
 
 import psutil
 import pytest
+from bokeh.util.token import generate_jwt_token, generate_session_id
+from tornado.websocket import websocket_connect
 
 import instan
 
@@ -56,6 +59,26 @@ def test_it_listens_on_loopback_until_it_is_closed(explorer):
         instan.explore(explorer.fits, port=urllib.parse.urlsplit(explorer.url).port)
     explorer.close()
     assert listening() == []
+
+
+def test_closing_it_hangs_up_on_an_open_page_and_logs_nothing(explorer, caplog):
+    async def visit():
+        protocols = ["bokeh", generate_jwt_token(generate_session_id())]
+        page = await websocket_connect(f"ws{explorer.url[4:]}ws", subprotocols=protocols)
+        await page.read_message()
+        url = urllib.parse.urlsplit(explorer.url)
+        idle = [http.client.HTTPConnection(url.netloc) for _ in range(6)]  # as a browser keeps
+        for each in idle:
+            each.request("GET", url.path + "metadata")
+            each.getresponse().read()
+        explorer.close()
+        for each in idle:
+            each.close()
+        while await page.read_message() is not None:
+            pass
+
+    asyncio.run(asyncio.wait_for(visit(), 20))
+    assert caplog.messages == []
 
 
 def test_the_browser_is_started_with_an_address_that_works_once(explorer, monkeypatch):

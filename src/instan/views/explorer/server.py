@@ -8,6 +8,7 @@ import secrets
 import tempfile
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ class Server:
                 transforms=[_Policy],
                 log_function=lambda handler: None,  # a log would hold the token
             )
-            http = httpserver.HTTPServer(_Guard(self, pages))
+            http = httpserver.HTTPServer(guard := _Guard(self, pages))
             http.add_sockets(self._sockets)
             server = BaseServer(ioloop.IOLoop.current(), pages, http)
             server.start()
@@ -78,8 +79,22 @@ class Server:
             return
         started.set_result(None)
         await self._stopping.wait()
-        server.stop()
+        # Pages are hung up on first: Bokeh fails an assertion if one leaves after it has stopped.
+        http.stop()
+        for stream in list(guard.streams):
+            stream.close()
         await http.close_all_connections()
+        await _other_tasks()
+        server.stop()
+        await _other_tasks()
+
+
+async def _other_tasks() -> None:
+    """Lets them end, with those that they start, unless one hangs."""
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:
+        ended, _ = await asyncio.wait(others, timeout=5)
+        if not ended:
+            return
 
 
 class _Guard(routing.Router):
@@ -87,10 +102,12 @@ class _Guard(routing.Router):
 
     def __init__(self, server: Server, pages: web.Application) -> None:
         self.server, self.pages = server, pages
+        self.streams = weakref.WeakSet[Any]()  # Tornado forgets those that become web sockets
 
     def find_handler(self, request: httputil.HTTPServerRequest, **_: Any) -> Any:
         server, pages, first = self.server, self.pages, request.path.lstrip("/").split("/")[0]
         origin = f"http://{server.host}"
+        self.streams.add(request.connection.stream)  # type: ignore[union-attr]
         # Another site can point its own name at loopback, but cannot send our name as the host.
         if request.host == server.host and request.headers.get("Origin", origin) == origin:
             if secrets.compare_digest(first.encode(), server.token.encode()):

@@ -145,7 +145,8 @@ class WhatIf(s.Screen):
 
         def later(method: Callable[..., None], *arguments: Any, wait: int = 0) -> None:
             call = functools.partial(method, number, *arguments)
-            document.add_next_tick_callback(lambda: document.add_timeout_callback(call, wait))
+            if document.session_context is not None:  # a job can outlast its page
+                document.add_next_tick_callback(lambda: document.add_timeout_callback(call, wait))
 
         later(self._working, wait=quiet)
         self.worker.submit(lambda: job(later), lambda error: later(self._failed, error))
