@@ -21,7 +21,7 @@ Path: TypeAlias = tuple[tree.Call, ...]
 Loop: TypeAlias = tuple[Path, tree.Statement]
 
 _NONE: frozenset = frozenset()
-SIZES = {"size", "rows", "cols", "dims", "num_elements"}
+SIZES = tree.SIZES
 VIEWS = {"to_vector", "to_row_vector", "to_array_1d", "to_array_2d", "to_matrix", "transpose"}
 VIEWS |= {"col", "row", "head", "tail", "segment", "block", "sub_col", "sub_row"}
 PRODUCTS = {"multiply", "elt_multiply", "diag_pre_multiply", "diag_post_multiply", "divide"}

@@ -8,7 +8,7 @@ from instan.compiler.library.declare import Derived, Distribution
 from instan.compiler.stan import tree
 
 T = TypeVar("T")
-LOOPS = (tree.For, tree.ForEach, tree.While)
+LOOPS, head, targets = tree.LOOPS, tree.head, tree.targets
 
 
 def every_node(program: tree.Program, but: str = "") -> Iterator[tree.Node]:
@@ -25,16 +25,6 @@ def model_statements(program: tree.Program) -> list[tree.Statement]:
 def declarations(*roots: tree.Node) -> set[tree.Declaration]:
     """The variables that some nodes mention."""
     return {use.declaration for use in tree.variables(*roots)}
-
-
-def targets(node: tree.Assign) -> set[tree.Declaration]:
-    return declarations(*[path[0] for path in tree.paths(node.target)])
-
-
-def head(node: tree.Node) -> list[tree.Expression]:
-    """What steers a branch or a loop."""
-    steers = isinstance(node, (tree.If, *LOOPS))
-    return [x for x in tree.children(node) if isinstance(x, tree.Expression)] if steers else []
 
 
 def is_elementwise(node: tree.Node) -> bool:

@@ -142,7 +142,7 @@ class Roles:
             return bool(alike) or unread
         # A number may only restate the support, so it counts where the family has no bound.
         family = catalogue().distributions.get(density.call.callee.name)
-        support = next(iter(family.arguments.values())) if family else None
+        support = family.support if family else None
         cuts = support is not None and (support.lower, support.upper) == (-math.inf, math.inf)
         return cuts and unread and any(x.call.callee is density.call.callee for x in alike)
 

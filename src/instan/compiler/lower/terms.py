@@ -4,7 +4,7 @@ from typing import Any
 
 from instan.compiler.lower.flow import Path
 from instan.compiler.lower.lowering import Lowering
-from instan.compiler.lower.nodes import adds_to_target, declarations, targets
+from instan.compiler.lower.nodes import adds_to_target, declarations
 from instan.compiler.lower.roles import LIKELIHOOD, PRIOR, REST, Roles, Term
 from instan.compiler.lower.treatment import Treatment, add_all
 from instan.compiler.stan import tree
@@ -64,9 +64,8 @@ class Priors(Terms):
         kept: list[tree.Statement] = []
         wanted: set[tree.Declaration] = set()
         for statement in reversed(statements):
-            nodes = list(tree.walk(statement))
-            written = {x for node in nodes if isinstance(node, tree.Assign) for x in targets(node)}
-            if wanted & {statement, *written} or any(map(self._adds, nodes)):
+            is_wanted = wanted & {statement, *tree.written(statement)}
+            if is_wanted or any(map(self._adds, tree.walk(statement))):
                 kept.append(statement)
                 wanted |= declarations(statement)
         return kept[::-1]

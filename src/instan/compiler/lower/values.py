@@ -14,6 +14,7 @@ from instan.compiler.ir.expr import FLOAT, INT, TRUE, ZERO, Expr
 from instan.compiler.ir.statements import FATAL
 from instan.compiler.ir.tensors import Shape, Tensor
 from instan.compiler.library.types import Type
+from instan.compiler.stan.diagnostics import shortened
 
 Value: TypeAlias = Expr | Tensor | tuple["Value", ...]
 
@@ -84,8 +85,7 @@ def blank(builder: Builder, type: Type) -> Value:
 
 def quoted(text: str) -> str:
     """A user's text, as part of a message's template."""
-    text = " ".join(text.split())
-    return (text if len(text) <= 60 else text[:57] + "...").replace("{", "{{").replace("}", "}}")
+    return shortened(text).replace("{", "{{").replace("}", "}}")
 
 
 def size_template(shape: Shape) -> str:

@@ -54,12 +54,10 @@ def summation(
     return sum_out(program, uniform)
 
 
-def diagnose(
-    code: str, path: Path | None = None, include_paths: Iterable[Path] = ()
-) -> list[Diagnostic]:
+def diagnose(code: str, path: Path | None = None) -> list[Diagnostic]:
     """Every error, warning and note about a program, in the order of its lines."""
     try:
-        summation(program := check(code, path, include_paths))
+        summation(program := check(code, path))
         return program.diagnostics
     except Faults as faults:
         return faults.diagnostics

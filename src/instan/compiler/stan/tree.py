@@ -368,7 +368,8 @@ class Program(Node):
         return [s for s in self.blocks[block] if isinstance(s, Declaration)]
 
 
-_SIZES = {"size", "rows", "cols", "dims", "num_elements"}
+LOOPS = (For, ForEach, While)
+SIZES = {"size", "rows", "cols", "dims", "num_elements"}
 _LINKS = {"span", "declaration", "definition", "callee", "at_lower", "at_upper"}
 
 
@@ -394,7 +395,7 @@ def walk(*roots: Node, values_only: bool = False) -> Iterator[Node]:
         yield parent
         if type(parent) in (Variable, Literal):
             continue
-        if not (values_only and isinstance(parent, Call) and parent.name in _SIZES):
+        if not (values_only and isinstance(parent, Call) and parent.name in SIZES):
             stack += reversed(children(parent))
 
 
@@ -416,6 +417,27 @@ def is_use(node: Node) -> TypeGuard[Variable]:
 def variables(*roots: Node) -> list[Variable]:
     """The uses of variables in some statements or expressions."""
     return [node for node in walk(*roots) if is_use(node)]
+
+
+def targets(node: Node) -> set[Declaration]:
+    """The variables that it assigns to, if it is an assignment."""
+    roots = [path[0] for path in paths(node.target)] if isinstance(node, Assign) else []
+    return {root.declaration for root in roots if is_use(root)}
+
+
+def written(*roots: Node) -> set[Declaration]:
+    """The variables that some statements, or those inside them, assign to."""
+    return {variable for node in walk(*roots) for variable in targets(node)}
+
+
+def head(node: Node) -> list[Expression]:
+    """What steers a branch or a loop."""
+    steers = isinstance(node, (If, *LOOPS))
+    return [x for x in children(node) if isinstance(x, Expression)] if steers else []
+
+
+def bare(node: Expression) -> Expression:
+    return node.value if isinstance(node, Promote) else node
 
 
 def is_discrete(variable: Declaration) -> bool:

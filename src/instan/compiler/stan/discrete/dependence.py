@@ -7,16 +7,11 @@ from typing import Any
 
 from instan.compiler.stan import tree
 from instan.compiler.stan.discrete import nodes
-from instan.compiler.stan.discrete.nodes import Declare, Names, but, names, targets
-from instan.compiler.stan.tree import Declaration, Expression, Statement
+from instan.compiler.stan.discrete.nodes import Declare, Names, but, names
+from instan.compiler.stan.tree import LOOPS, Declaration, Statement, head, targets
 
-LOOPS = (tree.For, tree.ForEach, tree.While)
 # The branches and loops around a statement, outermost first.
 Around = tuple[Any, ...]
-
-
-def head(node: tree.Node) -> list[Expression]:
-    return [x for x in tree.children(node) if isinstance(x, Expression)]
 
 
 def leaves(node: Statement, around: Around = ()) -> Iterator[tuple[Statement, Around]]:

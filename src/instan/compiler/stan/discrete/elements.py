@@ -121,7 +121,7 @@ def assigned_by_cell(node: tree.Assign, depth: int | None = None) -> list[Statem
         return [node]
     elements, i = Elements(), nodes.counter("i")
     target, value = (elements.item(x, nodes.lift(i)) for x in (node.target, node.value))
-    [variable] = nodes.targets(node)
+    [variable] = tree.targets(node)
     if any(key(use) != key(target) for use in nodes.uses(value, variable)):
         return [node]
     inner = assigned_by_cell(but(node, target=target, value=value), depth)
@@ -165,7 +165,7 @@ class Widths:
         """A sum is cut where that helps: into its parts, and those into their items."""
         elements, i = Elements(), nodes.counter("i")
         item: Expression
-        match value := nodes.bare(value):
+        match value := tree.bare(value):
             case tree.Call(_, [left, right], "+") if value.type.scalar:
                 return nodes.block(self._addends(node, left), self._addends(node, right))
             case tree.Call("sum", [inner]) if self.is_wide(inner):

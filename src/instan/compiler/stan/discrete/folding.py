@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from instan.compiler.library.types import INT
 from instan.compiler.stan import tree
 from instan.compiler.stan.discrete import nodes
-from instan.compiler.stan.discrete.nodes import bare, explicit, key, lift, minus, number, plus
-from instan.compiler.stan.tree import Expression
+from instan.compiler.stan.discrete.nodes import explicit, key, lift, minus, number, plus
+from instan.compiler.stan.tree import Expression, bare
 
 _STEPS = 4  # facts that one proof may use
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}

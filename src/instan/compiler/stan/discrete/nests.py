@@ -136,7 +136,7 @@ def _is_separable(loop: tree.For, shared: Any) -> bool:
     jumps = any(
         isinstance(leaf, tree.Jump) and not _has_loop(around) for leaf, around in leaves(loop.body)
     )
-    return not jumps and not nodes.written(loop) - bound_in(loop) - {*shared}
+    return not jumps and not tree.written(loop) - bound_in(loop) - {*shared}
 
 
 def _has_loop(around: tuple[Statement, ...]) -> bool:

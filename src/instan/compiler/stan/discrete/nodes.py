@@ -10,10 +10,10 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from instan.compiler.library.types import INT, REAL, VECTOR, Type
+from instan.compiler.library.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Type
 from instan.compiler.stan import tree
 from instan.compiler.stan.checker.context import DATA_BLOCKS
-from instan.compiler.stan.tree import Declaration, Expression, Node, Statement
+from instan.compiler.stan.tree import Declaration, Expression, Node, Statement, bare
 
 N = TypeVar("N", bound=Node)
 Operand = Expression | Declaration | int | float | str
@@ -80,8 +80,8 @@ def negation(test: Expression) -> Expression:
     return made(tree.Call, "", [test], "!", type=INT, callee=None)
 
 
-def chained(symbol: str, operands: Iterable[Operand], if_none: int = 1) -> Expression:
-    first, *rest = [*operands] or [if_none]
+def chained(symbol: str, operands: Iterable[Operand]) -> Expression:
+    first, *rest = [*operands] or [1]
     for operand in rest:
         first = operate(first, symbol, operand)
     return lift(first)
@@ -99,7 +99,7 @@ def item_type(type: Type, count: int) -> Type:
     """What is left of a type after so many single indices."""
     if count <= type.dims:
         return type.array(-count)
-    return REAL if count == type.rank else Type("row_vector")
+    return REAL if count == type.rank else ROW_VECTOR
 
 
 def index(value: Operand, *indices: Operand) -> Expression:
@@ -108,10 +108,6 @@ def index(value: Operand, *indices: Operand) -> Expression:
         return value
     type = item_type(value.type, len(indices))
     return made(tree.Index, value, [*map(lift, indices)], type=type, at=value)
-
-
-def bare(node: Expression) -> Expression:
-    return node.value if isinstance(node, tree.Promote) else node
 
 
 def number(node: Expression) -> int | float | None:
@@ -130,7 +126,7 @@ def explicit(node: Expression) -> Expression:
         raise Refusal(node, "These ints stand for reals here.", "Copy them to reals first.")
     if node.type.dims == 1:
         return call("to_array_1d", call("to_vector", node.value, type=VECTOR), type=node.type)
-    return call("to_array_2d", call("to_matrix", node.value, type=Type("matrix")), type=node.type)
+    return call("to_array_2d", call("to_matrix", node.value, type=MATRIX), type=node.type)
 
 
 IMPOSSIBLE = call("negative_infinity")
@@ -254,16 +250,6 @@ _BINDERS = Declare | Declaration
 
 def names(*roots: Node) -> Names:
     return {use.declaration for use in tree.variables(*roots)}
-
-
-def targets(statement: Node) -> Names:
-    if not isinstance(statement, tree.Assign):
-        return set()
-    return names(*(path[0] for path in tree.paths(statement.target)))
-
-
-def written(*roots: Node) -> Names:
-    return {variable for node in tree.walk(*roots) for variable in targets(node)}
 
 
 def is_data(variable: Declaration) -> bool:

@@ -8,8 +8,8 @@ from instan.compiler.library.types import INT, MATRIX, REAL, VECTOR
 from instan.compiler.stan import tree
 from instan.compiler.stan.discrete import nodes
 from instan.compiler.stan.discrete.elements import length
-from instan.compiler.stan.discrete.nodes import Declare, but, inside, key, names, rewrite, written
-from instan.compiler.stan.tree import Declaration, Expression, Statement
+from instan.compiler.stan.discrete.nodes import Declare, but, inside, key, names, rewrite
+from instan.compiler.stan.tree import Declaration, Expression, Statement, written
 
 
 def declared(node: Any) -> Any:

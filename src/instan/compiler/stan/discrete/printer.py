@@ -10,9 +10,10 @@ from typing import Any
 from instan.compiler.stan import tree
 from instan.compiler.stan.checker.calls import CONDITIONED
 from instan.compiler.stan.discrete import nodes
-from instan.compiler.stan.discrete.nodes import Declare, bare, key
+from instan.compiler.stan.discrete.nodes import Declare, key
 from instan.compiler.stan.syntax.expressions import INFIX, POWER, PREFIX, SUM, TERNARY
 from instan.compiler.stan.syntax.words import TYPES
+from instan.compiler.stan.tree import bare
 
 _ATOM = POWER + 1
 _BRACKETS = {"array": "{}", "tuple": "()", "row": "[]"}

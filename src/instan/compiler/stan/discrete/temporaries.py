@@ -10,12 +10,12 @@ from typing import Any
 
 from instan.compiler.stan import tree
 from instan.compiler.stan.discrete import nodes
-from instan.compiler.stan.discrete.dependence import LOOPS, Dependence, head, kept, leaves, pruned
+from instan.compiler.stan.discrete.dependence import Dependence, kept, leaves, pruned
 from instan.compiler.stan.discrete.elements import assigned_by_cell
 from instan.compiler.stan.discrete.folding import fold, gap
 from instan.compiler.stan.discrete.nests import Nest
-from instan.compiler.stan.discrete.nodes import Declare, but, inside, key, names, targets, uses
-from instan.compiler.stan.tree import Declaration, Expression, Statement
+from instan.compiler.stan.discrete.nodes import Declare, but, inside, key, names, uses
+from instan.compiler.stan.tree import LOOPS, Declaration, Expression, Statement, head, targets
 
 
 def localised(factor: tree.Block) -> tree.Block:
@@ -37,7 +37,7 @@ def _private(factor: tree.Block) -> tree.Block:
     """Declare a variable in the loops whose passes each set it before they read it."""
     for first in [x for x in tree.walk(factor) if isinstance(x, Declare)]:
         variable = first.declaration
-        if names(first) & nodes.written(factor):
+        if names(first) & tree.written(factor):
             continue
         own: list[Statement] = []
         if not _is_read_outside(factor, variable, own) and own:
@@ -99,7 +99,7 @@ def _fills(loop: Any, variable: Declaration) -> bool:
 def _by_cell(scope: tree.Block, first: Declare) -> tree.Block | None:
     """Work out each cell of a container where it is read, by the passes that assign to it."""
     variable = first.declaration
-    if nodes.written(scope) - nodes.bound_in(scope) or names(first) & nodes.written(scope):
+    if tree.written(scope) - nodes.bound_in(scope) or names(first) & tree.written(scope):
         return None
     found = dict(leaves(scope))
     writes: list[Any] = [x for x in found if variable in targets(x)]

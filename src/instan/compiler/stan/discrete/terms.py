@@ -136,7 +136,7 @@ def guarded(node: Any, discrete: Names) -> Any:
         return node
     if node.method != "lpdf":
         return node
-    given, tests = [*map(nodes.bare, node.arguments)], []
+    given, tests = [*map(tree.bare, node.arguments)], []
     for value, domain in zip(given, node.callee.arguments.values(), strict=True):
         if (
             not domain.rank

@@ -72,8 +72,8 @@ def _threshold(node: Any, value: Declaration) -> tuple[Expression, bool] | None:
     """The last value on one side of a test, and whether the test holds above that."""
     if not isinstance(node, tree.Call):
         return None
-    if node.name == "step" and nodes.bare(node.arguments[0]).type == INT:
-        node = operate(nodes.bare(node.arguments[0]), ">=", 0)
+    if node.name == "step" and tree.bare(node.arguments[0]).type == INT:
+        node = operate(tree.bare(node.arguments[0]), ">=", 0)
     match claims(node):
         case [form] if abs(sign := form.multiple(value)) == 1:
             rest = _rest(form, value)

@@ -2,7 +2,8 @@
 
 from instan.compiler.stan import tree
 from instan.compiler.stan.diagnostics import Report, quoted
-from instan.compiler.stan.lints.survey import Survey, owner, plain, reads, written
+from instan.compiler.stan.lints.survey import Survey, owner, reads
+from instan.compiler.stan.tree import bare, written
 
 # Functions that are linear in all their real arguments at once.
 _LINEAR = {
@@ -25,7 +26,7 @@ def _jacobians(survey: Survey, report: Report) -> None:
         not (isinstance(added.value, tree.Call) and added.value.method)
         for added in survey.all(tree.Increment)
     )
-    variates = [plain(sample.density.arguments[0]) for sample in survey.all(tree.Sample)]
+    variates = [bare(sample.density.arguments[0]) for sample in survey.all(tree.Sample)]
     suspects = [v for v in variates if v.varies and not _is_parameter(owner(v))]
     if adjusted or not suspects:
         return
@@ -73,7 +74,7 @@ def _bends(value: tree.Expression, sampled: set[tree.Declaration]) -> bool:
 def _stated_twice(survey: Survey, report: Report) -> None:
     first: dict[tree.Declaration, tree.Sample] = {}
     for sample in (s for s in survey.blocks["model"] if isinstance(s, tree.Sample)):
-        use = plain(sample.density.arguments[0])
+        use = bare(sample.density.arguments[0])
         if tree.is_use(use) and first.setdefault(use.declaration, sample) is not sample:
             line = first[use.declaration].span.line
             message = f"`{use.name}` has a distribution on line {line} already, "

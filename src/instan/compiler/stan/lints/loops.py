@@ -2,7 +2,8 @@
 
 from instan.compiler.stan import tree
 from instan.compiler.stan.diagnostics import Report, quoted
-from instan.compiler.stan.lints.survey import Survey, owner, plain, reads, scalar_arguments, written
+from instan.compiler.stan.lints.survey import Survey, owner, reads, scalar_arguments
+from instan.compiler.stan.tree import bare, written
 
 Loop = tree.For | tree.ForEach
 
@@ -59,7 +60,7 @@ def _whole_vectors(value: tree.Expression) -> list[tree.Variable]:
     """The variables that make a piece of arithmetic a vector."""
     found, waiting = [], [value]
     while waiting:
-        if (node := plain(waiting.pop())).type.rank != 1:
+        if (node := bare(waiting.pop())).type.rank != 1:
             continue
         if tree.is_use(node):
             found.append(node)

@@ -91,7 +91,7 @@ def _support(density: tree.Call, truncation: tree.Truncation | None, report: Rep
         message = f"`{name}` on line {line} has no density at almost any plain `{variable.name}`."
         report.warn("support", variable.span, message, f"Declare it as a `{_TYPES[name]}`.")
         return
-    domain = next(iter(distribution.arguments.values()))
+    domain = distribution.support
     lower: tree.Expression | float = domain.lower
     upper: tree.Expression | float = domain.upper
     if name == "uniform":

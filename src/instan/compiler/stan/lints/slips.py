@@ -3,7 +3,8 @@
 from instan.compiler.library.types import INT
 from instan.compiler.stan import tree
 from instan.compiler.stan.diagnostics import Report, brief, quoted
-from instan.compiler.stan.lints.survey import Survey, constant, plain
+from instan.compiler.stan.lints.survey import Survey, constant
+from instan.compiler.stan.tree import bare
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 _FROM_ONE = "Stan counts from 1."
@@ -52,7 +53,7 @@ def _division(call: tree.Call, wanted_real: bool, report: Report) -> None:
 
 
 def _chain(call: tree.Call, report: Report) -> None:
-    left = plain(call.arguments[0])
+    left = bare(call.arguments[0])
     if not isinstance(left, tree.Call) or left.operator not in _ORDERINGS:
         return
     if left.span.end == left.arguments[1].span.end:  # so it has no parentheses

@@ -53,10 +53,6 @@ def scalar_arguments(call: tree.Call) -> Iterator[tuple[tree.Expression, Domain,
                 yield argument, domain, f"`{name.rstrip('_')}` of `{distribution.name}`"
 
 
-def plain(value: tree.Expression) -> tree.Expression:
-    return value.value if isinstance(value, tree.Promote) else value
-
-
 def owner(value: tree.Expression) -> tree.Declaration | None:
     """The variable that a value is, or is some elements of."""
     while isinstance(value, tree.Promote | tree.Index):
@@ -78,10 +74,3 @@ def constant(value: tree.Expression | None) -> float | None:
 
 def reads(node: tree.Node, variables: set[tree.Declaration]) -> bool:
     return any(use.declaration in variables for use in tree.variables(node))
-
-
-def written(statement: tree.Node) -> set[tree.Declaration]:
-    """The variables that a statement, or one inside it, assigns to."""
-    assignments = (node for node in tree.walk(statement) if isinstance(node, tree.Assign))
-    roots = (path[0] for node in assignments for path in tree.paths(node.target))
-    return {root.declaration for root in roots if tree.is_use(root)}

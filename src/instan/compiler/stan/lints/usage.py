@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from instan.compiler.stan import tree
 from instan.compiler.stan.diagnostics import Report
-from instan.compiler.stan.lints.survey import Survey, constant, written
+from instan.compiler.stan.lints.survey import Survey, constant
 from instan.compiler.stan.syntax.words import COMPACT
+from instan.compiler.stan.tree import written
 
 _OUTPUT = ("transformed parameters", "generated quantities")
 
