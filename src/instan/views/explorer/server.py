@@ -107,7 +107,7 @@ class _Guard(routing.Router):
     def find_handler(self, request: httputil.HTTPServerRequest, **_: Any) -> Any:
         server, pages, first = self.server, self.pages, request.path.lstrip("/").split("/")[0]
         origin = f"http://{server.host}"
-        self.streams.add(request.connection.stream)  # type: ignore[union-attr]
+        self.streams.add(request.connection.stream)
         # Another site can point its own name at loopback, but cannot send our name as the host.
         if request.host == server.host and request.headers.get("Origin", origin) == origin:
             if secrets.compare_digest(first.encode(), server.token.encode()):
