@@ -10,7 +10,7 @@ import numpy as np
 
 from instan.files.files import PathLike
 from instan.results.display.digits import Digits
-from instan.results.draws import Draws, Of
+from instan.results.draws import Draws, Of, one_draw
 from instan.results.method import Method
 from instan.results.source import dialect_of
 from instan.results.verdict import Text, Verdict
@@ -106,7 +106,9 @@ class Fit(Draws):
         draws = {name: self[name] for name in stems}
         count = self.num_draws
         chosen = np.random.default_rng(seed).choice(count, chains, replace=count < chains)
-        inits = [{name: _row(value, i) for name, value in draws.items()} for i in chosen.tolist()]
+        inits = [
+            {name: one_draw(value, i) for name, value in draws.items()} for i in chosen.tolist()
+        ]
         return inits[0] if chains == 1 else inits
 
     # Estimates
@@ -325,7 +327,3 @@ def _from_bytes(content: bytes, kinds: Any) -> Fit:
     from instan.runs.storage import saving
 
     return Fit.of(saving.from_bytes(content, kinds))
-
-
-def _row(draws: Any, i: int) -> Any:
-    return tuple(_row(part, i) for part in draws) if isinstance(draws, tuple) else draws[i]

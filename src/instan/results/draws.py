@@ -291,6 +291,11 @@ def as_list(names: Of) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
+def one_draw(draws: Any, i: int) -> Any:
+    """From a variable's draws, which for a tuple are a tuple of draws."""
+    return tuple(one_draw(part, i) for part in draws) if isinstance(draws, tuple) else draws[i]
+
+
 def spread(count: int, n: int | None, repeats: bool = False) -> Array:
     """The places of n draws, evenly spaced so that every chain has its share; or of all.
 

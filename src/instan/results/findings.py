@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan.compiler.stan.diagnostics import listed
 from instan.files.layout import Layout, columns_of
 from instan.results.verdict import Finding
 from instan.statistics import causes
@@ -29,13 +30,8 @@ ENERGY_FRACTION = 0.3
 COLLINEAR, COLLINEAR_IF_FAILED = 0.995, 0.98
 
 
-def _join(names: Sequence[Any]) -> str:
-    *first, last = map(str, names)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def named(layout: Layout, columns: Any) -> str:
-    return _join(layout.brief(np.asarray(columns).tolist()) or ["a parameter"])
+    return listed(layout.brief(np.asarray(columns).tolist()) or ["a parameter"])
 
 
 def mixing(layout: Layout, values: Array, found: Summary, remedy: str) -> list[Finding]:
@@ -103,7 +99,7 @@ def transitions(columns: Mapping[str, Array], max_treedepth: int) -> list[Findin
 
 
 def _chains(chains: Any) -> str:
-    return f"chain{'s' * (len(chains) > 1)} {_join([chain + 1 for chain in chains])}"
+    return f"chain{'s' * (len(chains) > 1)} {listed(str(chain + 1) for chain in chains)}"
 
 
 def failed_draws(

@@ -13,7 +13,7 @@ from instan.files.sources import read_values
 from instan.formulas.ulam.columns import numbers
 from instan.results.counts import count_of
 from instan.results.draws import Draws
-from instan.runs.storage.recorded import Recorded
+from instan.runs.storage.recorded import recorded
 
 Array = np.ndarray
 
@@ -52,7 +52,7 @@ def as_draws(x: Any, chains: int | None = None, chain_axis: int | None = None) -
     statistics = {name: arrays.pop(name) for name in own} if len(own) < len(arrays) else {}
     placed = side_by_side((k, "parameters", each.shape[2:], float) for k, each in arrays.items())
     values = np.dstack([each.reshape(count, length, -1) for each in arrays.values()])
-    return Draws(Layout(placed), Recorded(statistics, 10, count), (values, []))
+    return recorded(Layout(placed), values, statistics, None)
 
 
 def _rows_by_chain(labels: Array) -> Array:

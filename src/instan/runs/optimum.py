@@ -15,6 +15,7 @@ from instan.inference.approximate.mode import HISTORY, Mode, Outcome, best_mode
 from instan.inference.settings import check_whole
 from instan.inference.team import Team
 from instan.results.display.table import format_point
+from instan.results.draws import one_draw
 from instan.results.method import Method
 from instan.results.problem import Problem
 from instan.results.verdict import Finding, Verdict
@@ -90,7 +91,7 @@ class Point:
 
     def stan_variable(self, var: str) -> Any:
         """A variable's value, or a cell's, such as "mu[2]"."""
-        return self.log_density if var == "lp__" else _first(self.as_draws[var])
+        return self.log_density if var == "lp__" else one_draw(self.as_draws[var], 0)
 
     def __getitem__(self, var: str) -> Any:
         return self.stan_variable(var)
@@ -120,10 +121,6 @@ class Point:
         import pandas as pd
 
         return pd.DataFrame([self.cells()])
-
-
-def _first(draws: Any) -> Any:
-    return tuple(map(_first, draws)) if isinstance(draws, tuple) else draws[0]
 
 
 class Optimum(Point):

@@ -49,10 +49,10 @@ def smooth_tail(largest: Array) -> tuple[Array, Array]:
     return np.where(np.isfinite(shape), np.minimum(fitted, 0), largest[..., 1:]), k
 
 
-def tail_shapes(draws: Array, r_eff: float = 1.0) -> Array:
+def tail_shapes(draws: Array) -> Array:
     """k of the left and of the right tail of the draws themselves, along a new first axis."""
     ordered = np.sort(draws)
-    length = min(tail_length(draws.shape[-1], r_eff), draws.shape[-1] // 2)
+    length = min(tail_length(draws.shape[-1]), draws.shape[-1] // 2)
     tails = np.stack([-ordered[..., length::-1], ordered[..., -length - 1 :]])
     with np.errstate(all="ignore"):
         return _fit_pareto(tails[..., 1:] - tails[..., :1])[0]

@@ -18,10 +18,6 @@ class Gaussian(Metric):
     def diagonal(cls, centre: Array, scale: Array) -> "Gaussian":
         return cast(Gaussian, super().diagonal(centre, scale))
 
-    def colour(self, z: Array) -> Array:
-        """Draws, from rows of standard normals."""
-        return self.centre + self.scale * self._stretched(z, self.stretch)
-
     def log_density(self, q: Array) -> Array:
         volume = np.log(self.scale).sum() + np.log(self.stretch).sum()
         return -(squares(self.whiten(q).T) + len(self.scale) * math.log(2 * math.pi)) / 2 - volume

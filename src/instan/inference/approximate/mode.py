@@ -238,14 +238,12 @@ class _Search:
         return Outcome.PEAK if smooth else Outcome.SHARP, directions[:0]
 
 
-def find_mode(
-    team: Team, q: Array, limit: int, history: int = HISTORY, tolerance: float = _TOLERANCE
-) -> Mode:
+def find_mode(team: Team, q: Array, limit: int, tolerance: float = _TOLERANCE) -> Mode:
     """Climb from `q`, with the first chain of a team that has the unit metric.
 
     The search ends when twice the rise that is left falls below `tolerance`.
     """
-    return _Search(team, q, history, tolerance).run(limit)
+    return _Search(team, q, HISTORY, tolerance).run(limit)
 
 
 def _searches(team: Team, starts: list[Array], limit: int, history: int) -> Iterator[_Search]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class Forest(s.Screen):
             raise ValueError("The fit has no vector or matrix.")
         if name not in self.effects:
             found = effects_of(self.fit, self.variables[name], _PROB)
-            self.effects[name] = [each for _, each in zip(range(_MOST_PANELS), found, strict=False)]
+            self.effects[name] = list(islice(found, _MOST_PANELS))
         panels = [s.share(self._panel(each), 300) for each in self.effects[name]]
         note = f"Means, with {_PROB:.0%} intervals. Point at one for its numbers."
         return [s.wrapping(*panels, align="flex-start"), s.words(note, "note")]

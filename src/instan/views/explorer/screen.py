@@ -163,9 +163,9 @@ def wrapping(*children: Any, align: str = "flex-end") -> Any:
     return models.Row(children=list(children), sizing_mode="stretch_width", styles=styles)
 
 
-def share(child: Any, least: int, grow: int = 1) -> Any:
+def share(child: Any, least: int) -> Any:
     """In a `wrapping` row, it takes a line of its own where it cannot have so many pixels."""
-    rule = f":host {{ flex: {grow} 1 {least}px !important; min-width: 0; }}"
+    rule = f":host {{ flex: 1 1 {least}px !important; min-width: 0; }}"
     return column(child, stylesheets=[rule])
 
 

@@ -14,7 +14,7 @@ from instan.results.display.digits import rounded
 from instan.results.draws import Draws
 from instan.results.method import Method
 from instan.runs.chains import Chains, columns
-from instan.statistics.convergence import autocorrelation, summarize
+from instan.statistics.convergence import autocorrelation, energy_fraction, summarize
 from instan.views.plots import canvas, density
 from instan.views.plots.series import Names, Series, divergent, least_ess, series, worst
 
@@ -161,8 +161,7 @@ def energyplot(fit: Draws, *, ax: Any = None) -> Figure:
         "change in one transition": density.draw(ax, changes, canvas.SECOND),
     }
     keys["change in one transition"].set_linestyle("--")
-    with np.errstate(invalid="ignore"):
-        bfmi = np.mean(changes**2, axis=0) / energy.var(axis=0, ddof=1)
+    bfmi = energy_fraction(energy.T)
     ax.set_xlabel(f"energy (least E-BFMI of a chain: {rounded(bfmi.min(), 2)})")
     ax.set_ylim(bottom=0)
     canvas.bare(ax)
