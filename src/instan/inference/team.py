@@ -128,11 +128,14 @@ class Team:
     @contextlib.contextmanager
     def muted(self, is_muted: bool = True) -> Iterator[None]:
         """Silence the model's `print`, for work that is no part of the chains that users see."""
+        before = self.workspaces[0].is_muted
         for workspace in self.workspaces:
-            workspace.is_muted = is_muted
-        yield
-        for workspace in self.workspaces:
-            workspace.is_muted = False
+            workspace.is_muted = is_muted or before
+        try:
+            yield
+        finally:
+            for workspace in self.workspaces:
+                workspace.is_muted = before
 
     def evaluate_under(self, maps: mapping.Maps | None, u: Array) -> tuple[Array, Array]:
         """`evaluate` with other maps and a unit metric."""
