@@ -1,6 +1,9 @@
 """Long functions, which the back end writes as chains of short ones."""
 
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -52,3 +55,16 @@ def test_a_check_in_a_late_part_names_its_line():
     code = many_statements(300)[:-1] + 'if (a0 > 5) fatal_error("a0 is ", a0);\n}'
     with pytest.raises(instan.InstanError, match="Line 303: a0 is 6"):
         instan.Model(code=code).sample(inits={"a0": 6, "s": 1}, show_progress=False)
+
+
+def test_the_sampler_runs_when_its_own_routines_are_cut(tmp_path):
+    script = """
+import instan
+from instan.compiler.backend import emit
+emit.PART_LINES = 30
+fit = instan.Model(code="parameters { real a; } model { a ~ normal(3, 2); }").sample(seed=1)
+assert abs(fit["a"].mean() - 3) < 0.3 and abs(fit["a"].std() - 2) < 0.3
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"INSTAN_CACHE": str(tmp_path)}, check=True
+    )

@@ -67,28 +67,26 @@ class _Writer(Loops):
         parts = self.parts()
         type = "void" if function.result is None else function.result.type
         returns = f"zeroext {type}" if type == BOOL else type
-        value = "" if function.result is None else self.value(function.result)
+        result = "" if function.result is None else self.value(function.result)
         parts[-1].add(*self.taken())
-        is_long = parts[0].length > PART_LINES and not self.pure
+        heads = [f'{returns} @"{function.name}"({", ".join(parameters)})']
+        for number, part in enumerate(parts, 1):
+            value = result
+            if part is not parts[-1]:
+                following = f'{returns} @"{function.name}#{number}"({PARAMETERS})'
+                heads.append(f"internal {following}")
+                value = result and "%rest"
+                self.line(f"%rest = call {following}" if result else f"call {following}")
+            self.leave_function(type, value, mark if part is parts[0] else None)
+            part.add(*self.taken())
         if len(parts) > 1:
             slots = {slot: POINTER for pair in self.movable.values() for slot in pair}
             hand_over(parts, slots | {name: e.type for e, name in self.expressions().items()})
-        head, text = f'{returns} @"{function.name}"({", ".join(parameters)})', []
-        for number, part in enumerate(parts, 1):
-            following = f'{returns} @"{function.name}#{number}"({PARAMETERS})'
-            if part is parts[-1]:
-                result = value
-            elif value:
-                result = self.let(f"call {following}")
-            else:
-                self.line(f"call {following}")
-                result = ""
-            self.leave_function(type, result, mark if part is parts[0] else None)
-            part.add(*self.taken())
+        is_long, text = parts[0].length > PART_LINES and not self.pure, []
+        for head, part in zip(heads, parts, strict=True):
             lines = chain(*part.statements)
             text += [f"define {head} #0 {{", *part.slots]
             text += [*(in_short_blocks(lines) if is_long else lines), "}"]
-            head = f"internal {following}"
         return "\n".join(text)
 
     def parts(self) -> list[Part]:
