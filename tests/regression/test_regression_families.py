@@ -11,6 +11,7 @@ from support.regressions import (
     FRAME,
     WIDE,
     G,
+    H,
     N,
     W,
     X,
@@ -22,6 +23,7 @@ from support.regressions import (
     intercept_prior,
 )
 
+import instan
 from instan.formulas.brm.families import FAMILIES, LINKS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust")
@@ -344,6 +346,24 @@ def test_censored_times_with_late_entry():
         return np.where(G % 2, law.logsf(y), law.logpdf(y)) - law.logsf(y / 2)
 
     has_rows("exponential", "y | cens(ended) + trunc(lb = y / 2)", rows, ended=G % 2 == 1)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "poisson"])
+def test_a_censored_value_lies_within_the_truncation(name):
+    y = PLAIN[name].y
+    low, high = y - ROWS % 2 - (name == "gaussian"), np.where(H == 0, np.inf, y + 1 + ROWS % 3)
+
+    def rows(law, y):
+        below, above = law.cdf(low - 1e-12), law.cdf(high)
+        ends = [above - law.cdf(y), law.cdf(y) - below, law.cdf(np.fmin(y + 2, high)) - law.cdf(y)]
+        return np.choose(G, [log_density(law, y), *np.log(ends)]) - np.log(above - below)
+
+    kinds = np.array([0, 1, -1, 2])[G]
+    left = "y | cens(kind, y + 2) + trunc(low, high)"
+    fit = has_rows(name, left, rows, kind=kinds, low=low, high=high)
+    np.testing.assert_allclose(fit.log_lik(), each_draw(fit, lambda x: rows(law_of(name, x), y)))
+    with pytest.raises(instan.DataError, match="row 2, but it is censored there.*no value above"):
+        fitted(name, y, "y | cens(kind) + trunc(ub = y)", kind=G == 1)
 
 
 @pytest.mark.parametrize("name", ["hurdle_poisson", "zero_inflated_poisson", "hurdle_lognormal"])

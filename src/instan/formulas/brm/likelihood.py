@@ -129,10 +129,13 @@ class Observation:
         [law], rest = self.laws, f"log1m({self.parameters.values[zeros]})"
         return f"{rest} - log1m_exp({law.of('0')})" if law.is_whole and zeros == "hu" else rest
 
-    def _truncation(self) -> str:
+    def _range(self) -> tuple[str, str]:
+        """Every outcome is above the first value and up to the second, where they are not empty."""
         outcome = self.outcome
-        lower = outcome.lower and outcome.lower + " - 1" * self.laws[0].is_whole
-        return f" - {self._between(lower, outcome.upper)}" if lower or outcome.upper else ""
+        return outcome.lower and outcome.lower + " - 1" * self.laws[0].is_whole, outcome.upper
+
+    def _truncation(self) -> str:
+        return f" - {self._between(*self._range())}" if any(self._range()) else ""
 
     def _seen(self, y: str, weight: str) -> list[str]:
         """For a value that is known exactly."""
@@ -161,6 +164,19 @@ class Observation:
             zero = f"log_sum_exp({zero}, {other})"
         return [(f"{y} == 0", zero), ("", other)]
 
+    def _censored(self, kind: str) -> str:
+        """The log probability of the values that both the censoring and the truncation allow."""
+        y, end, (lower, upper) = self.y, self.outcome.end, self._range()
+        if kind == "right":
+            return self._between(y, upper)
+        if kind == "interval":
+            return self._between(y, f"min({{{end}, {upper}}})" if upper else end)
+        if not lower:
+            return self._between("", y)
+        # A term is taken to observe the first value that it reads, so that must be the outcome.
+        above = self._between(lower, "")
+        return f"log1m_exp({self._between(y, '')} - {above}) + {above}"
+
     def likelihood(self) -> list[str]:
         outcome, y, weight = self.outcome, self.y, self.outcome.weight
         if outcome.gap:
@@ -171,10 +187,9 @@ class Observation:
             return branches(
                 [(f"{outcome.gap} > 0", self._seen(true, weight)), ("", self._seen(y, weight))]
             )
-        ends = {"right": (y, ""), "left": ("", y), "interval": (y, outcome.end)}
         cases = []
         for kind in outcome.kinds[1:]:
-            term = self._between(*ends[kind]) + self._truncation()
+            term = self._censored(kind) + self._truncation()
             cases.append((f"{outcome.censored} == {CENSORING[kind]}", self._add(term, weight)))
         return branches([*cases, ("", self._seen(y, weight))])
 

@@ -77,6 +77,8 @@ class Outcome:
         for name, given in self.given.items():
             if name != "thres":
                 getattr(self, f"_add_{name}")(given)
+        if self.censored:
+            self._require_room()
 
     def _addition(self, name: str, call: Node) -> Arguments:
         if name in _LACKING:
@@ -237,6 +239,21 @@ class Outcome:
             if not end:
                 raise node.fault("Intervals need their upper ends, as in `cens(kind, upper)`.")
             self.end = self.draft.rows(self._named("cens_end"), ends, end.span.text) + "[n]"
+
+    @property
+    def censoring(self) -> Array:
+        """Each fitted row's code in `CENSORING`."""
+        return (
+            self._data(self.censored) if self.censored else np.zeros(self.draft.frame.length, int)
+        )
+
+    def _require_room(self) -> None:
+        """A censored value needs some probability between itself and the truncation."""
+        y, why = self._data(self.name), "it is censored there, and `trunc` allows no value"
+        if self.upper:
+            self._require((self.censoring <= 0) | (y < self._data(self.upper)), f"{why} above")
+        if self.lower and not self.support.whole:
+            self._require((self.censoring >= 0) | (y > self._data(self.lower)), f"{why} below")
 
     def _add_mi(self, given: Arguments) -> None:
         draft, node, error = self.draft, self.node, given.get("sdy")
