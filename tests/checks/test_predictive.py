@@ -113,3 +113,14 @@ def test_a_parameter_without_a_prior_is_named():
     posterior = Model(code=program(INPUTS, parameters, "m ~ normal(0, s); y ~ normal(m, p);"))
     with pytest.raises(CheckError, match="no prior to draw from for s\\."):
         prior_draws(posterior.bind(DATA))
+
+
+def test_censoring_is_found_under_a_weight_or_a_truncation():
+    def censored(term):
+        model = "for (n in 1:3) if (k[n] > 1) target += %s; else y[n] ~ normal(m, 1);"
+        return list(Replicates(draws_of(model % term, 20)).censored("y"))
+
+    above = "normal_lccdf(y[n] | m, 1)"
+    assert censored(f"2 * ({above} - normal_lccdf(0 | m, 1))") == [False, True, False]
+    with pytest.raises(CheckError, match="not from above at its own value"):
+        censored(f"log_diff_exp({above}, normal_lccdf(y[n] + 1 | m, 1))")

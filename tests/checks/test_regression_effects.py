@@ -155,8 +155,14 @@ def test_scores_take_the_columns_of_the_frame():
     assert "6 groups" in repr(instan.kfold(brm(MIXED), 2, "g", seed=1))
 
 
-def test_censored_times_have_survival_curves_by_group():
-    fit = brm("w | cens(on) ~ h", "weibull")
+@pytest.mark.parametrize("more", ["", "+ weights(dose)", "+ trunc(lb = 0.5)", "+ trunc(ub = 4)"])
+def test_censored_times_have_survival_curves_by_group(more):
+    fit = brm(f"w | cens(on) {more} ~ h", "weibull")
     x, y = instan.ppcplot(fit, by="h", n=3).axes[0].lines[-1].get_data()
     seen = stats.CensoredData.right_censored(W[H == 0], FRAME["on"][H == 0])
     np.testing.assert_allclose(y[1:], stats.ecdf(seen).sf.evaluate(x[1:]))
+
+
+def test_values_in_intervals_are_not_plotted_as_if_seen():
+    with pytest.raises(instan.CheckError, match="censored from the left or to an interval"):
+        instan.ppcplot(brm("w | cens(2 * on, w + 1) ~ 1"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from instan.checks.compiled import Listing, refusal
@@ -12,11 +14,15 @@ from instan.compiler.lower.prediction.outcomes import is_observation, observed_b
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.lower.roles import LIKELIHOOD, Term
 from instan.compiler.stan import tree
+from instan.errors import CheckError
 from instan.results.draws import Draws, Of, as_list
+from instan.results.source import dialect_of, regression_of
 
 Array = np.ndarray
 
 _SIMULATE = "Simulate such data in generated quantities."
+_BY_HAND = "Check the values of predict by hand."
+_SUMS = ("add", "subtract", "multiply")
 
 
 class Replicates:
@@ -60,24 +66,36 @@ class Replicates:
     def _flagged(self, name: str) -> list[Term]:
         """The cdfs that stand for an outcome's density where other data say so."""
         roles = self.posterior.model.program.roles
-        terms = [x for x in roles.of(LIKELIHOOD) if roles.bears_on(x, name) and is_family(x.node)]
-        cdfs = [x for x in terms if _method(x) != "lpdf"]
+        terms = [x for x in roles.of(LIKELIHOOD) if roles.bears_on(x, name)]
+        cdfs = [x for x in terms if _is_cdf(x.node) or _cdfs_at(x.node, name)]
         return [x for x in cdfs if name not in {each.name for each in x.site.control}]
 
     def censored(self, name: str) -> Array | None:
         """Which values are known only to lie above what was observed, if a flag marks any."""
+        if dialect_of(self.draws) == "brm":
+            return self._marked(name)
         if not (flagged := self._flagged(name)):
             return None
         listing = Listing(self.posterior, self.draws.flat_points)
         # Only the terms that some row reaches matter.
         reached = [(x, listing.place[listing.among(self.posterior, [x])]) for x in flagged]
         for term, places in reached:
-            is_above = _method(term) == "lccdf" and term.variate == name
-            if places.size and (not is_above or np.isnan(places).any()):
+            if places.size and (not _is_above(term, name) or np.isnan(places).any()):
                 why = f"censors {name}, but not from above at its own value"
-                advice = "Check the values of predict by hand."
-                raise refusal(self.posterior.model, term, why, advice)
+                raise refusal(self.posterior.model, term, why, _BY_HAND)
         return np.isin(np.flatnonzero(self.cells[name]), np.concatenate([x for _, x in reached]))
+
+    def _marked(self, name: str) -> Array | None:
+        """A regression formula says which, whatever form its terms take."""
+        [outcome] = [x for x in regression_of(self.draws).observed if x.name == name]
+        if not outcome.kinds[1:]:
+            return None
+        if outcome.kinds[1:] != ["right"]:
+            raise CheckError(
+                f"Some values of {outcome.title} are censored from the left or to an interval, and"
+                f" their replicates are not. {_BY_HAND}"
+            )
+        return (outcome.censoring != 0)[self.cells[name]]
 
     def data(self, count: int | None = None, seed: int | None = None) -> dict[str, Array]:
         """Each outcome, of shape (draws, *its shape), as a data set could hold it.
@@ -106,5 +124,18 @@ class Replicates:
         return found
 
 
-def _method(term: Term) -> str:
-    return term.node.method if isinstance(term.node, tree.Call) else ""
+def _is_cdf(node: Any) -> bool:
+    return is_family(node) and node.method != "lpdf"
+
+
+def _cdfs_at(node: tree.Node, name: str) -> list[tree.Call]:
+    """Those within an expression that are taken at an outcome's value."""
+    calls = [x for x in tree.walk(node) if isinstance(x, tree.Call) and _is_cdf(x)]
+    return [x for x in calls if name in {each.name for each in tree.variables(x.arguments[0])}]
+
+
+def _is_above(term: Term, name: str) -> bool:
+    """Whether it is the probability above the outcome, which it may weigh or truncate."""
+    holders = [x for x in tree.walk(term.node) if isinstance(x, tree.Call) and _cdfs_at(x, name)]
+    is_plain = all(x.method == "lccdf" if _is_cdf(x) else x.name in _SUMS for x in holders)
+    return bool(holders) and is_plain and (term.variate == name or not is_family(term.node))
