@@ -166,3 +166,14 @@ def test_censored_times_have_survival_curves_by_group(more):
 def test_values_in_intervals_are_not_plotted_as_if_seen():
     with pytest.raises(instan.CheckError, match="censored from the left or to an interval"):
         instan.ppcplot(brm("w | cens(2 * on, w + 1) ~ 1"))
+
+
+@pytest.mark.parametrize("start", [pd.Timestamp("2020-01-01"), pd.Timedelta(0)])
+def test_times_in_new_data_count_days(start):
+    frame = FRAME.assign(when=start + pd.to_timedelta(FRAME["day"], "D"))
+    fit = instan.brm("y ~ poly(when, 2)", frame, seed=1, chains=1, iter=200)
+    close(instan.slopes(fit, "when", frame), instan.slopes(fit, "when").draws)
+    week = instan.comparisons(fit, {"when": pd.Timedelta(weeks=1)}, frame[:1])
+    close(week, np.diff(fit.predict(kind="mean")[:, [0, 7]]))
+    [curve] = instan.effectplot(fit, "when", at={"when": frame["when"][:3]}).axes[0].lines
+    np.testing.assert_allclose(np.diff(curve.get_xdata()), 1)

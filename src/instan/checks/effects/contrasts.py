@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import numbers
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,8 @@ def contrasts(rows: Rows, name: str, asked: Any, comparison: Any) -> list[Quanti
     def quantity(label: str, low: Any, high: Any) -> Quantity:
         return Quantity({"term": name, "contrast": label}, ({name: high}, {name: low}), combine)
 
+    if isinstance(asked, timedelta | np.timedelta64):
+        [asked] = design.numbers(name, [asked]).tolist()
     levels = design.levels.get(name) or ([0, 1] if design.is_binary(name) else None)
     if isinstance(asked, list | tuple | np.ndarray) and len(asked) == 2:
         pairs = [tuple(asked)]
@@ -136,7 +139,7 @@ def derivatives(rows: Rows, name: str, slope: str) -> list[Quantity]:
 
 def _numbers(rows: Rows, name: str) -> Array:
     try:
-        values = rows.column(name).to_numpy(float)
+        values = rows.design.numbers(name, rows.column(name))
     except (TypeError, ValueError):
         raise DataError(f"{name} holds labels in newdata, but numbers were fitted.") from None
     if np.isnan(values).any():

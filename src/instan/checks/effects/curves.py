@@ -73,7 +73,7 @@ class Curves:
         """Where values of x lie on its axis."""
         if self.is_discrete:
             return _positions(values, self.along)
-        return np.asarray(values, float)
+        return self.design.numbers(self.x, values)
 
     def fitted_in(self, cell: Sequence[Any]) -> Array:
         """Which fitted rows belong to a cell. Of a number's values, a row has the nearest."""

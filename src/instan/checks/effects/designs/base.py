@@ -48,6 +48,10 @@ class Design:
             raise no_column(name, self.frame.columns, "The model has")
         return self.frame[name]
 
+    def numbers(self, name: str, values: Any) -> Array:
+        """Values for a column of numbers, in the units that were fitted."""
+        return np.asarray(values, float)
+
     def is_binary(self, name: str) -> bool:
         return name not in self.levels and set(self.column(name).dropna().unique()) == {0, 1}
 

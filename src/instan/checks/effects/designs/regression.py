@@ -12,7 +12,7 @@ from instan.checks.prediction import one_outcome
 from instan.checks.predictor import Predictor
 from instan.errors import CheckError
 from instan.formulas.brm import effects
-from instan.formulas.brm.columns import read_like
+from instan.formulas.brm.columns import Column, read_like
 from instan.formulas.brm.gathering import new_frame
 from instan.results.draws import Draws
 from instan.results.source import Source, regression_of
@@ -70,6 +70,9 @@ class RegressionDesign(Design):
             members = tuple(name for name in names if name in columns)
             if all(name in self.needed for name in members):
                 self.groups[index] = members
+
+    def numbers(self, name: str, values: Any) -> Array:
+        return read_like(name, values, Column(np.zeros(0))).values  # which counts times in days
 
     def trials_in(self, frame: pd.DataFrame) -> Array:
         if not self._trials:
