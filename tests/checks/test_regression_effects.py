@@ -177,3 +177,22 @@ def test_times_in_new_data_count_days(start):
     close(week, np.diff(fit.predict(kind="mean")[:, [0, 7]]))
     [curve] = instan.effectplot(fit, "when", at={"when": frame["when"][:3]}).axes[0].lines
     np.testing.assert_allclose(np.diff(curve.get_xdata()), 1)
+
+
+def test_two_new_groups_in_a_contrast_have_effects_of_their_own():
+    fit = brm("y ~ on + (1 | g / on)")
+    new, b = {"g": 999, "on": False}, fit["b_onTRUE"]
+    change = instan.comparisons(fit, "on", new, new_groups=True, seed=1).draws[:, 0]
+    both = instan.predictions(fit, new, variables="on", new_groups=True, seed=1).draws
+    for found in (change, both[:, 1] - both[:, 0]):
+        assert abs(np.std((found - b) / fit["sd_g:on__Intercept"]) - np.sqrt(2)) < 0.2
+
+
+def test_both_sides_of_a_contrast_lie_on_one_gaussian_process():
+    fit = brm("y ~ gp(g)")
+    sd, length = fit["sdgp_gpg"], 5 * fit["lscale_gpg"]
+    far = instan.comparisons(fit, {"g": [1000, 2000]}, {"g": 0}, seed=1).draws[:, 0]
+    assert abs(np.std(far / sd) - np.sqrt(2)) < 0.2
+    slopes = instan.slopes(fit, "g", {"g": [300, 1000]}, seed=1).draws
+    assert abs(np.std(slopes[:, 1] * length / sd) - 1) < 0.15
+    assert np.std(slopes[:, 0] * length / sd) < 1.15

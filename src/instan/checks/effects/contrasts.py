@@ -71,6 +71,7 @@ _SPANS: dict[str, Callable[[Array], Any]] = {
     "minmax": lambda x: (x.min(), x.max()),
 }
 _STEP = 1e-5  # of a predictor's spread, on each side of a slope
+_PROCESS_STEP = 1e-3  # the jitter of an exact Gaussian process would swamp a smaller one
 
 
 def named(design: Design, variables: Any) -> dict[str, Any]:
@@ -127,7 +128,9 @@ def derivatives(rows: Rows, name: str, slope: str) -> list[Quantity]:
     # A logarithm bends on the scale of x itself, which may be far below the spread.
     spread = fitted.std() or 1.0
     near = np.clip(np.abs(x), 1e-4 * spread, spread) if fitted.min() >= 0 else spread
-    low, high = x - _STEP * near, x + _STEP * near
+    is_rough = any(each.is_process and name in each.columns for each in design.numberings)
+    step = _PROCESS_STEP * spread if is_rough else _STEP * near
+    low, high = x - step, x + step
     # The model may be undefined beyond the fitted range, as a square root is.
     low = np.where(x >= fitted.min(), np.maximum(low, fitted.min()), low)
     high = np.where((x <= fitted.max()) & (low < x), np.minimum(high, fitted.max()), high)

@@ -21,6 +21,7 @@ from instan.runs.seeds import choose_seed
 Array = np.ndarray
 
 WINDOW_CELLS = 2**23  # the most draws of single rows that are summarised at once
+_MOST_POINTS = 500  # of a Gaussian process that are drawn jointly, at the cost of their cube
 
 
 class Evaluation:
@@ -47,16 +48,23 @@ class Evaluation:
         # Were a setting that equals the fitted data taken as no change, it would be compiled for
         # by itself, and would keep latent values that the others draw afresh.
         data, varied = rows.design.fit.posterior.data, set[str]()
-        for setting in (each for quantity in quantities for each in quantity.settings):
-            arrays = rows.offer(setting, kind).arrays
-            varied |= {name for name, x in arrays.items() if x.ndim and differs(x, data.get(name))}
+        self._joint = rows.together([x for quantity in quantities for x in quantity.settings])
+        for quantity in quantities:
+            own = self._rows_for(quantity)
+            for arrays in (own.offer(setting, kind).arrays for setting in quantity.settings):
+                varied |= {k for k, x in arrays.items() if x.ndim and differs(x, data.get(k))}
         self._varied = frozenset(varied)
+
+    def _rows_for(self, quantity: Quantity) -> Rows:
+        """All the quantities are drawn jointly if that is cheap, and the sides of one always."""
+        is_slow = any(x.is_process and len(at) > _MOST_POINTS for x, at in self._joint.ahead)
+        return self.rows.together(quantity.settings) if is_slow else self._joint
 
     def averages(self, quantity: Quantity, groups: Groups) -> Array:
         memory.require(16 * self.count * len(groups.keys), "The draws", "Ask for fewer groups.")
         parts = []
         with np.errstate(all="ignore"):
-            for block in self._blocks(self.rows, quantity):
+            for block in self._blocks(self._rows_for(quantity), quantity):
                 if quantity.scale is None:
                     parts.append(quantity.combine(*map(groups.mean, block)))
                 else:
@@ -65,7 +73,7 @@ class Evaluation:
 
     def windows(self, quantity: Quantity) -> Iterator[Array]:
         """All the draws, for some rows at a time."""
-        rows, step = self.rows, max(WINDOW_CELLS // self.count, 1)
+        rows, step = self._rows_for(quantity), max(WINDOW_CELLS // self.count, 1)
         if len(rows) > step // 16:
             step = max(step // self._few(rows, quantity.settings[0], self.kind).shape[2], 1)
         are_separate = len(rows) > step and self._are_separate(quantity)

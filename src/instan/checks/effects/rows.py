@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from instan.compiler.lower.prediction.plan import Question
 from instan.errors import DataError
 from instan.files.categories import as_label
 from instan.files.sources import read_values
+from instan.formulas.brm.draft import Numbering
 from instan.formulas.tree import suggestion
 from instan.results.draws import Draws
 
@@ -41,6 +42,8 @@ class Rows:
     effects: str = "fitted"
     new_groups: bool = False
     are_fitted: bool = False
+    # Rows that are numbered first, so that a new group or point has one number in every setting.
+    ahead: tuple[tuple[Numbering, pd.DataFrame], ...] = ()
 
     @classmethod
     def of(cls, design: Design, newdata: Any, effects: str, new_groups: bool) -> Rows:
@@ -80,12 +83,35 @@ class Rows:
         effects = "population" if kind == "mean" else "new"
         return question._replace(effects=effects, kept=kept, varying=self.design.varying)
 
+    def together(self, settings: Sequence[Setting]) -> Rows:
+        """These rows, with the new groups and points of all the settings drawn jointly."""
+        ahead = []
+        for each in self.design.numberings:
+            if frames := [self._with(x) for x in settings if x.keys() & each.columns]:
+                distinct = [frame.drop_duplicates(each.columns) for frame in frames]
+                ahead.append((each, pd.concat(distinct).drop_duplicates(each.columns)))
+        return replace(self, ahead=tuple(ahead))
+
     def offer(self, setting: Setting, kind: str) -> Offer:
         """The program's inputs for these rows, with some columns set."""
-        design = self.design
         if self.are_fitted and not setting:
             return NOTHING_NEW
-        frame = self.frame.assign(**setting)
+        offer = self._offer(frame := self._with(setting), kind)
+        arrays, faults = dict(offer.arrays), dict(offer.faults)
+        for each, first in self.ahead:
+            if setting.keys() & each.columns and not offer.faults.keys() & each.indices:
+                both = self._offer(pd.concat([first, frame], ignore_index=True), kind)
+                for name in (*each.indices, *each.others):
+                    if name in both.faults:
+                        faults.setdefault(name, both.faults[name])
+                    else:
+                        value = both.arrays[name]
+                        arrays[name] = value[len(first) :] if name in each.indices else value
+        means = self.design.group_means(self.pooled(setting))
+        return offer._replace(arrays={**means, **arrays}, faults=faults)
+
+    def _with(self, setting: Setting) -> pd.DataFrame:
+        design, frame = self.design, self.frame.assign(**setting)
         frame = frame.assign(**design.stand_ins(frame, self.unset(setting)))
         for name in design.needed:
             if name not in frame:
@@ -95,11 +121,12 @@ class Rows:
                 )
         # Other columns could only be in the way. And an outcome that the model adjusts for, as
         # a series does for its past, would take back a part of each change in a predictor.
-        frame = frame[[x for x in frame if x in design.needed or x in design.past and not setting]]
-        question = Question((design.outcome,), kind, self.effects, same_rows=self.are_fitted)
+        return frame[[x for x in frame if x in design.needed or x in design.past and not setting]]
+
+    def _offer(self, frame: pd.DataFrame, kind: str) -> Offer:
+        question = Question((self.design.outcome,), kind, self.effects, same_rows=self.are_fitted)
         unseen = self.new_groups or self.effects != "fitted"
-        offer = design.offer(frame, self.others, question, unseen)
-        return offer._replace(arrays={**design.group_means(self.pooled(setting)), **offer.arrays})
+        return self.design.offer(frame, self.others, question, unseen)
 
 
 def _as_frame(columns: dict[str, Any], design: Design) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,6 +82,15 @@ def _comment(note: str | Sequence[str]) -> str:
     return f"  // {re.sub(r'[^ -~]', '?', text)[:70]}" if text else ""
 
 
+class Numbering(NamedTuple):
+    """The inputs that number the groups or points which some `columns` make, new ones last."""
+
+    columns: tuple[str, ...]
+    indices: tuple[str, ...]  # with each row's number
+    others: list[str]  # their count, and what goes by number
+    is_process: bool = False
+
+
 class Draft:
     """`makers` work out inputs for any rows, and the other `data` stay as they were fitted.
 
@@ -103,6 +112,7 @@ class Draft:
         self.known: dict[str, str] = {}  # the names that a prior may use
         self.varying: list[str] = []
         self.processes: list[str] = []
+        self.numberings: dict[str, Numbering] = {}  # by the input with their count
         self._sections: dict[tuple[str, str], dict[str, bool]] = {}
         self._functions: dict[tuple[str, str], str] = {}
         self._taken = set(_RESERVED)

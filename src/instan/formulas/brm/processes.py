@@ -13,7 +13,7 @@ import numpy as np
 from instan.errors import DataError
 from instan.formulas.brm.bases.distances import diameter, distances
 from instan.formulas.brm.bases.hilbert import HilbertBasis, input_scale
-from instan.formulas.brm.draft import PROCESSES, Draft
+from instan.formulas.brm.draft import PROCESSES, Draft, Numbering
 from instan.formulas.brm.frames import Frame, placed
 from instan.formulas.brm.linear import Linear
 from instan.formulas.brm.priors import Address, Slot
@@ -140,6 +140,7 @@ def _exact(draft: Draft, process: _Process, node: Node, scale: float, has_by: bo
     picks = draft.rows(f"J_{name}", index, "each row's point", f"<lower=1, upper={size}>")
     z, values = draft.standard(f"zgp_{name}", size), draft.name(f"f_{name}")
     draft.processes.append(z)
+    draft.numberings[size] = Numbering(tuple(node.names), (picks,), [size, x], is_process=True)
     lengths = f"{lengths}[1]" if process.is_isotropic else f"to_array_1d({lengths})"
     kernel = draft.name(f"K_{name}")
     draft.preparations += [

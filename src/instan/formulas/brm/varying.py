@@ -12,7 +12,7 @@ from instan.errors import DataError
 from instan.files.labels import some
 from instan.formulas.brm import special
 from instan.formulas.brm.columns import of_labels
-from instan.formulas.brm.draft import GROUPS, Draft, block
+from instan.formulas.brm.draft import GROUPS, Draft, Numbering, block
 from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.linear import Linear
 from instan.formulas.brm.priors import Address, Place, Slot
@@ -165,6 +165,8 @@ class VaryingEffects:
             makers = [partial(grouping.index, node) for node in grouping.members]
             indices = [draft.rows(f"J_{name}", make, "each row's group", limits) for make in makers]
             weights = draft.rows(f"W_{name}", grouping.weights) if grouping.is_multiple else ""
+            columns = tuple(x for node in grouping.members for x in node.names)
+            draft.numberings[size] = Numbering(columns, tuple(indices), [size])
             self._inputs[which] = size, indices, weights
         return self._inputs[which]
 
@@ -274,6 +276,7 @@ def _declare(draft: Draft, known: Block) -> None:
     declaration = f"matrix[{known.size}, {count}] {known.name}"
     if by:
         strata = draft.input(f"Jby_{group}", f"array[{known.size}] int", grouping.strata)
+        draft.numberings[known.size].others.append(strata)
         cases = [
             f"if ({strata}[j] == {k}) {known.name}[j] = {scaling.format(f'{z}[j]')};"
             for k, scaling in enumerate(scalings, 1)

@@ -15,6 +15,7 @@ from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import DataError
 from instan.files.categories import as_label
+from instan.formulas.brm.draft import Numbering
 from instan.formulas.tree import suggestion
 from instan.results.draws import Draws
 
@@ -38,6 +39,7 @@ class Design:
         self.jumpy: set[str] = set()  # the data that the priors of discrete parameters read
         # For each index in the program that picks varying effects, the columns that make it.
         self.groups: dict[str, tuple[str, ...]] = {}
+        self.numberings: list[Numbering] = []
         self.varying: tuple[str, ...] = ()  # the parameters that are such effects
         self.trials: str | float | None = None  # the column that counts them, or their number
         self.categories: Sequence[Any] = ()  # the outcome's labels

@@ -66,6 +66,10 @@ class RegressionDesign(Design):
             self.past += own if name in uses.past else ()
             columns |= own
         self.frame = pd.DataFrame(columns)
+        for each in self.model.draft.numberings.values():
+            made_of = tuple(name for name in dict.fromkeys(each.columns) if name in columns)
+            if {*made_of} <= {*self.needed}:
+                self.numberings.append(each._replace(columns=made_of))
         for index, names in effects.groups_of(self.model).items():
             members = tuple(name for name in names if name in columns)
             if all(name in self.needed for name in members):
