@@ -196,3 +196,17 @@ def test_both_sides_of_a_contrast_lie_on_one_gaussian_process():
     slopes = instan.slopes(fit, "g", {"g": [300, 1000]}, seed=1).draws
     assert abs(np.std(slopes[:, 1] * length / sd) - 1) < 0.15
     assert np.std(slopes[:, 0] * length / sd) < 1.15
+
+
+def test_a_new_group_varies_as_its_stratum_does():
+    fit = brm("y ~ 0 + (1 | gr(h, by = dose > 2))")
+    drawn = instan.predictions(fit, {"dose": [1, 4]}, kind="outcome", seed=1).draws
+    sds = [x.to_numpy() for name, x in fit.draws_pd().items() if name.startswith("sd_h")]
+    np.testing.assert_allclose(np.std(drawn.T / np.hypot(sds, fit["sigma"]), axis=1), 1, atol=0.12)
+
+
+def test_a_group_that_is_named_is_not_silently_passed_over():
+    with pytest.raises(instan.DataError, match="g is given, but not dose"):
+        instan.predictions(brm("y ~ 1 + (1 | mm(g, dose))"), {"g": 300})
+    with pytest.warns(instan.InstanWarning, match="newdata has G but no g"):
+        instan.predictions(brm(MIXED), {"x": 0, "w": 1, "G": 300})

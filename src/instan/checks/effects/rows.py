@@ -16,7 +16,7 @@ from instan.checks.prediction import EFFECTS, check_choice
 from instan.checks.predictor import NOTHING_NEW
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.prediction.plan import Question
-from instan.errors import DataError
+from instan.errors import DataError, warn
 from instan.files.categories import as_label
 from instan.files.sources import read_values
 from instan.formulas.brm.draft import Numbering
@@ -52,7 +52,12 @@ class Rows:
             return cls(design, design.frame, {}, effects, new_groups, are_fitted=True)
         values = read_values(newdata, design.needed, partial=True)
         columns, others = design.columns_of(values)
-        return cls(design, _as_frame(columns, design), others, effects, new_groups)
+        rows = cls(design, _as_frame(columns, design), others, effects, new_groups)
+        strays = {str(x).casefold(): x for x in columns if x not in design.frame}
+        for name in rows.unset({}) if effects == "fitted" else ():
+            if slip := strays.get(name.casefold()):
+                warn(f"newdata has {slip} but no {name}, so its rows are in no fitted group.")
+        return rows
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -112,6 +117,14 @@ class Rows:
 
     def _with(self, setting: Setting) -> pd.DataFrame:
         design, frame = self.design, self.frame.assign(**setting)
+        for index, names in self.pooled(setting).items():
+            named = [x for x in names if x in frame and design.only_groups(x)]
+            if named and index in design.shared:
+                lacking = ", ".join(x for x in names if x not in frame)
+                raise DataError(
+                    f"{named[0]} is given, but not {lacking}, with which it shares its varying"
+                    " effects. Give all the members, or none for typical ones."
+                )
         frame = frame.assign(**design.stand_ins(frame, self.unset(setting)))
         for name in design.needed:
             if name not in frame:

@@ -15,6 +15,7 @@ from instan.formulas.brm.gathering import roles_in
 from instan.formulas.brm.reading import Call, Response
 from instan.formulas.brm.responses import Parameters
 from instan.formulas.brm.translation import Regression
+from instan.formulas.brm.varying import Grouping
 from instan.formulas.tree import Node
 
 _FACTORS = ("factor", "as.factor", "ordered", "as.ordered", "as.character", "interaction", "mo")
@@ -58,15 +59,14 @@ def uses_of(response: Response, parameter: str = "") -> Uses:
     return Uses(list(needed), predictors, factors, series)
 
 
-def groups_of(model: Regression) -> dict[str, tuple[str, ...]]:
-    """For each index that picks varying effects, the names that it is made from."""
-    found = {}
-    for block in model.effects.blocks.values():
-        names = dict.fromkeys(name for node in block.grouping.members for name in node.names)
-        for index, _, extent in model.program.uses.groupings:
-            if extent.span.text == block.size:
-                found[index.name] = tuple(names)
-    return found
+def groups_of(model: Regression) -> dict[str, Grouping]:
+    """For each index that picks varying effects, the grouping that it is made from."""
+    return {
+        index.name: block.grouping
+        for block in model.effects.blocks.values()
+        for index, _, extent in model.program.uses.groupings
+        if extent.span.text == block.size
+    }
 
 
 def parameters_of(model: Regression) -> dict[str, tuple[Parameters, str, str]]:

@@ -39,6 +39,8 @@ class Design:
         self.jumpy: set[str] = set()  # the data that the priors of discrete parameters read
         # For each index in the program that picks varying effects, the columns that make it.
         self.groups: dict[str, tuple[str, ...]] = {}
+        self.strata: dict[str, list[str]] = {}  # for those indices, the columns that set their sd
+        self.shared: set[str] = set()  # those whose columns all name members of one set of groups
         self.numberings: list[Numbering] = []
         self.varying: tuple[str, ...] = ()  # the parameters that are such effects
         self.trials: str | float | None = None  # the column that counts them, or their number
@@ -83,8 +85,9 @@ class Design:
 
     def stand_ins(self, frame: pd.DataFrame, unset: list[str]) -> dict[str, Array]:
         """Labels for columns that do not matter, which with the rest make fitted groups."""
-        crossed = [names for names in self.groups.values() if not set(names).isdisjoint(unset)]
-        given = sorted({name for names in crossed for name in names} - {*unset})
+        crossed = [k for k, names in self.groups.items() if not set(names).isdisjoint(unset)]
+        tied = {name for k in crossed for name in (*self.groups[k], *self.strata.get(k, ()))}
+        given = sorted(tied.intersection(frame) - {*unset})
         rows = np.zeros(len(frame), int)
         if given:
             firsts = self.frame[given].drop_duplicates()

@@ -70,10 +70,15 @@ class RegressionDesign(Design):
             made_of = tuple(name for name in dict.fromkeys(each.columns) if name in columns)
             if {*made_of} <= {*self.needed}:
                 self.numberings.append(each._replace(columns=made_of))
-        for index, names in effects.groups_of(self.model).items():
+        for index, grouping in effects.groups_of(self.model).items():
+            names = dict.fromkeys(name for node in grouping.members for name in node.names)
             members = tuple(name for name in names if name in columns)
             if all(name in self.needed for name in members):
                 self.groups[index] = members
+            if by := grouping.given.get("by"):
+                self.strata[index] = list(by.names)
+            if grouping.is_multiple:
+                self.shared.add(index)
 
     def numbers(self, name: str, values: Any) -> Array:
         return read_like(name, values, Column(np.zeros(0))).values  # which counts times in days
