@@ -210,3 +210,14 @@ def test_a_group_that_is_named_is_not_silently_passed_over():
         instan.predictions(brm("y ~ 1 + (1 | mm(g, dose))"), {"g": 300})
     with pytest.warns(instan.InstanWarning, match="newdata has G but no g"):
         instan.predictions(brm(MIXED), {"x": 0, "w": 1, "G": 300})
+
+
+def test_there_is_no_slope_at_a_jump():
+    fit = brm("y ~ dose + I(dose > 2)")
+    with pytest.raises(instan.CheckError, match="jumps where dose is 2.*in row 25"):
+        instan.slopes(fit, by=True)
+    close(instan.slopes(fit, "dose", {"dose": 2.5}), fit["b_dose"])
+    fit = brm("y ~ dose + (1 | dose)")
+    with pytest.raises(instan.DataError, match="dose also picks varying effects"):
+        instan.slopes(fit, by=True, new_groups=True)
+    close(instan.slopes(fit, by=True, effects="population"), fit["b_dose"])

@@ -124,6 +124,12 @@ def derivatives(rows: Rows, name: str, slope: str) -> list[Quantity]:
     design = rows.design
     if name in design.levels or name in design.whole or design.is_binary(name):
         return contrasts(rows, name, None, "difference")
+    picked = [names for k, names in design.groups.items() if k not in rows.pooled({})]
+    if rows.effects != "population" and any(name in names for names in picked):
+        raise DataError(
+            f"{name} also picks varying effects, which have no slope. Pass"
+            ' effects="population", or use comparisons.'
+        )
     x, fitted = _numbers(rows, name), design.column(name).dropna().to_numpy(float)
     # A logarithm bends on the scale of x itself, which may be far below the spread.
     spread = fitted.std() or 1.0
@@ -138,6 +144,13 @@ def derivatives(rows: Rows, name: str, slope: str) -> list[Quantity]:
     combine = _relative_change if slope.startswith("ey") else np.subtract
     scale = (x if slope.endswith("ex") else 1) / (high - low)
     return [Quantity(keys, ({name: high}, {name: low}), combine, scale)]
+
+
+def narrowed(rows: Rows, derivative: Quantity) -> Quantity:
+    """The same difference over a quarter of the step."""
+    x = _numbers(rows, name := derivative.keys["term"])
+    ends = tuple({name: x + (each[name] - x) / 4} for each in derivative.settings)
+    return derivative._replace(settings=ends)
 
 
 def _numbers(rows: Rows, name: str) -> Array:

@@ -17,6 +17,7 @@ from instan.checks.effects.contrasts import (
     contrasts,
     derivatives,
     named,
+    narrowed,
 )
 from instan.checks.effects.designs import Design, design_of
 from instan.checks.effects.evaluation import Evaluation
@@ -124,6 +125,14 @@ def slopes(
             )
     quantities = [x for name in asked for x in derivatives(rows, name, slope)]
     evaluation = Evaluation(rows, quantities, "mean", draws, seed, scores)
+    for quantity in (x for x in quantities if x.scale is not None):
+        if (jumps := evaluation.jumps(quantity, narrowed(rows, quantity))).any():
+            name, row = quantity.keys["term"], int(jumps.argmax())
+            raise CheckError(
+                f"The mean of {rows.design.title} jumps where {name} is"
+                f" {rows.column(name).iloc[row]}, in row {row + 1}, so it has no slope there. Use"
+                " comparisons."
+            )
     return _table(evaluation, quantities, by, weights, prob, "slopes of ")
 
 

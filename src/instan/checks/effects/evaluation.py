@@ -86,6 +86,15 @@ class Evaluation:
                 blocks = (tuple(x[:, window] for x in xs) for xs in self._blocks(rows, quantity))
             yield np.concatenate([_by_row(part, block) for block in blocks])
 
+    def jumps(self, wide: Quantity, narrow: Quantity) -> Array:
+        """The rows whose difference does not shrink with its step, in a few draws."""
+        (high, low), (above, below) = (
+            next(self._blocks(self.rows.together(x.settings), x)) for x in (wide, narrow)
+        )
+        change = high - low
+        stays = np.abs(change - (above - below)) < 0.1 * np.abs(change)
+        return ((stays & (np.abs(change) > 1e-7 * np.abs(high))).mean(axis=0) > 0.5).any(axis=1)
+
     def _are_separate(self, quantity: Quantity) -> bool:
         """Whether some rows are predicted alike without the rest, as those of a series are not."""
         some = slice(1, None, 3)
