@@ -221,3 +221,19 @@ def test_there_is_no_slope_at_a_jump():
     with pytest.raises(instan.DataError, match="dose also picks varying effects"):
         instan.slopes(fit, by=True, new_groups=True)
     close(instan.slopes(fit, by=True, effects="population"), fit["b_dose"])
+
+
+def test_a_series_is_kept_in_step_with_the_rows():
+    named = FRAME.rename(index="row {}".format).assign(x=np.where(G, X, np.nan))
+    shuffled, kept = named.sort_values("w"), G > 0
+    fit = instan.brm("y ~ x", {"y": named["y"], "x": shuffled["x"]}, seed=1, chains=1, iter=200)
+    a, b = coefficients(fit)
+    close(instan.predictions(fit), a + b * X[kept])
+    wanted = a + b * np.average(X[kept], weights=W[kept])
+    for weights in (W, W[kept], shuffled["w"], shuffled.dropna()["w"]):
+        close(instan.predictions(fit, weights=weights), wanted)
+    close(instan.predictions(fit, named.dropna(), weights=shuffled.dropna()["w"]), wanted)
+    folds = instan.kfold(fit, 2, shuffled["on"], pointwise=True, seed=1)["fold"].to_numpy()
+    assert len(set(zip(folds, FRAME["on"][kept], strict=True))) == 2
+    with pytest.warns(instan.InstanWarning, match="index of by is that of the rows in another"):
+        instan.predictions(brm("y ~ x"), by=FRAME.sort_values("w")["on"])

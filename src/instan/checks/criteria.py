@@ -17,6 +17,7 @@ from instan.errors import CheckError, DataError, warn
 from instan.files.labels import lookalikes, tidy
 from instan.inference.settings import check_whole
 from instan.results.draws import Draws, Of
+from instan.results.source import dialect_of, regression_of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.chains import Chains
 from instan.runs.seeds import choose_seed
@@ -262,6 +263,8 @@ def label_each(terms: Derived, given: Any, what: str) -> Array:
         if given not in columns and model.spelt(given) not in data:
             raise CheckError(f"The model's data have no {given}. Pass one for each observation.")
         given = columns[given] if given in columns else data[model.spelt(given)]
+    elif dialect_of(terms.draws) == "brm":
+        given = regression_of(terms.draws).frame.order.fitted(f"the {what}", given)
     labels = np.asarray(given)
     size = labels.size
     # Labels in the shape of the variate go by its cells, in whatever order the model reads them.

@@ -19,8 +19,8 @@ _FEW = 16  # groups, for which a product with a matrix is fastest
 class Groups:
     """`keys` has a row for each combination of the columns in `by` that occurs."""
 
-    def __init__(self, rows: Rows, by: Any, weights: Any = None) -> None:
-        columns = pd.DataFrame(by_columns(rows, by), index=range(len(rows)))
+    def __init__(self, rows: Rows, by: Mapping[str, Any], weights: Any = None) -> None:
+        columns = pd.DataFrame(by, index=range(len(rows)))
         self.keys, self.members = pd.DataFrame(index=[0]), np.zeros(len(rows), int)
         if len(columns.columns):
             grouped = columns.groupby(list(columns), observed=True, dropna=False)
@@ -66,6 +66,7 @@ def by_columns(rows: Rows, by: Any) -> dict[str, Any]:
 
 
 def _for_each_row(rows: Rows, values: Any, what: str) -> Any:
+    values = rows.order.fitted(what, values)
     if np.shape(values) != (len(rows),):
         raise DataError(
             f"{what} has the shape {np.shape(values)}, but there are {len(rows):,} rows. Give a"

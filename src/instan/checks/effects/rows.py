@@ -20,6 +20,7 @@ from instan.errors import DataError, warn
 from instan.files.categories import as_label
 from instan.files.sources import read_values
 from instan.formulas.brm.draft import Numbering
+from instan.formulas.brm.ordering import RowOrder
 from instan.formulas.tree import suggestion
 from instan.results.draws import Draws
 
@@ -42,6 +43,7 @@ class Rows:
     effects: str = "fitted"
     new_groups: bool = False
     are_fitted: bool = False
+    order: RowOrder = RowOrder()
     # Rows that are numbered first, so that a new group or point has one number in every setting.
     ahead: tuple[tuple[Numbering, pd.DataFrame], ...] = ()
 
@@ -49,10 +51,14 @@ class Rows:
     def of(cls, design: Design, newdata: Any, effects: str, new_groups: bool) -> Rows:
         check_choice("effects", effects, EFFECTS)
         if newdata is None:
-            return cls(design, design.frame, {}, effects, new_groups, are_fitted=True)
+            return cls(
+                design, design.frame, {}, effects, new_groups, are_fitted=True, order=design.order
+            )
         values = read_values(newdata, design.needed, partial=True)
         columns, others = design.columns_of(values)
-        rows = cls(design, _as_frame(columns, design), others, effects, new_groups)
+        order = RowOrder.of(x for name, x in columns.items() if name in design.frame)
+        frame = _as_frame({name: order.matched(name, x) for name, x in columns.items()}, design)
+        rows = cls(design, frame, others, effects, new_groups, order=order)
         strays = {str(x).casefold(): x for x in columns if x not in design.frame}
         for name in rows.unset({}) if effects == "fitted" else ():
             if slip := strays.get(name.casefold()):

@@ -12,6 +12,7 @@ from instan.errors import DataError, InstanError
 from instan.files.labels import abridged, some
 from instan.formulas.brm import transforms
 from instan.formulas.brm.columns import Column
+from instan.formulas.brm.ordering import RowOrder
 from instan.formulas.brm.syntax import Arguments, key
 from instan.formulas.tree import Node, suggestion
 
@@ -30,6 +31,7 @@ class Frame:
     """
 
     is_new = False
+    order = RowOrder()
     knots: Mapping[str, Array] = {}  # of smooths, by their columns' names
     # What a prediction asks for.
     kind, effects, new_groups = "log_lik", "fitted", False

@@ -13,6 +13,7 @@ from instan.files.labels import lookalikes
 from instan.files.sources import read_values
 from instan.formulas.brm.columns import Column, read_column, read_like
 from instan.formulas.brm.frames import Frame, NewFrame
+from instan.formulas.brm.ordering import RowOrder
 from instan.formulas.brm.reading import Call, Response
 from instan.formulas.brm.syntax import Arguments
 from instan.formulas.tree import Node
@@ -99,11 +100,11 @@ def _length(value: Any) -> int | None:
 
 
 def gather(
-    call: Call, data: Any, data2: Any, also: list[str]
+    call: Call, data: Any, data2: Any, also: list[str], order: RowOrder | None
 ) -> tuple[Frame, Roles, dict[str, Any]]:
     """The fitted rows, the roles of their columns, and all the values that were given.
 
-    `also` names constants that the priors read.
+    `also` names constants that the priors read. `order` is an earlier model's of the same rows.
     """
     if data is None:
         raise DataError("A regression needs data: a data frame, a mapping, or a file's path.")
@@ -118,7 +119,9 @@ def gather(
         _with_dots(response, [name for name in by_row if name not in roles.matrices])
     roles = roles_in(call)
     names = dict.fromkeys(name for each in roles[:-1] for name in each)
-    columns = {x: read_column(x, values[x]) for x in names if x in by_row and first}
+    used = {x: values[x] for x in names if x in by_row and first}
+    order = RowOrder(order.labels) if order else RowOrder.of(used.values())
+    columns = {x: read_column(x, order.matched(x, value)) for x, value in used.items()}
     extras = {
         name: _single(read_column(name, (more if name in more else values)[name]))
         for name in (*names, *roles.matrices, *also)
@@ -138,7 +141,9 @@ def gather(
             raise DataError(f"{emptiest} has no values, so no row is left to fit.")
         raise DataError(f"Every row has a missing value. {emptiest} has the most.")
     others = [str(name) for name in (*values, *more) if name not in columns]
-    return Frame(columns, extras, kept, others), roles, dict(values.items())
+    frame = Frame(columns, extras, kept, others)
+    frame.order = RowOrder(order.labels, kept)
+    return frame, roles, dict(values.items())
 
 
 def _single(column: Column) -> Column:
@@ -161,7 +166,9 @@ def _optional(response: Response) -> list[str]:
 def new_frame(fitted: Frame, data: Any) -> NewFrame:
     """A single value is repeated."""
     values = read_values(data, list(fitted.columns), partial=True)
-    columns = {x: read_like(x, values[x], old) for x, old in fitted.columns.items() if x in values}
+    used = {name: values[name] for name in values if name in fitted.columns}
+    order = RowOrder.of(used.values())
+    columns = {k: read_like(k, order.matched(k, x), fitted.columns[k]) for k, x in used.items()}
     lengths = {name: len(x.values) if x.values.ndim else 1 for name, x in columns.items()}
     length = max(lengths.values() or [_length(values.get(name)) or 1 for name in values] or [0])
     if not length:

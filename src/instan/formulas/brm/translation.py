@@ -22,6 +22,7 @@ from instan.formulas.brm import gathering, likelihood
 from instan.formulas.brm.draft import OTHERS, Draft
 from instan.formulas.brm.families import PARAMETERS
 from instan.formulas.brm.latents import Latents
+from instan.formulas.brm.ordering import RowOrder
 from instan.formulas.brm.outcomes import Outcome
 from instan.formulas.brm.pasted import Pasted
 from instan.formulas.brm.priors import Address, Prior, Priors, Slot, read_priors, written
@@ -76,6 +77,7 @@ class Regression(Translation):
         data2: Any = None,
         knots: Mapping[str, Any] | None = None,
         inherited: Texts = None,
+        order: RowOrder | None = None,
     ) -> None:
         self.family = _family(family)
         self.text, self.data2 = formula, data2
@@ -89,7 +91,7 @@ class Regression(Translation):
             also += [
                 x for each in call.responses for node in each.fixed.values() for x in node.names
             ]
-            self.frame, self.roles, self.values = gathering.gather(call, data, data2, also)
+            self.frame, self.roles, self.values = gathering.gather(call, data, data2, also, order)
             self.frame.knots = self.knots
             self._write(call)
         self.prior = list(map(written, self.priors.in_use()))
@@ -253,6 +255,7 @@ class Regression(Translation):
             "data2": dict(read_values(self.data2).items()) | dict(self.frame.extras),
             "knots": self.knots,
             "inherited": self.prior,
+            "order": self.frame.order if changes.get("data") is None else None,
         }
         arguments |= {name: value for name, value in changes.items() if value is not None}
         return Regression(**arguments)

@@ -40,7 +40,7 @@ class RegressionDesign(Design):
             known = ", ".join([*(each.title for each in model.observed), *parameters])
             raise CheckError(f"The model has no response or parameter {of}. It has {known}.")
         self._read(effects.uses_of(response.response, part))
-        outcome = response.outcome
+        outcome, self.order = response.outcome, model.frame.order
         self._trials = outcome.given["trials"]["x"] if outcome.trials and is_response else None
         if self._trials:
             self.trials = self._trials.span.text

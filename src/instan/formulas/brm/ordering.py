@@ -1,0 +1,51 @@
+"""Putting a user's values for each row in step with the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from instan.errors import warn
+from instan.files import indexed
+
+
+class RowOrder(NamedTuple):
+    """The pandas index that the rows came with, if any, and which of them were `kept`."""
+
+    labels: Any = None
+    kept: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> RowOrder:
+        """That of the first series or frame."""
+        return cls(next((x.index for x in values if hasattr(x, "iloc")), None))
+
+    def matched(self, name: str, value: Any) -> Any:
+        """A series that has the rows' labels in another order is sorted, if those are text.
+
+        Numbers may be left over from another frame, so either reading could be the wrong one.
+        """
+        own, ours = value.index if hasattr(value, "iloc") else None, self.labels
+        if own is None or ours is None:
+            return value
+        if self.kept is not None and len(own) != len(ours):
+            ours = ours[self.kept]
+        is_alike = len(own) == len(ours) and own.is_unique and ours.is_unique
+        if not is_alike or own.equals(ours) or not own.isin(ours).all():
+            return value
+        if indexed.has_text(value, 0):
+            return value.loc[ours]
+        warn(
+            f"The index of {name} is that of the rows in another order, and it is taken by"
+            " position. To match by index, reindex it; to keep its order, pass .to_numpy()."
+        )
+        return value
+
+    def fitted(self, name: str, value: Any) -> Any:
+        """`matched`, and less any rows that were left out."""
+        value = self.matched(name, value)
+        if self.kept is None or self.kept.all() or np.shape(value) != self.kept.shape:
+            return value
+        return value[self.kept] if hasattr(value, "iloc") else np.asarray(value)[self.kept]
