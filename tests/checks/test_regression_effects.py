@@ -237,3 +237,9 @@ def test_a_series_is_kept_in_step_with_the_rows():
     assert len(set(zip(folds, FRAME["on"][kept], strict=True))) == 2
     with pytest.warns(instan.InstanWarning, match="index of by is that of the rows in another"):
         instan.predictions(brm("y ~ x"), by=FRAME.sort_values("w")["on"])
+
+
+def test_two_combinations_of_labels_are_not_merged():
+    data = {"y": [1, 2], "u": ["a_b", "a"], "v": ["c", "b_c"]}
+    with pytest.raises(instan.DataError, match="would both be called a_b_c"):
+        instan.brm("y ~ (1 | u:v)", data, empty=True)

@@ -245,8 +245,13 @@ def _colon(frame: Frame, node: Node) -> Column:
 
 def joined(columns: list[Column], between: str) -> Column:
     """The combinations of labels that occur."""
-    rows = zip(*(np.ravel(x.as_factor().cells) for x in columns), strict=False)
-    return of_labels((None if None in row else between.join(row) for row in rows), (-1,))
+    rows = list(zip(*(np.ravel(x.as_factor().cells) for x in columns), strict=False))
+    labels = {row: between.join(row) for row in dict.fromkeys(rows) if None not in row}
+    firsts: dict[str, tuple[str, ...]] = {}
+    for row, text in labels.items():
+        if (first := firsts.setdefault(text, row)) != row:
+            raise DataError(f"{first} and {row} would both be called {text}. Rename a label.")
+    return of_labels(map(labels.get, rows), (-1,))
 
 
 @_function("interaction")
