@@ -243,3 +243,9 @@ def test_two_combinations_of_labels_are_not_merged():
     data = {"y": [1, 2], "u": ["a_b", "a"], "v": ["c", "b_c"]}
     with pytest.raises(instan.DataError, match="would both be called a_b_c"):
         instan.brm("y ~ (1 | u:v)", data, empty=True)
+
+
+@pytest.mark.parametrize("options", [{"class_": "sd"}, {"group": "g"}])
+def test_a_class_or_group_that_misses_does_not_give_the_centred_intercept(options):
+    with pytest.raises(instan.InstanError, match="The fit has no .*_Intercept. Check class_"):
+        instan.hypothesis(brm(MIXED), "Intercept > 0", **options)

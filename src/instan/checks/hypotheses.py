@@ -180,6 +180,12 @@ def _bayes_factor(values: Array, prior: Array) -> Any:
 
 def _full_name(draws: Draws, prefix: str, name: str) -> str:
     is_known = prefix + name in draws or prefix + name.partition("[")[0] in draws
+    # The bare Intercept is the centred one, which nobody who names a class or a group means.
+    if not is_known and prefix not in ("", "b_") and f"b_{name}" in draws:
+        raise ExpressionError(
+            f"The fit has no {prefix}{name}. Check class_ and group. For the coefficient write"
+            f' b_{name}, and for its value in each group pass scope="coef".'
+        )
     return prefix + name if is_known else name
 
 
