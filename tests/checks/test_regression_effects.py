@@ -249,3 +249,9 @@ def test_two_combinations_of_labels_are_not_merged():
 def test_a_class_or_group_that_misses_does_not_give_the_centred_intercept(options):
     with pytest.raises(instan.InstanError, match="The fit has no .*_Intercept. Check class_"):
         instan.hypothesis(brm(MIXED), "Intercept > 0", **options)
+
+
+def test_a_series_is_not_forecast_from_its_future():
+    fit = instan.brm("y ~ ar(day)", FRAME[::-1], seed=1, chains=1, iter=200)
+    with pytest.raises(instan.CheckError, match='not in the order of day. Pass time="day"'):
+        instan.lfo(fit)

@@ -18,6 +18,7 @@ from instan.checks.refits import fit_without, log_liks, settings_for
 from instan.errors import CheckError
 from instan.inference.settings import check_whole
 from instan.results.draws import Of
+from instan.results.source import dialect_of, regression_of
 from instan.runs.seeds import choose_seed, job_seeds
 from instan.statistics.criteria import log_mean_exp
 from instan.statistics.psis import reliable_below, smooth
@@ -119,6 +120,9 @@ def lfo_score(
 def _times(terms: Derived, time: Any) -> tuple[list[str], Array]:
     """The names of the times in order, and each observation's place among them."""
     if time is None:
+        is_regression = dialect_of(terms.draws) == "brm"
+        for name in regression_of(terms.draws).draft.unsorted if is_regression else ():
+            raise CheckError(f'The rows are not in the order of {name}. Pass time="{name}".')
         if len(set(terms.variates)) > 1:
             raise CheckError(f"lfo needs time to put {terms.source} in order, or of to pick one.")
         label_each(terms, np.arange(terms.count), "times")  # which refuses an unknown order

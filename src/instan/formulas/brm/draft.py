@@ -112,6 +112,7 @@ class Draft:
         self.known: dict[str, str] = {}  # the names that a prior may use
         self.varying: list[str] = []
         self.processes: list[str] = []
+        self.unsorted: list[str] = []  # the times of series whose rows come in another order
         self.numberings: dict[str, Numbering] = {}  # by the input with their count
         self._sections: dict[tuple[str, str], dict[str, bool]] = {}
         self._functions: dict[tuple[str, str], str] = {}

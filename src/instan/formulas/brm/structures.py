@@ -91,6 +91,9 @@ def series_means(draft: Draft, place: Place, node: Node, outcome: Node, mu: str)
             )
         return np.zeros(rows.length)
 
+    rising, before = sorting(draft.frame)
+    if time and (np.diff(rising)[before[1:] > 0] < 0).any():
+        draft.unsorted.append(time.span.text)
     weights = []
     for kind, letter in (("ar", "p"), ("ma", "q")):
         count = draft.frame.count(given, letter, int(letter in _ORDERS[node.value]), 0)
