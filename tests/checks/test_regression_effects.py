@@ -255,3 +255,9 @@ def test_a_series_is_not_forecast_from_its_future():
     fit = instan.brm("y ~ ar(day)", FRAME[::-1], seed=1, chains=1, iter=200)
     with pytest.raises(instan.CheckError, match='not in the order of day. Pass time="day"'):
         instan.lfo(fit)
+
+
+def test_scores_under_other_weights_are_not_alike():
+    fits = {"plain": brm("y ~ x"), "weighted": brm("y | weights(w) ~ x"), "mixed": brm(MIXED)}
+    text = " ".join(repr(instan.compare(fits)).split())
+    assert "plain and weighted differ in their weights" in text and "mixed differ" not in text

@@ -15,6 +15,7 @@ from instan.checks.future import lfo_score
 from instan.checks.held_out import HeldOut, holdout_score
 from instan.checks.linking import linear_models, link, sim
 from instan.checks.naming import named
+from instan.checks.new_data import differs
 from instan.checks.observations import Observations, observations
 from instan.checks.prediction import predict
 from instan.checks.predictive import Replicates
@@ -23,7 +24,7 @@ from instan.results.counts import count_of
 from instan.results.display.digits import is_constant, significant
 from instan.results.display.frames import Table
 from instan.results.draws import Draws, Of
-from instan.results.source import dialect_of, formulas_of
+from instan.results.source import dialect_of, formulas_of, regression_of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.seeds import choose_seed
 from instan.statistics.criteria import stacking_weights
@@ -70,6 +71,7 @@ def compare(
         except CheckError as error:
             raise CheckError(f"In {name}: {error}") from None
     orders, notes = _align(points)
+    notes += _unlike(models)
     if kind == "lfo" and orders:
         orders = {}  # its forecasts are in the order of time
     if len({each.draws.method.centre is None for each in points.values()}) > 1:
@@ -142,6 +144,20 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
             )
         notes.append(f"{first} and {name} read the data in different orders, so dSE is unknown.")
     return None if notes else orders, notes
+
+
+def _unlike(models: Mapping[str, Any]) -> list[str]:
+    """Regressions of the same values may yet weigh or censor them differently."""
+    fits = {k: x for k, x in models.items() if isinstance(x, Draws) and dialect_of(x) == "brm"}
+    outcomes = {name: regression_of(fit).observed for name, fit in fits.items()}
+    alone = [(name, each[0]) for name, each in outcomes.items() if len(each) == 1]
+    return [
+        f"{first} and {name} differ in their {what}, so their scores cannot be compared."
+        for first, ours in alone[:1]
+        for name, theirs in alone[1:]
+        for what in ("weights", "censoring")
+        if differs(*(np.sort(getattr(x, what)).round(9) for x in (ours, theirs)))
+    ]
 
 
 def coeftab(*fits: Any, se: bool = False, digits: int | None = None) -> Table:

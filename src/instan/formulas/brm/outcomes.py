@@ -68,6 +68,7 @@ class Outcome:
         )
         self.trials = self.weight = self.error = self.rate = self.lower = self.upper = ""
         self.censored = self.end = self.gap = self.latent = self.noise = ""
+        self.weights = np.ones(draft.frame.length)  # of the fitted rows
         self.kinds: list[str] = []  # of censoring that occur
         if "trials" in self.components[0].family.additions and "trials" not in self.given:
             raise self.node.fault(
@@ -170,8 +171,10 @@ class Outcome:
 
     def _add_weights(self, given: Arguments) -> None:
         self.weight = self._column("weights", given["x"], Support("numbers from 0", 0))
+        self.weights = self._data(self.weight)
         if given.flag("scale", False):
-            self.weight = f"{1 / self._data(self.weight).mean().item()!r} * {self.weight}"
+            scale = 1 / self.weights.mean().item()
+            self.weight, self.weights = f"{scale!r} * {self.weight}", scale * self.weights
 
     def _add_se(self, given: Arguments) -> None:
         ends = () if given.flag("sigma", False) else (0,)
