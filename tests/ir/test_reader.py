@@ -1,13 +1,17 @@
 """Compiled functions give what the same functions give as plain Python."""
 
+import ast
 import math
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import instan
 from instan.compiler.backend import Workspace, native
 from instan.compiler.ir.maths import exp, log
+from instan.compiler.ir.reader.syntax import _function_at
 from instan.compiler.ir.reader.values import SubsetError
 from instan.compiler.ir.records import Record, Records
 from instan.compiler.ir.subset import (
@@ -235,3 +239,16 @@ def test_straying_from_the_subset_is_reported():
 
     with pytest.raises(SubsetError, match="whole arrays"):
         native(whole_arrays)
+
+
+def test_a_function_parsed_alone_is_what_its_whole_file_gives():
+    package, count = Path(instan.__file__).parent, 0
+    for folder in ("compiler/library", "compiler/ir", "compiler/passes", "inference"):
+        for path in (package / folder).rglob("*.py"):
+            for whole in ast.walk(ast.parse(path.read_text("utf-8"))):
+                if isinstance(whole, ast.FunctionDef):
+                    first = (whole.decorator_list or [whole])[0].lineno
+                    alone, count = _function_at(str(path), first), count + 1
+                    assert alone.end_lineno == whole.end_lineno, f"{path}:{first}"
+                    assert len(list(ast.walk(alone))) == len(list(ast.walk(whole)))
+    assert count > 1000

@@ -3,7 +3,6 @@
 import ast
 import functools
 import linecache
-from collections import defaultdict
 from collections.abc import Iterable
 from types import CodeType
 
@@ -11,9 +10,10 @@ Definition = ast.FunctionDef | ast.Lambda
 
 
 def definition_of(code: CodeType) -> Definition:
-    line, nodes = code.co_firstlineno, _parsed(code.co_filename).body
-    around = next(node for node in nodes if line <= (node.end_lineno or 0))
-    found = _definitions(around)[line, code.co_name]
+    path, line = code.co_filename, code.co_firstlineno
+    if code.co_name != "<lambda>":
+        return _function_at(path, line)
+    found = [x for x in _lambdas(path) if x.lineno == line]
     if len(found) == 1:
         return found[0]
     # Several lambdas share the line: take the last to start before this one's code does.
@@ -22,20 +22,23 @@ def definition_of(code: CodeType) -> Definition:
 
 
 @functools.cache
-def _parsed(path: str) -> ast.Module:
-    return ast.parse("".join(linecache.getlines(path)))
+def _function_at(path: str, first: int) -> ast.FunctionDef:
+    """Only its own lines are parsed. A small model uses little of each of many long files."""
+    lines = linecache.getlines(path)[first - 1 :]
+    margin = " " * (len(lines[0]) - len(lines[0].lstrip()))
+    header = next(k for k, line in enumerate(lines) if line.startswith(f"{margin}def "))
+    belongs = f"{margin} ", f"{margin})", "\n"
+    after = (k for k in range(header + 1, len(lines)) if not lines[k].startswith(belongs))
+    text = "".join(line.removeprefix(margin) for line in lines[: next(after, None)])
+    [definition] = ast.parse("\n" * (first - 1) + text).body
+    assert isinstance(definition, ast.FunctionDef)
+    return definition
 
 
 @functools.cache
-def _definitions(statement: ast.stmt) -> dict[tuple[int, str], list[Definition]]:
-    found: dict[tuple[int, str], list[Definition]] = defaultdict(list)
-    for node in _inside(statement):
-        if isinstance(node, ast.FunctionDef):
-            first = node.decorator_list[0] if node.decorator_list else node
-            found[first.lineno, node.name].append(node)
-        elif isinstance(node, ast.Lambda):
-            found[node.lineno, "<lambda>"].append(node)
-    return found
+def _lambdas(path: str) -> list[ast.Lambda]:
+    tree = ast.parse("".join(linecache.getlines(path)))
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
 
 
 @functools.cache
