@@ -25,9 +25,9 @@ from instan.compiler.ir.statements import (
     If,
     Read,
     Store,
-    defined_in,
     fits_lanes,
     has_loop,
+    made_within,
     nested,
 )
 
@@ -35,7 +35,7 @@ from instan.compiler.ir.statements import (
 def can_widen(loop: For) -> bool:
     """Whether this module can write the loop, given that its passes are independent."""
     statements = list(nested(loop.body))
-    inside = defined_in(statements) | {s.index for s in nested([loop]) if isinstance(s, For)}
+    inside = made_within([loop])
     read = {(s.buffer, s.index) for s in statements if isinstance(s, Read)}
     for s in statements:
         one_cell = isinstance(s, Store) and (s.buffer.free | s.index.free).isdisjoint(inside)

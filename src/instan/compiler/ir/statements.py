@@ -253,6 +253,12 @@ def nested(block: Iterable[Statement]) -> Iterator[Statement]:
             yield from nested(getattr(statement, name))
 
 
+def made_within(block: Block) -> set[Symbol]:
+    """The symbols that are defined at any depth, with the counters of loops."""
+    statements = list(nested(block))
+    return defined_in(statements) | {s.index for s in statements if isinstance(s, For)}
+
+
 def has_loop(block: Block) -> bool:
     return any(isinstance(s, For) for s in nested(block))
 
@@ -260,7 +266,7 @@ def has_loop(block: Block) -> bool:
 def fits_lanes(loop: For) -> bool:
     """Whether every statement of a loop has a form that runs for several passes at once."""
     statements = list(nested([loop]))
-    inside = defined_in(statements) | {s.index for s in statements if isinstance(s, For)}
+    inside = made_within([loop])
 
     def fits(s: Statement) -> bool:
         if isinstance(s, Read | Store):

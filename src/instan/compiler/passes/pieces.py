@@ -30,8 +30,8 @@ from instan.compiler.ir.statements import (
     Share,
     Statement,
     Store,
-    defined_in,
     has_effect,
+    made_within,
     nested,
 )
 from instan.compiler.ir.subset import CALLEES
@@ -68,7 +68,7 @@ def in_pieces(block: Block, static: set[Symbol]) -> tuple[Block, list[Function]]
 def _sums_of(loop: For) -> list[Buffer] | None:
     """The buffers that all passes add to, or None if the passes depend on each other."""
     statements = list(nested(loop.body))
-    inside = defined_in(statements) | {s.index for s in statements if isinstance(s, For)}
+    inside = made_within(loop.body)
     if loop.flags or loop.retains or not all(_is_contained(s, inside) for s in statements):
         return None
     sums: list[Buffer] = []

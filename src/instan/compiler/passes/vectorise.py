@@ -28,6 +28,7 @@ from instan.compiler.ir.statements import (
     defined_in,
     fits_lanes,
     has_loop,
+    made_within,
     nested,
 )
 from instan.compiler.passes.cost import nanoseconds
@@ -101,13 +102,11 @@ def _with_lane_sums(loop: For) -> Statement:
 def is_independent(loop: For) -> bool:
     if is_tiny(loop.count) or not fits_lanes(loop):
         return False
-    statements = list(nested(loop.body))
-    inside = defined_in(statements)
+    inside = made_within(loop.body)
     accesses: dict[Expr, list[Read | Store]] = defaultdict(list)
-    for s in statements:
+    for s in nested(loop.body):
         if isinstance(s, Read | Store) and s.buffer in loop.writes and s.buffer not in inside:
             accesses[s.buffer].append(s)
-    inside |= {s.index for s in statements if isinstance(s, For)}
     return all(_never_meet(group, loop, inside) for group in accesses.values())
 
 

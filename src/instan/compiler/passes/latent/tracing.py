@@ -50,6 +50,7 @@ from instan.compiler.ir.statements import (
     Statement,
     Store,
     defined_in,
+    made_within,
     nested,
 )
 from instan.compiler.ir.tensors import View
@@ -199,8 +200,7 @@ class _Tracer:
 
     def _steered(self, s: Statement) -> None:
         """Nothing inside is traced, so the affine values that it takes from outside are cut."""
-        inside = list(nested([s]))
-        own = defined_in(inside) | {x.index for x in inside if isinstance(x, For)}
+        own = made_within([s])
 
         def cut(e: Expr) -> Expr | None:
             return self._cut(e) if self._may_cut(e) and e.free.isdisjoint(own) else None
