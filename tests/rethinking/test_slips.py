@@ -66,3 +66,25 @@ def test_series_whose_rows_are_in_another_order_bring_a_warning():
     for use in (model.bind, lambda x: quap(lines, x), lambda x: instan.sim(fit, x, ll=True)):
         with pytest.warns(InstanWarning, match="x and k have the same rows in another order"):
             use(slipped)
+
+
+def test_series_that_have_lost_different_rows_bring_a_warning():
+    x = pd.Series([1, None, 3, 4, 5, 6.0])
+    k = pd.Series([1, 2, 3, 4, None, 6.0])
+    model = instan.Model(code="data { int N; vector[N] k, x; }")
+    with warnings.catch_warnings(action="error"):
+        model.bind({"k": k[1:4], "x": k[:3]})  # a lag
+    for use in (model.bind, lambda data: quap("k ~ dnorm(a * x, 1), a ~ dnorm(0, 1)", data)):
+        with pytest.warns(InstanWarning, match="have lost different rows"):
+            use({"k": k.dropna(), "x": x.dropna()})
+
+
+def test_series_of_text_keep_their_index_in_a_program():
+    frame = pd.DataFrame({"g": list("abab"), "y": [4.0, 3, 2, 1]})
+    code = "data { int N, J; array[N] int<lower=1, upper=J> g; vector[N] y; }"
+    model = instan.Model(code=code + "parameters { vector[J] a; } model { y ~ normal(a[g], 1); }")
+    with pytest.warns(InstanWarning, match="y and g have the same rows in another order"):
+        model.bind({"g": frame.g, "y": frame.y.sort_values()})
+    model = instan.Model(code="data { int N; vector[N] x; array[N] int ill; }")
+    given = {"x": pd.Series({"Ann": 1, "Bo": 2}), "ill": pd.Series({"Bo": "Yes", "Ann": "No"})}
+    assert model.bind(given).data["ill"].tolist() == [0, 1]

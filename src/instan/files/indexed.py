@@ -64,12 +64,29 @@ def warn_if_reordered(values: Mapping[str, Any]) -> None:
         if (index := _index(value, 0)) is None or has_text(value, 0):
             continue
         first, theirs = firsts.setdefault(len(index), (name, index))
-        if not index.equals(theirs) and index.is_unique and index.isin(theirs).all():
+        if fault := _mismatch(index, theirs):
             return warn(
-                f"{name} and {first} have the same rows in another order, and are paired by"
-                f" position. To pair them by their index, put them in one frame. If this is meant,"
-                f" pass {name}.to_numpy()."
+                f"{name} and {first} {fault}, and are paired by position. To pair them by their"
+                f" index, put them in one frame. If this is meant, pass {name}.to_numpy()."
             )
+
+
+def _mismatch(index: Any, other: Any) -> str:
+    """How two indices of one length differ, unless as a lag's or another sample's rows would."""
+    if index.equals(other) or not index.is_unique:
+        return ""
+    if (shared := index.isin(other)).all():
+        return "have the same rows in another order"
+    in_place = index.to_numpy(object) == other.to_numpy(object) if shared.any() else shared
+    if in_place.any() and (shared & ~in_place).any():
+        return "have lost different rows, as to a dropna() of each"
+    return ""
+
+
+def with_index_of(source: Any, cells: Any) -> Any:
+    """Cells that stand for those of a series, with its index."""
+    is_series = _index(source, 0) is not None and source.ndim == 1
+    return type(source)(cells, index=source.index) if is_series else cells
 
 
 def _is_view(one: Any, other: Any) -> bool:

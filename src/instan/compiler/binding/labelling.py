@@ -96,7 +96,7 @@ def encode(
         if name in texts or (name in given and _holds_numbered_labels(name, found, orders))
     }
     for name in texts - set(indices):
-        values[name] = _answers(name, given[name])
+        values[name] = indexed.with_index_of(given[name], _answers(name, given[name]))
     orders = _column_orders(given, found.axes) | orders
     read = {name: as_labels(read_cells(name, values[name])) for name in indices}
     for dim in dict.fromkeys(indices.values()):
@@ -108,7 +108,8 @@ def encode(
     for name, dim in indices.items():
         has_moved = values[name] is not given[name]
         part = as_labels(read_cells(name, values[name])) if has_moved else read[name]
-        values[name] = _codes(name, part, orders[dim].labels, f"in {orders[dim].source}")
+        codes = _codes(name, part, orders[dim].labels, f"in {orders[dim].source}")
+        values[name] = indexed.with_index_of(values[name], codes)
     for dim, order in orders.items():
         if dim in indices.values() or order.source == "coords":
             _settle_sizes(values, found.sizes[dim], order, program)
