@@ -88,3 +88,34 @@ def test_series_of_text_keep_their_index_in_a_program():
     model = instan.Model(code="data { int N; vector[N] x; array[N] int ill; }")
     given = {"x": pd.Series({"Ann": 1, "Bo": 2}), "ill": pd.Series({"Bo": "Yes", "Ann": "No"})}
     assert model.bind(given).data["ill"].tolist() == [0, 1]
+
+
+VISITS = pd.DataFrame({"g": pd.Categorical(list("abcabc")), "y": [1.0, 2, 3, 1, 2, 3]})
+
+
+def test_a_table_that_names_its_groups_in_another_order_brings_a_warning(tmp_path):
+    groups = pd.DataFrame({"u": [3.0, 1, 2]}, list("cab"))
+    groups.to_csv(path := tmp_path / "groups.csv")
+    lines = "y ~ dnorm(a[g], 1), a[g] ~ dnorm(u, 1)"
+    model = instan.Model(
+        code="""
+        data { int N, J; array[N] int g; vector[N] y; vector[J] u; }
+        parameters { vector[J] a; } model { a ~ normal(u, 1); y ~ normal(a[g], 1); }"""
+    )
+    for use in (model.bind, lambda data: instan.FormulaModel(lines, data).bind()):
+        for table in (path, groups.reset_index()):
+            with pytest.warns(InstanWarning, match="its table has the .* 'c', 'a', 'b'"):
+                use([VISITS, table])
+        with warnings.catch_warnings(action="error"):
+            for table in (groups, groups.sort_index().reset_index()):
+                assert use([VISITS, table]).data["u"].tolist() == [1, 2, 3]
+        with pytest.raises(DataError, match="set_index"):
+            use([VISITS, groups.reset_index(names="g")])
+
+
+def test_the_rows_of_distances_move_with_their_columns(tmp_path):
+    distances = pd.DataFrame([[0, 1, 5], [1, 0, 4], [5, 4, 0]], list("cab"), list("cab"))
+    distances.to_csv(path := tmp_path / "distances.csv")
+    lines = "y ~ dnorm(k[g], 1), vector[3]: k ~ GPL2(D, 1, 0.1, 0.01)"
+    model = instan.FormulaModel(lines, [VISITS, {"D": instan.read_table(path)}])
+    assert model.bind().data["D"].tolist() == [[0, 4, 1], [4, 0, 5], [1, 5, 0]]

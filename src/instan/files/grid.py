@@ -12,6 +12,7 @@ import numpy as np
 
 from instan.errors import DataError, warn
 from instan.files.labels import abridged, tidy
+from instan.files.sources import ROW_NAMES
 
 Array = np.ndarray
 Row = Sequence[str]
@@ -106,7 +107,7 @@ def split_rows(
 
 def read_columns(
     cells: Cells, where: str, take: Callable[[Array, Array], Any] = np.take
-) -> list[tuple[str, Array]]:
+) -> list[tuple[object, Array]]:
     """Each column's name and values. `take` makes a `Coded` column from its distinct values."""
     columns = []
     for each in cells.columns:
@@ -116,9 +117,9 @@ def read_columns(
             columns.append(each if isinstance(each, np.ndarray) else column(each, cells.decimal))
     _refuse_totals(columns, where)
     return [
-        (name or f"V{i + 1}", values)
+        (name or (ROW_NAMES if i == 0 and _are_row_names(values) else f"V{i + 1}"), values)
         for i, (name, values) in enumerate(zip(cells.names, columns, strict=True))
-        if name or not (_is_empty(values) or (i == 0 and _are_row_names(values)))
+        if name or not _is_empty(values)
     ]
 
 

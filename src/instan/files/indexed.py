@@ -1,7 +1,7 @@
 """The labels that series and frames carry along their axes, and their cells in another order."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,34 @@ def with_index_of(source: Any, cells: Any) -> Any:
     """Cells that stand for those of a series, with its index."""
     is_series = _index(source, 0) is not None and source.ndim == 1
     return type(source)(cells, index=source.index) if is_series else cells
+
+
+def out_of_order(values: Values, labels: Sequence[str], indices: Collection[str]) -> dict[str, str]:
+    """A message for each column of a table whose rows name the groups, in another order than this.
+
+    A table that holds one of the groups' `indices` is one of observations.
+    """
+    found = {}
+    for table in (each for each in values.tables if each.keys().isdisjoint(indices)):
+        named = {"row names": table.row_names} | {f"column {k}": x for k, x in table.items()}
+        for title, column in named.items():
+            cells = list(map(as_label, column)) if len(column) == len(labels) else []
+            if cells and cells != list(labels) and sorted(cells) == sorted(labels):
+                found |= {
+                    name: f"{name} is taken in the groups' order, {some(labels)}, but its table has"
+                    f" the {title} {some(cells)}. To match them, give the table as a pandas frame"
+                    " with those labels as its index."
+                    for name in table
+                }
+    return found
+
+
+def with_rows_as_columns(frame: Any) -> Any:
+    """A square table of pairs whose rows have no names of their own, with those of its columns."""
+    import pandas as pd
+
+    named = pd.DataFrame({name: frame[name] for name in _index(frame, 1)})
+    return named.set_axis(named.columns) if len(named) == len(named.columns) else frame
 
 
 def _is_view(one: Any, other: Any) -> bool:

@@ -22,13 +22,16 @@ TEXT = (".csv", ".tsv", ".tab")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 R_FILES = (".rda", ".rdata", ".rds")
+ROW_NAMES = object()  # in place of a column's name
 
 
 class Table(dict[Any, Any]):
-    """Columns of one length, by name."""
+    """Columns of one length, by name. A file's `row_names` are none of them."""
 
     def __init__(self, columns: Any, where: str = "The table") -> None:
         columns = list(columns)
+        self.row_names = next((cells for name, cells in columns if name is ROW_NAMES), ())
+        columns = [each for each in columns if each[0] is not ROW_NAMES]
         for name, count in Counter(name for name, _ in columns).items():
             if count > 1:
                 raise DataError(f"{where} has {count} columns named {name}. Rename all but one.")
@@ -65,7 +68,12 @@ class Values(dict[Any, Any]):
     def __getitem__(self, name: Any) -> Any:
         # Only a name that is used has to be settled.
         if name in self._clashes:
-            raise DataError(f"Two sources give different values for {name}. Keep one.")
+            lengths = {len(table[name]) for table in self.tables if name in table}
+            hint = " A table of groups takes their labels as its index: frame.set_index(...)."
+            raise DataError(
+                f"Two sources give different values for {name}. Keep one."
+                + hint * (len(lengths) > 1)
+            )
         return super().__getitem__(name)
 
 

@@ -111,6 +111,11 @@ def encode(
         codes = _codes(name, part, orders[dim].labels, f"in {orders[dim].source}")
         values[name] = indexed.with_index_of(values[name], codes)
     for dim, order in orders.items():
+        counting = [name for name in found.indices if found.indices[name] == dim]
+        for name, message in indexed.out_of_order(values, order.labels, counting).items():
+            is_along = found.axes.get(name) == [dim]
+            if is_along and not indexed.is_labelled(values[name], 0, order.labels):
+                warn(message)
         if dim in indices.values() or order.source == "coords":
             _settle_sizes(values, found.sizes[dim], order, program)
     labels = {dim: x.labels for dim, x in orders.items()}
@@ -423,6 +428,12 @@ def _put_in_order(
     values: dict[str, Any], axes: Sequence[tuple[str, int]], order: _Order, numbered: Sequence[str]
 ) -> None:
     """`numbered` are the indices that pick from this dimension by position."""
+    for name in (name for name, axis in axes if axis == 1 and (name, 0) in axes):
+        # Distances from a file have names only for their columns, and their rows must move too.
+        own = indexed.labels_along(values[name], 1) or order.labels
+        is_moved = own != order.labels and indexed.is_labelled(values[name], 1, order.labels)
+        if is_moved and not indexed.is_labelled(values[name], 0, order.labels):
+            values[name] = indexed.with_rows_as_columns(values[name])
     plain = [name for name, k in axes if not indexed.is_labelled(values[name], k, order.labels)]
     for name, axis in axes:
         own = indexed.labels_along(values[name], axis)

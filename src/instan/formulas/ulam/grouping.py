@@ -66,6 +66,12 @@ def doubts(
     told |= _rows_taken_for_groups(plan, given)
     told.update(_pairs_of_other_rows(plan, given, values))
     indices = [x for names in indexed_axes(plan.lines).values() for x in names if x in given]
+    for index in dict.fromkeys(indices):
+        labels, title = plan.columns[index].labels, plan.columns[index].title
+        if labels and (faults := indexed.out_of_order(values, labels, [title])):
+            for name, _ in by_position(program, given, {index: labels}, ties(plan)):
+                if message := faults.get(plan.columns[name].title):
+                    told.setdefault(name, message)
     unsure = {
         x: plan.columns[x].labels for x in dict.fromkeys(indices) if _is_unsure(plan.columns[x])
     }
