@@ -224,3 +224,11 @@ def test_any_text_is_a_table_or_is_explained(text):
         assert "here" in str(error)
     else:
         assert len({len(column) for column in table.values()}) <= 1
+
+
+def test_a_summary_that_no_word_marks_brings_a_warning(read, recwarn):
+    rows = "id,x,n\na,1.5,1\nb,2,2\nc,4,3\nd,9,4\n"
+    assert read(rows + "e,16.5,5")["n"] == [1, 2, 3, 4, 5] and not recwarn
+    for last in (",16.5,10", "All,4.125,10"):
+        with pytest.warns(instan.InstanWarning, match="sums or means"):
+            read(rows + last)

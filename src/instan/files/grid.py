@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -116,6 +117,7 @@ def read_columns(
         else:
             columns.append(each if isinstance(each, np.ndarray) else column(each, cells.decimal))
     _refuse_totals(columns, where)
+    _warn_of_totals([x for name, x in zip(cells.names, columns, strict=True) if name], where)
     return [
         (name or (ROW_NAMES if i == 0 and _are_row_names(values) else f"V{i + 1}"), values)
         for i, (name, values) in enumerate(zip(cells.names, columns, strict=True))
@@ -204,6 +206,28 @@ def _refuse_totals(columns: list[Array], where: str) -> None:
             if last in values[:-1]:
                 return
             raise DataError(f"The last row of {where} is marked {last!r}. Remove that row.")
+
+
+def _warn_of_totals(columns: list[Array], where: str) -> None:
+    """A summary without such a word shows in its numbers, given enough of them to rule out luck."""
+    numeric = (np.ma.asarray(x) for x in columns if x.dtype.kind in "if")
+    filled = [x.compressed() for x in numeric if x[-1] is not np.ma.masked]
+    if sum(map(len, filled)) > 7 and all(map(_ends_in_summary, filled)):
+        warn(
+            f"The last row of {where} holds the sums or means of those above, and has been read as"
+            " data. If it is a summary, remove it."
+        )
+
+
+def _ends_in_summary(values: Array) -> bool:
+    above, last = values[:-1], float(values[-1])
+    if np.count_nonzero(above) < 3 or not last or not np.isfinite(values).all():
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = above.sum(dtype=float)
+    # The centre of a design is a mean too, but a round one.
+    is_mean = math.isclose(last * len(above), total) and round(last, 1) != last
+    return (is_mean or math.isclose(last, total)) and last not in above
 
 
 def _is_empty(values: Array) -> bool:
