@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
 
-from instan import CheckError, DataError, InstanWarning, ProgramError
+from instan import CheckError, DataError, InstanWarning, ProgramError, coef, quap
 from instan.rethinking import FormulaModel, extract_prior, extract_samples, link, sim, ulam
 
 random = np.random.default_rng(2)
@@ -306,3 +307,47 @@ def test_what_a_fit_cannot_give_is_explained(fit):
     model = FormulaModel("y | g == 1 ~ dnorm(a, 1), y | g > 1 ~ skip(), a ~ dnorm(0, 1)", DATA)
     with pytest.warns(InstanWarning, match="row 2: no line covers it"):
         sim(model, post={"a": [0.0]})
+
+
+SHOPS = pd.DataFrame({"g": list("baba"), "x": [1.0, 2, 4, 3], "z": [0.0, 1, 1, 5]})
+SHOPS["y"] = 2 * SHOPS.x - SHOPS.z + 10 * (SHOPS.g == "b")
+SALES = "y ~ dnorm(mu, 0.001), mu <- a[g] + X %*% w - shift, a[g] ~ dnorm(0, 9), w ~ dnorm(0, 9)"
+
+
+def sales(columns=("x", "z"), **changed):
+    return quap(SALES, [SHOPS.assign(**changed), {"X": SHOPS[list(columns)], "shift": 0}], seed=1)
+
+
+def test_coefficients_are_matched_by_the_columns_of_their_matrix():
+    fit, other = sales(), sales(("z", "x"))
+    for post in (
+        other,
+        extract_samples(other, 10),
+        {"a": [0, 10], "w": pd.Series({"z": -1, "x": 2})},
+    ):
+        assert link(fit, post=post).mean(0) == pytest.approx(SHOPS.y, abs=0.01)
+    for w in (pd.Series({"z": 0, "x": 1}), pd.Series({"first": 1, "second": 0})):
+        assert link(fit, replace={"w": w, "a": 0})[0].tolist() == SHOPS.x.tolist()
+
+
+def test_post_may_be_a_point_or_a_frame_of_cells():
+    fit, other = sales(), sales(g=pd.Categorical(SHOPS.g, ["b", "a"]))
+    by_label = {"a": pd.DataFrame({"b": [10], "a": [0]}), "w": [[2, -1]]}
+    for post in (coef(fit), coef(other), fit.draws_pd(), by_label):
+        assert link(fit, post=post).mean(0) == pytest.approx(SHOPS.y, abs=0.01)
+    with pytest.raises(DataError, match=r"post has 'a\[1\]', but the model has 'a\[a\]', 'a"):
+        link(fit, post=fit.draws_pd().drop(columns="a[2]"))
+
+
+def test_new_data_as_a_row_or_a_column_and_their_constants():
+    model = FormulaModel(
+        "y ~ dnorm(mu, 1), mu <- b * (x - xbar), b ~ dnorm(0, 1)", [SHOPS, {"xbar": 1}]
+    )
+    post = {"b": 2}
+    assert link(model, SHOPS.iloc[2], post=post).tolist() == [[6]]
+    assert link(model, SHOPS.x[:2], post=post).tolist() == [[0, 2]]
+    assert link(model, SHOPS[:2].assign(xbar=0), post=post).tolist() == [[2, 4]]
+    with pytest.warns(InstanWarning, match="`Xbar`.* `xbar` keeps its fitted value"):
+        link(model, {"x": [1], "Xbar": 0}, post=post)
+    with pytest.raises(DataError, match="xbar is data"):
+        link(model, post=post, replace={"xbar": 0})

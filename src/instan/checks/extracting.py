@@ -11,7 +11,7 @@ from instan.checks.linking import sim
 from instan.checks.parameters import by_name
 from instan.checks.predictor import predictor_of
 from instan.checks.priors import prior_draws
-from instan.checks.simulator import DRAWS
+from instan.checks.simulator import DRAWS, labels_of
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import InstanWarning, ProgramError, warn
 from instan.results.counts import count_of
@@ -44,7 +44,7 @@ def extract_samples(fit: Any, n: int | None = None, pars: Of = None, clean: bool
             found["log_lik"] = sim(fit, post={name: draws[name] for name in draws}, ll=True)
     if n and draws is fit and n < fit.num_draws:
         found = {name: x[spread(fit.num_draws, n)] for name, x in found.items()}
-    return Samples(found, fit.layout.axis_labels)
+    return Samples(found, labels_of(fit))
 
 
 def _whole_gaussian(method: Quadratic, n: int) -> dict[str, Array]:
@@ -81,4 +81,4 @@ def extract_prior(fit: Any, n: int = DRAWS, pars: Of = None, *, seed: int | None
     if problems(draws):
         warn(f"The prior had to be sampled. {draws.verdict}")
     rows = spread(draws.num_draws, n)
-    return Samples({name: draws[name][rows] for name in names}, model.axis_labels)
+    return Samples({name: draws[name][rows] for name in names}, model.labels)

@@ -12,11 +12,12 @@ import numpy as np
 from instan.checks.parameters import by_name, for_each_draw, parameters_of
 from instan.checks.prediction import drawable_outcomes
 from instan.checks.predictor import NOTHING_NEW, Predictor
-from instan.compiler.binding.labelling import matched_draws
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.nodes import ancestry
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError, DataError
+from instan.files.labels import some
+from instan.files.layout import AxisLabels, Layout, side_by_side
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers
@@ -25,7 +26,7 @@ from instan.formulas.ulam.translation import Formulas
 from instan.formulas.ulam.variants import Variant, score_of
 from instan.results.counts import count_of
 from instan.results.draws import Draws, spread
-from instan.results.source import Source, formulas_of
+from instan.results.source import Source, dialect_of, formulas_of
 from instan.results.trust import warn_if_untrusted
 from instan.runs.approximate.quadratic import Quadratic
 from instan.runs.seeds import choose_seed
@@ -64,6 +65,8 @@ class Simulator:
         known = [each.name for each in plan.order]
         for title, value in values.items():
             if (name := self.model.names.get(title, title)) not in known:
+                if name in self.model.columns:
+                    raise DataError(f"{title} is data. Give it among the new data instead.")
                 raise DataError(f"The model has no {name} to replace.{suggestion(name, known)}")
             self._replaced[name] = numbers(name, self.model.in_order(name, value))
             if plan.variables[name].role == "parameter":
@@ -188,18 +191,46 @@ def _own_draws(fit: Any, n: int | None, repeats: bool) -> tuple[ByName, int]:
 
 
 def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tuple[ByName, int]:
-    known = {each.name for each in model.plan.order}
     values = post if isinstance(post, Draws) else read_values(post)
     titles = {model.names.get(title, title): title for title in values}
-    draws = {k: np.atleast_1d(numbers(k, values[titles[k]])) for k in titles if k in known}
-    theirs = getattr(post.layout if isinstance(post, Draws) else post, "axis_labels", {})
-    draws = matched_draws(draws, theirs, model.axis_labels, "Make post from a fit of those groups.")
+    draws = {}
+    for each in model.plan.order:
+        name, shape = each.name, tuple(size.value for size in each.shape)
+        if name in titles:
+            found = numbers(name, model.in_order(name, values[titles[name]]))
+            is_one = not found.ndim or (each.role == "parameter" and found.shape == shape)
+            draws[name] = found[None] if is_one else found
+        elif cells := [x for x in titles if str(x).startswith(f"{name}[")]:
+            # A frame of draws numbers its cells, and the series of `coef` labels them.
+            cells = _in_cell_order(model, name, shape, cells, hasattr(type(post), "columns"))
+            columns = np.column_stack([numbers(x, values[x]) for x in cells])
+            draws[name] = columns.reshape(-1, *shape)
+    draws = model.matched(draws, labels_of(post))
     counts = {len(x) for x in draws.values()}
     if len(counts) > 1 or 0 in counts:
         raise DataError("The arrays in post must have one number of draws, and not 0.")
     count = counts.pop() if counts else n or DRAWS
     rows = spread(count, n, repeats)
     return {name: x[rows] for name, x in draws.items()} if n else draws, len(rows)
+
+
+def _in_cell_order(
+    model: Formulas, name: str, shape: tuple[int, ...], given: list[str], numbered: bool
+) -> list[str]:
+    """The names of a variable's cells, last index fastest. If in doubt, they are `numbered`."""
+    layout = Layout(side_by_side([(name, "", shape, float)]), model.axis_labels)
+    for cells in (layout.labels(numbered), layout.labels(not numbered)):
+        if set(cells) == set(given):
+            return cells
+    raise DataError(f"post has {some(given)}, but the model has {some(layout.labels())}.")
+
+
+def labels_of(post: Any) -> AxisLabels:
+    """What the axes of a fit's draws run over."""
+    if not isinstance(post, Draws):
+        return getattr(post, "axis_labels", {})
+    frames = formulas_of(post).labels if dialect_of(post) == "ulam" else {}
+    return {**frames, **post.layout.axis_labels}
 
 
 _predictors: WeakKeyDictionary[Formulas, dict[Variant, Predictor]] = WeakKeyDictionary()

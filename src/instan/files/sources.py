@@ -94,7 +94,7 @@ def read_values(source: Any, needed: Collection[str] = (), partial: bool = False
     values, workbooks = Values(), []
     for each in source if isinstance(source, list | tuple) else [source]:
         if not isinstance(each, str | os.PathLike):
-            values.add({} if each is None else _as_mapping(each))
+            values.add({} if each is None else _as_mapping(each, needed))
         elif Path(each).suffix.lower() in SHEETS:
             workbooks.append(Path(each))
         else:
@@ -107,7 +107,12 @@ def read_values(source: Any, needed: Collection[str] = (), partial: bool = False
     return values
 
 
-def _as_mapping(source: Any) -> Mapping[Any, Any]:
+def _as_mapping(source: Any, needed: Collection[str] = ()) -> Mapping[Any, Any]:
+    if hasattr(source, "iloc") and source.ndim == 1:  # a pandas Series: a row, or a column
+        if source.name not in needed and all(isinstance(name, str) for name in source.index):
+            return Table((name, np.asarray([cell])) for name, cell in source.items())
+        if isinstance(source.name, str):
+            return Table([(source.name, source)])
     if hasattr(source, "data_vars"):  # xarray, whose coordinates are data too
         return source.variables
     if isinstance(source, Mapping):

@@ -155,6 +155,21 @@ def align(
     return {name: value for name, value in ordered.items() if value is not values[name]}
 
 
+def of_coefficients(program: tree.Program, matrices: AxisLabels) -> AxisLabels:
+    """The labels that the columns of some data matrices lend to the axes that they meet."""
+    if not matrices:
+        return {}
+    axes = _dimensions(program).axes
+    # Of several, the first is the one that the others were put in the order of.
+    lent = {
+        axes[name][1]: own[1]
+        for name, own in reversed(list(matrices.items()))
+        if len(axes.get(name, ())) == len(own) == 2
+    }
+    found = {name: [lent.get(dim) for dim in dims] for name, dims in axes.items()}
+    return {name: labels for name, labels in found.items() if any(labels)}
+
+
 def by_position(
     program: tree.Program,
     values: Mapping[str, Any],

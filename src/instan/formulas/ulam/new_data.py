@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from instan.compiler.binding.labelling import by_number
 from instan.compiler.binding.offers import Offer
+from instan.compiler.stan.diagnostics import closest
 from instan.errors import DataError, warn
 from instan.files import indexed
 from instan.files.data import to_arrays
@@ -144,6 +145,10 @@ def new_inputs(
     if plan.rows and plan.rows.value in lengths and not plan.rows.column:
         found[plan.rows.text] = np.array(lengths[plan.rows.value])
     for column, imputed, places in plan.gaps:
+        if column in gaps:
+            gaps[column] += (
+                " Only the fitted rows have imputed values: for those, give no new data."
+            )
         fitted = len(plan.columns[places].values)
         count = lengths.get(fitted, fitted)
         is_given = column in new or (column == model.outcome and fitted in lengths)
@@ -155,7 +160,22 @@ def new_inputs(
         if title not in model.values:
             warn(f"The model computes {title}, and ignores the new one. `replace=` would set it.")
     unknown = [str(name) for name in values if name not in model.names]
+    _warn_of_slips(model, new, unknown)
     return Offer(to_arrays(found, model.program.inputs), unknown, gaps, latents)
+
+
+def _warn_of_slips(model: Formulas, given: Container[str], unknown: Sequence[str]) -> None:
+    """What does not go by row keeps its fitted value, which would hide a slip in its name."""
+    rows = (model.plan.rows.value,) if model.plan.rows else None
+    kept = [
+        x.title for k, x in model.columns.items() if k not in given and x.values.shape[:1] != rows
+    ]
+    for name in unknown if kept else ():
+        if name not in model.values and (near := closest(name, kept, cutoff=0.75)):
+            warn(
+                f"The new data have `{name}`, which the model has not, so `{near}` keeps its fitted"
+                " value. To change that, spell them alike."
+            )
 
 
 def _repeated(
@@ -176,4 +196,9 @@ def _repeated(
         if len(old[name]) == 1 and column.values.size == 1:
             values = np.full(lengths[old[name][0]], column.values.item())
             found[name] = replace(column, values=values)
+        elif not old[name] and column.values.shape in {(1,), *((n,) for n in lengths.values())}:
+            # A frame can hold a constant only by repeating it.
+            distinct = np.unique(column.values)
+            if len(distinct) == 1:
+                found[name] = replace(column, values=distinct.reshape(()))
     return found, lengths

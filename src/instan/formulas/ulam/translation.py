@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.compiler.binding.labelling import align
+from instan.compiler.binding.labelling import align, matched_draws, of_coefficients
 from instan.compiler.library import catalogue
 from instan.compiler.program import Origin, Program
 from instan.compiler.stan import Diagnostic, Faults
@@ -22,6 +22,7 @@ from instan.errors import DataError, ProgramError, warn
 from instan.files import indexed
 from instan.files.categories import decoded
 from instan.files.labels import lookalikes, tidy
+from instan.files.layout import AxisLabels
 from instan.files.sources import Values, read_values
 from instan.formulas.interface import FittedColumns, Translation, quote
 from instan.formulas.naming import stan_names
@@ -257,15 +258,52 @@ class Formulas(Translation):
             {columns[name].title: x for name in outcomes if (x := columns[name].labels)},
         )
 
+    @property
+    def labels(self) -> AxisLabels:
+        """The `axis_labels`, and the names of the columns of each matrix that came as a frame."""
+        frames = {name: (None, x.headings) for name, x in self.columns.items() if x.headings}
+        return {**frames, **self.axis_labels}
+
+    def orders(self, labels: AxisLabels) -> AxisLabels:
+        """Some fit's `labels`, with those that its matrices lend to their coefficients.
+
+        The coefficients are shown by number, so the lent labels serve only to match them.
+        """
+        matrices = {name: labels[name] for name in self.columns if name in labels}
+        found = dict(labels)
+        for name, lent in of_coefficients(self.program.tree, matrices).items():
+            found[name] = [x or y for x, y in zip(labels.get(name, lent), lent, strict=False)]
+        return found
+
     def in_order(self, name: str, value: Any) -> Any:
         """A series or frame for a variable, in the order of its labels. A frame for a vector has
         a row for each draw.
         """
-        axes = self.axis_labels.get(name, ())
+        if isinstance(value, np.ndarray):
+            return value
+        axes = self.orders(self.labels).get(name, ())
         for axis, labels in enumerate(axes, getattr(value, "ndim", 0) - len(axes)):
-            if labels and axis >= 0:
+            own = indexed.labels_along(value, axis) or ()
+            if labels and axis >= 0 and self._names_alike(name, own, labels):
                 value = indexed.aligned(name, value, axis, labels, "the model")
         return value
+
+    def matched(self, draws: Mapping[str, Any], labels: AxisLabels) -> dict[str, Any]:
+        """The draws of a fit with these `labels`, in the order of ours."""
+        ours, theirs = self.orders(self.labels), self.orders(labels)
+        theirs = {
+            name: [
+                own if self._names_alike(name, own or (), wanted or ()) else None
+                for own, wanted in zip(theirs[name], ours[name], strict=False)
+            ]
+            for name in theirs.keys() & ours.keys()
+        }
+        return matched_draws(draws, theirs, ours, "Make post from a fit of those groups.")
+
+    def _names_alike(self, name: str, own: Sequence[str], wanted: Sequence[str]) -> bool:
+        """Coefficients go by position if they have none of their matrix's names."""
+        is_lent = all(wanted is not each for each in self.axis_labels.get(name, ()))
+        return not (is_lent and set(wanted).isdisjoint(own))
 
     def inits(self, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
         """Initial values by their Stan names. One number serves for all of a parameter."""
