@@ -119,3 +119,9 @@ def test_the_rows_of_distances_move_with_their_columns(tmp_path):
     lines = "y ~ dnorm(k[g], 1), vector[3]: k ~ GPL2(D, 1, 0.1, 0.01)"
     model = instan.FormulaModel(lines, [VISITS, {"D": instan.read_table(path)}])
     assert model.bind().data["D"].tolist() == [[0, 4, 1], [4, 0, 5], [1, 5, 0]]
+
+
+def test_a_prior_that_reads_the_outcome_can_be_drawn():
+    fit = quap("y ~ dnorm(a, 1), a ~ dnorm(mean(y), sd(y))", {"y": [8, 10, 12]})
+    a = instan.extract_prior(fit, 4000, seed=1).a
+    assert (a.mean(), a.std()) == pytest.approx((10, 2), abs=0.15)

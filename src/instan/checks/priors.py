@@ -13,6 +13,7 @@ from instan.checks.predictor import predictor_of
 from instan.compiler.bound import Bound
 from instan.compiler.lower.nodes import every_node, value_of
 from instan.compiler.lower.prediction.plan import Question
+from instan.compiler.lower.roles import LIKELIHOOD
 from instan.compiler.stan import tree
 from instan.compiler.stan.syntax.words import COMPACT
 from instan.errors import CheckError, DataError, InstanWarning, warn
@@ -35,8 +36,10 @@ def prior_draws(posterior: Problem[D] | D, draws: int = 1000, seed: int | None =
         raise TypeError(f"prior_draws needs a fit or model.bind(data), and got {got}.")
     draws = count_of("draws", draws)
     program, seed = posterior.model.program, choose_seed(seed)
-    outcome = posterior.model.outcome if posterior.model.outcome in posterior.data else None
-    likelihood(posterior.model.unsummed, outcome, "Remove it to see the prior.")
+    # A program of priors alone may still read the outcome, as in mean(y).
+    model = posterior.model.unsummed
+    has_likelihood = model.program.roles.of(LIKELIHOOD) and model.outcome in posterior.data
+    likelihood(model, model.outcome if has_likelihood else None, "Remove it to see the prior.")
     sizes = {x.name: x.size for x in posterior.layout.parameters}
     flat = [
         x.name
