@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from instan import DataError
+from instan import DataError, InstanWarning, coef, extract_samples, quap, vcov
 from instan.rethinking import (
     HPDI,
     PI,
@@ -110,3 +110,41 @@ def test_indices_count_from_one_without_gaps():
 def test_logit_and_its_inverse():
     assert logit(0.75) == pytest.approx(np.log(3))
     assert inv_logit(np.log(3)) == pytest.approx(0.75)
+
+
+@pytest.fixture(scope="module")
+def grouped():
+    lines = "y ~ dnorm(a[g] + b, 1), a[g] ~ dnorm(0, 1), b ~ dnorm(0, 1)"
+    return quap(lines, {"y": [1, 2, 3], "g": list("pqr")}, seed=1)
+
+
+def test_slips_in_the_arguments_of_precis(grouped):
+    slips = [
+        ((grouped, grouped), "coeftab"),
+        (([grouped, grouped],), "coeftab"),
+        ((grouped, 0.95), "prob=0.95"),
+        ((grouped, "b"), "pars='b'"),
+        ((None,), "got None"),
+        ((grouped.source,), "not been fitted"),
+    ]
+    for arguments, words in slips:
+        with pytest.raises(DataError, match=words):
+            precis(*arguments)
+    with pytest.warns(InstanWarning, match="2 draws of 1,000 cells"):
+        precis([np.zeros(1000), np.ones(1000)])
+
+
+def test_draws_by_name_have_coefficients_and_a_covariance(grouped):
+    post = extract_samples(grouped, 50)
+    cells = np.column_stack([post.a, post.b])
+    assert list(coef(post).index) == ["a[p]", "a[q]", "a[r]", "b"]
+    np.testing.assert_allclose(coef(post), cells.mean(axis=0))
+    np.testing.assert_allclose(vcov(post), np.cov(cells.T))
+
+
+def test_draws_of_another_shape_lose_their_labels(grouped):
+    post = extract_samples(grouped, 50)
+    post.a = post.a[:, 1:]
+    table = precis(post, 2)
+    assert list(table.index) == ["a[1]", "a[2]", "b"]
+    assert table.loc["b", "mean"] == pytest.approx(post.b.mean())

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from instan.errors import DataError
+from instan.errors import DataError, warn
 from instan.files.categories import stray_cell
 from instan.files.console import BARS
 from instan.files.layout import Layout, columns_of, side_by_side
@@ -17,6 +18,7 @@ from instan.results.display.digits import steadied
 from instan.results.draws import Draws, Of, as_list
 from instan.results.quantities.selection import Samples, chosen
 from instan.results.quantities.summaries import tails_of
+from instan.results.source import Source
 from instan.results.trust import cautions, warn_if_untrusted
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from instan.results.display.precis_table import Precis
 
 Array = np.ndarray
+
+_ONE_FIT = "This takes one fit. To set several side by side, use coeftab or compare."
 
 
 def precis(
@@ -46,6 +50,7 @@ def precis(
 
     from instan.results.display.precis_table import Precis
 
+    _check_depth(depth)
     tails = tails_of(prob)
     layout, cells, notes = (x.layout, [], []) if isinstance(x, Draws) else _as_cells(x)
     # Where a method has a centre of its own, that speaks only of the parameters.
@@ -87,6 +92,17 @@ def precis(
     return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
 
 
+def _check_depth(depth: Any) -> None:
+    """The second place is easily taken for another argument's."""
+    if isinstance(depth, Draws):
+        raise DataError(_ONE_FIT)
+    if not isinstance(depth, Real) or not (depth == np.inf or float(depth).is_integer()):
+        meant = "prob" if isinstance(depth, Real) else "pars"
+        raise DataError(
+            f"The second argument is the depth: 1, 2 or 3. Did you mean {meant}={depth!r}?"
+        )
+
+
 def _cells(layout: Layout, variables: Container[str], pars: Of) -> dict[str, list[int]]:
     """The column of each single cell that `pars` names, such as a[2]."""
     found = {}
@@ -103,6 +119,7 @@ def _cells(layout: Layout, variables: Container[str], pars: Of) -> dict[str, lis
 
 def _as_cells(source: Any) -> tuple[Layout, list[Array], list[str]]:
     """The numbers of a table or of draws by name, as one series for each cell, and notes."""
+    _check_draws(source)
     if (
         not isinstance(source, Mapping | str)
         and not hasattr(type(source), "columns")
@@ -122,7 +139,32 @@ def _as_cells(source: Any) -> tuple[Layout, list[Array], list[str]]:
     cells = [
         series for x in arrays.values() for series in x.reshape(len(x), int(np.prod(x.shape[1:]))).T
     ]
-    return Layout(placed, source.axis_labels if isinstance(source, Samples) else None), cells, notes
+    known = source.axis_labels if isinstance(source, Samples) else {}
+    # Draws that have been given another shape no longer go by their labels.
+    labels = {
+        x.name: [
+            own if own and len(own) == size else None
+            for own, size in zip(known[x.name], x.shape, strict=True)
+        ]
+        for x in placed
+        if x.name in known and len(known[x.name]) == len(x.shape)
+    }
+    return Layout(placed, labels), cells, notes
+
+
+def _check_draws(source: Any) -> None:
+    if source is None or isinstance(source, Source):
+        got = "None" if source is None else "a model that has not been fitted"
+        raise DataError(f"This needs a fit, draws or a table, and got {got}.")
+    is_list = isinstance(source, list | tuple)
+    parts = source if is_list else list(source.values()) if isinstance(source, Mapping) else []
+    if parts and isinstance(parts[0], Draws):
+        raise DataError(_ONE_FIT)
+    if is_list and parts and getattr(parts[0], "ndim", 0) == 1 and len(parts[0]) > len(parts):
+        warn(
+            f"The list is read as {len(parts):,} draws of {len(parts[0]):,} cells. If it holds"
+            ' the draws of several quantities, name them, as in {"a": a, "b": b}.'
+        )
 
 
 def _moments(series: Array, tails: Sequence[float]) -> list[float]:
@@ -141,20 +183,34 @@ def _sparkline(series: Array) -> str:
     return "".join(BARS[max(height - 1, 0)] for height in heights)
 
 
-def coef(fit: Draws) -> pd.Series:
-    """The parameters' mode for `quap`, and otherwise their means."""
+def _as_frame(source: Any) -> pd.DataFrame:
+    """Draws by name, with a column for each cell."""
     import pandas as pd
 
+    layout, cells, _ = _as_cells(source)
+    if len({len(each) for each in cells}) > 1:
+        raise DataError("The arrays must have one number of draws.")
+    return pd.DataFrame(dict(zip(layout.labels(), cells, strict=True)))
+
+
+def coef(fit: Any) -> pd.Series:
+    """The parameters' mode for `quap`, and otherwise their means, or those of draws by name."""
+    import pandas as pd
+
+    if not isinstance(fit, Draws):
+        return _as_frame(fit).mean()
     warn_if_untrusted(fit)
     columns = fit.main_columns
     labels = [fit.layout.label(column) for column in columns]
     return pd.Series(fit.method.summarize(fit, columns, ()).mean, labels)
 
 
-def vcov(fit: Draws) -> pd.DataFrame:
-    """The parameters' covariance."""
+def vcov(fit: Any) -> pd.DataFrame:
+    """The covariance of a fit's parameters, or of draws by name."""
     import pandas as pd
 
+    if not isinstance(fit, Draws):
+        return _as_frame(fit).cov()
     warn_if_untrusted(fit)
     labels = [fit.layout.label(column) for column in fit.main_columns]
     if fit.featured:
