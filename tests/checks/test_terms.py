@@ -217,3 +217,48 @@ def test_imputed_censored_values_are_not_taken_for_a_prior(bound, model, refused
             draws.log_lik()
     else:
         assert draws.log_lik().shape == (5, N)
+
+
+def either(censored):
+    return f"for (n in 1:N) if (k[n]) target += {censored}; else y[n] ~ normal(m, s);"
+
+
+def truncated(m, s):
+    return normal(y, m, s) - stats.norm.logcdf(x, m, s)
+
+
+def above(m, s):
+    return np.where(k, stats.norm.logsf(x, m, s), normal(y, m, s))
+
+
+def between(m, s):
+    mass = stats.norm.cdf(y + x**2, m, s) - stats.norm.cdf(y, m, s)
+    return np.where(k, np.log(mass), normal(y, m, s))
+
+
+BOUND = "normal_lcdf(x[n] | m, s)"
+WITH_BOUNDS = {
+    either("log_diff_exp(normal_lcdf(y[n] + x[n]^2 | m, s), normal_lcdf(y[n] | m, s))"): between,
+    either("normal_lccdf(x[n] | m, s)"): above,
+    """for (n in 1:N) { if (k[n]) { target += normal_lccdf(x[n] | m, s); continue; }
+    y[n] ~ normal(m, s); }""": above,
+    f"for (n in 1:N) {{ y[n] ~ normal(m, s); target += -{BOUND}; }}": truncated,
+    f"for (n in 1:N) {{ y[n] ~ normal(m, s); target += -1 * {BOUND}; }}": truncated,
+    f"for (n in 1:N) target += -{BOUND} + normal_lpdf(y[n] | m, s);": truncated,
+}
+
+
+@pytest.mark.parametrize("model", WITH_BOUNDS)
+def test_a_cdf_at_a_bound_belongs_to_the_outcome(model):
+    draws = draws_of(model + " g ~ poisson(p);")
+    wanted = WITH_BOUNDS[model](draws["m"][:, None], draws["s"][:, None])
+    np.testing.assert_allclose(observations.observations(draws, "y").matrix(), wanted, 1e-6)
+    assert observations.observations(draws, "g").count == N
+
+
+@pytest.mark.parametrize("mass", ["N * normal_lccdf(0 | m, s)", "normal_lcdf(x | m, s)"])
+def test_naming_a_variate_does_not_drop_its_truncation(mass):
+    draws = draws_of(f"y ~ normal(m, s); target += -{mass}; g ~ poisson(p);")
+    with pytest.raises(CheckError, match="cdf"):
+        observations.observations(draws, "y")
+    assert observations.observations(draws, "g").count == N

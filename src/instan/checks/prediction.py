@@ -146,9 +146,7 @@ def drawable_outcomes(model: Source, of: Of, kind: str) -> tuple[str, ...]:
     wanted = {known[name] for name in names}
     lengths = {x.declaration for each in wanted for x in tree.variables(*tree.extents(each)[:1])}
     for term in roles.of(UNCLEAR):
-        calls = {x.name for x in tree.walk(term.node) if isinstance(x, tree.Call)}
-        truncates = calls & {"minus", "subtract"} and any(name.endswith("cdf") for name in calls)
-        if wanted & term.data or truncates:
+        if wanted & term.data or term.may_truncate:
             raise refusal(model, term, term.doubt, BY_HAND)
     for term in roles.of(REST) + roles.of(UNCLEAR):
         if term.reads.parameters and not term.reads.densities and lengths & term.reads.data:

@@ -29,6 +29,7 @@ class Term:
     role: str = REST
     variate: str = ""  # the name of what is observed, unless the term is written by hand
     doubt: str = ""  # why it is unclear
+    serves: frozenset[str] = frozenset()  # the other variates that its cdfs censor or truncate
 
     @property
     def line(self) -> int:
@@ -47,8 +48,16 @@ class Term:
 
     @property
     def observed(self) -> list[Density]:
+        """Its calls on data, with those on its `variate` first."""
         found = [each for each in self.reads.densities if _kind(each) == LIKELIHOOD]
-        return sorted(found, key=lambda each: (each.call.span.start, each.variate.name))
+        found.sort(key=lambda each: (each.call.span.start, each.variate.name))
+        return sorted(found, key=lambda each: each.variate.name != self.variate)
+
+    @property
+    def may_truncate(self) -> bool:
+        """Whether it holds a cdf, and takes something away."""
+        calls = {x.name for x in tree.walk(self.node) if isinstance(x, tree.Call)}
+        return bool(calls & {"minus", "subtract"}) and any(x.endswith("cdf") for x in calls)
 
     @property
     def is_density(self) -> bool:
@@ -80,6 +89,7 @@ class Roles:
         self.wholes: set[Loop] = set()
         for term in self.terms:
             _classify(term, flow.scaled)
+        self._tell_bounds_from_outcomes()
         named, loose = self.of(LIKELIHOOD), self.of(_LOOSE)
         for term in loose:
             self._attach(term, named, len(loose))
@@ -93,6 +103,8 @@ class Roles:
                 _doubt(term, "may belong to the likelihood or to a prior")
             elif any(self._is_censored(term, each) for each in term.reads.densities):
                 _doubt(term, "may be the likelihood of censored values, which their bounds observe")
+        for term in self.of(UNCLEAR):
+            term.serves = self._truncated_by(term)
 
     def of(self, role: str) -> list[Term]:
         return [term for term in self.terms if term.role == role]
@@ -112,13 +124,40 @@ class Roles:
 
     def bears_on(self, term: Term, name: str) -> bool:
         """Whether a term is part of what is said about a variate."""
-        if term.variate:
-            return term.variate == name
+        if term.variate or name in term.serves:
+            return name in (term.variate, *term.serves)
         loops = self.wholes & {*term.site.loops}
         mates = [other for other in self.of(LIKELIHOOD) if loops & {*other.site.loops}]
         return any(
             name in ([each.variate] if each.variate else [x.name for x in each.data])
             for each in [term, *mates]
+        )
+
+    def _tell_bounds_from_outcomes(self) -> None:
+        """Outcomes have densities. Beside those, other data under a cdf are their bounds."""
+        exact = [x for x in self.of(LIKELIHOOD) if any(map(_is_exact, x.observed))]
+        for term in exact:
+            term.variate = next(filter(_is_exact, term.observed)).variate.name or ""
+        outcomes = {term.variate for term in exact}
+        for term in self.of(LIKELIHOOD) + self.of(_LOOSE):
+            if term in exact or not term.variate:
+                continue
+            mates = [x for loop in term.site.loops[-1:] for x in _inside(loop, exact)]
+            if own := [x.variate.name for x in term.observed if x.variate.name in outcomes]:
+                term.variate = own[0]
+            elif term.role == _LOOSE and mates:
+                term.variate = ""
+            else:
+                term.serves = frozenset(x.variate for x in mates if _are_alternatives(term, x))
+
+    def _truncated_by(self, term: Term) -> frozenset[str]:
+        """The variates whose densities have the very parameters of a cdf that it takes away."""
+        cdfs = [x for x in term.reads.densities if term.may_truncate and not _is_exact(x)]
+        given = {each.given.parameters for each in cdfs}
+        return frozenset(
+            other.variate
+            for other in self.of(LIKELIHOOD)
+            if any(each.given.parameters in given for each in other.observed)
         )
 
     def _is_censored(self, term: Term, density: Density) -> bool:
@@ -208,12 +247,31 @@ def _split(site: Site) -> list[Term]:
 
 def _kind(density: Density) -> str:
     """What one call is, by its variate."""
-    variate, call = density.variate, density.call
-    if variate.name and (variate.carried or call.name.endswith(("pdf", "pmf"))):
+    variate = density.variate
+    if variate.name and (variate.carried or _is_exact(density)):
         return LIKELIHOOD
     if variate.parameters:
         return UNCLEAR if variate.carried else PRIOR
     return _LOOSE if density.given.parameters else REST
+
+
+def _is_exact(density: Density) -> bool:
+    """Whether it is the density at a value, and not a cdf."""
+    return density.call.name.endswith(("pdf", "pmf"))
+
+
+def _is_negated(node: tree.Expression) -> bool:
+    """As -a and -w * a are."""
+    if not isinstance(node := tree.bare(node), tree.Call):
+        return False
+    return node.name == "minus" or (node.name == "multiply" and _is_negated(node.arguments[0]))
+
+
+def _are_alternatives(term: Term, other: Term) -> bool:
+    """Whether the data decide which of two terms in a loop a pass reaches."""
+    jumps = any(isinstance(x, tree.Jump) for x in tree.walk(term.site.loops[-1][1]))
+    ours, theirs = term.site.control, other.site.control
+    return bool(ours | theirs if jumps else ours & theirs)
 
 
 def _is_outcome(density: Density) -> bool:
@@ -239,7 +297,7 @@ def _classify(term: Term, scaled: set[tree.Declaration]) -> None:
         one = is_density(node) and node.arguments[0].type.scalar  # type: ignore[attr-defined]
         if many and node.type.scalar and not (loops or one or is_family(node)):
             _doubt(term, "adds up many observations as one term")
-        elif loops and isinstance(node, tree.Call) and node.name == "minus":
+        elif loops and _is_negated(node):
             term.role = _LOOSE
     elif PRIOR in kinds:
         own = frozenset().union(*[each.variate.parameters for each in reads.densities])

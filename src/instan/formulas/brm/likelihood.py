@@ -171,11 +171,7 @@ class Observation:
             return self._between(y, upper)
         if kind == "interval":
             return self._between(y, f"min({{{end}, {upper}}})" if upper else end)
-        if not lower:
-            return self._between("", y)
-        # A term is taken to observe the first value that it reads, so that must be the outcome.
-        above = self._between(lower, "")
-        return f"log1m_exp({self._between(y, '')} - {above}) + {above}"
+        return self._between(lower, y)
 
     def likelihood(self) -> list[str]:
         outcome, y, weight = self.outcome, self.y, self.outcome.weight
