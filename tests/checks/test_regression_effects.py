@@ -261,3 +261,14 @@ def test_scores_under_other_weights_are_not_alike():
     fits = {"plain": brm("y ~ x"), "weighted": brm("y | weights(w) ~ x"), "mixed": brm(MIXED)}
     text = " ".join(repr(instan.compare(fits)).split())
     assert "plain and weighted differ in their weights" in text and "mixed differ" not in text
+
+
+def test_scores_go_by_the_labels_of_the_categories():
+    fit, scores = brm("grade ~ x", "cumulative"), {"good": 10, "poor": 0, "fair": 3}
+    wanted = fit.predict(kind="mean").mean(axis=1) @ [0, 3, 10]
+    for given in (scores, pd.Series(scores), pd.Series([0, 3, 10])):
+        close(instan.predictions(fit, by=True, scores=given), wanted)
+    points = instan.effectplot(fit, "x", scores=scores, points=True).axes[0].lines[-1]
+    np.testing.assert_allclose(points.get_ydata(), np.array([0, 3, 10])[GRADES])
+    with pytest.raises(instan.DataError, match="it lacks .*fair"):
+        instan.predictions(fit, scores={"good": 1, "poor": 0})

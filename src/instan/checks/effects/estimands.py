@@ -19,8 +19,8 @@ from instan.checks.effects.contrasts import (
     named,
     narrowed,
 )
-from instan.checks.effects.designs import Design, design_of
-from instan.checks.effects.evaluation import Evaluation
+from instan.checks.effects.designs import design_of
+from instan.checks.effects.evaluation import Evaluation, categories
 from instan.checks.effects.rows import Rows, values_of
 from instan.checks.prediction import check_choice
 from instan.errors import CheckError
@@ -174,10 +174,6 @@ def _table(
     notes += [*_notes(rows, quantities[0], evaluation.kind), *cautions(design.fit)]
     draws = np.hstack(kept) if kept else None
     return Estimates.beside(keys, np.vstack(summaries), prob, draws, notes)
-
-
-def categories(design: Design, count: int) -> list[Any]:
-    return list(design.categories if len(design.categories) == count else range(1, count + 1))
 
 
 def _heading(

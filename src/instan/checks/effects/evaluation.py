@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from instan.checks.effects.averages import Groups
 from instan.checks.effects.contrasts import Quantity
+from instan.checks.effects.designs import Design
 from instan.checks.effects.rows import Rows, Setting
 from instan.checks.new_data import differs
 from instan.checks.prediction import check_choice, in_blocks
 from instan.checks.predictor import NOTHING_NEW
 from instan.errors import CheckError, DataError
+from instan.files import indexed
+from instan.files.categories import as_label
 from instan.results import memory
 from instan.results.counts import count_of
 from instan.runs.seeds import choose_seed
@@ -134,10 +137,24 @@ class Evaluation:
         count, title = values.shape[2], self.rows.design.title
         if count == 1:
             raise DataError(f"scores is for the mean of categories, which {title} has not.")
-        scores = np.arange(1.0, count + 1) if self.scores is True else np.array(self.scores, float)
-        if scores.shape != (count,):
-            raise DataError(f"{title} has {count} categories, so scores needs {count} numbers.")
-        return values @ scores[:, None]
+        return values @ scores_of(self.rows.design, self.scores, count)[:, None]
+
+
+def categories(design: Design, count: int) -> list[Any]:
+    return list(design.categories if len(design.categories) == count else range(1, count + 1))
+
+
+def scores_of(design: Design, given: Any, count: int) -> Array:
+    """A number for each category. A mapping or a labelled series goes by their labels."""
+    labels, source = list(map(as_label, categories(design, count))), f"{design.title}'s categories"
+    if isinstance(given, Mapping):
+        places = indexed.places(list(map(as_label, given)), labels, "scores", source)
+        given = np.array(list(given.values()))[places]
+    given = range(1, count + 1) if given is True else given
+    scores = np.array(indexed.aligned("scores", given, 0, labels, source), float)
+    if scores.shape != (count,):
+        raise DataError(f"{design.title} has {count} categories, so scores needs {count} numbers.")
+    return scores
 
 
 def _by_row(quantity: Quantity, block: Sequence[Array]) -> Array:

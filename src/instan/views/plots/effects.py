@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from instan.checks.effects.contrasts import named
 from instan.checks.effects.curves import Curves
 from instan.checks.effects.designs import design_of
-from instan.checks.effects.estimands import categories
+from instan.checks.effects.evaluation import categories, scores_of
 from instan.errors import DataError
 from instan.results.draws import Of, as_list
 from instan.views.plots import bands, canvas
@@ -95,7 +95,8 @@ def _panels(
     spread = curves.draws("outcome")[..., 0] if predictions else None
     observed = design.observed() if points else None
     if scored and scores is not True:
-        spread, observed = (_scores_of(each, scores) for each in (spread, observed))
+        numbers = scores_of(design, scores, len(scores))
+        spread, observed = (_scored(each, numbers) for each in (spread, observed))
     found: dict[str, list[Band]] = {}
     for cell, values in enumerate(curves.cells):
         labels = [bands.label(*pair) for pair in zip(curves.splits, values, strict=True)]
@@ -112,5 +113,5 @@ def _panels(
     return found, "probability" if width > 1 else design.title + unit
 
 
-def _scores_of(codes: np.ndarray | None, scores: Sequence[float]) -> np.ndarray | None:
+def _scored(codes: np.ndarray | None, scores: np.ndarray) -> np.ndarray | None:
     return None if codes is None else np.interp(codes, np.arange(1, len(scores) + 1), scores)
