@@ -272,3 +272,9 @@ def test_no_module_of_formulas_can_run_text():
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         assert not names & {"eval", "exec", "compile", "__import__", "pickle"}, path
+
+
+def test_an_update_of_the_prior_stays_the_prior():
+    before = instan.brm("y ~ x", FRAME, prior=PRIOR, sample_prior="only", seed=1)
+    assert before.update(". ~ . + z")["b_z"].std() == pytest.approx(2, rel=0.1)
+    assert before.update(sample_prior="no", chains=2)["b_x"].std() < 0.5

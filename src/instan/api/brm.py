@@ -16,6 +16,7 @@ from instan.formulas.brm.translation import Regression, Texts
 from instan.results.source import regression_of
 from instan.results.trust import announce
 from instan.runs.chains import Chains
+from instan.runs.prior import Prior
 
 if TYPE_CHECKING:
     from instan.results.display.frames import Table
@@ -107,9 +108,11 @@ def update(fit: Fit, lines: Any, data: Any, arguments: dict[str, Any]) -> Any:
     if lines is not None or changes["family"]:
         changes["formula"] = updated(old, lines, not changes["family"])
     model = Model.of(old.remade(data=arguments.pop("newdata", data), **changes))
-    return run(
-        model, inherited(fit.method, arguments) if isinstance(fit.method, Chains) else arguments
-    )
+    if isinstance(fit.method, Chains):
+        arguments = inherited(fit.method, arguments)
+    elif isinstance(fit.method, Prior):
+        arguments = {"sample_prior": "only", "seed": fit.method.seed} | arguments
+    return run(model, arguments)
 
 
 def get_prior(formula: Any, *arguments: Any, **options: Any) -> Table:
