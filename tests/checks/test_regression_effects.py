@@ -272,3 +272,9 @@ def test_scores_go_by_the_labels_of_the_categories():
     np.testing.assert_allclose(points.get_ydata(), np.array([0, 3, 10])[GRADES])
     with pytest.raises(instan.DataError, match="it lacks .*fair"):
         instan.predictions(fit, scores={"good": 1, "poor": 0})
+
+
+@pytest.mark.parametrize("score", [instan.kfold, instan.lfo])
+def test_draws_from_the_prior_are_not_scored_by_refits(score):
+    with pytest.raises(instan.CheckError, match="from the prior"):
+        score(brm("y ~ 1").prior())

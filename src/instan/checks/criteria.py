@@ -20,6 +20,7 @@ from instan.results.draws import Draws, Of
 from instan.results.source import dialect_of, regression_of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.chains import Chains
+from instan.runs.prior import Prior
 from instan.runs.seeds import choose_seed
 from instan.statistics.convergence import effective_size, split
 from instan.statistics.criteria import leave_one_out, log_mean_exp
@@ -247,6 +248,11 @@ def kfold_score(
 
 
 def terms_of(points: Observations, who: str) -> Derived:
+    if isinstance(points.draws.method, Prior):
+        raise CheckError(
+            f"{who} scores refits to the data, but these draws are from the prior. Pass a fit of"
+            " the posterior, or use lppd to score the prior."
+        )
     if points.derived is None:
         raise CheckError(
             f"{who} leaves terms out of the model, but log_lik is not a list of those terms. Pass"
