@@ -278,3 +278,17 @@ def test_scores_go_by_the_labels_of_the_categories():
 def test_draws_from_the_prior_are_not_scored_by_refits(score):
     with pytest.raises(instan.CheckError, match="from the prior"):
         score(brm("y ~ 1").prior())
+
+
+def test_compare_notes_regressions_that_leave_out_different_rows():
+    frame = FRAME.sort_values("on")  # so that the outcomes that are left agree
+    frame.loc[frame.index[0], "x"] = frame.loc[frame.index[5], "w"] = np.nan
+    fits = [instan.brm(f"on ~ {x}", frame, "bernoulli", seed=1, chains=2) for x in "xw"]
+    assert "leave out different rows" in " ".join(str(instan.compare(fits)).split())
+
+
+def test_categories_in_another_order_are_the_same_observations():
+    text = FRAME.astype({"grade": str})
+    fits = [brm("grade ~ x", "cumulative"), instan.brm("grade ~ x", text, "categorical", seed=1)]
+    a, b = (instan.WAIC(fit, pointwise=True)["WAIC"].to_numpy() for fit in fits)
+    assert instan.compare(fits)["dSE"].iloc[1] == pytest.approx(np.sqrt(N * np.var(a - b, ddof=1)))

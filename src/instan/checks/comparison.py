@@ -131,12 +131,13 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
         labels = [np.array(x.labels()) for x in (a, b)]
         if np.array_equal(np.sort(labels[0]), np.sort(labels[1])):
             order[np.argsort(labels[0])] = np.argsort(labels[1])
-        known = ~np.isnan(a.values + b.values[order])
+        left, right = a.values, _recoded(b.values, theirs.draws, ours.draws)
+        known = ~np.isnan(left + right[order])
         if not known.any() and (names[0] == names[1] or not all(names)):
             continue
-        if known.any() and np.allclose(a.values[known], b.values[order][known], 1e-9, 0):
+        if known.any() and np.allclose(left[known], right[order][known], 1e-9, 0):
             continue
-        if not (known.any() and np.allclose(np.sort(a.values), np.sort(b.values), 1e-9, 0)):
+        if not (known.any() and np.allclose(np.sort(left), np.sort(right), 1e-9, 0)):
             raise CheckError(
                 f"{first} is a model of {names[0]} and {name} of {names[1]}, whose values differ,"
                 " so they cannot be compared. Model the same values in both: for example, write"
@@ -146,12 +147,34 @@ def _align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, li
     return None if notes else orders, notes
 
 
+def _recoded(values: Array, fit: Draws, other: Draws) -> Array:
+    """Categories as the other fit numbers them, if it has the same ones in another order."""
+    own, wanted = _categories(fit), _categories(other)
+    if own == wanted or set(own) != set(wanted):
+        return values
+    return np.interp(values, np.arange(len(own)) + 1, [wanted.index(x) + 1 for x in own])
+
+
+def _categories(fit: Draws) -> list[Any]:
+    """Those of a regression's only outcome, if it numbers them from 1."""
+    outcomes = regression_of(fit).observed if dialect_of(fit) == "brm" else []
+    is_coded = len(outcomes) == 1 and outcomes[0].support.lower == 1
+    return list(outcomes[0].categories) if is_coded else []
+
+
 def _unlike(models: Mapping[str, Any]) -> list[str]:
-    """Regressions of the same values may yet weigh or censor them differently."""
+    """Regressions of the same values may yet have other rows, weights or censoring."""
     fits = {k: x for k, x in models.items() if isinstance(x, Draws) and dialect_of(x) == "brm"}
     outcomes = {name: regression_of(fit).observed for name, fit in fits.items()}
     alone = [(name, each[0]) for name, each in outcomes.items() if len(each) == 1]
+    kept = [(name, regression_of(fit).frame.kept) for name, fit in fits.items()]
     return [
+        f"{first} and {name} leave out different rows for missing values, so their scores cannot"
+        " be compared. Fit both to the rows that are complete."
+        for first, ours in kept[:1]
+        for name, theirs in kept[1:]
+        if len(ours) == len(theirs) and (ours != theirs).any()
+    ] + [
         f"{first} and {name} differ in their {what}, so their scores cannot be compared."
         for first, ours in alone[:1]
         for name, theirs in alone[1:]
