@@ -292,3 +292,9 @@ def test_categories_in_another_order_are_the_same_observations():
     fits = [brm("grade ~ x", "cumulative"), instan.brm("grade ~ x", text, "categorical", seed=1)]
     a, b = (instan.WAIC(fit, pointwise=True)["WAIC"].to_numpy() for fit in fits)
     assert instan.compare(fits)["dSE"].iloc[1] == pytest.approx(np.sqrt(N * np.var(a - b, ddof=1)))
+
+
+def test_a_response_is_scored_under_the_name_that_it_was_given():
+    fit = brm("bf(log(w) ~ x) + bf(k ~ x, family = poisson) + set_rescor(FALSE)")
+    for name in ("log(w)", "k"):
+        np.testing.assert_allclose(fit.log_lik(of=name), fit.predict(kind="log_lik", of=name))

@@ -15,7 +15,7 @@ from instan.errors import CheckError
 from instan.files.labels import label
 from instan.files.layout import span_of
 from instan.results import memory
-from instan.results.draws import Draws, Of
+from instan.results.draws import Draws, Of, as_list
 from instan.results.method import Method
 from instan.results.source import dialect_of
 from instan.results.verdict import Finding
@@ -289,9 +289,10 @@ def observations(draws: Draws | Array, of: Of = None) -> Observations:
     name = "log_lik" if of is None else of
     if isinstance(name, str) and name in draws:
         return Own(draws, name)
-    outcome = draws.posterior.model.outcomes
+    model = draws.posterior.model
+    outcome = model.outcomes
     try:
-        return Derived(draws, of or outcome)
+        return Derived(draws, [model.spelt(name) for name in as_list(of)] or outcome)
     except CheckError:
         if dialect_of(draws) == "ulam" and outcome and of in (None, outcome):
             return Simulated(draws)
