@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit
 
 import instan
+from instan.views.plots.outcomes import groups_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust", "ignore:.*cannot be trusted")
 
@@ -137,3 +138,12 @@ def test_each_group_has_its_survival_curve():
 def test_a_wrong_call_says_what_is_wrong(call, message):
     with pytest.raises((ValueError, instan.InstanError), match=message):
         call()
+
+
+def test_labels_for_a_check_follow_the_rows_of_a_regression():
+    frame = FRAME.assign(x=FRAME["x"].mask(FRAME.index < 5))
+    fit = instan.brm("y ~ x", frame, **QUICK)
+    places = groups_of(fit, "y", frame["g"], N - 5)
+    assert sorted(map(len, places.values())) == [15, 20, 20]
+    with pytest.warns(instan.InstanWarning, match="by is that of the rows in another order"):
+        instan.ppcplot(fit, by=frame["t"].sort_values())
