@@ -147,3 +147,12 @@ def test_labels_for_a_check_follow_the_rows_of_a_regression():
     assert sorted(map(len, places.values())) == [15, 20, 20]
     with pytest.warns(instan.InstanWarning, match="by is that of the rows in another order"):
         instan.ppcplot(fit, by=frame["t"].sort_values())
+
+
+def test_trials_that_also_predict_stay_whole():
+    frame = FRAME.assign(n=3 + np.arange(N) % 9)
+    fit = instan.brm("r | trials(n) ~ n", frame, "binomial", **QUICK)
+    n, shown = instan.effectplot(fit, "n").axes[0].lines[0].get_data()
+    np.testing.assert_array_equal(n, np.arange(3, 12))
+    wanted = expit(fit["b_Intercept"][:, None] + fit["b_n"][:, None] * n)
+    np.testing.assert_allclose(shown, np.median(wanted, axis=0))

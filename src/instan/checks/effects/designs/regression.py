@@ -39,9 +39,9 @@ class RegressionDesign(Design):
         else:
             known = ", ".join([*(each.title for each in model.observed), *parameters])
             raise CheckError(f"The model has no response or parameter {of}. It has {known}.")
-        self._read(effects.uses_of(response.response, part))
         outcome, self.order = response.outcome, model.frame.order
         self._trials = outcome.given["trials"]["x"] if outcome.trials and is_response else None
+        self._read(effects.uses_of(response.response, part))
         if self._trials:
             self.trials = self._trials.span.text
         if is_response and outcome.support.lower == 1:
@@ -50,6 +50,7 @@ class RegressionDesign(Design):
     def _read(self, uses: effects.Uses) -> None:
         fitted = self.model.fitted_columns()
         columns: dict[str, Any] = {}
+        counts = self._trials.names if self._trials else ()
         for name, values in fitted.values.items():
             own: dict[str, Any] = {name: values}
             if values.ndim > 1:
@@ -59,7 +60,7 @@ class RegressionDesign(Design):
                 own = {name: pd.Categorical(values, self.levels[name])}
             elif name in uses.factors or values.dtype == bool:
                 self.levels[name] = np.unique(values).tolist()
-            elif name not in uses.predictors and not (values % 1).any():
+            elif (name in counts or name not in uses.predictors) and not (values % 1).any():
                 self.whole.add(name)
             self.needed += own if name in uses.needed else ()
             self.predictors += own if name in uses.predictors else ()
