@@ -118,3 +118,8 @@ def test_text_that_may_be_levels_brings_a_warning(cells):
 def test_an_argument_of_other_packages_is_not_passed_over():
     with pytest.raises(TypeError, match="no argument priors. Write prior="):
         instan.get_prior("y ~ x", DATA, priors="prior(normal(0, 1))")
+
+
+def test_comparisons_do_not_chain():
+    assert "Write `-1 < x & x < 1`" in message("y ~ I(-1 < x < 1)")
+    instan.brm("y ~ I((x < 0) == (z < 0))", DATA, empty=True)

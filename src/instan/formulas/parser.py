@@ -30,8 +30,9 @@ _TOKEN = re.compile(
 _WIDE = {sign: plain for sign, plain in TYPESET.items() if len(plain) > 1} | {"←": "<-"}
 _NARROW = str.maketrans({sign: plain for sign, plain in TYPESET.items() if sign not in _WIDE})
 _SAME = {"**": "^", "&&": "&", "||": "|"}
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _BINARY = {"|": 1, "&": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 8, "^": 10}
-_BINARY |= dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), 4)
+_BINARY |= dict.fromkeys(_COMPARISONS, 4)
 _BINARY |= dict.fromkeys(("%*%", "%%", "%/%"), 7)
 _UNARY = {"!": 3, "-": 9, "+": 9}
 
@@ -208,6 +209,7 @@ class Parser:
             self.deepen()
             right = self.expression(power - (sign == "^"))
             left = self.node(start, "call", sign, left, right)
+            _refuse_chain(left)
         self.depth = depth
         return left
 
@@ -264,6 +266,15 @@ class Parser:
             self.fail(f"A `{closing}` is missing before this formula.")
         self.expect(closing, f"`,` or `{closing}`")
         return found
+
+
+def _refuse_chain(node: Node) -> None:
+    """`0 < x < 1` would compare a truth with 1. R refuses it too, unless it has parentheses."""
+    left, right = node.args
+    is_chain = node.calls(*_COMPARISONS) and left.calls(*_COMPARISONS)
+    if is_chain and left.span.start == node.span.start:
+        both = f"{left.span.text} & {left.args[1].span.text} {node.value} {right.span.text}"
+        raise node.fault(f"Comparisons do not chain. Write `{both}`.")
 
 
 def as_type(node: Node) -> Node:
