@@ -3,6 +3,7 @@
 import re
 import warnings
 
+import pandas as pd
 import pytest
 from support.regressions import FRAME, G, X
 
@@ -123,3 +124,9 @@ def test_an_argument_of_other_packages_is_not_passed_over():
 def test_comparisons_do_not_chain():
     assert "Write `-1 < x & x < 1`" in message("y ~ I(-1 < x < 1)")
     instan.brm("y ~ I((x < 0) == (z < 0))", DATA, empty=True)
+
+
+def test_periods_must_become_dates_or_labels():
+    months = DATA.assign(month=pd.period_range("2020-01", periods=len(DATA), freq="M"))
+    with pytest.raises(instan.DataError, match="month holds periods.*to_timestamp"):
+        instan.brm("y ~ month", months, empty=True)

@@ -117,6 +117,11 @@ def _cells(name: str, value: Any) -> Array | Labelled:
         given = np.asarray(value, object if isinstance(value, list | tuple) else None)
         cells = np.asarray(value, object) if kind in "iu" and given.dtype.kind == "f" else given
         first = next((x for x in cells.flat if not is_missing(x)), None)
+        if type(first).__name__ == "Period":
+            raise DataError(
+                f"{name} holds periods, which could be dates or labels. Convert it with"
+                " .dt.to_timestamp() or .astype(str)."
+            )
         if isinstance(first, _TIMES):
             return _days(name, cells, isinstance(first, timedelta | np.timedelta64))
         if isinstance(first, int | np.integer) and any(
