@@ -11,6 +11,7 @@ from support.regressions import FRAME, N, X, Y, Z, at_random_points
 
 import instan
 from instan.cli.commands import main
+from instan.formulas.brm.likelihood import Observation
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust", "ignore:.*cannot be trusted")
 
@@ -278,3 +279,21 @@ def test_an_update_of_the_prior_stays_the_prior():
     before = instan.brm("y ~ x", FRAME, prior=PRIOR, sample_prior="only", seed=1)
     assert before.update(". ~ . + z")["b_z"].std() == pytest.approx(2, rel=0.1)
     assert before.update(sample_prior="no", chains=2)["b_x"].std() < 0.5
+
+
+def test_a_fit_whose_censoring_ignored_its_truncation_still_opens(tmp_path, monkeypatch):
+    def unbounded(self, kind):
+        return self._between(self.y, "")
+
+    frame = FRAME.assign(ended=FRAME["g"] == 1, low=Y - 3, high=Y + 3)
+    with monkeypatch.context() as patch:
+        patch.setattr(Observation, "_censored", unbounded)
+        for name, bound in (("below", "lb = low"), ("above", "ub = high")):
+            old = at_random_points(f"y | cens(ended) + trunc({bound}) ~ x", frame, count=20)
+            old.save(tmp_path / name)
+    same = instan.load(tmp_path / "below")
+    assert "Formula" in str(same) and same.predict(frame[:3]).shape == (20, 3)
+    with pytest.warns(instan.InstanWarning, match="stands in for its formula.*another density"):
+        other = instan.load(tmp_path / "above")
+    assert "b_x" in str(other)
+    np.testing.assert_allclose(other.log_lik(), old.log_lik())
