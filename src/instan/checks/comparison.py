@@ -17,7 +17,7 @@ from instan.checks.linking import linear_models, link, sim
 from instan.checks.naming import named
 from instan.checks.new_data import differs
 from instan.checks.observations import Observations, observations
-from instan.checks.prediction import predict
+from instan.checks.prediction import check_choice, predict
 from instan.checks.predictive import Replicates
 from instan.errors import CheckError
 from instan.results.counts import count_of
@@ -54,11 +54,8 @@ def compare(
     if not fits:
         fits = ({x: options.pop(x) for x in list(options) if isinstance(options[x], Draws)},)
     kind = str(getattr(func, "__name__", func)).lower()
-    if kind not in _SCORES:
-        known = '"WAIC", "PSIS", "DIC", "kfold", "lfo" or "holdout"'
-        raise ValueError(f"func must be {known}, not {func!r}.")
-    if weights not in ("akaike", "stacking"):
-        raise ValueError(f'weights must be "akaike" or "stacking", not {weights!r}.')
+    check_choice("func", kind, _SCORES)
+    check_choice("weights", weights, ("akaike", "stacking"))
     if kind == "kfold":
         options["seed"] = choose_seed(options.get("seed"))  # the same folds for all
     read: Callable[..., Observations] = observations

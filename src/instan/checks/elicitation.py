@@ -8,6 +8,8 @@ from typing import Any
 
 from scipy import optimize, special
 
+from instan.checks.prediction import check_choice
+
 # Each symmetric family's quantile function, at location 0 and scale 1.
 _STANDARD: dict[str, Callable[..., Any]] = {
     "normal": special.ndtri,
@@ -48,8 +50,7 @@ def prior(
     The exponential and the half families have one parameter, and put `prob` `below` a value.
     `nu` is the degrees of freedom of a Student t.
     """
-    if family not in FAMILIES:
-        raise ValueError(f"family must be one of {', '.join(FAMILIES)}, not {family!r}.")
+    check_choice("family", family, FAMILIES)
     if not (0 < prob < 1 or (prob == 1 and family == "uniform")):
         raise ValueError(f"prob must lie between 0 and 1, not {prob}.")
     if not nu > 0:

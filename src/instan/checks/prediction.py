@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from instan.results.draws import Draws, Of, as_list, spread
 from instan.results.source import Source
 from instan.results.trust import warn_if_untrusted
 from instan.runs.seeds import choose_seed
-
-if TYPE_CHECKING:
-    pass
 
 Array = np.ndarray
 

@@ -11,7 +11,7 @@ from operator import or_
 from typing import NamedTuple, TypeAlias
 
 from instan.compiler.library.declare import Derived, Distribution
-from instan.compiler.lower.nodes import addends, adds_to_target, model_statements, targets, value_of
+from instan.compiler.lower.nodes import addends, adds_to_target, model_statements, value_of
 from instan.compiler.stan import tree
 
 Names: TypeAlias = frozenset[tree.Declaration]
@@ -21,7 +21,6 @@ Path: TypeAlias = tuple[tree.Call, ...]
 Loop: TypeAlias = tuple[Path, tree.Statement]
 
 _NONE: frozenset = frozenset()
-SIZES = tree.SIZES
 VIEWS = {"to_vector", "to_row_vector", "to_array_1d", "to_array_2d", "to_matrix", "transpose"}
 VIEWS |= {"col", "row", "head", "tail", "segment", "block", "sub_col", "sub_row"}
 PRODUCTS = {"multiply", "elt_multiply", "diag_pre_multiply", "diag_post_multiply", "divide"}
@@ -105,7 +104,7 @@ class Flow:
                 self.names[node] = self.names.get(node, found) | found
             case tree.Assign():
                 found = self.read(node.value)
-                for variable in targets(node):
+                for variable in tree.targets(node):
                     self.names[variable] |= found
             case tree.If(test, then, otherwise):
                 outer = self.control
@@ -168,7 +167,7 @@ class Flow:
         return Reads(itself, _NONE if declaration.type.scalar else itself, name=declaration.name)
 
     def call(self, node: tree.Call) -> Reads:
-        if node.name in SIZES:
+        if node.name in tree.SIZES:
             return Reads()
         given = [self.read(argument) for argument in node.arguments]
         found = combined(given)

@@ -8,7 +8,6 @@ from instan.compiler.library.declare import Derived, Distribution
 from instan.compiler.stan import tree
 
 T = TypeVar("T")
-LOOPS, head, targets = tree.LOOPS, tree.head, tree.targets
 
 
 def every_node(program: tree.Program, but: str = "") -> Iterator[tree.Node]:
@@ -60,10 +59,10 @@ def writes_in(nodes: Iterable[tree.Node]) -> dict[tree.Declaration, list[tree.No
             case tree.Declaration(value=value) if value:
                 writes[node].append(value)
             case tree.Assign():
-                for variable in targets(node):
+                for variable in tree.targets(node):
                     writes[variable].append(node)
             case tree.For() | tree.ForEach():
-                writes[node.variable] += head(node)
+                writes[node.variable] += tree.head(node)
             case tree.Call() if isinstance(node.callee, tree.Definition):
                 for name, value in zip(node.callee.arguments, node.arguments, strict=True):
                     writes[name].append(value)
@@ -87,7 +86,7 @@ class Origins:
     def __init__(self, program: tree.Program) -> None:
         nodes = list(every_node(program))
         self.writes = writes_in(nodes)
-        self.heads = {x.body: head(x) for x in nodes if isinstance(x, LOOPS)}
+        self.heads = {x.body: tree.head(x) for x in nodes if isinstance(x, tree.LOOPS)}
 
     def of(self, nodes: Iterable[tree.Node]) -> set[tree.Node]:
         """These expressions, declarations or bodies of loops, and all that they are made from."""

@@ -16,7 +16,7 @@ from instan.formulas.brm.draft import GROUPS, Draft, Numbering, block
 from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.linear import Linear
 from instan.formulas.brm.priors import Address, Place, Slot
-from instan.formulas.brm.syntax import Arguments, choice, key, label, renamed, word
+from instan.formulas.brm.syntax import Arguments, choice, key, label, renamed, unsupported, word
 from instan.formulas.brm.terms import Term, coded, design, expand
 from instan.formulas.tree import Node, suggestion
 
@@ -137,7 +137,7 @@ class VaryingEffects:
         for term in groupings:
             grouping = Grouping(self.draft.frame, term)
             if grouping.is_multiple and "by" in grouping.given:
-                raise grouping.given["by"].fault("instan does not have brms's `by` in `mm`.")
+                raise unsupported(grouping.given["by"], "`by` in `mm`")
             name = shared or grouping.given.get("id")
             which = (word(name), len(groupings) > 1 and grouping.name) if name else object()
             size, indices, weights = self._indices(grouping)
@@ -269,7 +269,7 @@ def _declare(draft: Draft, known: Block) -> None:
         z = f"diag_pre_multiply(inv_sqrt({precisions}), {z})"
     if cov := given.get("cov"):
         if by or "dist" in given:
-            raise cov.fault("instan does not have brms's `cov` together with `by` or `dist`.")
+            raise unsupported(cov, "`cov` together with `by` or `dist`")
         type = f"matrix[{known.size}, {known.size}]"
         factor = draft.constant(f"Lcov_{group}", type, _cholesky(draft.frame, cov, grouping.levels))
         z = f"{factor} * {z}" if count > 1 else f"to_matrix({factor} * col({z}, 1))"

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from instan.compiler.library import catalogue
 from instan.compiler.library.declare import Domain
 from instan.compiler.lower.nodes import is_family
-from instan.compiler.lower.prediction.uses import bare
 from instan.compiler.lower.roles import PRIOR, REST, family_of
 from instan.compiler.program import Program
 from instan.compiler.stan import tree
@@ -82,7 +81,7 @@ def knobs_of_program(program: Program) -> Iterator[Knob]:
             continue
         domains = list(family_of(call).arguments.values())[1:]
         for argument, domain in zip(call.arguments[1:], domains, strict=False):
-            if domain.type == "real" and (value := _literal(bare(argument))) is not None:
+            if domain.type == "real" and (value := _literal(tree.bare(argument))) is not None:
                 yield Knob(term.text, argument.span.start, argument.span.end, value, domain)
 
 

@@ -14,7 +14,7 @@ from instan.compiler.lower.nodes import is_family
 from instan.compiler.lower.prediction.latents import priors_of, varying_effects
 from instan.compiler.lower.prediction.plan import Question
 from instan.compiler.lower.prediction.sizes import Along, Sizes
-from instan.compiler.lower.prediction.uses import bare, text, top_variables
+from instan.compiler.lower.prediction.uses import text, top_variables
 from instan.compiler.lower.roles import LIKELIHOOD, family_of
 from instan.compiler.stan import tree
 from instan.results.draws import Draws
@@ -117,7 +117,7 @@ class ProgramDesign(Design):
             call: Any = term.node
             is_own = term.variate == self.outcome and is_family(call)
             if is_own and list(family_of(call).arguments)[1:2] == ["N"]:
-                size = bare(call.arguments[1])
+                size = tree.bare(call.arguments[1])
                 match size.value if isinstance(size, tree.Index) else size:
                     case tree.Literal(number):
                         return float(number)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from instan.compiler.lower.flow import PRODUCTS
-from instan.compiler.lower.nodes import declarations, head
+from instan.compiler.lower.nodes import declarations
 from instan.compiler.lower.prediction.outcomes import SIZED_RNGS, Rewriting, require
 from instan.compiler.lower.prediction.sizes import Along
 from instan.compiler.lower.prediction.uses import (
     Names,
     Unpredictable,
     Uses,
-    bare,
     cells_of,
     is_data,
     reads,
@@ -84,7 +83,7 @@ def is_standard(call: tree.Call) -> bool:
         return False
     family = family_of(call)
     places = [family.place(x) for x in ("location", "scale")]
-    values = [getattr(bare(call.arguments[k]), "value", None) for k in places if k]
+    values = [getattr(tree.bare(call.arguments[k]), "value", None) for k in places if k]
     return family.name == "std_normal" or values == [0, 1]
 
 
@@ -146,10 +145,10 @@ def require_normalised(roles: Roles, uses: Uses, parameter: tree.Declaration) ->
             if side not in ("lower", "upper"):
                 continue
             own = limits and (limits.lower if side == "lower" else limits.upper)
-            restates = getattr(bare(bound), "value", None) == getattr(support, side)
+            restates = getattr(tree.bare(bound), "value", None) == getattr(support, side)
             is_fixed = not varies and all(map(is_data, declarations(bound)))
             if not (restates or is_fixed or (own and text(own) == text(bound))):
                 raise Unpredictable(call, f"is cut by a bound of {parameter.name}")
-        steering = [x for outer in uses.around(term.site.statement) for x in head(outer)]
+        steering = [x for outer in uses.around(term.site.statement) for x in tree.head(outer)]
         if any(x.block == "parameters" for x in uses.sources(*steering)):
             raise Unpredictable(call, "is chosen by a parameter")

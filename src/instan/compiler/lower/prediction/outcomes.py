@@ -7,12 +7,11 @@ from typing import Any
 
 from instan.compiler.library.declare import Distribution
 from instan.compiler.library.multivariate.covariances import lkj_corr_cholesky_rng, lkj_corr_rng
-from instan.compiler.lower.nodes import head, is_elementwise, is_family, targets
+from instan.compiler.lower.nodes import is_elementwise, is_family
 from instan.compiler.lower.prediction.uses import (
     Names,
     Unpredictable,
     Uses,
-    bare,
     cells_of,
     is_data,
     reads,
@@ -215,10 +214,10 @@ class Outcomes(Rewriting):
 
     def _compound(self, unit: Any, terms: list[Term], first: Term, names: Names) -> None:
         variate = shifted(_densities(first)[0].arguments[0])[0]
-        cell = bare(variate if _variate(first) else _count_in(first) or variate)
+        cell = tree.bare(variate if _variate(first) else _count_in(first) or variate)
         inside = list(tree.walk(unit))
         mentions = [x for x in inside if isinstance(x, type(cell)) and text(x) == text(cell)]
-        variates = [bare(x.call.arguments[0]) for term in terms for x in term.observed]
+        variates = [tree.bare(x.call.arguments[0]) for term in terms for x in term.observed]
         strangers = [x for x in variates if reads(x)[0] & names and x not in inside]
         if not cell.type.scalar or not cells_of(cell) or strangers or reads(cell)[0] & {*inside}:
             why = "is not the density of one value, worked out in one pass of a loop"
@@ -235,12 +234,12 @@ class Outcomes(Rewriting):
 
     def _require_repeatable(self, inside: list[tree.Node], names: Names) -> None:
         """The body is run many times for one observation, each time with another value of it."""
-        written = {x for node in inside if isinstance(node, tree.Assign) for x in targets(node)}
+        written = tree.written(*inside)
         fresh = {x for x in inside if isinstance(x, tree.Declaration)}
         for node in inside:
             if isinstance(node, tree.Jump):
                 raise Unpredictable(node, "cuts an observation's density short", BY_HAND)
-            steering = head(node) if isinstance(node, tree.If) else []
+            steering = tree.head(node) if isinstance(node, tree.If) else []
             for variable in reads(*steering)[0] - fresh - written - names:
                 if any(self.uses.sources(x) & names for x in self.uses.writes[variable]):
                     why = f"tests {variable.name}, which was worked out from the outcome"
@@ -254,7 +253,7 @@ class Outcomes(Rewriting):
                 why = f"carries {min(x.name for x in carried)} from one observation to the next"
                 raise Unpredictable(node, why, BY_HAND)
             if isinstance(node, tree.Assign):
-                fresh |= targets(node)
+                fresh |= tree.targets(node)
 
 
 def require(call: tree.Call, methods: list[str]) -> None:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from instan.compiler.lower.nodes import LOOPS, head, model_statements, targets
+from instan.compiler.lower.nodes import model_statements
 from instan.compiler.lower.prediction.latents import (
     priors_of,
     redrawing,
@@ -126,7 +126,7 @@ class Slice:
                 is_read = node in self.values
                 self.need([*tree.extents(node), *([node.value] if is_read and node.value else [])])
                 return node if is_read else Blank(node, span=node.span)
-            case tree.Assign() if targets(node) & self.values - self.known:
+            case tree.Assign() if tree.targets(node) & self.values - self.known:
                 self.need([node])
                 return node
             case tree.Sample() | tree.Increment() if node in self.rewriting.terms:
@@ -141,8 +141,8 @@ class Slice:
                 if then or otherwise:
                     self.need([test])
                     return tree.If(test, then, otherwise, span=node.span)
-        if isinstance(node, LOOPS) and self._keep(node.body, False):
-            self.need(head(node))
+        if isinstance(node, tree.LOOPS) and self._keep(node.body, False):
+            self.need(tree.head(node))
             loop = copy.copy(node)
             loop.body = self._keep(node.body, True)
             return loop

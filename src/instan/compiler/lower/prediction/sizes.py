@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from instan.compiler.lower.flow import SIZES
-from instan.compiler.lower.nodes import LOOPS, head
 from instan.compiler.lower.prediction.uses import Names, Uses, text
 from instan.compiler.stan import tree
 
@@ -55,7 +53,7 @@ class Along:
 
     def counts(self, node: tree.Node) -> bool:
         """Whether an integer is such an extent, or is worked out from one."""
-        if isinstance(node, tree.Call) and node.name in SIZES:
+        if isinstance(node, tree.Call) and node.name in tree.SIZES:
             axes = self.axes(node.arguments[0])
             axis = 1 if node.name == "cols" else 0
             return bool(axes) if node.name in ("dims", "num_elements") else axis in axes
@@ -78,8 +76,10 @@ class Along:
 
     def loops(self, node: tree.Node) -> list[tree.Node]:
         """The loops around a node that go along such an axis."""
-        around = [x for x in self.uses.around(node) if isinstance(x, LOOPS)]
-        return [x for x in around if any(self.is_extent(y) or self.axes(y) for y in head(x)[-1:])]
+        around = [x for x in self.uses.around(node) if isinstance(x, tree.LOOPS)]
+        return [
+            x for x in around if any(self.is_extent(y) or self.axes(y) for y in tree.head(x)[-1:])
+        ]
 
     def repeats(self, node: tree.Node) -> bool:
         return bool(self.loops(node))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from instan.compiler.library.declare import Function
-from instan.compiler.lower.flow import SIZES, VIEWS
-from instan.compiler.lower.nodes import is_elementwise, targets
+from instan.compiler.lower.flow import VIEWS
+from instan.compiler.lower.nodes import is_elementwise
 from instan.compiler.lower.prediction.sizes import Along
 from instan.compiler.lower.prediction.uses import Names, Unpredictable, is_data, reads
 from instan.compiler.stan import tree
@@ -45,7 +45,7 @@ class Summaries:
         for node in roots:
             if isinstance(node, tree.Expression) and self._is_summary(node):
                 self._freeze(node)
-            elif isinstance(node, tree.Call) and node.name in SIZES:
+            elif isinstance(node, tree.Call) and node.name in tree.SIZES:
                 continue
             elif isinstance(node, tree.Call) and isinstance(node.callee, tree.Definition):
                 self.find(node.arguments)
@@ -71,7 +71,7 @@ class Summaries:
             return self._is_gathered(node) and self._ends_as_real(node) and self._moves(node)
         if not isinstance(node, tree.Call) or not isinstance(node.callee, Function):
             return False
-        if node.name in SIZES or (node.type.discrete and self._is_size(node)):
+        if node.name in tree.SIZES or (node.type.discrete and self._is_size(node)):
             return False
         reduces = self._reduces(node)
         if reduces and not (node.name == "multiply" and self.along.axes(node)):
@@ -115,7 +115,7 @@ class Summaries:
             case tree.Call(name) if name in _STATISTICS | {"sum"}:
                 return self._ends_as_real(outer, passed)
             case tree.Assign() | tree.Declaration() if outer.value is node and outer not in passed:
-                copies = targets(outer) if isinstance(outer, tree.Assign) else {outer}
+                copies = tree.targets(outer) if isinstance(outer, tree.Assign) else {outer}
                 uses = [x for x in self.uses.reading if x.declaration in copies]
                 return bool(uses) and all(self._ends_as_real(x, (*passed, outer)) for x in uses)
         return False
@@ -157,7 +157,7 @@ class Summaries:
         """Whether a call of the library makes something of all the rows together."""
         if not isinstance(node, tree.Call) or not isinstance(node.callee, Function):
             return False
-        if node.name in SIZES or node.name in VIEWS or not node.arguments:
+        if node.name in tree.SIZES or node.name in VIEWS or not node.arguments:
             return False
         first, axes = node.arguments[0], [self.along.axes(x) for x in node.arguments]
         if node.name == "multiply" and first.type.rank and 0 in axes[1]:
@@ -181,7 +181,7 @@ class Summaries:
         """It will be worked out from the fitted variables' last values, if it read those."""
         why = "summarises rows that the new data change"
         outer = [x for x in self.uses.around(node) if isinstance(x, tree.Assign)]
-        updated = targets(outer[0]) if outer and isinstance(node, tree.Variable) else set()
+        updated = tree.targets(outer[0]) if outer and isinstance(node, tree.Variable) else set()
         for variable in reads(node)[0]:
             if variable.role == "loop" and not self.along.repeats(variable):
                 continue

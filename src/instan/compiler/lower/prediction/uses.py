@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
-from instan.compiler.lower.flow import SIZES, VIEWS
-from instan.compiler.lower.nodes import ancestry, every_node, head, is_elementwise, writes_in
+from instan.compiler.lower.flow import VIEWS
+from instan.compiler.lower.nodes import ancestry, every_node, is_elementwise, writes_in
 from instan.compiler.stan import tree
 
 Names = set[tree.Declaration]
@@ -31,10 +31,6 @@ class Grouping(NamedTuple):
 
 def text(node: tree.Node) -> str:
     return "".join(node.span.text.split())
-
-
-def bare(node: tree.Expression) -> tree.Expression:
-    return node.value if isinstance(node, tree.Promote) else node
 
 
 def is_data(variable: tree.Declaration) -> bool:
@@ -68,7 +64,7 @@ def reads(*roots: tree.Node, unread: Container[tree.Node] = ()) -> tuple[Names, 
     shapes: Names = set()
     measured: set[tree.Node] = set()
     for node in tree.walk(*roots):
-        if isinstance(node, tree.Call) and node.name in SIZES:
+        if isinstance(node, tree.Call) and node.name in tree.SIZES:
             measured.add(node.arguments[0])
         elif isinstance(node, tree.Variable):
             (shapes if node in measured or node in unread else values).add(node.declaration)
@@ -115,7 +111,9 @@ class Uses:
     def inputs(self, variable: tree.Declaration) -> Names:
         if variable not in self._inputs:
             writes = self.writes[variable]
-            steering = [x for write in writes for outer in self.around(write) for x in head(outer)]
+            steering = [
+                x for write in writes for outer in self.around(write) for x in tree.head(outer)
+            ]
             self._inputs[variable] = self._direct([*writes, *steering, *tree.extents(variable)])
         return self._inputs[variable]
 
@@ -173,7 +171,7 @@ class Uses:
 
 def _lengths(node: tree.Expression) -> list[tree.Expression]:
     """The extents of the whole vectors that an expression goes along."""
-    node = bare(node)
+    node = tree.bare(node)
     if isinstance(node, tree.Variable) and node.type.rank == 1:
         return tree.extents(node.declaration)
     parts = node.arguments if isinstance(node, tree.Call) and is_elementwise(node) else []
