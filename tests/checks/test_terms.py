@@ -244,6 +244,7 @@ WITH_BOUNDS = {
     y[n] ~ normal(m, s); }""": above,
     f"for (n in 1:N) {{ y[n] ~ normal(m, s); target += -{BOUND}; }}": truncated,
     f"for (n in 1:N) {{ y[n] ~ normal(m, s); target += -1 * {BOUND}; }}": truncated,
+    f"for (n in 1:N) {{ y[n] ~ normal(m, s); target += log(1 / exp({BOUND})); }}": truncated,
     f"for (n in 1:N) target += -{BOUND} + normal_lpdf(y[n] | m, s);": truncated,
 }
 

@@ -143,22 +143,21 @@ class Roles:
             if term in exact or not term.variate:
                 continue
             mates = [x for loop in term.site.loops[-1:] for x in _inside(loop, exact)]
+            others = [x for x in mates if _are_alternatives(term, x)]
+            # Arithmetic on a cdf with the parameters of a density beside it is a part of that.
+            adjusts = any(x not in others and _given(x) & _given(term) for x in mates)
             if own := [x.variate.name for x in term.observed if x.variate.name in outcomes]:
                 term.variate = own[0]
-            elif term.role == _LOOSE and mates:
-                term.variate = ""
+            elif mates and (term.role == _LOOSE or (adjusts and not is_density(term.node))):
+                term.role, term.variate = _LOOSE, ""
             else:
-                term.serves = frozenset(x.variate for x in mates if _are_alternatives(term, x))
+                term.serves = frozenset(x.variate for x in others)
 
     def _truncated_by(self, term: Term) -> frozenset[str]:
         """The variates whose densities have the very parameters of a cdf that it takes away."""
         cdfs = [x for x in term.reads.densities if term.may_truncate and not _is_exact(x)]
         given = {each.given.parameters for each in cdfs}
-        return frozenset(
-            other.variate
-            for other in self.of(LIKELIHOOD)
-            if any(each.given.parameters in given for each in other.observed)
-        )
+        return frozenset(x.variate for x in self.of(LIKELIHOOD) if given & _given(x))
 
     def _is_censored(self, term: Term, density: Density) -> bool:
         """Whether it imputes values that are known only to lie past a bound."""
@@ -258,6 +257,11 @@ def _kind(density: Density) -> str:
 def _is_exact(density: Density) -> bool:
     """Whether it is the density at a value, and not a cdf."""
     return density.call.name.endswith(("pdf", "pmf"))
+
+
+def _given(term: Term) -> set[Names]:
+    """The parameters of each of its calls on data."""
+    return {each.given.parameters for each in term.observed}
 
 
 def _is_negated(node: tree.Expression) -> bool:
