@@ -8,17 +8,6 @@ from instan.formulas.ulam.expand import FUSED, inline
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.plan import Plan
 
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-
-
-def refuse_chains(lines: Sequence[Line]) -> None:
-    """`0 < x < 1` would compare a truth with 1. R refuses it too, unless it has parentheses."""
-    for node in (node for line in lines for node in line.walk() if node.calls(*_COMPARISONS)):
-        left, right = node.args
-        if left.calls(*_COMPARISONS) and left.span.start == node.span.start:
-            both = f"{left.span.text} & {left.args[1].span.text} {node.value} {right.span.text}"
-            raise node.fault(f"Comparisons do not chain. Write `{both}`.")
-
 
 def slips(plan: Plan, lines: Sequence[Line], outcome: str | None) -> Iterator[Diagnostic]:
     """`lines` are the user's, before any family has taken its link in."""

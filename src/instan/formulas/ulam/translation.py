@@ -37,7 +37,7 @@ from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.numbering import as_positions
 from instan.formulas.ulam.plan import Plan
 from instan.formulas.ulam.scope import Column
-from instan.formulas.ulam.slips import refuse_chains, slips
+from instan.formulas.ulam.slips import slips
 from instan.formulas.ulam.writer import write
 
 if TYPE_CHECKING:
@@ -55,9 +55,7 @@ def read_lines(formula: Any) -> list[Line]:
     if len(formula) > CHARACTERS:
         raise ProgramError(f"A model may have up to {CHARACTERS:,} characters.")
     with room_to_recurse():
-        lines = parse(formula)
-    refuse_chains(lines)
-    return lines
+        return parse(formula)
 
 
 @functools.lru_cache(maxsize=64)
