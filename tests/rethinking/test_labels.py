@@ -17,7 +17,7 @@ from instan import (
     read_table,
 )
 from instan.formulas.ulam.translation import Formulas, check
-from instan.rethinking import FormulaModel, link, precis, quap, ulam
+from instan.rethinking import FormulaModel, extract_samples, link, precis, quap, ulam
 
 site = np.repeat([2, 3, 4], 5)
 DATA = {"site": pd.Categorical(site), "y": 10.0 * site, "g": list("abd") * 5}
@@ -114,3 +114,18 @@ def test_a_saved_model_keeps_the_groups_that_it_was_fitted_with():
         FormulaModel.of(Formulas.restored(record)), {"g": [NFC, "a"]}, post={"a": [[1, 2, 3]]}
     )
     assert found.tolist() == [[3, 1]]
+
+
+def test_draws_keep_their_labels_in_frames_and_copies():
+    line = "y ~ dnorm(mu, 0.1), mu <- a[g] + b, a[g] ~ dnorm(0, 100), b ~ dnorm(0, 0.01)"
+    ours, other = (
+        quap(line, {"y": [10, 20, 30], "g": pd.Categorical(list("pqr"), list(order))})
+        for order in ("pqr", "rpq")
+    )
+    post, frame = extract_samples(other, 100), other.draws_pd()
+    renamed = frame.rename(columns={"a[1]": "a[r]", "a[2]": "a[p]", "a[3]": "a[q]"})
+    frames = frame, frame.head(50), other.draws_pd(["a", "b"]), frame.mean(), renamed
+    copies = post.copy(), post | {"b": 0 * post.b}, {"b": post.b} | post
+    mixed = [extract_samples(ours, 100) | extract_samples(other, 100, x) for x in "ab"]
+    for given in (*frames, *copies, *mixed):
+        np.testing.assert_allclose(link(ours, post=given).mean(0), [10, 20, 30], atol=0.1)

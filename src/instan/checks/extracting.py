@@ -11,13 +11,13 @@ from instan.checks.linking import sim
 from instan.checks.parameters import by_name
 from instan.checks.predictor import predictor_of
 from instan.checks.priors import prior_draws
-from instan.checks.simulator import DRAWS, labels_of
+from instan.checks.simulator import DRAWS
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import InstanWarning, ProgramError, warn
 from instan.results.counts import count_of
 from instan.results.draws import Draws, Of, spread
 from instan.results.problem import Problem
-from instan.results.quantities.selection import Samples, chosen
+from instan.results.quantities.selection import Samples, chosen, labels_of
 from instan.results.source import Source, dialect_of, formulas_of
 from instan.results.trust import problems, warn_if_untrusted
 from instan.runs.approximate.quadratic import Quadratic

@@ -17,7 +17,7 @@ from instan.compiler.lower.nodes import ancestry
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError, DataError
 from instan.files.labels import some
-from instan.files.layout import AxisLabels, Layout, side_by_side
+from instan.files.layout import Layout, side_by_side
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers
@@ -26,7 +26,8 @@ from instan.formulas.ulam.translation import Formulas
 from instan.formulas.ulam.variants import Variant, score_of
 from instan.results.counts import count_of
 from instan.results.draws import Draws, spread
-from instan.results.source import Source, dialect_of, formulas_of
+from instan.results.quantities.selection import labels_of
+from instan.results.source import Source, formulas_of
 from instan.results.trust import warn_if_untrusted
 from instan.runs.approximate.quadratic import Quadratic
 from instan.runs.seeds import choose_seed
@@ -193,7 +194,7 @@ def _own_draws(fit: Any, n: int | None, repeats: bool) -> tuple[ByName, int]:
 def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tuple[ByName, int]:
     values = post if isinstance(post, Draws) else read_values(post)
     titles = {model.names.get(title, title): title for title in values}
-    draws = {}
+    draws, labels = {}, dict(labels_of(post))
     for each in model.plan.order:
         name, shape = each.name, tuple(size.value for size in each.shape)
         if name in titles:
@@ -202,10 +203,13 @@ def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tu
             draws[name] = found[None] if is_one else found
         elif cells := [x for x in titles if str(x).startswith(f"{name}[")]:
             # A frame of draws numbers its cells, and the series of `coef` labels them.
-            cells = _in_cell_order(model, name, shape, cells, hasattr(type(post), "columns"))
+            prefers_numbers = name in labels or hasattr(type(post), "columns")
+            cells, is_numbered = _in_cell_order(model, name, shape, cells, prefers_numbers)
+            if not is_numbered:
+                labels.pop(name, None)  # the cells' own names have put them in our order
             columns = np.column_stack([numbers(x, values[x]) for x in cells])
             draws[name] = columns.reshape(-1, *shape)
-    draws = model.matched(draws, labels_of(post))
+    draws = model.matched(draws, labels)
     counts = {len(x) for x in draws.values()}
     if len(counts) > 1 or 0 in counts:
         raise DataError("The arrays in post must have one number of draws, and not 0.")
@@ -216,21 +220,16 @@ def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tu
 
 def _in_cell_order(
     model: Formulas, name: str, shape: tuple[int, ...], given: list[str], numbered: bool
-) -> list[str]:
-    """The names of a variable's cells, last index fastest. If in doubt, they are `numbered`."""
+) -> tuple[list[str], bool]:
+    """The names of a variable's cells, last index fastest, and whether they are numbered.
+
+    `numbered` settles it where they could be either.
+    """
     layout = Layout(side_by_side([(name, "", shape, float)]), model.axis_labels)
-    for cells in (layout.labels(numbered), layout.labels(not numbered)):
-        if set(cells) == set(given):
-            return cells
+    for is_numbered in (numbered, not numbered):
+        if set(cells := layout.labels(is_numbered)) == set(given):
+            return cells, is_numbered
     raise DataError(f"post has {some(given)}, but the model has {some(layout.labels())}.")
-
-
-def labels_of(post: Any) -> AxisLabels:
-    """What the axes of a fit's draws run over."""
-    if not isinstance(post, Draws):
-        return getattr(post, "axis_labels", {})
-    frames = formulas_of(post).labels if dialect_of(post) == "ulam" else {}
-    return {**frames, **post.layout.axis_labels}
 
 
 _predictors: WeakKeyDictionary[Formulas, dict[Variant, Predictor]] = WeakKeyDictionary()

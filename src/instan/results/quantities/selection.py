@@ -1,5 +1,6 @@
 """Some of a fit's variables, by the names that its user knows."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,9 +10,11 @@ from instan.errors import DataError
 from instan.files.layout import AxisLabels
 from instan.formulas.tree import suggestion
 from instan.results.draws import NOT_STORED, Draws, Of, as_list
-from instan.results.source import Source
+from instan.results.source import Source, dialect_of, formulas_of
 
 Array = np.ndarray
+
+_LABELS = "axis_labels"  # the key in a frame's attrs
 
 
 class Samples(dict[str, Array]):
@@ -31,8 +34,45 @@ class Samples(dict[str, Array]):
     def __setattr__(self, name: str, value: Any) -> None:
         (vars(self) if name == "axis_labels" else self)[name] = value
 
+    def copy(self) -> "Samples":
+        return Samples(self, self.axis_labels)
+
+    def update(self, other: Any = (), /, **arrays: Any) -> None:
+        """Draws of another fit bring their labels. Plain arrays take those of what they replace."""
+        if isinstance(other, Samples):
+            kept = {name: x for name, x in self.axis_labels.items() if name not in other}
+            ours = self.keys() - other.keys()
+            brought = {name: x for name, x in other.axis_labels.items() if name not in ours}
+            self.axis_labels = kept | brought
+        super().update(other, **arrays)
+
+    def __ior__(self, other: Any) -> "Samples":  # type: ignore[override]
+        self.update(other)
+        return self
+
+    def __or__(self, other: Any) -> "Samples":  # type: ignore[override]
+        return self.copy().__ior__(other)
+
+    def __ror__(self, other: Any) -> "Samples":  # type: ignore[override]
+        return Samples(other).__ior__(self)
+
     def __repr__(self) -> str:
         return f"Samples({', '.join(f'{name}: {np.shape(x)}' for name, x in self.items())})"
+
+
+def labels_of(post: Any) -> AxisLabels:
+    """What the axes run over in a fit, or in the samples or the frame that it gave."""
+    if isinstance(post, Draws):
+        frames = formulas_of(post).labels if dialect_of(post) == "ulam" else {}
+        return {**frames, **post.layout.axis_labels}
+    if isinstance(post, Samples):
+        return post.axis_labels
+    return json.loads(getattr(post, "attrs", {}).get(_LABELS, "{}"))
+
+
+def as_attrs(labels: AxisLabels) -> dict[str, str]:
+    """As one text, since pandas copies attrs deeply for every column that is read."""
+    return {_LABELS: json.dumps(dict(labels))} if labels else {}
 
 
 def chosen(source: Any, names: Iterable[str], pars: Of = None, omit: Of = None) -> list[str]:

@@ -12,6 +12,7 @@ from instan.files.labels import tidy_cell
 from instan.results.draws import Draws, Of, as_list
 from instan.results.quantities.axes import SharedAxes
 from instan.results.quantities.expressions import ExpressionError, shaped_like
+from instan.results.quantities.selection import as_attrs, labels_of
 
 MOST_CELLS = 500_000_000
 
@@ -55,6 +56,7 @@ def wide(draws: Draws, names: Of) -> pd.DataFrame:
     """A row for each draw, with all the variables or the named ones."""
     frame = pd.DataFrame(np.concatenate(draws.table()), columns=list(draws.column_names))
     frame = pd.concat([pd.DataFrame(_places(np.arange(len(frame)), draws)), frame], axis=1)
+    frame.attrs = as_attrs(labels_of(draws))
     cells = dict(zip(draws.layout.labels(), draws.layout.labels(numbered=True), strict=True))
     own = {cells[name]: name for name in draws.layout.named_cells()}
     if names is None:
