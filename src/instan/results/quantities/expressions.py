@@ -35,7 +35,8 @@ class ExpressionError(InstanError, ValueError):
 
 
 _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-_TESTS: dict[str, Any] = _COMPARISONS | {"==": np.equal, "!=": np.not_equal}
+_EQUALITIES = {"==": np.equal, "!=": np.not_equal}
+_TESTS: dict[str, Any] = _COMPARISONS | _EQUALITIES
 _TESTS |= {"&&": np.logical_and, "||": np.logical_or, "!": np.logical_not}
 _ARITHMETIC = {"add": np.add, "subtract": np.subtract, "minus": np.negative, "plus": np.positive}
 _ARITHMETIC |= {"multiply": np.multiply, "divide": np.divide, "pow": np.power}
@@ -153,30 +154,32 @@ class _Evaluation:
             case tree.Index(inner, indices):
                 return self.pick(node, self.value(inner), indices)
             case tree.Conditional(test, then, otherwise):
-                return self.each(node, np.where, test, then, otherwise)
+                return _each(
+                    node, np.where, self.truth(node, test), *map(self.value, (then, otherwise))
+                )
             case tree.Logical(operator, left, right):
-                return self.each(node, _test(operator), left, right)
+                return _each(node, _test(operator), self.truth(node, left), self.truth(node, right))
             case tree.Call():
                 return self.call(node)
         raise ExpressionError(f"`{node.span.text}` cannot be part of an expression on draws.")
 
     def call(self, node: tree.Call) -> Array:
         name, arguments = node.name, node.arguments
-        if node.operator in _COMPARISONS and _is_comparison(first := arguments[0]):
-            # 0 < x < 1 means what it does in mathematics, not what it would in a program.
-            assert isinstance(first, tree.Call)
-            last = tree.Call(
-                name, [first.arguments[1], arguments[1]], node.operator, span=node.span
-            )
-            return self.each(node, _test("&&"), first, last)
+        if node.operator == "!":
+            return _each(node, _test("!"), self.truth(node, arguments[0]))
         if node.operator in _TESTS:
-            return self.each(node, _test(node.operator), *arguments)
+            return self.compare(node)
         if name in _REDUCTIONS and len(arguments) == 1:
-            x = self.value(arguments[0])
+            if (x := self.value(arguments[0])).ndim == 1:
+                raise ExpressionError(
+                    f"`{node.span.text}` would work within each draw, where"
+                    f" `{arguments[0].span.text}` is a single number. For a summary over the"
+                    " draws, take it from fit.summary() or NumPy, and write its value here."
+                )
             return _REDUCTIONS[name](x.reshape(len(x), -1), axis=1)
         function = (_ARITHMETIC | _ELEMENTWISE).get(name.removeprefix("elt_"))
         if function and node.operator != "%/%" and len(arguments) == getattr(function, "nin", 1):
-            return self.each(node, function, *arguments)
+            return _each(node, function, *map(self.value, arguments))
         if node.operator or name.endswith("_rng"):
             raise ExpressionError(
                 f"`{node.operator or name}` cannot be used on draws. Compute it in generated"
@@ -191,16 +194,38 @@ class _Evaluation:
             cause = re.sub(r"^Line \d+: ", "", str(error))  # of a program that nobody sees
             raise ExpressionError(f"Cannot work out `{node.span.text}`: {cause}") from None
 
-    def each(self, node: tree.Expression, function: Any, *arguments: tree.Expression) -> Array:
-        """Apply a function cell by cell. A scalar goes with every cell."""
-        values = [self.value(argument) for argument in arguments]
-        shapes = [value.shape[1:] for value in values if value.ndim > 1]
-        if len(set(shapes)) > 1:
-            raise ExpressionError(f"In `{node.span.text}`, the sizes differ: {shapes}.")
-        if len(shapes) > 1 and getattr(node, "operator", "") in ("*", "/"):
-            raise ExpressionError(f"In `{node.span.text}`, write `.*` or `./` to go cell by cell.")
-        rank = max(value.ndim for value in values)
-        return function(*[x.reshape(x.shape + (1,) * (rank - x.ndim)) for x in values])
+    def compare(self, node: tree.Call) -> Array:
+        (left, right), test = node.arguments, _test(node.operator)
+        # Parentheses around the left side settle what is meant.
+        if not (isinstance(left, tree.Call) and left.operator) or _is_enclosed(left):
+            return _each(node, test, self.value(left), self.value(right))
+        if any({left.operator, node.operator} <= set(kind) for kind in (_COMPARISONS, _EQUALITIES)):
+            # 0 < x < 1 means what it does in mathematics, not what it would in a program.
+            last = _each(node, test, self.value(left.arguments[1]), self.value(right))
+            return _each(node, _test("&&"), self.value(left), last)
+        if left.operator == "!":
+            inner = left.arguments[0]
+            denied = _test("!")(_each(node, test, self.value(inner), self.value(right)))
+            own = _each(node, test, _test("!")(self.value(inner)), self.value(right))
+            if not np.array_equal(own, denied, equal_nan=True):
+                raise ExpressionError(
+                    f"In `{node.span.text}`, Stan's `!` takes only `{inner.span.text}`. To deny"
+                    f" the test, write `!({inner.span.text} {node.operator} {right.span.text})`."
+                )
+            return own
+        return _each(node, test, self.value(left), self.value(right))
+
+    def truth(self, node: tree.Expression, part: tree.Expression) -> Array:
+        """Stan takes any int as true or false. A real, or the 2 of `k == 1 || 2`, is a slip."""
+        value = self.value(part)
+        known = value[np.isfinite(value)]
+        is_constant = not any(isinstance(x, tree.Variable | tree.Target) for x in tree.walk(part))
+        if not (np.isin(known, (0, 1)) if is_constant else known % 1 == 0).all():
+            raise ExpressionError(
+                f"In `{node.span.text}`, `{part.span.text}` is not a test. Write each test in"
+                " full, as in `k == 1 || k == 2`."
+            )
+        return value
 
     def pick(self, node: tree.Index, value: Array, indices: list[tree.Expression]) -> Array:
         if len(indices) >= value.ndim:
@@ -236,8 +261,19 @@ class _Evaluation:
         return value[tuple(picks)]
 
 
-def _is_comparison(node: tree.Expression) -> bool:
-    return isinstance(node, tree.Call) and node.operator in _COMPARISONS
+def _each(node: tree.Expression, function: Any, *values: Array) -> Array:
+    """Apply a function cell by cell. A scalar goes with every cell."""
+    shapes = [value.shape[1:] for value in values if value.ndim > 1]
+    if len(set(shapes)) > 1:
+        raise ExpressionError(f"In `{node.span.text}`, the sizes differ: {shapes}.")
+    if len(shapes) > 1 and getattr(node, "operator", "") in ("*", "/"):
+        raise ExpressionError(f"In `{node.span.text}`, write `.*` or `./` to go cell by cell.")
+    rank = max(value.ndim for value in values)
+    return function(*[x.reshape(x.shape + (1,) * (rank - x.ndim)) for x in values])
+
+
+def _is_enclosed(operation: tree.Call) -> bool:
+    return operation.span.end > operation.arguments[-1].span.end
 
 
 def _test(operator: str) -> Callable[..., Array]:
