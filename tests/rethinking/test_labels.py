@@ -129,3 +129,11 @@ def test_draws_keep_their_labels_in_frames_and_copies():
     mixed = [extract_samples(ours, 100) | extract_samples(other, 100, x) for x in "ab"]
     for given in (*frames, *copies, *mixed):
         np.testing.assert_allclose(link(ours, post=given).mean(0), [10, 20, 30], atol=0.1)
+
+
+def test_data_in_an_expression_are_named_as_such(fit):
+    with pytest.raises(InstanError, match=r"^The fit has no y: that is data") as caught:
+        fit.probability("gap > max(y)")
+    assert isinstance(caught.value, KeyError)
+    with pytest.raises(TypeError, match="as text"):
+        fit.probability(fit["gap"] > 0)

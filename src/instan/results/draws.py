@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from instan.errors import CheckError
+from instan.errors import CheckError, InstanError
 from instan.files.layout import Layout, Variable, columns_of, span_of
 from instan.results import memory
 from instan.results.counts import whole
@@ -30,6 +30,13 @@ T = TypeVar("T")
 Of = str | Sequence[str] | None
 
 NOT_STORED = "It is derived and not stored: link computes it, and `save>` stores it."
+
+
+class UnknownName(InstanError, KeyError):
+    """A fit has no draws of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # a KeyError would quote it
 
 
 class _Cached(functools.cached_property[T]):
@@ -191,7 +198,7 @@ class Draws:
                 columns = np.array(np.ravel_multi_index(index, columns.shape))
             except ValueError:
                 message = f"The fit has no {name}[{subscripts}]: its size is {columns.shape}."
-                raise KeyError(message) from None
+                raise UnknownName(message) from None
         way_out = f'Ask for cells, such as "{name}[1]".'
         memory.require(8 * self.num_draws * columns.size, name, way_out)
         draws, done = np.empty((self.num_draws, *columns.shape)), 0
@@ -204,11 +211,16 @@ class Draws:
         import difflib
 
         if self.source and self.source.formulas and var in self.source.formulas.derived:
-            return KeyError(f"The fit has no {var}. {NOT_STORED}")
+            return UnknownName(f"The fit has no {var}. {NOT_STORED}")
+        if self.method.posterior and str(var).partition("[")[0] in self.method.posterior.data:
+            return UnknownName(
+                f"The fit has no {var}: that is data, which has no draws. Work out the value in"
+                " Python, and write the number in its place."
+            )
         labels, cell = self.layout.labels(), str(var).replace(" ", "")
         close = difflib.get_close_matches(cell, self._names() + labels[:1000], 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(self._names())}."
-        return KeyError(f"The fit has no {var}. {hint}")
+        return UnknownName(f"The fit has no {var}. {hint}")
 
     def __getitem__(self, var: str) -> Any:
         """A variable, a cell or an expression."""

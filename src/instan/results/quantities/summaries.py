@@ -128,6 +128,8 @@ class Probability(float):
 
 
 def probability(draws: Draws, event: str) -> Probability:
+    if not isinstance(event, str):
+        raise TypeError('Give the test as text, such as "beta < 0". Of an array, take the mean.')
     holds = draws.evaluate(event)
     if holes := np.count_nonzero(np.isnan(holds)):
         raise ExpressionError(f"`{event}` reads NaN in {holes:,} draws.")
