@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from instan import Fit, InstanError, coeftab, dens, histplot, precis
+from instan import Fit, InstanError, InstanWarning, coeftab, dens, histplot, precis
 from instan.files.layout import Layout, side_by_side
 from instan.results.display.digits import decimals_of, rounded
 from instan.results.display.frames import Table
@@ -199,3 +199,11 @@ def test_exports_are_rounded_and_keep_text_as_text(table, tmp_path):
     assert r"\textbackslash{}x \& \$y & 57" in latex
     html = table._repr_html_()
     assert "<b>" not in html and "<note>" not in html and "<td>-1.23</td>" in html
+
+
+def test_percentiles_go_with_names_and_are_not_probabilities():
+    table = DRAWS.summary("a", percentiles=97.5)
+    assert table.loc["a", "97.5%"] == pytest.approx(np.quantile(a, 0.975))
+    assert DRAWS.summary((10, 90)).loc["a", "10%"] == pytest.approx(np.quantile(a, 0.1))
+    with pytest.warns(InstanWarning, match="Did you mean 2.5, 97.5"):
+        DRAWS.summary(percentiles=(0.025, 0.975))

@@ -115,9 +115,11 @@ class Fit(Draws):
 
     def summary(
         self,
-        percentiles: Sequence[Any] = (5, 50, 95),
+        first: Sequence[Any] | float | None = None,
+        /,
         sig_figs: int | None = None,
         *,
+        percentiles: Sequence[Any] | float = (5, 50, 95),
         of: Of = None,
         prob: float | None = None,
         digits: Digits = "honest",
@@ -125,15 +127,18 @@ class Fit(Draws):
     ) -> Table:
         """A frame with a row for each cell, at full precision, with CmdStanPy's column names.
 
-        `of` names the variables or expressions to show; they may also come first. `prob` asks
-        for the median and a central interval, and `mcse` for each quantile's Monte Carlo error.
-        `digits` and `sig_figs` affect only printing.
+        `of` names the variables or expressions to show. They or the `percentiles` may come `first`.
+        `prob` asks for the median and a central interval, and `mcse` for each quantile's Monte
+        Carlo error. `digits` and `sig_figs` affect only printing.
         """
         from instan.results.quantities.summaries import summary
 
-        if len(percentiles) and all(isinstance(each, str) for each in percentiles):
-            of, percentiles = percentiles, (5, 50, 95)
-        return summary(self, of, percentiles, prob, digits, sig_figs, mcse)
+        given = [] if first is None else np.ravel(first).tolist()
+        if given and all(isinstance(each, str) for each in given):
+            of = given
+        elif first is not None:
+            percentiles = given
+        return summary(self, of, np.ravel(percentiles).tolist(), prob, digits, sig_figs, mcse)
 
     def probability(self, event: str) -> Probability:
         """The share of draws in which a test such as "beta < 0" holds, with its `mcse`."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from instan.errors import warn
 from instan.files.layout import Layout, columns_of, side_by_side
 from instan.results.display.digits import Digits, decimals_of, place, rounded, significant
 from instan.results.draws import Draws, as_list
@@ -45,6 +46,9 @@ def summary(
         percentiles = low, 50, high
     if not all(0 <= percentile <= 100 for percentile in percentiles):
         raise ValueError(f"percentiles must lie between 0 and 100, not {percentiles}.")
+    if 0 < max(percentiles, default=0) <= 1:
+        meant = ", ".join(f"{100 * each:g}" for each in percentiles)
+        warn(f"percentiles run from 0 to 100, and these are all at most 1%. Did you mean {meant}?")
     if of is None:
         parts = [cells_of(draws, "lp__")] if "lp__" in draws.method.statistics else []
         parts.append((draws.values, draws.layout.labels()))
