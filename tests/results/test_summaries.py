@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from instan import Fit, InstanError, InstanWarning, coeftab, dens, histplot, precis
+from instan import PI, Fit, InstanError, InstanWarning, coeftab, dens, histplot, precis
 from instan.files.layout import Layout, side_by_side
 from instan.results.display.digits import decimals_of, rounded
 from instan.results.display.frames import Table
@@ -207,3 +207,12 @@ def test_percentiles_go_with_names_and_are_not_probabilities():
     assert DRAWS.summary((10, 90)).loc["a", "10%"] == pytest.approx(np.quantile(a, 0.1))
     with pytest.warns(InstanWarning, match="Did you mean 2.5, 97.5"):
         DRAWS.summary(percentiles=(0.025, 0.975))
+
+
+def test_a_list_of_quantities_is_not_taken_for_draws_unseen():
+    panels = histplot([a, a + 5]).axes
+    assert [x.lines[0].get_xdata()[0] for x in panels] == pytest.approx(a.mean() + np.array([0, 5]))
+    with pytest.raises(TypeError, match="second argument takes names"):
+        dens(a, a + 5)
+    with pytest.warns(InstanWarning, match="2 draws of 4,000 cells"):
+        PI([a, a + 5])

@@ -11,6 +11,7 @@ from instan.errors import DataError
 from instan.formulas.ulam.columns import codes, numbers
 from instan.formulas.ulam.scope import Column
 from instan.results.draws import Draws
+from instan.results.quantities.selection import warn_if_list_of_quantities
 from instan.statistics.intervals import narrowest
 
 Array = np.ndarray
@@ -56,6 +57,7 @@ def _interval(ends: Any, labels: list[str]) -> Interval:
 
 def _draws(samples: Any, prob: float | Sequence[float]) -> tuple[Array, list[float]]:
     """The draws, and the probabilities from the widest interval to the narrowest."""
+    warn_if_list_of_quantities(samples, "pass np.column_stack of it")
     values, probs = numbers("samples", samples), sorted(np.ravel(prob).tolist(), reverse=True)
     if not probs or not all(0 < each <= 1 for each in probs):
         raise ValueError(f"prob must lie between 0 and 1, not {prob}.")

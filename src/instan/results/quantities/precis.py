@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from instan.errors import DataError, warn
+from instan.errors import DataError
 from instan.files.categories import stray_cell
 from instan.files.console import BARS
 from instan.files.layout import Layout, columns_of, side_by_side
@@ -16,7 +16,7 @@ from instan.files.sources import read_values
 from instan.formulas.ulam.columns import read_columns
 from instan.results.display.digits import steadied
 from instan.results.draws import Draws, Of, as_list
-from instan.results.quantities.selection import Samples, chosen
+from instan.results.quantities.selection import Samples, chosen, warn_if_list_of_quantities
 from instan.results.quantities.summaries import tails_of
 from instan.results.source import Source
 from instan.results.trust import cautions, warn_if_untrusted
@@ -160,11 +160,7 @@ def _check_draws(source: Any) -> None:
     parts = source if is_list else list(source.values()) if isinstance(source, Mapping) else []
     if parts and isinstance(parts[0], Draws):
         raise DataError(_ONE_FIT)
-    if is_list and parts and getattr(parts[0], "ndim", 0) == 1 and len(parts[0]) > len(parts):
-        warn(
-            f"The list is read as {len(parts):,} draws of {len(parts[0]):,} cells. If it holds"
-            ' the draws of several quantities, name them, as in {"a": a, "b": b}.'
-        )
+    warn_if_list_of_quantities(source, 'name them, as in {"a": a, "b": b}')
 
 
 def _moments(series: Array, tails: Sequence[float]) -> list[float]:

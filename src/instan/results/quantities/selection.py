@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from instan.errors import DataError
+from instan.errors import DataError, warn
 from instan.files.layout import AxisLabels
 from instan.formulas.tree import suggestion
 from instan.results.draws import NOT_STORED, Draws, Of, as_list
@@ -73,6 +73,21 @@ def labels_of(post: Any) -> AxisLabels:
 def as_attrs(labels: AxisLabels) -> dict[str, str]:
     """As one text, since pandas copies attrs deeply for every column that is read."""
     return {_LABELS: json.dumps(dict(labels))} if labels else {}
+
+
+def is_list_of_quantities(source: Any) -> bool:
+    """Whether a list seems to hold each quantity's draws, as [a, b] does, and not each draw."""
+    if not isinstance(source, list | tuple) or not source:
+        return False
+    return all(getattr(x, "ndim", 0) == 1 and len(x) > len(source) for x in source)
+
+
+def warn_if_list_of_quantities(source: Any, advice: str) -> None:
+    if is_list_of_quantities(source):
+        warn(
+            f"The list is read as {len(source):,} draws of {len(source[0]):,} cells. If it holds"
+            f" the draws of several quantities, {advice}."
+        )
 
 
 def chosen(source: Any, names: Iterable[str], pars: Of = None, omit: Of = None) -> list[str]:

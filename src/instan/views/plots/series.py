@@ -12,6 +12,7 @@ from instan.results.display.digits import steadied
 from instan.results.draws import Draws
 from instan.results.outline import outline, telling_columns
 from instan.results.problem import Problem
+from instan.results.quantities.selection import is_list_of_quantities
 from instan.results.quantities.summaries import cells_of, tails_of
 from instan.results.source import Source
 from instan.runs.optimum import Point
@@ -40,7 +41,12 @@ def series(source: Any, pars: Names = None) -> Series:
         raise TypeError(f"A plot needs draws, and this {type(source).__name__} has none.")
     else:
         if not is_named(source):
-            source, names = {getattr(source, "name", None) or "": source}, None
+            if pars is not None and np.asarray(pars).dtype.kind in "biuf":
+                raise TypeError(
+                    'The second argument takes names. Give several draws as {"a": a, "b": b},'
+                    " and options by keyword."
+                )
+            source, names = _by_name(source), None
         if names is None:
             names = [
                 x
@@ -54,6 +60,12 @@ def series(source: Any, pars: Names = None) -> Series:
     if not found or not all(each.size for each in found.values()):
         raise ValueError("There are no draws to plot.")
     return {name: steadied(values) for name, values in found.items()}
+
+
+def _by_name(bare: Any) -> dict[str, Any]:
+    if is_list_of_quantities(bare):
+        return {label("", [k]): each for k, each in enumerate(bare)}
+    return {getattr(bare, "name", None) or "": bare}
 
 
 def usual_columns(fit: Draws) -> list[int]:
