@@ -17,7 +17,7 @@ from instan import (
     read_table,
 )
 from instan.formulas.ulam.translation import Formulas, check
-from instan.rethinking import FormulaModel, extract_samples, link, precis, quap, ulam
+from instan.rethinking import FormulaModel, ensemble, extract_samples, link, precis, quap, ulam
 
 site = np.repeat([2, 3, 4], 5)
 DATA = {"site": pd.Categorical(site), "y": 10.0 * site, "g": list("abd") * 5}
@@ -137,3 +137,8 @@ def test_data_in_an_expression_are_named_as_such(fit):
     assert isinstance(caught.value, KeyError)
     with pytest.raises(TypeError, match="as text"):
         fit.probability(fit["gap"] > 0)
+
+
+def test_an_ensemble_gives_its_parts_as_attributes(fit):
+    found = ensemble([fit, fit], weights=[1, 1], seed=1)
+    np.testing.assert_allclose(found.sim.mean(0), DATA["y"], atol=0.1)

@@ -24,6 +24,7 @@ from instan.results.counts import count_of
 from instan.results.display.digits import is_constant, significant
 from instan.results.display.frames import Table
 from instan.results.draws import Draws, Of
+from instan.results.quantities.selection import Samples
 from instan.results.source import dialect_of, formulas_of, regression_of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.seeds import choose_seed
@@ -215,7 +216,7 @@ def ensemble(
     func: Any = "WAIC",
     weights: Any = "akaike",
     seed: int | None = None,
-) -> dict[str, Array]:
+) -> Samples:
     """`n` predictions, of which each fit makes its weight's share, in the order of the fits.
 
     `weights` is as for `compare`, or a number for each fit. Every fit gives "sim", for the fitted
@@ -246,7 +247,7 @@ def ensemble(
     if len({part["sim"].shape[1:] for part in parts}) > 1:
         raise CheckError("The fits predict different numbers of values.")
     kinds = [kind for kind in parts[0] if all(kind in part for part in parts)]
-    return {kind: np.concatenate([part[kind] for part in parts]) for kind in kinds}
+    return Samples({kind: np.concatenate([part[kind] for part in parts]) for kind in kinds})
 
 
 def _predict(fit: Draws, data: Any, count: int, seed: int) -> dict[str, Array]:
