@@ -12,12 +12,14 @@ from instan import (
     DataError,
     InstanError,
     InstanWarning,
+    Model,
     coerce_index,
+    ensemble,
     kfold,
     read_table,
 )
 from instan.formulas.ulam.translation import Formulas, check
-from instan.rethinking import FormulaModel, ensemble, extract_samples, link, precis, quap, ulam
+from instan.rethinking import FormulaModel, extract_samples, link, precis, quap, ulam
 
 site = np.repeat([2, 3, 4], 5)
 DATA = {"site": pd.Categorical(site), "y": 10.0 * site, "g": list("abd") * 5}
@@ -142,3 +144,21 @@ def test_data_in_an_expression_are_named_as_such(fit):
 def test_an_ensemble_gives_its_parts_as_attributes(fit):
     found = ensemble([fit, fit], weights=[1, 1], seed=1)
     np.testing.assert_allclose(found.sim.mean(0), DATA["y"], atol=0.1)
+
+
+def test_slips_with_pandas_get_their_remedy(tmp_path):
+    frame = pd.DataFrame({"g": [1, 2], "y": [1.5, 2.5]})
+    frame.to_json(tmp_path / "columns.json")
+    frame.to_json(tmp_path / "records.json", orient="records")
+    months = pd.period_range("2020-01", periods=2, freq="M")
+    program = Model(code="data { array[2] int g; vector[2] y; }")
+    for data, words in (
+        (frame.set_index("g"), "g is the frame's index.*reset_index"),
+        (tmp_path / "columns.json", "read_json"),
+        (tmp_path / "records.json", "read_json"),
+        (frame.assign(g=months), r"g\[1\] is Period\('2020-01', 'M'\).*astype"),
+    ):
+        with pytest.raises(DataError, match=words):
+            quap("y ~ dnorm(a[g], 1), a[g] ~ dnorm(0, 1)", data)
+        with pytest.raises(DataError, match=words):
+            program.bind(data)

@@ -3,7 +3,7 @@
 import math
 import re
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -15,6 +15,8 @@ from instan.files.labels import label, lookalikes, some, tidy
 _ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0)
 _ANSWERS |= dict.fromkeys(("no", "n", "false"), 0.0)
 _MARKED = re.compile(r"[-+]?\d[\d.,' \u00a0\u202f]*\d")  # a number with a comma, or in groups
+FROM_PANDAS = "If a frame's to_json wrote it, read it with pandas.read_json and pass the frame."
+_FROM_TIMES = "For groups, make it text with .astype(str); for a predictor, count days or years."
 
 
 class Labelled(NamedTuple):
@@ -110,6 +112,16 @@ def new_labels(name: str, part: np.ndarray | Labelled, known: Sequence[str]) -> 
     return as_labels(part)
 
 
+def remedy(cell: Any) -> str:
+    """What to do about a cell that is neither a number nor text, or ""."""
+    if isinstance(cell, Mapping) and cell:
+        if all(isinstance(key, str) and key.isdigit() for key in cell):
+            return f" {FROM_PANDAS}"
+        return f" Pick one of its parts: {some(list(cell))}."
+    is_time = hasattr(cell, "strftime") or isinstance(cell, np.datetime64 | np.timedelta64)
+    return f" {_FROM_TIMES}" if is_time else ""
+
+
 def read_cells(name: str, value: Any) -> np.ndarray | Labelled:
     """Labels if there is any text, and otherwise floats with NaN for what is missing."""
     # A pandas Categorical and a polars Enum have an order of their own.
@@ -127,7 +139,10 @@ def read_cells(name: str, value: Any) -> np.ndarray | Labelled:
     if array.dtype.kind in "biuf":
         return np.where(masked, np.nan, array.astype(float))
     if array.dtype.kind not in "OUT":
-        raise DataError(f"{name} holds values of type {array.dtype}, where numbers or text belong.")
+        fix = remedy(next(array.flat, None))
+        raise DataError(
+            f"{name} holds values of type {array.dtype}, where numbers or text belong.{fix}"
+        )
     # NumPy has turned a NaN in a list of texts into "nan".
     listed = np.array(value, object).ravel().tolist()
     cells = [
@@ -136,7 +151,13 @@ def read_cells(name: str, value: Any) -> np.ndarray | Labelled:
     ]
     if any(isinstance(cell, str) for cell in cells):
         return Labelled([None if x is None else as_label(x) for x in cells], array.shape)
+    found = []
     try:
-        return np.array([np.nan if x is None else float(x) for x in cells]).reshape(array.shape)
+        for cell in cells:
+            found.append(np.nan if cell is None else float(cell))
     except (TypeError, OverflowError):
-        raise DataError(f"{name} is {reprlib.repr(value)}, where numbers or text belong.") from None
+        place = label(name, map(int, np.unravel_index(len(found), array.shape)))
+        raise DataError(
+            f"{place} is {reprlib.repr(cell)}, where numbers or text belong.{remedy(cell)}"
+        ) from None
+    return np.array(found).reshape(array.shape)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from instan.errors import DataError
+from instan.files.categories import remedy
 from instan.files.labels import label
 from instan.files.sources import Table
 
@@ -214,7 +215,9 @@ def _number(cell: Any) -> float:
     except OverflowError:
         raise ValueError("is too large to be held as a number.") from None
     except TypeError:
-        raise ValueError(f"is {reprlib.repr(cell)}, where a number belongs.") from None
+        raise ValueError(
+            f"is {reprlib.repr(cell)}, where a number belongs.{remedy(cell)}"
+        ) from None
 
 
 def _wrong_rank(name: str, rank: int, shape: tuple[int, ...]) -> str:

@@ -16,6 +16,7 @@ import jiter
 import numpy as np
 
 from instan.errors import DataError
+from instan.files.categories import FROM_PANDAS
 from instan.files.files import read_bytes, read_text, reading
 
 TEXT = (".csv", ".tsv", ".tab")
@@ -48,6 +49,15 @@ class Values(dict[Any, Any]):
         self.tables: list[Table] = []
         self.unranked: set[Any] = set()
         self._clashes: set[Any] = set()
+        self._indices: set[Any] = set()
+
+    def note_index(self, source: Any) -> None:
+        self._indices.update(getattr(getattr(source, "index", None), "names", ()))
+
+    def index_hint(self, name: str) -> str:
+        """For a name that is absent because it is a frame's index, the remedy."""
+        hint = f" {name} is the frame's index. Make it a column with reset_index()."
+        return hint if name in self._indices else ""
 
     def add(self, values: Mapping[Any, Any], unranked: bool = False) -> None:
         if isinstance(values, Table):
@@ -95,6 +105,7 @@ def read_values(source: Any, needed: Collection[str] = (), partial: bool = False
     for each in source if isinstance(source, list | tuple) else [source]:
         if not isinstance(each, str | os.PathLike):
             values.add({} if each is None else _as_mapping(each, needed))
+            values.note_index(each)
         elif Path(each).suffix.lower() in SHEETS:
             workbooks.append(Path(each))
         else:
@@ -162,7 +173,7 @@ def parse_json(content: bytes, path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise DataError(_json_fault(path, content, str(error), form)) from None
     if not isinstance(values, dict):
-        raise DataError(f"{path} does not name its values. {form}")
+        raise DataError(f"{path} does not name its values. {form} {FROM_PANDAS}")
     return {name: _packed(value) for name, value in values.items()}
 
 

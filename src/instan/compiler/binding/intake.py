@@ -86,6 +86,9 @@ def bind(program: Program, values: Values, seed: int) -> Bound:
     if not faults:
         raise DataError("\n".join([refusal, *hints.not_finite(program.tree, arrays, refusal)]))
     faults += near_misses(values, [each for each in inputs if each.name not in sources])
+    faults += [
+        hint.strip() for x in inputs if x.name not in values and (hint := values.index_hint(x.name))
+    ]
     if values.tables and any(fault.endswith(_MISSING) for fault in faults):
         names = [str(name) for table in values.tables for name in table]
         faults.append(f"The columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}.")

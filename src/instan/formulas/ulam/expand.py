@@ -1,6 +1,6 @@
 """Rewriting shorthands, until each line is about one name or one multivariate draw."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -269,19 +269,21 @@ class Expansion:
         self.taken.add(name)
         return place.make("name", name) if free else self.fresh(name, place)
 
-    def require_known(self, others: Sequence[str]) -> None:
-        """Refuse names that have no line and no column. `others` are the data's other names."""
+    def require_known(self, others: Sequence[str], hint: Callable[[str], str]) -> None:
+        """Refuse names that have no line and no column. `others` are the data's other names, and
+        `hint` gives any remedy that the data know of.
+        """
         for line in self.lines:
             if line.arrow == "~":
                 density_of(line.right)  # `y ~ a + b * x` needs another fix than priors
         known = {*self.columns, *(m.value for line in self.lines for m in line.members)}
         mentions = (n for line in self.lines for n in line.walk() if n.kind == "name")
+        otherwise = " Give it a prior. A value that R would take from the workspace goes in `data`."
         unknown: dict[str, Diagnostic] = {}
         for node in mentions:
             if node.value not in known and node.value not in unknown:
-                fix = suggestion(node.span.text, [*known, *others]) or (
-                    " Give it a prior. A value that R would take from the workspace goes in `data`."
-                )
+                text = node.span.text
+                fix = hint(text.strip("`")) or suggestion(text, [*known, *others]) or otherwise
                 unknown[node.value] = node.span.point(
                     f"{node.quoted} is not in the data, and no line defines it.{fix}"
                 )

@@ -181,7 +181,7 @@ class Formulas(Translation):
         written = list(expansion.lines)
         expansion.skip()
         expansion.impute(self.options["missing"] != "refuse")
-        expansion.require_known(others)
+        expansion.require_known(others, values.index_hint)
         self._starts, self._others = starts, others
         return written
 
