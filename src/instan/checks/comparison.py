@@ -54,7 +54,8 @@ def compare(
     """
     if not fits:
         fits = ({x: options.pop(x) for x in list(options) if isinstance(options[x], Draws)},)
-    kind = str(getattr(func, "__name__", func)).lower()
+    typed = str(getattr(func, "__name__", func))
+    kind = typed.lower() if typed.lower() in _SCORES else typed
     check_choice("func", kind, _SCORES)
     check_choice("weights", weights, ("akaike", "stacking"))
     if kind == "kfold":
