@@ -94,7 +94,7 @@ def out_of_order(values: Values, labels: Sequence[str], indices: Collection[str]
 
     A table that holds one of the groups' `indices` is one of observations.
     """
-    found = {}
+    found: dict[str, str] = {}
     for table in (each for each in values.tables if each.keys().isdisjoint(indices)):
         named = {"row names": table.row_names} | {f"column {k}": x for k, x in table.items()}
         for title, column in named.items():

@@ -445,8 +445,8 @@ def _put_in_order(
     """`numbered` are the indices that pick from this dimension by position."""
     for name in (name for name, axis in axes if axis == 1 and (name, 0) in axes):
         # Distances from a file have names only for their columns, and their rows must move too.
-        own = indexed.labels_along(values[name], 1) or order.labels
-        is_moved = own != order.labels and indexed.is_labelled(values[name], 1, order.labels)
+        columns = indexed.labels_along(values[name], 1) or order.labels
+        is_moved = columns != order.labels and indexed.is_labelled(values[name], 1, order.labels)
         if is_moved and not indexed.is_labelled(values[name], 0, order.labels):
             values[name] = indexed.with_rows_as_columns(values[name])
     plain = [name for name, k in axes if not indexed.is_labelled(values[name], k, order.labels)]
