@@ -117,11 +117,15 @@ class Cells:
             self.views[variable] = view
             # A latent value may read those drawn before it, but an outcome reads what was seen.
             if variable.block == "parameters":
-                lower.names[variable] = view
+                self._name(variable)
             if self.kept:
                 old = predictor.fitted[variable]
                 View(builder, self.kept.buffer, old.shape, FLOAT, start, view.strides).assign(old)
             start = add(start, product(shape))
+
+    def _name(self, variable: tree.Declaration) -> None:
+        is_whole = variable.type.discrete and self.stage.kind != "centre"
+        self.lower.names[variable] = as_type(self.views[variable], is_whole)
 
     def _unknown(self, count: Expr) -> View:
         cells = new_array(self.builder, "cells", (count,), FLOAT)
@@ -156,8 +160,8 @@ class Cells:
         if not (drawn := self.drawn):
             return
         if self.stage.subjects[0].block != "parameters":
-            for variable, view in self.views.items():
-                self.lower.names[variable] = as_type(view, variable.type.discrete)
+            for variable in self.views:
+                self._name(variable)
             return
         with self.builder.loop(drawn.shape[0]) as k:
             if self.kept:
@@ -169,6 +173,7 @@ class Cells:
             if variable.sized and variable.sized.constraint.endswith("ordered"):
                 with self.builder.loops(view.shape[:-1]) as index:
                     view.assign(call(self.builder, sort_asc, view.part(*index).copied()), index)
+            self._name(variable)
 
 
 def as_type(view: View, is_whole: bool) -> Any:

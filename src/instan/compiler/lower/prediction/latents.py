@@ -87,6 +87,29 @@ def is_standard(call: tree.Call) -> bool:
     return family.name == "std_normal" or values == [0, 1]
 
 
+def has_centre(model: list[tree.Statement], roles: Roles, parameter: tree.Declaration) -> bool:
+    """The mean of a discrete parameter serves only where it is at once made a real number."""
+    if not parameter.type.discrete:
+        return True
+    priors = [x.node for x in priors_of(roles, parameter) if isinstance(x.node, tree.Call)]
+    if any(is_family(x) and hasattr(family_of(x).methods, "categories") for x in priors):
+        return False
+    reals = [x for x in tree.walk(*model) if isinstance(x, tree.Expression) and not x.type.discrete]
+    numbers = {use for x in reals for use in _converted(x)}
+    numbers |= {use for x in priors for use in _converted(x.arguments[0])}
+    return all(use in numbers for use in tree.variables(*model) if use.declaration is parameter)
+
+
+def _converted(node: tree.Expression) -> list[tree.Expression]:
+    """The variable, if any, whose cells an expression only picks or converts."""
+    match node:
+        case tree.Variable():
+            return [node]
+        case tree.Index(value) | tree.Promote(value) | tree.Call("to_vector", [value]):
+            return _converted(value)
+    return []
+
+
 def redrawing(roles: Roles, parameter: tree.Declaration, centre: bool) -> Rewriting:
     """Its priors as draws, or as their centres."""
     found, name, terms = Rewriting(), parameter.name, priors_of(roles, parameter)

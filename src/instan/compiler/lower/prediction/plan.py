@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from instan.compiler.lower.nodes import model_statements
 from instan.compiler.lower.prediction.latents import (
+    has_centre,
     priors_of,
     redrawing,
     require_normalised,
@@ -241,7 +242,9 @@ class Plan:
         }
         is_replaced = question.effects != "fitted" and indices.isdisjoint(question.kept)
         if parameter in self.varying and is_replaced:
-            return "centre" if question.effects == "population" else "outcome"
+            is_centred = question.effects == "population"
+            is_centred &= has_centre(model_statements(self.program), self.roles, parameter)
+            return "centre" if is_centred else "outcome"
         if self.grown.declared(parameter):
             return "grown"
         is_latent = self.rows.declared(parameter) and not indices
