@@ -442,3 +442,38 @@ def test_a_declared_mean_is_that_of_the_draws(family):
     if family.name == "von_mises":
         y = np.angle(np.exp(1j * (np.array(y) - 0.4))) + 0.4
     assert declared == pytest.approx(np.mean(y), abs=5 * stats.sem(y) + 2e-3)
+
+
+FLAGGED = "vector[N] y; array[N] int c;"
+LAW = "a + b * x[n], s"
+EXACT = f"normal_lpdf(y[n] | {LAW})"
+ABOVE, ENTRY = f"normal_lccdf(y[n] | {LAW})", f"normal_lccdf(x[n] - 3 | {LAW})"
+
+
+def test_values_censored_to_an_interval_are_predicted_whole():
+    between = f"log_diff_exp(normal_lcdf(y[n] + 1 | {LAW}), normal_lcdf(y[n] | {LAW}))"
+    model = f"for (n in 1:N) if (c[n]) target += {between}; else y[n] ~ normal({LAW});"
+    fit = fit_of(model, {"c": G % 2}, FLAGGED)
+    a, b = columns(fit, "a b")
+    assert_mean(fit, a + b * NEW)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"if (c[n]) target += {ABOVE} - {ENTRY}; else y[n] ~ normal({LAW}) T[x[n] - 3, ];",
+        f"if (c[n]) target += {ABOVE} - {ENTRY}; else target += {EXACT} - {ENTRY};",
+        f"if (c[n]) target += {ABOVE}; else y[n] ~ normal({LAW}); target += -{ENTRY};",
+    ],
+)
+def test_censored_values_with_a_late_entry_are_predicted_above_it(body):
+    fit, new = fit_of(f"for (n in 1:N) {{ {body} }}", {"c": G % 2}, FLAGGED), np.array([2.0, 30.0])
+    a, b, s = columns(fit, "a b s")
+    mean = a + b * new
+    assert_mean(fit, stats.truncnorm.mean((new - 3 - mean) / s, np.inf, mean, s), {"x": new})
+
+
+def test_censoring_that_is_written_by_hand_is_named():
+    model = "for (n in 1:N) if (c[n]) target += log(Phi((a - y[n]) / s)); else y[n] ~ normal(a, s);"
+    with pytest.raises(CheckError, match="no density of y. Where a flag censors"):
+        fit_of(model, {"c": G % 2}, FLAGGED).predict()

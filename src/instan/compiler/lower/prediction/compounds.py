@@ -11,7 +11,7 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from instan.compiler.ir.algebra import add, both, convert, eq, le, lt, select, sub
+from instan.compiler.ir.algebra import add, both, convert, eq, le, lt, ne, select, sub
 from instan.compiler.ir.expr import FLOAT, INT, TRUE, ZERO, Expr, lift, walk
 from instan.compiler.ir.maths import exp, log
 from instan.compiler.ir.reader import call
@@ -72,6 +72,11 @@ def predict_compound(predictor: Predictor, node: Compound) -> None:
     else:
         search, asked = compound.over_pieces, [partial(survey), partial(part)]
     total, result = call(lower.builder, search, lower.random, *asked, low, high, kind == "outcome")
+    why = (
+        f"leaves some rows with no density of {use.name}. Where a flag censors them, use the _lcdf"
+        " or _lccdf of the distribution that the others have, or predict it in generated quantities"
+    )
+    insist(lower, ne(total, 0.0), node, why)
     gap, tolerance = sub(total, 1.0), compound.TOLERANCE
     why = (
         "is part of a density whose probabilities add up to {}, as far as they can be told."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from instan.compiler.library.declare import Distribution
@@ -55,9 +55,11 @@ class Rewriting:
     def add(self, term: Term, statement: tree.Statement) -> None:
         self.terms.setdefault(term.site.statement, []).append(statement)
 
-    def draw(self, term: Term, place: tree.Expression) -> None:
+    def draw(
+        self, term: Term, place: tree.Expression, limits: tree.Truncation | None = None
+    ) -> None:
         call: Any = term.node
-        self.add(term, Draw(call, place, term.truncation, span=call.span))
+        self.add(term, Draw(call, place, limits or term.truncation, span=call.span))
 
 
 def shifted(variate: tree.Expression) -> tuple[tree.Expression, tree.Expression | None]:
@@ -174,8 +176,9 @@ class Outcomes(Rewriting):
         self.observed |= names
         tests = [x.test for term in terms for x in self._branches(term)]
         tested = bool(self.uses.sources(*tests) & names)
-        plain = not tested and all(map(_variate, own)) and all(is_family(x.node) for x in terms)
-        if plain and self.kind != "log_lik" and (seen := self._uncensored(terms)):
+        plain = not tested and all(map(_variate, own))
+        if plain and self.kind != "log_lik" and (found := self._uncensored(terms, names)):
+            seen, limits = found
             inner: tree.Node = seen.site.statement
             for outer in self.uses.around(inner):
                 if inner is unit:
@@ -183,22 +186,53 @@ class Outcomes(Rewriting):
                 if isinstance(outer, tree.If):
                     self.settled[outer] = inner  # type: ignore[assignment]
                 inner = outer
-            self._draw(seen, names)
-        elif plain and terms == own:
+            self._draw(seen, names, limits)
+        elif plain and terms == own and all(is_family(x.node) for x in terms):
             for term in terms:
                 self._draw(term, names)
         else:
             self._compound(unit, terms, own[0], names)
 
-    def _uncensored(self, terms: list[Term]) -> Term | None:
-        """The density among branches that otherwise take cdfs of the same distribution."""
-        seen = [term for term in terms if is_observation(term)]
-        calls: list[Any] = [term.node for term in terms]
-        laws = {(x.callee, *map(text, x.arguments[1:])) for x in calls}
-        censors = len(seen) == 1 < len(terms) and len(laws) == 1
-        return seen[0] if censors and all(map(self._branches, terms)) else None
+    def _uncensored(
+        self, terms: list[Term], names: Names
+    ) -> tuple[Term, tree.Truncation | None] | None:
+        """The density among branches that otherwise take cdfs of the same distribution.
 
-    def _draw(self, term: Term, names: Names) -> None:
+        It comes with its truncation, which may be the probability above a bound, taken away.
+        """
+        seen, *more = [term for term in terms if is_observation(term)] or terms
+        call, taken = _parted(seen.node)
+        if more or not is_family(call):
+            return None
+        others = [x for x in terms if x is not seen and self._excludes(x, seen)]
+        if not others or not all(_is_of_cdfs(x.node, call) for x in others):
+            return None
+        for term in terms:
+            if term is not seen and term not in others:
+                left, right = _parted(term.node)
+                if left or not {*self._branches(term)} <= {*self._branches(seen)}:
+                    return None
+                taken += right
+        seen = replace(seen, node=call)
+        if not taken:
+            return seen, None
+        [above, *rest] = taken
+        if rest or seen.truncation or not is_family(above) or not _is_of_cdfs(above, call):
+            return None
+        bound = above.arguments[0]
+        is_plain = above.method == "lccdf" and bound.type.scalar and not bound.type.discrete
+        if not is_plain or self.uses.sources(bound) & names:
+            return None
+        return seen, tree.Truncation(bound, None, span=above.span)
+
+    def _excludes(self, one: Term, other: Term) -> bool:
+        """Whether they are in the two arms of one `if`, or a bare cdf has an `if` of its own."""
+        if is_family(one.node) and self._branches(one) and self._branches(other):
+            return True
+        paths = [{x.site.statement, *self.uses.around(x.site.statement)} for x in (one, other)]
+        return any({x.then, x.otherwise} <= paths[0] ^ paths[1] for x in self._branches(one))
+
+    def _draw(self, term: Term, names: Names, limits: tree.Truncation | None = None) -> None:
         call: Any = term.node
         family, place = family_of(call), place_of(call.arguments[0])
         self.families.append(family)
@@ -210,7 +244,7 @@ class Outcomes(Rewriting):
             self.unread |= {*uses}
             if self.uses.sources(*_subscripts(place)) & names:
                 raise Unpredictable(place, "picks its rows by the outcome's own values", BY_HAND)
-        self.draw(term, place)
+        self.draw(term, place, limits)
 
     def _compound(self, unit: Any, terms: list[Term], first: Term, names: Names) -> None:
         variate = shifted(_densities(first)[0].arguments[0])[0]
@@ -254,6 +288,28 @@ class Outcomes(Rewriting):
                 raise Unpredictable(node, why, BY_HAND)
             if isinstance(node, tree.Assign):
                 fresh |= tree.targets(node)
+
+
+def _parted(node: tree.Expression) -> tuple[Any, list[Any]]:
+    """What an addend adds, if anything, and what it takes away."""
+    match node:
+        case tree.Call("subtract", [left, right]):
+            return left, [right]
+        case tree.Call("minus", [right]):
+            return None, [right]
+    return node, []
+
+
+def _is_of_cdfs(node: tree.Expression, density: tree.Call) -> bool:
+    """Whether it is made of constants and cdfs alone, each with the density's distribution."""
+
+    def law(call: tree.Call) -> tuple[Any, ...]:
+        return call.callee, *map(text, call.arguments[1:])
+
+    calls = [x for x in tree.walk(node) if isinstance(x, tree.Call) and is_family(x)]
+    outside = {*tree.variables(node)} - {*tree.variables(*calls)}
+    is_same = all(x.name.endswith("cdf") and law(x) == law(density) for x in calls)
+    return bool(calls) and is_same and all(is_data(x.declaration) for x in outside)
 
 
 def require(call: tree.Call, methods: list[str]) -> None:
