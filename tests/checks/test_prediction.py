@@ -477,3 +477,9 @@ def test_censoring_that_is_written_by_hand_is_named():
     model = "for (n in 1:N) if (c[n]) target += log(Phi((a - y[n]) / s)); else y[n] ~ normal(a, s);"
     with pytest.raises(CheckError, match="no density of y. Where a flag censors"):
         fit_of(model, {"c": G % 2}, FLAGGED).predict()
+
+
+def test_a_refusal_does_not_wait_for_the_verdict(line, monkeypatch):
+    monkeypatch.setattr("instan.checks.prediction.warn_if_untrusted", pytest.fail)
+    with pytest.raises(CheckError):
+        line.predict(effects="population")

@@ -44,7 +44,6 @@ def predict(
     check_choice("kind", kind, ("outcome", "mean", "log_lik"))
     posterior, question = fit.posterior, Question((), kind, effects)
     offer = new_offer(fit, data, question, new_groups)
-    warn_if_untrusted(fit)
     try:
         with predictor_of(posterior).explaining(kind):
             names = drawable_outcomes(posterior.model, of or posterior.model.outcomes, kind)
@@ -54,12 +53,12 @@ def predict(
             raise
         # The fitted data have their terms, even where those are not of one variable's cells.
         terms = observations(fit, of).matrix()
-        return terms[spread(len(terms), draws, repeats=True)]
-    return (
-        found[names[0]]
-        if len(names) == 1 and isinstance(of, str | None)
-        else {x: found[x] for x in names}
-    )
+        result: Any = terms[spread(len(terms), draws, repeats=True)]
+    else:
+        is_one = len(names) == 1 and isinstance(of, str | None)
+        result = found[names[0]] if is_one else {x: found[x] for x in names}
+    warn_if_untrusted(fit)  # last, since a verdict can take seconds and a refusal needs none
+    return result
 
 
 def predictions(
