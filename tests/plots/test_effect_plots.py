@@ -156,3 +156,25 @@ def test_trials_that_also_predict_stay_whole():
     np.testing.assert_array_equal(n, np.arange(3, 12))
     wanted = expit(fit["b_Intercept"][:, None] + fit["b_n"][:, None] * n)
     np.testing.assert_allclose(shown, np.median(wanted, axis=0))
+
+
+@pytest.mark.parametrize("language", ["brm", "stan"])
+def test_survival_curves_count_a_row_from_its_entry(language):
+    random = np.random.default_rng(1)
+    entry = random.uniform(0, 3, 600)
+    life = random.exponential(size=600)
+    data = {"y": entry + np.minimum(life, 0.4), "cut": (life > 0.4) * 1, "entry": entry}
+    code = """data { int N; vector[N] y, entry; array[N] int cut; } parameters { real<lower=0> r; }
+    model { for (n in 1:N) {
+      if (cut[n]) target += exponential_lccdf(y[n] | r); else y[n] ~ exponential(r);
+      target += -exponential_lccdf(entry[n] | r);
+    } }"""
+    if language == "brm":
+        fit = instan.brm("y | cens(cut) + trunc(lb = entry) ~ 1", data, "exponential", seed=1)
+    else:
+        fit = instan.Model(code=code).sample(data, seed=1)
+    *copies, own = (np.interp(1, *line.get_data()) for line in instan.ppcplot(fit).axes[0].lines)
+    y = data["y"]
+    at_risk = [((entry <= t) & (y >= t)).sum() for t in y[(life <= 0.4) & (y <= 1)]]
+    assert own == pytest.approx(np.prod(1 - 1 / np.array(at_risk)), abs=0.01)
+    assert np.mean(copies) == pytest.approx(np.exp(-1), abs=0.05)

@@ -12,6 +12,7 @@ from instan.checks.predictor import NOTHING_NEW, predictor_of
 from instan.compiler.lower.nodes import is_family
 from instan.compiler.lower.prediction.outcomes import is_observation, observed_by
 from instan.compiler.lower.prediction.plan import Question
+from instan.compiler.lower.prediction.uses import cells_of
 from instan.compiler.lower.roles import LIKELIHOOD, Term
 from instan.compiler.stan import tree
 from instan.errors import CheckError
@@ -63,18 +64,11 @@ class Replicates:
     def _key(self, name: str) -> str:
         return self.variates.get(name) or name
 
-    def _flagged(self, name: str) -> list[Term]:
-        """The cdfs that stand for an outcome's density where other data say so."""
-        roles = self.posterior.model.program.roles
-        terms = [x for x in roles.of(LIKELIHOOD) if roles.bears_on(x, name)]
-        cdfs = [x for x in terms if _is_cdf(x.node) or _cdfs_at(x.node, name)]
-        return [x for x in cdfs if name not in {each.name for each in x.site.control}]
-
     def censored(self, name: str) -> Array | None:
         """Which values are known only to lie above what was observed, if a flag marks any."""
         if dialect_of(self.draws) == "brm":
             return self._marked(name)
-        if not (flagged := self._flagged(name)):
+        if not (flagged := _flagged(self.draws, name)):
             return None
         listing = Listing(self.posterior, self.draws.flat_points)
         # Only the terms that some row reaches matter.
@@ -97,6 +91,22 @@ class Replicates:
             )
         return (outcome.censoring != 0)[self.cells[name]]
 
+    def entries(self, name: str) -> Array | None:
+        """The data at which an outcome is truncated from below, if each value has its own."""
+        data = self.posterior.data
+        if dialect_of(self.draws) == "brm":
+            observed = regression_of(self.draws).observed
+            names = {x.lower.removesuffix("[n]") for x in observed if x.name == name}
+        else:
+            roles = self.posterior.model.program.roles
+            bounds = [x for t in roles.terms if roles.bears_on(t, name) for x in _lower_bounds(t)]
+            names = {use.name for x in bounds for use in cells_of(x) or ()} - {name}
+        found = [data[x] for x in names if x in data and data[x].shape == np.shape(data.get(name))]
+        if len(found) != 1 or self._key(name) != name:
+            return None
+        entries = found[0].ravel()[self.cells[name]]
+        return entries if (entries <= self.observed()[name]).all() else None
+
     def data(self, count: int | None = None, seed: int | None = None) -> dict[str, Array]:
         """Each outcome, of shape (draws, *its shape), as a data set could hold it.
 
@@ -108,13 +118,13 @@ class Replicates:
         reused = {x.name for x in derived if isinstance(x, tree.Variable)}
         reused |= {x.name for x in program.plan(Question(self.names, "outcome")).read}
         for name in self.names:
-            [term, *_] = [*self._flagged(name), self.terms.get(name)]
+            [term, *_] = [*_flagged(self.draws, name), self.terms.get(name)]
             assert term
             if name not in posterior.data or self._key(name) != name:
                 raise refusal(
                     posterior.model, term, "has a variate that is not plain data", _SIMULATE
                 )
-            if name in reused or self._flagged(name):
+            if name in reused or _flagged(self.draws, name):
                 raise refusal(posterior.model, term, f"is not the only use of {name}", _SIMULATE)
         found = {}
         for name, rows in drawn.items():
@@ -122,6 +132,29 @@ class Replicates:
             rows = np.where(self.cells[name], rows, original.ravel())
             found[name] = rows.reshape(len(rows), *original.shape)
         return found
+
+
+def is_censored(draws: Draws, name: str) -> bool:
+    """Whether the model takes some of an outcome's values for bounds."""
+    if dialect_of(draws) == "brm":
+        return any(x.kinds[1:] for x in regression_of(draws).observed if x.name == name)
+    return any(term.site.control for term in _flagged(draws, name))
+
+
+def _flagged(draws: Draws, name: str) -> list[Term]:
+    """The cdfs that stand for an outcome's density where other data say so."""
+    roles = draws.posterior.model.program.roles
+    terms = [x for x in roles.of(LIKELIHOOD) if roles.bears_on(x, name)]
+    cdfs = [x for x in terms if _is_cdf(x.node) or _cdfs_at(x.node, name)]
+    return [x for x in cdfs if name not in {each.name for each in x.site.control}]
+
+
+def _lower_bounds(term: Term) -> list[tree.Expression]:
+    """Where it truncates from below, with `T[,]` or by taking away the probability above."""
+    if term.truncation and term.truncation.lower:
+        return [term.truncation.lower]
+    calls = [x for x in tree.walk(term.node) if isinstance(x, tree.Call) and _is_cdf(x)]
+    return [x.arguments[0] for x in calls if x.method == "lccdf" and term.may_truncate]
 
 
 def _is_cdf(node: Any) -> bool:

@@ -57,13 +57,14 @@ def groups_of(fit: Any, name: str, by: Any, count: int) -> dict[str, Array]:
     return {label(str(labels.name or "group"), key): x.index.to_numpy() for key, x in places}
 
 
-def censored(fit: Any, name: str) -> Array | None:
-    """Which of an outcome's values are known only to lie above what was observed."""
+def censored(fit: Any, name: str) -> tuple[Array | None, Array | None]:
+    """Which values are known only to lie above what was observed, and then where each came in."""
     try:
         drawn = Replicates(fit, name)
     except CheckError:
-        return None
-    return drawn.censored(name)
+        return None, None
+    is_cut = drawn.censored(name)
+    return is_cut, drawn.entries(name) if is_cut is not None and is_cut.any() else None
 
 
 def replicated(fit: Any, of: Any = None, replicates: Any = None) -> tuple[str, Array, Array]:

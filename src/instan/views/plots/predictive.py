@@ -22,6 +22,7 @@ _MOST_GROUPS = 24
 _MOST_FOR_LIMITS = 10_000  # values of each replicate that decide how far the axis reaches
 _MOST_STEPS = 2000  # of a survival curve, which is more than a figure has pixels
 _KAPLAN_MEIER = "Some values are censored, so the data are shown as Kaplan and Meier's estimate."
+_LATE = "In every curve, a row is at risk only from its truncation on."
 
 
 def ppcplot(
@@ -43,13 +44,16 @@ def ppcplot(
     are shown as `survival` curves.
     """
     name, observed, copies = replicated(fit, of, replicates)
-    is_cut = censored(fit, name) if replicates is None else None
+    is_cut, entries = censored(fit, name) if replicates is None else (None, None)
+    late = _LATE * (entries is not None)
+    entries = np.full(len(observed), -np.inf) if entries is None else entries
     is_cut = np.zeros(len(observed), bool) if is_cut is None else is_cut
     if stat is not None and is_cut.any():
         raise ValueError(f"Some values of {name} are censored, so the data have no such stat.")
     groups = {"": np.arange(len(observed))} if by is None else groups_of(fit, name, by, len(is_cut))
     groups, left_out = _largest(groups)
-    shared, notes, asides = ax is not None, [_KAPLAN_MEIER * bool(is_cut.any()), left_out], []
+    notes = [_KAPLAN_MEIER * bool(is_cut.any()), late, left_out]
+    shared, asides = ax is not None, []
     columns = 2 if len(groups) == 4 else 3 if len(groups) <= 9 else 4
     axes = [canvas.panel(ax)] if by is None else canvas.panels(len(groups), columns, 1.9, ax)
     are_counts = density.is_discrete(observed) and density.is_whole(copies)
@@ -65,7 +69,7 @@ def ppcplot(
             keys, share = _statistic(axis, stat, own, others)
             asides.append(f"{share:.0%}")
         elif survival or is_cut.any():
-            keys = _survival(axis, own, is_cut[places], [others[k] for k in some])
+            keys = _survival(axis, own, is_cut[places], entries[places], [others[k] for k in some])
         elif are_counts:
             keys = _counts(axis, own, others, prob, 15 if len(axes) == 1 else 6, categories)
         else:
@@ -126,12 +130,19 @@ def _densities(ax: Any, observed: Array, copies: Array, some: Array) -> dict[str
     return keys
 
 
-def _survival(ax: Any, observed: Array, is_cut: Array, copies: list[Array]) -> dict[str, Any]:
-    """The share that lies above each value. A censored one counts for as long as it was seen."""
+def _survival(
+    ax: Any, observed: Array, is_cut: Array, entries: Array, copies: list[Array]
+) -> dict[str, Any]:
+    """The share that lies above each value. A row counts from its entry for as long as it was seen.
+
+    Replicates are followed to their ends, so they match the data only among the rows at risk.
+    """
+    entries = np.sort(entries)
 
     def curve(values: Array, is_cut: Array) -> tuple[Array, Array]:
         order = np.lexsort((is_cut, values))
-        hazards = ~is_cut[order] / np.arange(len(values), 0, -1)
+        at_risk = entries.searchsorted(values[order], "right") - np.arange(len(values))
+        hazards = ~is_cut[order] / at_risk
         kept = spread(len(values) + 1, _MOST_STEPS)
         kept[-1] = len(values)
         return np.r_[values.min(), values[order]][kept], np.cumprod(np.r_[1, 1 - hazards])[kept]
