@@ -298,3 +298,8 @@ def test_a_response_is_scored_under_the_name_that_it_was_given():
     fit = brm("bf(log(w) ~ x) + bf(k ~ x, family = poisson) + set_rescor(FALSE)")
     for name in ("log(w)", "k"):
         np.testing.assert_allclose(fit.log_lik(of=name), fit.predict(kind="log_lik", of=name))
+
+
+def test_r2_says_that_censored_values_spoil_it():
+    fit = instan.brm("w | cens(on) ~ 1", {"w": W, "on": FRAME["on"]}, "weibull", seed=1)
+    assert "censored values count as if" in str(instan.bayes_R2(fit))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from instan.checks.prediction import in_blocks, new_offer, one_outcome
+from instan.checks.predictive import is_censored
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError
 from instan.results.display.estimates import Estimates, summarised
@@ -45,5 +46,7 @@ def bayes_R2(
         shares.append(explained / (explained + (observed[seen] - means).var(axis=1)))
     draws = np.concatenate(shares)[:, None]
     notes = [f"The median and a {100 * prob:g}% interval, from {seen.sum():,} values of {title}."]
+    if is_censored(fit, name):
+        notes.append("Unreliable: censored values count as if they were observed at their bounds.")
     keys = pd.DataFrame({"term": ["R2"]})
     return Estimates.beside(keys, summarised(draws, prob), prob, draws, notes + cautions(fit))
