@@ -98,3 +98,16 @@ def test_fits_are_compared_on_the_future():
 def test_a_wrong_call_says_what_is_wrong(call, message):
     with pytest.raises(instan.InstanError, match=message):
         call()
+
+
+def test_an_outcome_and_its_censoring_bounds_are_one_series():
+    code = """data { int N; vector[N] y, U; array[N] int c; } parameters { real m; }
+    model { m ~ normal(0, 5);
+      for (n in 1:N) if (c[n]) target += normal_lccdf(%s | m, 1); else y[n] ~ normal(m, 1); }"""
+    y = np.linspace(-1, 1, 8)
+    data = {"y": y, "U": y, "c": np.arange(8) % 2}
+    fit, fixed = (instan.Model(code=code % x).sample(data, seed=1) for x in ("U[n]", "2"))
+    found, timed = (instan.lfo(fit, of="y", time=x, seed=1) for x in (None, np.arange(8)))
+    assert np.array_equal(found, timed)
+    with pytest.raises(instan.CheckError, match="in order. Pass a number or date"):
+        instan.lfo(fixed, of="y")

@@ -124,7 +124,7 @@ def _times(terms: Derived, time: Any) -> tuple[list[str], Array]:
         for name in regression_of(terms.draws).draft.unsorted if is_regression else ():
             raise CheckError(f'The rows are not in the order of {name}. Pass time="{name}".')
         if len(set(terms.variates)) > 1:
-            raise CheckError(f"lfo needs time to put {terms.source} in order, or of to pick one.")
+            _require_one_series(terms)
         label_each(terms, np.arange(terms.count), "times")  # which refuses an unknown order
         cells = np.arange(terms.count) if np.isnan(terms.places).any() else terms.places
         order, labels = np.argsort(cells), terms.labels()
@@ -136,6 +136,17 @@ def _times(terms: Derived, time: Any) -> tuple[list[str], Array]:
     if values.dtype.kind == "M":
         return np.datetime_as_string(distinct, "auto").tolist(), members
     return [f"{each:.12g}" for each in distinct], members
+
+
+def _require_one_series(terms: Derived) -> None:
+    """Several variates have an order if they are one outcome and, row by row, its bounds."""
+    roles, names = terms.posterior.model.program.roles, set(terms.variates) - {""}
+    need = f"lfo needs time to put {terms.source} in order"
+    if not any(all(roles.bears_on(term, name) for term in terms.terms) for name in names):
+        raise CheckError(f"{need}, or of to pick one.")
+    shapes = {np.shape(terms.posterior.data.get(name)) for name in names}
+    if len(shapes) > 1 or np.isnan(terms.places).any() or len(set(terms.places)) < terms.count:
+        raise CheckError(f"{need}. Pass a number or date for each observation.")
 
 
 def _by_time(terms: Derived, members: Array, points: Array) -> Callable[[int], Array]:
