@@ -99,6 +99,19 @@ def test_an_approximation_outlives_a_program_that_has_changed(tmp_path):
         assert np.array_equal(instan.load(tmp_path / "fit")["b"], fit["b"])
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("prior", ["normal(0, 0.1)", "uniform(8, 9)"])
+def test_a_frozen_chain_does_not_hide_another_density(tmp_path, prior):
+    fit = instan.Model(code=STAN).sample(DATA, seed=1)
+    for each in (fit.method.run.draws, fit.method.statistics["lp__"]):
+        each[0] = each[0, 0]
+    tree = saving.describe(fit)
+    tree["model"]["code"] = STAN.replace("normal(0, 5)", prior)
+    saving.save(tree, tmp_path / "fit")
+    with pytest.warns(instan.InstanWarning, match="another density"):
+        instan.load(tmp_path / "fit")
+
+
 def test_only_chains_are_extended():
     with pytest.raises(instan.SamplingError, match="Only a fit that sample or ulam made"):
         made("stan", "laplace").extend(10)

@@ -165,7 +165,7 @@ def _describe_other(draws: Draws) -> Tree:
         **_describe_problem(method.posterior),
         "statistics": method.statistics,
         "method": {"name": method.name, "record": method.record()},
-        "log_densities": _log_densities(method.posterior, method.points),
+        "log_densities": _log_densities(method.posterior, method.points[:1])[0],
     }
 
 
@@ -216,7 +216,9 @@ def _phase(points: Array, stats: Array, gradients: int) -> Tree:
 
 
 def _log_densities(posterior: Problem, points: Array) -> Array:
-    return np.array([posterior.log_density_gradient(q)[0] for q in points[0, :_CHECKED]])
+    """At the first draws of each chain."""
+    first = points[:, :_CHECKED]
+    return np.array([[posterior.log_density_gradient(q)[0] for q in chain] for chain in first])
 
 
 # Reading
@@ -323,9 +325,10 @@ def _with_program(tree: Tree, kinds: Kinds, saved: Draws | None) -> Draws:
         raise DataError("It has other variables.")
     if tree["version"] == 1:
         method: Method = _restore_chains(tree, posterior)
-        densities = method.statistics["lp__"][0, :_CHECKED]
+        densities = method.statistics["lp__"][:, :_CHECKED]
     else:
-        method, densities = _restore_method(tree["method"], posterior), tree["log_densities"]
+        method = _restore_method(tree["method"], posterior)
+        densities = tree["log_densities"][None]
     _require_same(posterior, method, saved, densities)
     method.hidden = tuple(tree.get("hidden", ()))
     failures = [Failure(x["message"], x["line"], False) for x in tree["failures"]]
@@ -367,7 +370,11 @@ def _require_same(posterior: Problem, method: Method, saved: Draws, densities: A
         raise DataError("Its parameters are transformed in another way.")
     # Which constants are dropped may change, so only differences count.
     finite = np.isfinite(densities)
-    shifts = _log_densities(posterior, q)[finite] - densities[finite]
-    tolerance = 1e-3 + 1e-8 * np.abs(densities[finite]).max(initial=0)
-    if posterior.dimension and shifts.size and not np.ptp(shifts) < tolerance:
+    if not posterior.dimension or not finite.any():
+        return
+    shifts = _log_densities(posterior, q[: len(densities)])[finite] - densities[finite]
+    # Rounding goes by each chain's own size, or one that is stuck far out would excuse the rest.
+    sizes = np.abs(densities).max(axis=1, initial=0, where=finite)[finite.nonzero()[0]]
+    tolerance = 1e-3 + 1e-8 * sizes
+    if not np.isfinite(shifts).all() or (abs(shifts - shifts[sizes.argmin()]) >= tolerance).any():
         raise DataError("It has another density.")
