@@ -297,3 +297,8 @@ def test_a_fit_whose_censoring_ignored_its_truncation_still_opens(tmp_path, monk
         other = instan.load(tmp_path / "above")
     assert "b_x" in str(other)
     np.testing.assert_allclose(other.log_lik(), old.log_lik())
+
+
+def test_a_very_long_sum_is_pointed_to_the_dot():
+    with pytest.raises(instan.InstanError, match=r"operations deep.*`y ~ \.`"):
+        instan.brm("y ~ " + " + ".join(["x"] * 1000), {"y": [1, 2], "x": [1, 2]})

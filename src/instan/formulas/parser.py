@@ -97,6 +97,7 @@ def fill(template: str, place: Node, values: Mapping[str, Node]) -> Node:
 class Parser:
     binary: Mapping[str, float] = _BINARY
     same, general_r = _SAME, _GENERAL_R
+    long_sums = "Write long sums with %*%."
 
     def __init__(self, source: str, start: int = 0, stop: int = sys.maxsize) -> None:
         self.source = source
@@ -191,7 +192,7 @@ class Parser:
     def deepen(self) -> None:
         self.depth += 1
         if self.depth > DEEPEST:
-            self.fail(f"An expression may be {DEEPEST} operations deep. Write long sums with %*%.")
+            self.fail(f"An expression may be {DEEPEST} operations deep. {self.long_sums}")
 
     def expression(self, least: float = 0) -> Node:
         start, depth = self.tokens[self.place].start, self.depth

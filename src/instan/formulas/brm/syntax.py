@@ -22,6 +22,7 @@ _MOST_NODES = 100_000  # since a name that is assigned may be used many times
 class _Parser(Parser):
     binary = {**Parser.binary, "~": 0.5, "||": 1, "%in%": 7}
     same = {"**": "^", "&&": "&"}
+    long_sums = "For all the other columns of the data, write `y ~ .`"
     general_r = dict.fromkeys(Parser.general_r, _IN_PYTHON) | {
         "if": "Write `ifelse(condition, yes, no)`.",
         "%>%": "Prepare the data in Python, and write `data = d`.",
