@@ -257,6 +257,12 @@ def test_shade_fills_a_band_on_the_current_axes():
     assert np.array(band(ax, 0)).tolist() == [[1, 2, 3], [0, 1, 2], [3, 5, 4]]
 
 
+def test_shade_follows_x_in_order():
+    _, ax = plt.subplots()
+    instan.shade([[2, 0, 1], [4, 3, 5]], [3, 1, 2])
+    assert np.array(band(ax, 0)).tolist() == [[1, 2, 3], [0, 1, 2], [3, 5, 4]]
+
+
 EVERY = [instan.traceplot, instan.trankplot, instan.pairs, instan.dens, instan.histplot]
 EVERY += [instan.halfeye, instan.forestplot]
 

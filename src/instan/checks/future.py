@@ -144,7 +144,7 @@ def _require_one_series(terms: Derived) -> None:
     need = f"lfo needs time to put {terms.source} in order"
     if not any(all(roles.bears_on(term, name) for term in terms.terms) for name in names):
         raise CheckError(f"{need}, or of to pick one.")
-    shapes = {np.shape(terms.posterior.data.get(name)) for name in names}
+    shapes = {np.shape(terms.posterior.data.get(name, ())) for name in names}
     if len(shapes) > 1 or np.isnan(terms.places).any() or len(set(terms.places)) < terms.count:
         raise CheckError(f"{need}. Pass a number or date for each observation.")
 

@@ -13,7 +13,7 @@ from instan.checks.prediction import check_choice
 from instan.checks.priors import prior_values
 from instan.errors import CheckError
 from instan.files.layout import AxisLabels, Layout, side_by_side
-from instan.results.display.digits import significant
+from instan.results.display.digits import by_spread, significant
 from instan.results.display.estimates import Drawn, Estimates
 from instan.results.draws import Draws, as_list
 from instan.results.method import Method
@@ -135,7 +135,7 @@ def hypothesis(
         columns.append(values)
 
     frame = pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1))
-    decimals = significant(frame["Est.Error"].to_numpy(), 2)
+    decimals = by_spread(frame["Est.Error"].to_numpy(), frame.iloc[:, 3:5].to_numpy().T)
     digits = dict.fromkeys(frame.columns[1:5], decimals) | {"Post.Prob": 3}
     digits["Evid.Ratio"] = np.minimum(significant(frame["Evid.Ratio"].to_numpy(), 2), 4)
     legend = (

@@ -101,7 +101,9 @@ class Replicates:
             roles = self.posterior.model.program.roles
             bounds = [x for t in roles.terms if roles.bears_on(t, name) for x in _lower_bounds(t)]
             names = {use.name for x in bounds for use in cells_of(x) or ()} - {name}
-        found = [data[x] for x in names if x in data and data[x].shape == np.shape(data.get(name))]
+        found = [
+            data[x] for x in names if x in data and data[x].shape == np.shape(data.get(name, ()))
+        ]
         if len(found) != 1 or self._key(name) != name:
             return None
         entries = found[0].ravel()[self.cells[name]]

@@ -187,6 +187,7 @@ def read_like(name: str, value: Any, fitted: Column) -> Column:
             found = [numbers[x] if x in numbers else float(x or "") for x in as_labels(cells).cells]
         except ValueError:
             fault = f"{name} holds labels in the new data, but numbers were fitted."
+            fault += " If they are dates, convert them with pd.to_datetime."
             raise DataError(stray_cell(name, cells) or fault) from None
         cells = np.reshape(found, cells.shape).astype(float)
     if cells.shape[1:] != fitted.values.shape[1:]:

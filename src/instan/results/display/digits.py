@@ -100,6 +100,15 @@ def significant(values: Any, count: int) -> Array:
     return np.where(values < _LARGE / 10, np.maximum(decimals, 0), decimals)
 
 
+def by_spread(sd: Any, quantiles: Any) -> Array:
+    """The decimals down to the second digit of the sd, or of the quantiles' range if that is less.
+
+    A heavy tail can make the sd dwarf them. They lie along the first axis.
+    """
+    width = np.ptp(quantiles, axis=0) if len(quantiles) else 0.0
+    return significant(np.where((width > 0) & (width < sd), width, sd), 2)
+
+
 def rounded(value: float, decimals: Any) -> str:
     if not math.isfinite(value):
         return "-" if math.isnan(value) else str(value)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from instan.errors import CheckError
-from instan.results.display.digits import is_constant, significant
+from instan.results.display.digits import by_spread, is_constant, significant
 from instan.results.display.frames import Table
 from instan.results.quantities.summaries import tails_of
 
@@ -77,7 +77,8 @@ class Estimates(Drawn):
         frame = frame.assign(**dict(zip(COLUMNS, summary.T, strict=True)))
         frame.index = pd.RangeIndex(1, len(frame) + 1)
         sd = np.where(is_constant(summary[:, 0], summary[:, 1]), np.nan, summary[:, 1])
-        table = cls.of(frame, dict.fromkeys(COLUMNS, significant(sd, 2)), notes)
+        decimals = dict.fromkeys(COLUMNS, by_spread(sd, summary[:, 2:].T))
+        table = cls.of(frame, decimals | {"sd": significant(sd, 2)}, notes)
         table.prob = prob
         return table.keeping(draws)
 

@@ -10,11 +10,11 @@ from instan.files.layout import Layout, Variable, columns_of
 from instan.results.display.digits import (
     Decimals,
     Digits,
+    by_spread,
     decimals_of,
     is_constant,
     lined_up,
     rounded,
-    significant,
 )
 from instan.statistics.convergence import Summary
 
@@ -55,7 +55,8 @@ def format_spread(layout: Layout, found: Summary, longest: int | None, sections:
         mean, sd = found.mean[i], found.sd[i]
         if found.constant[i] or is_constant(mean, sd):
             return [f"{mean:.6g}", "constant"]
-        return [rounded(value, significant(sd, 2)) for value in (mean, sd, *found.quantiles[:, i])]
+        quantiles = found.quantiles[:, i]
+        return [rounded(value, by_spread(sd, quantiles)) for value in (mean, sd, *quantiles)]
 
     return _lay_out(layout, ["", "mean", "sd", "5%", "50%", "95%"], cells, longest, sections)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from instan.formulas.brm.draft import COEFFICIENTS
-from instan.results.display.digits import significant
+from instan.results.display.digits import by_spread
 from instan.results.display.frames import Table
 from instan.results.draws import Draws
 from instan.results.source import regression_of
@@ -32,7 +32,7 @@ def _table(
     )
     columns = {"Estimate": centre, "Est.Error": spread}
     columns |= {f"Q{100 * share:.10g}": np.quantile(draws, share, axis=0) for share in probs}
-    digits = dict.fromkeys(columns, significant(spread, 2))
+    digits = dict.fromkeys(columns, by_spread(spread, [*columns.values()][2:]))
     return Table.of(pd.DataFrame(columns, index), digits, cautions(fit))
 
 

@@ -43,6 +43,8 @@ def ppcplot(
     names a column, or has a label for each value, and gives each group a panel. Censored outcomes
     are shown as `survival` curves.
     """
+    if stat is not None and not callable(stat):
+        raise TypeError(f"stat is a function of the values, such as np.max, not {stat!r}.")
     name, observed, copies = replicated(fit, of, replicates)
     is_cut, entries = censored(fit, name) if replicates is None else (None, None)
     late = _LATE * (entries is not None)

@@ -124,5 +124,6 @@ def shade(band: Any, x: Any, *, col: str = "black", alpha: float = 0.15, ax: Any
         band = np.array([0 * heights, heights])
     if band.shape != (2, *x.shape):
         raise ValueError(f"A band along {x.size} values has shape (2, {x.size}), not {band.shape}.")
-    ax.fill_between(x, *band, color=col, alpha=alpha, lw=0)
+    order = np.argsort(x, kind="stable")
+    ax.fill_between(x[order], *band[:, order], color=col, alpha=alpha, lw=0)
     return canvas.whole(ax)
