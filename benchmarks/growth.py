@@ -39,9 +39,9 @@ def uncached(code):
 
 
 def measure(name, rows, groups):
-    model, data = uncached(DATA + MODELS[name]), simulate(rows, groups)
-    first, binding = (seconds(lambda: model.bind(data)) for _ in range(2))
-    compiling = first - binding
+    model, data = instan.Model(code=DATA + MODELS[name]), simulate(rows, groups)
+    model.bind(data)
+    binding = seconds(lambda: model.bind(data))
     tracemalloc.start()
     posterior = model.bind(data)
     posterior.log_density_gradient(np.zeros(posterior.dimension))
@@ -53,11 +53,11 @@ def measure(name, rows, groups):
     )
     print(
         f"| {name} | {rows:,} | {groups:,} | {1e6 * gradient:,.0f} | {1e9 * gradient / rows:.1f} "
-        f"| {peak / 1e6:,.0f} | {1e3 * binding:,.0f} | {1e3 * compiling:,.0f} |"
+        f"| {peak / 1e6:,.0f} | {1e3 * binding:,.0f} |"
     )
 
 
-def long_program(parts=50):
+def long_program(parts):
     """Ten lines for each of many regressions."""
     data = ["int N;", "int J;", "array[N] int g, n;", "vector[N] y;"]
     parameters, model = [], []
@@ -98,8 +98,8 @@ def chain_on_cores():
         options = {"chains": 1, "seed": 1, "show_progress": False}
         return seconds(lambda: fits.append(posterior.sample(threads_per_chain=threads, **options)))
 
-    one, two = run(1), run(2)
-    assert np.array_equal(fits[0].draws(), fits[1].draws())
+    one, two = np.min([(run(1), run(2)) for _ in range(3)], axis=0)  # the first run also compiles
+    assert all(np.array_equal(fits[0].draws(), fit.draws()) for fit in fits)
     print(
         f"One chain on a million rows takes {one:.1f} s on one core and {two:.1f} s on two:"
         f" {one / two:.2f} times, with the same draws."
@@ -108,18 +108,17 @@ def chain_on_cores():
 
 def main():
     instan.Model(code=DATA + MODELS["grouped normal"]).sample(simulate(100, 10), seed=1)
-    print(
-        "| model | rows | groups | µs per gradient | ns per row | peak MB | bind ms | compile ms |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| model | rows | groups | µs per gradient | ns per row | peak MB | bind ms |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name in MODELS:
         for rows, groups in ((10**4, 100), (10**5, 100), (10**6, 100), (10**6, 10**4)):
             if groups == 100 or "grouped" in name:
                 measure(name, rows, groups)
 
-    code = long_program()
-    took = seconds(lambda: uncached(code).bind(simulate(100, 10)))
-    print(f"\nA program of {len(code.splitlines())} lines compiles in {took:.2f} s.")
+    print()
+    for code in map(long_program, (5, 50, 200)):
+        took = seconds(lambda code=code: uncached(code).bind(simulate(100, 10)))
+        print(f"A program of {len(code.splitlines())} lines compiles in {took:.2f} s.")
 
     chains_on_cores()
     chain_on_cores()
