@@ -384,5 +384,5 @@ def _parser() -> argparse.ArgumentParser:
     add("--format", choices=["text", "json"], default="text")
 
     add = command("demo", _demo, "fit a hierarchical model to a textbook's data")
-    add("--seed", type=int, metavar="N", default=1)
+    add("--seed", type=int, metavar="N", default=2)
     return parser
