@@ -302,3 +302,27 @@ def test_a_fit_whose_censoring_ignored_its_truncation_still_opens(tmp_path, monk
 def test_a_very_long_sum_is_pointed_to_the_dot():
     with pytest.raises(instan.InstanError, match=r"operations deep.*`y ~ \.`"):
         instan.brm("y ~ " + " + ".join(["x"] * 1000), {"y": [1, 2], "x": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    ("form", "advice"),
+    [
+        ("2024-03-{:02}", "pd.to_datetime"),
+        ("2024-03-{:02} 08:30:00", "pd.to_datetime"),
+        ("{}/3/24", "pd.to_datetime"),
+        ("{}.5%", "remove the '%'"),
+        ("$1,{:03}.00", r"remove the '\$'"),
+        ("{} kg", "remove the 'kg'"),
+    ],
+)
+def test_dates_and_amounts_as_text_are_no_silent_factor(form, advice):
+    data = {"y": Y, "t": [form.format(k % 12 + 1) for k in range(N)]}
+    with pytest.warns(instan.InstanWarning, match=f"each of its 12 values is a level.*{advice}"):
+        instan.stancode("y ~ t", data)
+    instan.stancode("y ~ factor(t) + (1 | t)", data)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("form", "count"), [("S{}", 12), ("{0}0-{0}9", 12), ("{}0 mg", 3)])
+def test_labels_with_digits_are_levels(form, count):
+    instan.stancode("y ~ t", {"y": Y, "t": [form.format(k % count + 1) for k in range(N)]})

@@ -3,6 +3,7 @@
 import math
 import re
 import reprlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -15,6 +16,8 @@ from instan.files.labels import label, lookalikes, some, tidy
 _ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0)
 _ANSWERS |= dict.fromkeys(("no", "n", "false"), 0.0)
 _MARKED = re.compile(r"[-+]?\d[\d.,' \u00a0\u202f]*\d")  # a number with a comma, or in groups
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T]\d.*)?")
+_AMOUNT = re.compile(rf"[-+]?([$£€¥]?) ?(?:{_MARKED.pattern}|[-+]?\d)\s?(\D*)")
 FROM_PANDAS = "If a frame's to_json wrote it, read it with pandas.read_json and pass the frame."
 _FROM_TIMES = "For groups, make it text with .astype(str); for a predictor, count days or years."
 
@@ -63,6 +66,17 @@ def stray_cell(name: str, part: Labelled) -> str:
     if not words:
         fix = "Write a point for the decimal mark, and no thousands separators."
     return f"{cell} is the text {reprlib.repr(cells[first])}, where a number belongs.{more} {fix}"
+
+
+def are_dates(labels: Sequence[str]) -> bool:
+    """Whether most are dates, which a CSV file or a sheet gives as text."""
+    return 2 * sum(bool(_DATE.fullmatch(text)) for text in labels) > len(labels)
+
+
+def unit_of(labels: Sequence[str]) -> str:
+    """The unit that stands beside a number in most of them, as in $5, 12% or 3 kg; or ""."""
+    found = Counter(x[1] + x[2] for x in map(_AMOUNT.fullmatch, labels) if x)
+    return next((unit for unit, count in found.items() if 2 * count > len(labels)), "")
 
 
 def as_label(cell: Any) -> str:

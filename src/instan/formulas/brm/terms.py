@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from instan.errors import DataError
-from instan.files.categories import is_number, stray_cell
+from instan.files.categories import are_dates, is_number, stray_cell, unit_of
 from instan.formulas.brm.bases.polynomials import Polynomial
 from instan.formulas.brm.frames import Frame
 from instan.formulas.brm.syntax import key, label, renamed, source_of, split
@@ -158,7 +158,7 @@ def _numeric(frame: Frame, node: Node) -> Design:
 
 
 def _check_text(frame: Frame, node: Node) -> None:
-    """One stray word, or decimal commas, make text of a column of numbers.
+    """One stray word, decimal commas or a unit make text of numbers, and a file does so of dates.
 
     A few whole numbers may well be levels, as are 0, 1, 2 and "3 or more".
     """
@@ -169,9 +169,15 @@ def _check_text(frame: Frame, node: Node) -> None:
     cause = stray_cell(name, column.labelled)
     if cause and (is_measured or not numbers):
         raise node.fault(f"{cause} {way_out}", DataError)
-    if cause or is_measured and len(numbers) == len(column.levels):
+    if is_measured and len(numbers) == len(column.levels):
+        cause = "Make it numeric."
+    elif is_measured and (unit := unit_of(column.levels)):
+        cause = f"For amounts, remove the {unit!r} and make it numeric."
+    elif len(column.levels) > 2 and are_dates(column.levels):
+        cause = "For a trend in days, convert it with pd.to_datetime."
+    if cause:
         message = f"{node.quoted} is text, so each of its {len(column.levels):,} values is a level."
-        node.warn(f"{message} {cause or 'Make it numeric.'} {way_out}")
+        node.warn(f"{message} {cause} {way_out}")
 
 
 def _contrasts(frame: Frame, node: Node, omits_one: bool) -> Design:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from instan.errors import DataError
-from instan.files.categories import is_number, stray_cell
+from instan.files.categories import are_dates, is_number, stray_cell
 from instan.files.labels import some, tidy
 from instan.formulas.brm.bases.polynomials import Polynomial
 from instan.formulas.brm.bases.splines import BSpline, NaturalSpline
@@ -94,6 +94,8 @@ def cause_of_text(node: Node, column: Column) -> str:
         return ""
     if all(map(is_number, column.levels)):
         return f"{node.quoted} holds numbers as text. Make it numeric, or remove their quotes."
+    if are_dates(column.levels):
+        return f"{node.quoted} holds dates as text. Convert the column with pd.to_datetime."
     return stray_cell(node.span.text, column.labelled)
 
 
