@@ -326,3 +326,12 @@ def test_dates_and_amounts_as_text_are_no_silent_factor(form, advice):
 @pytest.mark.parametrize(("form", "count"), [("S{}", 12), ("{0}0-{0}9", 12), ("{}0 mg", 3)])
 def test_labels_with_digits_are_levels(form, count):
     instan.stancode("y ~ t", {"y": Y, "t": [form.format(k % count + 1) for k in range(N)]})
+
+
+def test_the_heading_says_how_an_outcome_was_coded():
+    data = {"state": ["ill", "cured", "ill"], "time": [1.0, 2, 3], "flag": [1, 1, -1]}
+    binary = instan.brm("state ~ 1", data, "bernoulli", empty=True).formulas
+    assert "Outcome: 'ill' counts as 1, 'cured' as 0" in binary.heading
+    assert binary.data["state"].tolist() == [1, 0, 1]
+    timed = instan.brm("time | cens(flag) ~ 1", data, "weibull", empty=True).formulas
+    assert "Censored: 2 right, 1 left\n" in timed.heading

@@ -98,6 +98,18 @@ class Outcome:
     def _named(self, stem: str) -> str:
         return f"{stem}_{self.resp}".rstrip("_")
 
+    def coding(self) -> list[str]:
+        """Lines on how the data were read, where the opposite reading would fit as well."""
+        lines = []
+        if self.support is BINARY and self.categories:
+            lines.append(
+                f"Outcome: {self.categories[1]!r} counts as 1, {self.categories[0]!r} as 0"
+            )
+        counts = {kind: np.sum(self.censoring == code) for kind, code in CENSORING.items() if code}
+        if found := [f"{count:,} {kind}" for kind, count in counts.items() if count]:
+            lines.append(f"Censored: {', '.join(found)}")
+        return lines
+
     # The values
 
     def _categories(self) -> tuple[str, ...]:

@@ -161,6 +161,7 @@ class Regression(Translation):
                 lines.append(
                     " " * 9 + (f"{name} ~ {source_of(part.right)}" if part else source_of(node))
                 )
+            lines += each.outcome.coding()
         gaps = len(self.frame.kept) - self.frame.length
         lacking = [
             name for name, x in self.frame.columns.items() if x.missing[~self.frame.kept].any()
