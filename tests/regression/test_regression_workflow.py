@@ -335,3 +335,14 @@ def test_the_heading_says_how_an_outcome_was_coded():
     assert binary.data["state"].tolist() == [1, 0, 1]
     timed = instan.brm("time | cens(flag) ~ 1", data, "weibull", empty=True).formulas
     assert "Censored: 2 right, 1 left\n" in timed.heading
+
+
+def test_a_sorted_series_is_noticed_beside_the_rows_of_a_file(tmp_path):
+    frame = pd.DataFrame({"y": Y, "x": X, "half": np.arange(N) % 2})
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    found = instan.brm("y ~ x", path, seed=1, chains=2)
+    for rows in (None, path):
+        with pytest.warns(instan.InstanWarning, match="rows in another order"):
+            instan.predictions(found, rows, by=frame.sort_values("y")["half"])
+    means = found.predict(kind="mean").reshape(-1, N // 2, 2).mean(axis=1)
+    np.testing.assert_allclose(instan.predictions(found, by=frame["half"]).draws, means)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -18,9 +19,13 @@ class RowOrder(NamedTuple):
     kept: np.ndarray | None = None
 
     @classmethod
-    def of(cls, values: Iterable[Any]) -> RowOrder:
-        """That of the first series or frame."""
-        return cls(next((x.index for x in values if hasattr(x, "iloc")), None))
+    def of(cls, values: Iterable[Any], source: Any = None) -> RowOrder:
+        """That of the first series or frame. If their `source` is a file, pandas' count from 0."""
+        values = list(values)
+        labels = next((x.index for x in values if hasattr(x, "iloc")), None)
+        if labels is None and isinstance(source, str | os.PathLike):
+            labels = next((range(len(x)) for x in values if getattr(x, "ndim", 0)), None)
+        return cls(labels)
 
     def matched(self, name: str, value: Any) -> Any:
         """A series that has the rows' labels in another order is sorted, if those are text.
@@ -30,6 +35,10 @@ class RowOrder(NamedTuple):
         own, ours = value.index if hasattr(value, "iloc") else None, self.labels
         if own is None or ours is None:
             return value
+        if isinstance(ours, range):
+            import pandas as pd
+
+            ours = pd.RangeIndex(ours)
         if self.kept is not None and len(own) != len(ours):
             ours = ours[self.kept]
         is_alike = len(own) == len(ours) and own.is_unique and ours.is_unique
