@@ -346,3 +346,12 @@ def test_a_sorted_series_is_noticed_beside_the_rows_of_a_file(tmp_path):
             instan.predictions(found, rows, by=frame.sort_values("y")["half"])
     means = found.predict(kind="mean").reshape(-1, N // 2, 2).mean(axis=1)
     np.testing.assert_allclose(instan.predictions(found, by=frame["half"]).draws, means)
+
+
+def test_by_takes_names_and_series_in_one_list(fit):
+    high = pd.Series(np.median(X) < X, name="high")
+    listed = instan.predictions(fit, by=["h", high])
+    named = instan.predictions(fit, by={"h": FRAME["h"], "high": high})
+    np.testing.assert_allclose(listed.draws, named.draws)
+    with pytest.raises(instan.DataError, match="have one name"):
+        instan.predictions(fit, by=[X > 0, Z > 0])

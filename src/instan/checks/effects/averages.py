@@ -53,12 +53,20 @@ class Groups:
 
 
 def by_columns(rows: Rows, by: Any) -> dict[str, Any]:
-    """From names of columns, a label for each row, or such labels by name."""
+    """From names of columns, a label for each row, or several of those in a list or by name."""
     if by is None or isinstance(by, bool):
         return {}
     if isinstance(by, Mapping | pd.DataFrame):
         return {str(name): _for_each_row(rows, by[name], f"by's {name}") for name in by}
     names = [by] if isinstance(by, str) else by
+    if isinstance(names, list | tuple) and any(
+        hasattr(x, "__array__") and np.ndim(x) for x in names
+    ):
+        parts = [by_columns(rows, each) for each in names]
+        found = {name: values for part in parts for name, values in part.items()}
+        if len(found) < sum(map(len, parts)):
+            raise DataError("Two of by's columns have one name. Give them in a dict, by name.")
+        return found
     is_named = isinstance(names, list | tuple) and all(isinstance(x, str) for x in names)
     if is_named and (isinstance(by, str) or len(names) != len(rows) or {*names} <= {*rows.frame}):
         return {name: rows.column(name) for name in names}
