@@ -355,3 +355,16 @@ def test_by_takes_names_and_series_in_one_list(fit):
     np.testing.assert_allclose(listed.draws, named.draws)
     with pytest.raises(instan.DataError, match="have one name"):
         instan.predictions(fit, by=[X > 0, Z > 0])
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("Surv(y, x) ~ 1", r"time \| cens\(1 - event\)"),
+        ("y ~ I(h %in% c('A', 'b'))", "No level is called 'A'"),
+        ("y ~ I(x > '2024-01-01')", "has a date as text"),
+    ],
+)
+def test_habits_from_r_are_answered(formula, message):
+    with pytest.raises(instan.InstanError, match=message):
+        instan.stancode(formula, FRAME)

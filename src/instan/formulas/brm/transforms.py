@@ -41,8 +41,9 @@ _SUMMARIES: dict[str, Any] = {x: getattr(np, x) for x in ("mean", "median", "min
 _SUMMARIES |= {"sd": lambda x: np.std(x, ddof=1), "var": lambda x: np.var(x, ddof=1)}
 _FUNCTIONS: dict[str, Transform] = {}
 _LONGEST_RANGE = 100_000
-# What users of Python's formulas write.
-_FROM_PYTHON = {
+# What users of other packages' formulas write.
+_FROM_ELSEWHERE = {
+    "Surv": " Write `time | cens(1 - event)`, with a family such as weibull.",
     "C": " Write `factor(x)`.",
     "Q": " Put the name between backticks.",
     "center": " Write `scale(x, scale = FALSE)`.",
@@ -72,7 +73,7 @@ def evaluate(frame: Frame, node: Node) -> Column:
         values = Arguments(node, "x! na.rm")["x"]
         return frame.remembered("summary", node, lambda: _summary(name, _numbers(frame, values)))
     known = [*_FUNCTIONS, *_UNARY, *_SUMMARIES]
-    hint = _FROM_PYTHON.get(name) or suggestion(name, known)
+    hint = _FROM_ELSEWHERE.get(name) or suggestion(name, known)
     if name.removeprefix("np.") in known:
         hint = f" Write `{name.removeprefix('np.')}`."
     hint = hint or " Compute the column in Python, and write its name."
@@ -130,7 +131,10 @@ def _test(frame: Frame, node: Node) -> Column:
     left, right = map(frame.whole, node.args)
     if left.levels or right.levels:
         if node.value not in ("==", "!=") and left.kind != "ordered":
-            raise node.fault(f"{node.quoted} compares labels that have no order.", DataError)
+            fault = f"{node.quoted} compares labels that have no order."
+            if are_dates((*left.levels, *right.levels)):
+                fault = f"{node.quoted} has a date as text. Compare the dates in Python."
+            raise node.fault(fault, DataError)
         left, right = left.as_factor(), right.as_factor()
         if not right.values.ndim:
             _require_levels(frame, node.args[1], left, right.levels)
@@ -145,7 +149,7 @@ def _require_levels(frame: Frame, node: Node, column: Column, wanted: tuple[str,
     for text in () if frame.is_new else wanted:
         if text not in column.levels:
             hint = suggestion(text, column.levels) or f" The levels are {some(column.levels)}."
-            raise node.fault(f"No level is called {text!r}.{hint}", DataError)
+            raise node.fault(f"No level is called {str(text)!r}.{hint}", DataError)
 
 
 def _function(*names: str) -> Callable[[Transform], Transform]:
