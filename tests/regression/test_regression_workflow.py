@@ -368,3 +368,11 @@ def test_by_takes_names_and_series_in_one_list(fit):
 def test_habits_from_r_are_answered(formula, message):
     with pytest.raises(instan.InstanError, match=message):
         instan.stancode(formula, FRAME)
+
+
+def test_new_data_with_a_column_in_their_index_get_the_remedy(fit):
+    means = pd.DataFrame(FRAME).groupby(["g", "h"])[["x"]].mean()
+    book = instan.quap("y ~ dnorm(mu, 1), mu <- a[h] + x, a[h] ~ dnorm(0, 1)", FRAME)
+    for predict in (fit.predict, book.link):
+        with pytest.raises(instan.DataError, match="is the frame's index.*reset_index"):
+            predict(means)

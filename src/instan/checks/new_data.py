@@ -40,7 +40,7 @@ def read_new(posterior: Problem, data: Any, new_groups: bool, question: Question
         known = ", ".join(each.name for each in program.inputs)
         raise DataError(f"The new data have none of the program's data, which are {known}.")
     unknown = [str(name) for name in values if name not in posterior.data]
-    return Offer(arrays if values else {}, unknown)
+    return Offer(arrays if values else {}, unknown, hints=values.index_hints)
 
 
 def differs(new: Array, fitted: Array | None) -> bool:
@@ -115,6 +115,7 @@ class NewData:
             hints = [
                 f" They have {slips[x]}, which the model has not." for x in lacking if slips[x]
             ]
+            hints += [self.offer.hints.get(title(name), "") for name in lacking]
             raise DataError(f"The new data lack {', '.join(map(title, lacking))}.{''.join(hints)}")
         if question.kind in ("log_lik", "observed") and self.has_new_rows:
             sources = [x for plan in plans for x in plan.uses.made_of({*plan.stages[-1].subjects})]

@@ -59,6 +59,10 @@ class Values(dict[Any, Any]):
         hint = f" {name} is the frame's index. Make it a column with reset_index()."
         return hint if name in self._indices else ""
 
+    @property
+    def index_hints(self) -> dict[str, str]:
+        return {name: self.index_hint(name) for name in self._indices}
+
     def add(self, values: Mapping[Any, Any], unranked: bool = False) -> None:
         if isinstance(values, Table):
             self.tables.append(values)

@@ -12,3 +12,4 @@ class Offer(NamedTuple):
     faults: Mapping[str, str] = {}  # why an input that was given cannot be used, if it is needed
     latents: Mapping[str, np.ndarray] = {}  # values for parameters that go by row
     varied: frozenset[str] = frozenset()  # inputs that count as changed, whatever their values
+    hints: Mapping[str, str] = {}  # on why a name of the user's is absent

@@ -10,6 +10,7 @@ import numpy as np
 
 from instan.errors import DataError, InstanError
 from instan.files.labels import abridged, some
+from instan.files.sources import Values
 from instan.formulas.brm import transforms
 from instan.formulas.brm.columns import Column
 from instan.formulas.brm.ordering import RowOrder
@@ -79,8 +80,6 @@ class Frame:
 
     def _named(self, node: Node) -> Column:
         name = node.value
-        if name in self.fitted.columns and name not in self.columns:
-            raise DataError(f"The new data lack {name}.{suggestion(name, self.others)}")
         for known in (self.columns, self.extras, _CONSTANTS):
             if name in known:
                 return known[name]
@@ -180,10 +179,17 @@ class NewFrame(Frame):
     is_new = True
 
     def __init__(
-        self, fitted: Frame, columns: Mapping[str, Column], length: int, others: list[str]
+        self, fitted: Frame, columns: Mapping[str, Column], length: int, given: Values
     ) -> None:
+        others = [str(name) for name in given if name not in columns]
         super().__init__(columns, fitted.extras, np.ones(length, bool), others)
-        self.fitted = fitted
+        self.fitted, self.given = fitted, given
+
+    def _named(self, node: Node) -> Column:
+        if (name := node.value) in self.fitted.columns and name not in self.columns:
+            hint = self.given.index_hint(name) or suggestion(name, self.others)
+            raise DataError(f"The new data lack {name}.{hint}")
+        return super()._named(node)
 
 
 def placed(node: Node, compute: Callable[[], T]) -> T:

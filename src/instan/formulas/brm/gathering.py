@@ -178,7 +178,7 @@ def new_frame(fitted: Frame, data: Any) -> NewFrame:
             raise DataError(f"In the new data, {name} has {count} elements, and another {length}.")
         shape = length, *columns[name].values.shape[1:]
         columns[name] = replace(columns[name], values=np.broadcast_to(columns[name].values, shape))
-    return NewFrame(fitted, columns, length, [str(x) for x in values if x not in columns])
+    return NewFrame(fitted, columns, length, values)
 
 
 def recorded(columns: Mapping[str, Column]) -> dict[str, Any]:

@@ -161,7 +161,9 @@ def new_inputs(
             warn(f"The model computes {title}, and ignores the new one. `replace=` would set it.")
     unknown = [str(name) for name in values if name not in model.names]
     _warn_of_slips(model, new, unknown)
-    return Offer(to_arrays(found, model.program.inputs), unknown, gaps, latents)
+    return Offer(
+        to_arrays(found, model.program.inputs), unknown, gaps, latents, hints=values.index_hints
+    )
 
 
 def _warn_of_slips(model: Formulas, given: Container[str], unknown: Sequence[str]) -> None:
