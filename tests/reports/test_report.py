@@ -197,3 +197,12 @@ def test_a_wrong_call_leaves_an_older_report_alone(options, message, tmp_path, m
     with pytest.raises((instan.InstanError, TypeError, ValueError, KeyError), match=message):
         instan.report(**options)
     assert (tmp_path / "r.html").read_text() == "older"
+
+
+def test_intervals_become_tables(tmp_path):
+    x = np.arange(101.0)
+    both = [instan.PI(x, 0.5), instan.PI(np.column_stack([x, 2 * x]), 0.8)]
+    path = instan.report({}, tmp_path / "r.md", sections={"a": both})
+    rows = [row.strip("| ").split(" | ") for row in path.read_text("utf-8").splitlines()]
+    ends = [list(map(float, row[-2:])) for row in rows if row[-1].replace(".", "").isdigit()]
+    assert ends == [[25, 75], [10, 90], [20, 180]] and ["25%", "75%"] in rows

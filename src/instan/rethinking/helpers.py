@@ -12,41 +12,9 @@ from instan.formulas.ulam.columns import codes, numbers
 from instan.formulas.ulam.scope import Column
 from instan.results.draws import Draws
 from instan.results.quantities.selection import warn_if_list_of_quantities
-from instan.statistics.intervals import narrowest
+from instan.statistics.intervals import Interval, Noted, narrowest
 
 Array = np.ndarray
-
-
-class Noted(np.ndarray):
-    """An array with `attrs`, as a pandas Series has them."""
-
-    attrs: dict[str, Any]
-
-    def __array_finalize__(self, other: Any) -> None:
-        self.attrs = getattr(other, "attrs", {})
-
-    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(np.ndarray)
-
-
-class Interval(Noted):
-    """The ends of intervals, by position or by label."""
-
-    @property
-    def labels(self) -> list[str]:
-        return list(self.attrs["labels"])
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.view(np.ndarray)[self.labels.index(key) if isinstance(key, str) else key]
-
-    def __repr__(self) -> str:
-        if self.shape != (len(self.labels),):
-            return repr(self.view(np.ndarray))
-        cells = [f"{end:.7g}" for end in self]
-        width = max(map(len, [*cells, *self.labels]))
-        return "\n".join(" ".join(x.rjust(width) for x in row) for row in (self.labels, cells))
-
-    __str__ = __repr__
 
 
 def _interval(ends: Any, labels: list[str]) -> Interval:

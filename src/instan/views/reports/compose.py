@@ -23,6 +23,7 @@ from instan.results.draws import Draws, as_list
 from instan.results.quantities.summaries import Probability
 from instan.results.source import Source
 from instan.results.verdict import Verdict
+from instan.statistics.intervals import Interval
 from instan.views import plots
 from instan.views.plots import canvas
 from instan.views.plots.marginal import by_name
@@ -107,6 +108,8 @@ def _content(item: Any) -> Blocks:
             yield b.Picture.of(item)
         case (Figure() as figure, str(caption)) if isinstance(item, tuple):
             yield b.Picture.of(figure, caption)
+        case Interval():
+            yield b.Grid.of(_ends(item))
         case pd.Series():
             yield b.Grid.of(item.to_frame(item.name or ""))
         case pd.DataFrame():
@@ -121,6 +124,17 @@ def _content(item: Any) -> Blocks:
                 f"A report cannot hold a {type(item).__name__}. Give text, a table, a figure, a"
                 " probability, a verdict, a model or what check returns."
             )
+
+
+def _ends(interval: Interval) -> pd.DataFrame:
+    """A row for each interval, under its place from 1."""
+    ends = np.asarray(interval)
+    if ends.shape[:1] != (len(interval.labels),):
+        raise TypeError(
+            "A report holds an interval only as PI or HPDI gives it, with its ends first."
+        )
+    places = [",".join(str(k + 1) for k in place) for place in np.ndindex(ends.shape[1:])]
+    return pd.DataFrame(ends.reshape(len(ends), -1).T, places, interval.labels)
 
 
 def _comparisons(fits: Mapping[str, Draws], func: str, plotted: bool) -> Blocks:
