@@ -148,3 +148,8 @@ def test_draws_of_another_shape_lose_their_labels(grouped):
     table = precis(post, 2)
     assert list(table.index) == ["a[1]", "a[2]", "b"]
     assert table.loc["b", "mean"] == pytest.approx(post.b.mean())
+
+
+def test_a_probability_in_the_place_of_pars_is_named():
+    with pytest.raises(DataError, match="Did you mean prob=0.95"):
+        precis({"a": np.arange(9.0)}, 2, 0.95)

@@ -50,7 +50,7 @@ def precis(
 
     from instan.results.display.precis_table import Precis
 
-    _check_depth(depth)
+    _check_places(depth, pars)
     tails = tails_of(prob)
     layout, cells, notes = (x.layout, [], []) if isinstance(x, Draws) else _as_cells(x)
     # Where a method has a centre of its own, that speaks only of the parameters.
@@ -92,8 +92,11 @@ def precis(
     return table.sort_values(Precis.spelt(sort), ascending=not decreasing) if sort else table
 
 
-def _check_depth(depth: Any) -> None:
-    """The second place is easily taken for another argument's."""
+def _check_places(depth: Any, pars: Any) -> None:
+    """The second and third places are easily taken for other arguments'."""
+    if isinstance(pars, Real):
+        meant = "prob" if 0 < float(pars) < 1 else "digits"
+        raise DataError(f"The third argument, pars, takes names. Did you mean {meant}={pars}?")
     if isinstance(depth, Draws):
         raise DataError(_ONE_FIT)
     if not isinstance(depth, Real) or not (depth == np.inf or float(depth).is_integer()):
