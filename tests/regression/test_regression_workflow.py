@@ -337,6 +337,19 @@ def test_the_heading_says_how_an_outcome_was_coded():
     assert "Censored: 2 right, 1 left\n" in timed.heading
 
 
+def test_a_sorted_series_is_noticed_beside_the_rows_of_the_books_formulas(tmp_path):
+    frame = pd.DataFrame({"y": Y, "x": X, "half": np.arange(N) % 2})
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    lines = "y ~ dnorm(b * x, 1), b ~ dnorm(0, 1)"
+    for data in (frame, path):
+        with pytest.warns(instan.InstanWarning, match="rows in another order"):
+            instan.predictions(instan.quap(lines, data), by=frame.sort_values("y")["half"])
+    named = frame.rename(index="row {}".format)
+    found = instan.quap(lines, named)
+    tables = [instan.predictions(found, by=x["half"]) for x in (named, named.sort_values("y"))]
+    np.testing.assert_allclose(tables[0].draws, tables[1].draws)
+
+
 def test_a_sorted_series_is_noticed_beside_the_rows_of_a_file(tmp_path):
     frame = pd.DataFrame({"y": Y, "x": X, "half": np.arange(N) % 2})
     frame.to_csv(path := tmp_path / "rows.csv", index=False)

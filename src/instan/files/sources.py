@@ -48,6 +48,7 @@ class Values(dict[Any, Any]):
     def __init__(self) -> None:
         self.tables: list[Table] = []
         self.unranked: set[Any] = set()
+        self.from_file = False  # whether any source was one
         self._clashes: set[Any] = set()
         self._indices: set[Any] = set()
 
@@ -107,6 +108,7 @@ def read_values(source: Any, needed: Collection[str] = (), partial: bool = False
         return source
     values, workbooks = Values(), []
     for each in source if isinstance(source, list | tuple) else [source]:
+        values.from_file |= isinstance(each, str | os.PathLike)
         if not isinstance(each, str | os.PathLike):
             values.add({} if each is None else _as_mapping(each, needed))
             values.note_index(each)

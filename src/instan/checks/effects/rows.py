@@ -56,7 +56,9 @@ class Rows:
             )
         values = read_values(newdata, design.needed, partial=True)
         columns, others = design.columns_of(values)
-        order = RowOrder.of((x for name, x in columns.items() if name in design.frame), newdata)
+        order = RowOrder.of(
+            (x for name, x in columns.items() if name in design.frame), values.from_file
+        )
         frame = _as_frame({name: order.matched(name, x) for name, x in columns.items()}, design)
         rows = cls(design, frame, others, effects, new_groups, order=order)
         strays = {str(x).casefold(): x for x in columns if x not in design.frame}

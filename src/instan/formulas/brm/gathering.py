@@ -120,7 +120,7 @@ def gather(
     roles = roles_in(call)
     names = dict.fromkeys(name for each in roles[:-1] for name in each)
     used = {x: values[x] for x in names if x in by_row and first}
-    order = RowOrder(order.labels) if order else RowOrder.of(used.values(), data)
+    order = RowOrder(order.labels) if order else RowOrder.of(used.values(), values.from_file)
     columns = {x: read_column(x, order.matched(x, value)) for x, value in used.items()}
     extras = {
         name: _single(read_column(name, (more if name in more else values)[name]))

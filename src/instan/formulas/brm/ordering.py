@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -19,11 +18,11 @@ class RowOrder(NamedTuple):
     kept: np.ndarray | None = None
 
     @classmethod
-    def of(cls, values: Iterable[Any], source: Any = None) -> RowOrder:
-        """That of the first series or frame. If their `source` is a file, pandas' count from 0."""
+    def of(cls, values: Iterable[Any], from_file: bool = False) -> RowOrder:
+        """That of the first series or frame. A file's rows count from 0, as pandas reads them."""
         values = list(values)
         labels = next((x.index for x in values if hasattr(x, "iloc")), None)
-        if labels is None and isinstance(source, str | os.PathLike):
+        if labels is None and from_file:
             labels = next((range(len(x)) for x in values if getattr(x, "ndim", 0)), None)
         return cls(labels)
 
