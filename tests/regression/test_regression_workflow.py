@@ -389,3 +389,14 @@ def test_new_data_with_a_column_in_their_index_get_the_remedy(fit):
     for predict in (fit.predict, book.link):
         with pytest.raises(instan.DataError, match="is the frame's index.*reset_index"):
             predict(means)
+
+
+@pytest.mark.parametrize("times", [DATES, DATES - pd.Timestamp(0)], ids=["date", "span"])
+def test_numpys_nanoseconds_stay_times_in_effects(times):
+    fit = at_random_points("y ~ 0 + t", {"y": Y, "t": times})
+    fine = times.dt.as_unit("ns").to_numpy()
+    for rows in ({"t": fine[2]}, instan.datagrid(fit, t=fine[2:3])):
+        np.testing.assert_allclose(instan.predictions(fit, rows).draws, fit["b"] * [12])
+    for ends in (fine[[2, 5]], list(fine[[2, 5]])):
+        change = instan.comparisons(fit, {"t": ends}, by=True)
+        np.testing.assert_allclose(change.draws, fit["b"] * [3])

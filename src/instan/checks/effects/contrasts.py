@@ -167,6 +167,6 @@ def _numbers(rows: Rows, name: str) -> Array:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real):
         return str(value)
     return f"{float(value):.6g}"

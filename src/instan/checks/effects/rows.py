@@ -179,7 +179,16 @@ def _as_frame(columns: dict[str, Any], design: Design) -> pd.DataFrame:
 def _listed(value: Any) -> Any:
     if isinstance(value, np.ndarray | pd.Categorical) and value.ndim:
         return value
-    return list(value) if np.ndim(value) or isinstance(value, range) else [np.asarray(value).item()]
+    if np.ndim(value) or isinstance(value, range):
+        return list(value)
+    return _objects(np.ravel(value)).tolist()
+
+
+def _objects(values: Any) -> Array:
+    """Flat. NumPy alone would make integers of times in nanoseconds."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        return pd.Series(values.ravel()).to_numpy(object)
+    return np.asarray(values, object).ravel()
 
 
 def datagrid(
@@ -207,7 +216,7 @@ def values_of(design: Design, name: str, value: Any) -> list[Any]:
     column = design.column(name).dropna()
     if value is None:
         value = design.levels.get(name) or np.unique(column)
-    found = np.asarray(_listed(value(column) if callable(value) else value), object).ravel()
+    found = _objects(_listed(value(column) if callable(value) else value))
     if not found.size:
         raise DataError(f"{name} is given no values.")
     are_labels = isinstance(column.dtype, pd.CategoricalDtype)
