@@ -1,6 +1,7 @@
 """What goes with `brm`: its arguments, its tables, new data, updates, files and the command."""
 
 import ast
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -400,3 +401,32 @@ def test_numpys_nanoseconds_stay_times_in_effects(times):
     for ends in (fine[[2, 5]], list(fine[[2, 5]])):
         change = instan.comparisons(fit, {"t": ends}, by=True)
         np.testing.assert_allclose(change.draws, fit["b"] * [3])
+
+
+def test_years_for_dates_are_noticed(tmp_path):
+    dates = pd.Series(pd.date_range("2023-01-01", periods=N))
+    found = instan.brm("y ~ t", {"y": Y, "t": dates}, seed=1, chains=2)
+    found.save(path := tmp_path / "dated.instan")
+    for each in (found, instan.load(path)):
+        with pytest.warns(instan.InstanWarning, match="fitted as dates.*2023 is far outside"):
+            instan.predictions(each, {"t": [2023, 2024]})
+    with warnings.catch_warnings(action="error"):
+        days, date = (found.predict({"t": x}, "mean") for x in ([19358], dates[:1]))
+        instan.comparisons(found, {"t": 3650}, by=True)
+    np.testing.assert_allclose(days, date)
+    record = found.source.formulas.record()
+    record["data"] = {k: dict(x) for k, x in record["data"].items()}
+    del record["data"]["t"]["given_as"]
+    assert found.source.formulas.restored(record).code == found.source.formulas.code
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "message"),
+    [
+        (X, [pd.Timestamp("2023-01-01")], "as numbers, but the new data have dates"),
+        (pd.to_timedelta(range(N), unit="m"), [20], "as durations, but the new data have numbers"),
+    ],
+)
+def test_times_and_numbers_are_not_swapped_unseen(fitted, new, message):
+    with pytest.warns(instan.InstanWarning, match=message):
+        at_random_points("y ~ 0 + t", {"y": Y, "t": fitted}).predict({"t": new}, "mean")

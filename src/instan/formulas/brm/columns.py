@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from instan.errors import DataError
+from instan.errors import DataError, warn
 from instan.files import indexed
 from instan.files.categories import (
     Labelled,
@@ -30,6 +30,7 @@ Array = np.ndarray
 
 TRUTHS = ("FALSE", "TRUE")
 _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
+_NEAR_DAYS = 1000  # so far from the fitted dates is never taken for a slip
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +38,14 @@ class Column:
     """Floats, with NaN for what is missing. With `levels`, they are codes that count from 1.
 
     The kinds are number, logical, text (whose order is a guess), factor and ordered. A matrix may
-    have `headings` for its columns.
+    have `headings` for its columns. Numbers that count days were `given_as` dates or durations.
     """
 
     values: Array
     kind: str = "number"
     levels: tuple[str, ...] = ()
     headings: tuple[str, ...] = ()
+    given_as: str = "numbers"
 
     @property
     def missing(self) -> Array:
@@ -131,6 +133,31 @@ def _cells(name: str, value: Any) -> Array | Labelled:
     return read_cells(name, value)
 
 
+def _given_as(value: Any) -> str:
+    """Whether what `_cells` has read as numbers were numbers, dates or durations."""
+    first = next((x for x in np.asarray(value).flat if not is_missing(x)), None)
+    if isinstance(first, timedelta | np.timedelta64):
+        return "durations"
+    return "dates" if isinstance(first, _TIMES) else "numbers"
+
+
+def _check_units(name: str, cells: Array, given_as: str, fitted: Column) -> None:
+    """Days may be meant, so another kind of value is doubted only far from the fitted ones."""
+    if given_as == fitted.given_as or np.isnan(fitted.values).all():
+        return
+    low, high = np.nanmin(fitted.values), np.nanmax(fitted.values)
+    nearest = np.clip(cells, low, high)
+    reach = 10 * max(abs(low), abs(high))
+    if "dates" in (given_as, fitted.given_as):
+        reach = np.maximum(np.abs(nearest) / 2, _NEAR_DAYS)
+    if (far := cells[np.abs(cells - nearest) > reach]).size:
+        warn(
+            f"{name} was fitted as {fitted.given_as}, but the new data have {given_as}. Times count"
+            f" days, and dates do so from 1970, so {far[0]:.10g} is far outside the fitted"
+            f" {low:.6g} to {high:.6g}. Give {fitted.given_as}."
+        )
+
+
 def _days(name: str, cells: Array, is_span: bool) -> Array:
     import pandas as pd
 
@@ -159,7 +186,7 @@ def read_column(name: str, value: Any) -> Column:
         return Column(cells, headings=_headings(value))
     seen = np.flatnonzero(~np.isnan(cells))[:1]
     is_logical = seen.size and isinstance(np.asarray(value).flat[seen[0]], bool | np.bool_)
-    return Column(cells, "logical" if is_logical else "number")
+    return Column(cells, "logical" if is_logical else "number", given_as=_given_as(value))
 
 
 def _headings(value: Any) -> tuple[str, ...]:
@@ -194,4 +221,5 @@ def read_like(name: str, value: Any, fitted: Column) -> Column:
         raise DataError(f"{name} has other columns in the new data than were fitted.")
     if fitted.kind == "logical" and not np.isin(cells[~np.isnan(cells)], (0, 1)).all():
         raise DataError(f"{name} was fitted as True or False, but the new data have other values.")
+    _check_units(name, cells, _given_as(value), fitted)
     return replace(fitted, values=cells)

@@ -188,7 +188,11 @@ def recorded(columns: Mapping[str, Column]) -> dict[str, Any]:
 def restored(record: Mapping[str, Any]) -> dict[str, Column]:
     return {
         name: Column(
-            np.asarray(x["values"], float), x["kind"], tuple(x["levels"]), tuple(x["headings"])
+            np.asarray(x["values"], float),
+            x["kind"],
+            tuple(x["levels"]),
+            tuple(x["headings"]),
+            x.get("given_as", "numbers"),
         )
         for name, x in record.items()
     }
