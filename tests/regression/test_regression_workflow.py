@@ -13,6 +13,7 @@ from support.regressions import FRAME, N, X, Y, Z, at_random_points
 import instan
 from instan.cli.commands import main
 from instan.formulas.brm.likelihood import Observation
+from instan.views.plots.outcomes import groups_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust", "ignore:.*cannot be trusted")
 
@@ -430,3 +431,34 @@ def test_years_for_dates_are_noticed(tmp_path):
 def test_times_and_numbers_are_not_swapped_unseen(fitted, new, message):
     with pytest.warns(instan.InstanWarning, match=message):
         at_random_points("y ~ 0 + t", {"y": Y, "t": fitted}).predict({"t": new}, "mean")
+
+
+def test_a_sorted_series_is_noticed_where_the_rows_have_no_index(tmp_path):
+    frame = pd.DataFrame({"y": Y, "x": X, "g": ["a", "b"] * (N // 2)})
+    shuffled = frame.sort_values("y")
+    model = instan.Model(
+        code="""data { int N; int J; array[N] int<lower=1, upper=J> g; vector[N] y; }
+        parameters { vector[J] a; } model { a ~ normal(0, 1); y ~ normal(a[g], 1); }"""
+    )
+
+    def fits(rows):
+        yield model.sample(rows, seed=1, chains=2)
+        for fitter, text in (
+            (instan.brm, "y ~ g"),
+            (instan.ulam, "y ~ dnorm(a[g], 1), a[g] ~ dnorm(0, 1)"),
+        ):
+            fitter(text, rows, seed=1, chains=2).save(path := tmp_path / fitter.__name__)
+            yield instan.load(path)
+
+    for found in fits(frame):
+        for use in (
+            lambda x, by: instan.predictions(x, by=by),
+            lambda x, by: instan.kfold(x, 2, groups=by, seed=1),
+            lambda x, by: groups_of(x, "y", by, N),
+        ):
+            with pytest.warns(instan.InstanWarning, match="rows in another order"):
+                use(found, shuffled["g"])
+    for found in fits(shuffled):
+        with warnings.catch_warnings(action="error"):
+            tables = [instan.predictions(found, by=x) for x in (shuffled["g"], "g")]
+        np.testing.assert_allclose(tables[0].draws, tables[1].draws)

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan.checks.fitted_rows import in_fitted_order
 from instan.checks.observations import Derived, Observations, observations
 from instan.checks.refits import refit_each, seconds_each
 from instan.errors import CheckError, DataError, warn
 from instan.files.labels import lookalikes, tidy
 from instan.inference.settings import check_whole
 from instan.results.draws import Draws, Of
-from instan.results.source import dialect_of, regression_of
 from instan.results.trust import cautions, warn_if_untrusted
 from instan.runs.chains import Chains
 from instan.runs.prior import Prior
@@ -269,8 +269,8 @@ def label_each(terms: Derived, given: Any, what: str) -> Array:
         if given not in columns and model.spelt(given) not in data:
             raise CheckError(f"The model's data have no {given}. Pass one for each observation.")
         given = columns[given] if given in columns else data[model.spelt(given)]
-    elif dialect_of(terms.draws) == "brm":
-        given = regression_of(terms.draws).frame.order.fitted(f"the {what}", given)
+    else:
+        given = in_fitted_order(terms.draws, f"the {what}", given)
     labels = np.asarray(given)
     size = labels.size
     # Labels in the shape of the variate go by its cells, in whatever order the model reads them.

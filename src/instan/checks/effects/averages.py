@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from instan.checks.effects.rows import Rows
+from instan.checks.fitted_rows import in_fitted_order
 from instan.errors import DataError
 
 Array = np.ndarray
@@ -74,7 +75,10 @@ def by_columns(rows: Rows, by: Any) -> dict[str, Any]:
 
 
 def _for_each_row(rows: Rows, values: Any, what: str) -> Any:
-    values = rows.order.fitted(what, values)
+    if rows.order is None:
+        values = in_fitted_order(rows.design.fit, what, values)
+    else:
+        values = rows.order.fitted(what, values)
     if np.shape(values) != (len(rows),):
         raise DataError(
             f"{what} has the shape {np.shape(values)}, but there are {len(rows):,} rows. Give a"

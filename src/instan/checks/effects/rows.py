@@ -43,7 +43,7 @@ class Rows:
     effects: str = "fitted"
     new_groups: bool = False
     are_fitted: bool = False
-    order: RowOrder = RowOrder()
+    order: RowOrder | None = RowOrder()  # None stands for the fit's own
     # Rows that are numbered first, so that a new group or point has one number in every setting.
     ahead: tuple[tuple[Numbering, pd.DataFrame], ...] = ()
 
@@ -51,9 +51,7 @@ class Rows:
     def of(cls, design: Design, newdata: Any, effects: str, new_groups: bool) -> Rows:
         check_choice("effects", effects, EFFECTS)
         if newdata is None:
-            return cls(
-                design, design.frame, {}, effects, new_groups, are_fitted=True, order=design.order
-            )
+            return cls(design, design.frame, {}, effects, new_groups, are_fitted=True, order=None)
         values = read_values(newdata, design.needed, partial=True)
         columns, others = design.columns_of(values)
         order = RowOrder.of(

@@ -11,6 +11,13 @@ from instan.errors import warn
 from instan.files import indexed
 
 
+def warn_of_order(name: str, verb: str = "is") -> None:
+    warn(
+        f"The index of {name} {verb} that of the rows in another order, and it is taken by"
+        " position. To match by index, reindex it; to keep its order, pass .to_numpy()."
+    )
+
+
 class RowOrder(NamedTuple):
     """The pandas index that the rows came with, if any, and which of them were `kept`."""
 
@@ -45,10 +52,7 @@ class RowOrder(NamedTuple):
             return value
         if indexed.has_text(value, 0):
             return value.loc[ours]
-        warn(
-            f"The index of {name} is that of the rows in another order, and it is taken by"
-            " position. To match by index, reindex it; to keep its order, pass .to_numpy()."
-        )
+        warn_of_order(name)
         return value
 
     def fitted(self, name: str, value: Any) -> Any:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from instan.checks.effects.designs import design_of
+from instan.checks.fitted_rows import in_fitted_order
 from instan.checks.prediction import predictions
 from instan.checks.predictive import Replicates
 from instan.checks.predictor import NOTHING_NEW
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError
 from instan.results.draws import Draws
-from instan.results.source import dialect_of, regression_of
 from instan.views.plots.bands import label
 
 Array = np.ndarray
@@ -48,8 +48,8 @@ def groups_of(fit: Any, name: str, by: Any, count: int) -> dict[str, Array]:
         by, cells = design.column(by), Replicates(fit, name).cells.get(design.outcome)
         if cells is not None and cells.size % len(by) == 0 and cells.sum() == count:
             by = by.repeat(cells.size // len(by))[cells]
-    elif dialect_of(fit) == "brm":
-        by = regression_of(fit).frame.order.fitted("by", by)
+    else:
+        by = in_fitted_order(fit, "by", by)
     if np.shape(by) != (count,):
         raise ValueError(f"{name} has {count:,} values, but by has the shape {np.shape(by)}.")
     labels = pd.Series(by).reset_index(drop=True)

@@ -16,7 +16,6 @@ from instan.compiler.lower.prediction.plan import Question
 from instan.errors import DataError
 from instan.files.categories import as_label
 from instan.formulas.brm.draft import Numbering
-from instan.formulas.brm.ordering import RowOrder
 from instan.formulas.tree import suggestion
 from instan.results.draws import Draws
 
@@ -42,7 +41,6 @@ class Design:
         self.groups: dict[str, tuple[str, ...]] = {}
         self.strata: dict[str, list[str]] = {}  # for those indices, the columns that set their sd
         self.shared: set[str] = set()  # those whose columns all name members of one set of groups
-        self.order = RowOrder()
         self.numberings: list[Numbering] = []
         self.varying: tuple[str, ...] = ()  # the parameters that are such effects
         self.trials: str | float | None = None  # the column that counts them, or their number

@@ -17,7 +17,6 @@ from instan.compiler.lower.prediction.sizes import Along, Sizes
 from instan.compiler.lower.prediction.uses import text, top_variables
 from instan.compiler.lower.roles import LIKELIHOOD, family_of
 from instan.compiler.stan import tree
-from instan.formulas.brm.ordering import RowOrder
 from instan.results.draws import Draws
 from instan.results.source import formulas_of
 
@@ -30,10 +29,6 @@ class ProgramDesign(Design):
     def __init__(self, fit: Draws, outcome: str) -> None:
         super().__init__(fit, outcome, fit.posterior.model.title(outcome))
         self.frame = self._read()
-        if fit.posterior.model.formulas:
-            given = formulas_of(fit.posterior.model).values
-            own = (x for table in given.tables for name, x in table.items() if name in self.frame)
-            self.order = RowOrder.of(own, given.from_file)
         self.trials = self._trials()
         settings = (self.title, self.trials)
         self.predictors = [x for x in self.needed if x not in settings and not self.only_groups(x)]

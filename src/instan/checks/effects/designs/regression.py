@@ -39,7 +39,7 @@ class RegressionDesign(Design):
         else:
             known = ", ".join([*(each.title for each in model.observed), *parameters])
             raise CheckError(f"The model has no response or parameter {of}. It has {known}.")
-        outcome, self.order = response.outcome, model.frame.order
+        outcome = response.outcome
         self._trials = outcome.given["trials"]["x"] if outcome.trials and is_response else None
         self._read(effects.uses_of(response.response, part))
         if self._trials:
