@@ -462,3 +462,9 @@ def test_a_sorted_series_is_noticed_where_the_rows_have_no_index(tmp_path):
         with warnings.catch_warnings(action="error"):
             tables = [instan.predictions(found, by=x) for x in (shuffled["g"], "g")]
         np.testing.assert_allclose(tables[0].draws, tables[1].draws)
+
+
+@pytest.mark.parametrize("table", [instan.fixef, instan.ranef])
+def test_tables_of_an_unfitted_model_say_so(table):
+    with pytest.raises(TypeError, match="has no draws"):
+        table(instan.brm(MIXED, FRAME, empty=True))

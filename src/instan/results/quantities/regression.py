@@ -12,7 +12,7 @@ from instan.formulas.brm.draft import COEFFICIENTS
 from instan.results.display.digits import by_spread
 from instan.results.display.frames import Table
 from instan.results.draws import Draws
-from instan.results.source import regression_of
+from instan.results.source import Source, regression_of
 from instan.results.trust import cautions, warn_if_untrusted
 
 Array = np.ndarray
@@ -36,7 +36,13 @@ def _table(
     return Table.of(pd.DataFrame(columns, index), digits, cautions(fit))
 
 
+def _need_draws(fit: Any, who: str) -> None:
+    if isinstance(fit, Source):
+        raise TypeError(f"{who} needs a fit, but this model has no draws. Leave out empty=True.")
+
+
 def fixef(fit: Draws, summary: bool, robust: bool, probs: Sequence[float]) -> Any:
+    _need_draws(fit, "fixef")
     model = regression_of(fit)
     names = model.sections.get(COEFFICIENTS, [])
     cells = [cell.partition("_")[2] for x in names for cell in model.cell_names.get(x, [x])]
@@ -46,6 +52,7 @@ def fixef(fit: Draws, summary: bool, robust: bool, probs: Sequence[float]) -> An
 
 
 def ranef(fit: Draws, summary: bool, robust: bool, probs: Sequence[float]) -> dict[str, Any]:
+    _need_draws(fit, "ranef")
     blocks, found = regression_of(fit).effects.blocks.values(), {}
     for group in dict.fromkeys(each.grouping.name for each in blocks):
         own = [each for each in blocks if each.grouping.name == group]
