@@ -64,7 +64,7 @@ class _Writer(Loops):
         mark = None if function.retains else self.mark(function.body)
         if function.stack:
             self.watch_stack()
-        parts = self.parts()
+        parts, types = self.parts()
         type = "void" if function.result is None else function.result.type
         returns = f"zeroext {type}" if type == BOOL else type
         result = "" if function.result is None else self.value(function.result)
@@ -80,8 +80,7 @@ class _Writer(Loops):
             self.leave_function(type, value, mark if part is parts[0] else None)
             part.add(*self.taken())
         if len(parts) > 1:
-            slots = {slot: POINTER for pair in self.movable.values() for slot in pair}
-            hand_over(parts, slots | {name: e.type for e, name in self.expressions().items()})
+            hand_over(parts, types)
         is_long, text = parts[0].length > PART_LINES and not self.pure, []
         for head, part in zip(heads, parts, strict=True):
             lines = chain(*part.statements)
@@ -89,20 +88,23 @@ class _Writer(Loops):
             text += [*(in_short_blocks(lines) if is_long else lines), "}"]
         return "\n".join(text)
 
-    def parts(self) -> list[Part]:
-        """The function's body. A part knows nothing of those before it but their expressions."""
+    def parts(self) -> tuple[list[Part], dict[str, str]]:
+        """The function's body, and the types of the values that a part may take from earlier ones.
+
+        Those are the values of expressions, and the slots of buffers that move.
+        """
         parts = [Part()]
+        types: dict[str, str] = {}
         parts[0].add(*self.taken())
         for statement in self.function.body:
             if parts[-1].length > PART_LINES and not self.pure:
                 parts.append(Part())
-                self.values = dict(self.expressions())
+                self.values = {e: name for e, name in self.values.items() if isinstance(e, Expr)}
+                types |= {name: e.type for e, name in self.values.items()}
+                types |= {slot: POINTER for pair in self.movable.values() for slot in pair}
             self.block([statement])
             parts[-1].add(*self.taken())
-        return parts
-
-    def expressions(self) -> dict[Expr, str]:
-        return {e: name for e, name in self.values.items() if isinstance(e, Expr)}
+        return parts, types
 
     def taken(self) -> tuple[list[str], list[str]]:
         """The slots and the lines that have been written since the last call."""
