@@ -203,10 +203,21 @@ def far_support(env: int, q: Floats, out: Floats) -> float:
     return -inf if q[1] == 8.0 else -0.5 * (q[0] * q[0] + q[1] * q[1])
 
 
+def corner(env: int, q: Floats, out: Floats) -> float:
+    require(min(q[0], q[1]) > 1.8, "the value is {}", q[0])
+    out[0], out[1] = 9.0 - q[0], 9.0 - q[1]
+    return -0.5 * (out[0] * out[0] + out[1] * out[1])
+
+
+def test_a_start_is_found_where_one_point_in_400_is_usable():
+    run = sample(density(corner, 2), Settings(iter_sampling=200))
+    assert run.draws.mean() == pytest.approx(9, abs=0.3)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"init_radius": 1}, "any of 100 random points.*the value is"),
+        ({"init_radius": 1}, "any of 10,000 random points.*the value is"),
         ({"inits": np.array([0.25, 1.0])}, "its initial values.*the value is 0.25"),
         ({"inits": np.array([nan, 7.0])}, "gradient of the log density is not finite|value is"),
         ({"inits": np.array([2.0, 7.0])}, "gradient of the log density is not finite"),

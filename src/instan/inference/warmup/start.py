@@ -30,7 +30,8 @@ from instan.inference.streams import fill_normal, random_bits, uniform
 from instan.inference.team import Team
 from instan.inference.vectors import aligned
 
-TRIES = 100
+# A link such as a gamma's identity leaves few points usable, so cheap densities get more tries.
+_TRIES, _NANOSECONDS_TRYING = (100, 10_000), 2e8
 CLIMBS = 200
 _NEAR = 0.01  # in sds, for differences of gradients
 LARGEST_HESSIAN = 150
@@ -65,7 +66,8 @@ def _scatter(chain: Chain, given: Floats, radius: float, tries: int) -> bool:
 def scatter(team: Team, given: Array, radius: float) -> Array:
     """Put each chain of a new team where the density and its gradient are finite."""
     code = native(_scatter)
-    tries = [TRIES if radius > 0 and unset else 1 for unset in map(np.any, np.isnan(given))]
+    most = int(np.clip(_NANOSECONDS_TRYING / max(team.density.gradient_cost, 1), *_TRIES))
+    tries = [most if radius > 0 and unset else 1 for unset in map(np.any, np.isnan(given))]
 
     def job(number: int, workspace: Any, chain: Chain) -> bool:
         return bool(code(workspace, chain, given[number].copy(), float(radius), tries[number]))
@@ -82,7 +84,7 @@ def scatter(team: Team, given: Array, radius: float) -> Array:
         cause = str(failure)
     else:
         cause = f"The log density is {value}."
-    where = f"any of {TRIES} random points" if tries[number] > 1 else "its initial values"
+    where = f"any of {most:,} random points" if tries[number] > 1 else "its initial values"
     message = f"Chain {number + 1} could not start from {where}. {cause}"
     raise InitializationError(message, q[number], failure)
 
