@@ -303,3 +303,9 @@ def test_a_response_is_scored_under_the_name_that_it_was_given():
 def test_r2_says_that_censored_values_spoil_it():
     fit = instan.brm("w | cens(on) ~ 1", {"w": W, "on": FRAME["on"]}, "weibull", seed=1)
     assert "censored values count as if" in str(instan.bayes_R2(fit))
+
+
+@pytest.mark.parametrize(("right", "terms"), [("x", ["x"]), ("x + w", ["x", "w"])])
+def test_an_exposure_has_an_effect_only_if_it_is_a_predictor_too(right, terms):
+    fit = brm(f"k ~ {right} + offset(log(w))", "poisson")
+    assert list(instan.slopes(fit, by=True)["term"]) == terms

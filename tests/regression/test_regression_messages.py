@@ -41,6 +41,7 @@ def marked(text):
         (["a <- brm(y ~ x)\nb <- brm(y ~ z)"], "brm(y ~ z)", "one call of `brm` at a time"),
         (["y ~ x\ny ~ z"], "y", "Expected an operator"),
         (["brm(y ~ x, d %>% head())"], "%>%", "Prepare the data in Python"),
+        (["y ~ x - offset(z)"], "offset(z)", "only removes terms"),
         (["y ~ x^2"], "x^2", "write `I(x^2)`"),
         (["y ~ x + y"], "y", "cannot predict itself"),
         (["y ~ one"], "one", "'only' in every row"),

@@ -5,8 +5,9 @@ from typing import Any
 
 _MODULES = {
     "criteria": ("DIC", "LOO", "PSIS", "WAIC", "kfold", "lppd"),
-    "comparison": ("coeftab", "compare", "ensemble"),
+    "comparison": ("coeftab", "compare"),
     "elicitation": ("prior",),
+    "ensembles": ("ensemble",),
     "future": ("lfo",),
     "held_out": ("holdout",),
     "priors": ("prior_draws",),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from instan.compiler.backend import Failure
+from instan.compiler.lower.prediction.outcomes import observed_by
 from instan.compiler.lower.roles import LIKELIHOOD, UNCLEAR, Term
 from instan.errors import CheckError
 from instan.results.draws import Of, as_list
@@ -43,6 +44,25 @@ def likelihood(model: Source, of: Of, advice: str) -> list[Term]:
     if doubts:
         raise refusal(model, doubts[0], doubts[0].doubt, advice)
     return terms
+
+
+def mates_of(model: Source, name: str) -> list[str]:
+    """The outcomes that are one observation with this one, as in a multivariate normal."""
+    groups = ([x.name for x in observed_by(term)] for term in model.program.roles.of(LIKELIHOOD))
+    return next((list(dict.fromkeys(group)) for group in groups if name in group), [name])
+
+
+def refuse_members(model: Source, of: Of) -> None:
+    """Part of a vector has no term of its own, and the whole must not pass for it."""
+    names = [model.spelt(name) for name in as_list(of)]
+    for name in names:
+        if not {*(mates := mates_of(model, name))} <= {*names}:
+            raise CheckError(
+                f"{' and '.join(map(model.title, mates))} have one joint density, so"
+                f" {model.title(name)} has no score of its own. Leave out `of` to score them"
+                " together. To compare a fit that has them apart, give it as the sum of their"
+                ' matrices, as in fit.log_lik("y") + fit.log_lik("z").'
+            )
 
 
 def refuse_strays(model: Source, advice: str) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from instan.checks.linking import sim
 from instan.checks.parameters import by_name
+from instan.checks.post import DRAWS
 from instan.checks.predictor import predictor_of
 from instan.checks.priors import prior_draws
-from instan.checks.simulator import DRAWS
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import InstanWarning, ProgramError, warn
 from instan.results.counts import count_of

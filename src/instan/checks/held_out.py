@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from instan.checks.compiled import mates_of, refuse_members
 from instan.checks.criteria import Score
 from instan.checks.observations import Observations
 from instan.checks.prediction import in_blocks, new_offer, one_outcome
@@ -34,9 +35,12 @@ class HeldOut(Observations):
     ) -> None:
         name, seed = one_outcome(draws, of, "log_lik"), choose_seed(seed)
         super().__init__(draws)
+        model = draws.posterior.model
+        refuse_members(model, of)
+        mates = mates_of(model, name)
         if data is None:
             raise DataError("holdout needs the rows that were held out, as in data=test.")
-        self.source = draws.posterior.model.title(name)
+        self.source = ", ".join(map(model.title, mates))
         question = Question((name,), "log_lik", effects)
         offer = new_offer(draws, data, question, new_groups)
         total, holes = np.array(-np.inf), np.array(0)
@@ -50,9 +54,10 @@ class HeldOut(Observations):
         self.count = len(self.elpd)
         if not self.count:
             raise CheckError(f"The model gives no value of {self.source} in the data a density.")
-        seen = np.asarray(offer.arrays.get(name, np.nan), float)
-        seen = seen if seen.shape == holes.shape else np.full(holes.shape, np.nan)
-        self.values = seen[holes < self.length]
+        seen = [np.asarray(offer.arrays.get(x, np.nan), float) for x in mates]
+        if any(x.shape[: holes.ndim] != holes.shape for x in seen):
+            seen = [np.full(holes.shape, np.nan)]
+        self.values = np.hstack([x[holes < self.length].reshape(self.count, -1) for x in seen])
 
     def label(self, number: int) -> str:
         return label(self.source, map(int, self._cells[number]))

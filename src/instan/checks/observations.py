@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import Listing, likelihood, refuse_strays
-from instan.compiler.lower.roles import LIKELIHOOD, REST
+from instan.checks.compiled import Listing, likelihood, refuse_members, refuse_strays
+from instan.compiler.lower.prediction.outcomes import observed_by
+from instan.compiler.lower.roles import LIKELIHOOD, REST, Term
 from instan.errors import CheckError
 from instan.files.labels import label
 from instan.files.layout import span_of
@@ -99,7 +100,8 @@ class Derived(Observations):
                 self._settle_sums()
         if not terms or not self.count:
             raise CheckError(f"No term of the model is the density of an observation. {_ADVICE}")
-        self.source = ", ".join(filter(None, dict.fromkeys(term.variate for term in terms)))
+        names = (x for term in terms for x in _names(term))
+        self.source = ", ".join(dict.fromkeys(map(posterior.model.title, names)))
         self._refuse_repeats()
 
     def notes(self) -> list[str]:
@@ -173,6 +175,11 @@ class Derived(Observations):
             return super().label(number)
         name = self.variates[number]
         return _cell(name, int(place), self.posterior.data[name].shape)
+
+
+def _names(term: Term) -> list[str]:
+    """A vector of several columns has no name but theirs."""
+    return [term.variate] if term.variate else [x.name for x in observed_by(term)]
 
 
 def _cell(name: str, place: int, shape: tuple[int, ...]) -> str:
@@ -291,6 +298,7 @@ def observations(draws: Draws | Array, of: Of = None) -> Observations:
         return Own(draws, name)
     model = draws.posterior.model
     outcome = model.outcomes
+    refuse_members(model, of)
     try:
         return Derived(draws, [model.spelt(name) for name in as_list(of)] or outcome)
     except CheckError:

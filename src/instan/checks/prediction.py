@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from instan.checks.compiled import likelihood, refusal, refuse_strays
+from instan.checks.compiled import likelihood, mates_of, refusal, refuse_strays
 from instan.checks.new_data import read_new
 from instan.checks.observations import observations
 from instan.checks.parameters import parameters_of
@@ -103,7 +103,7 @@ def one_outcome(fit: Draws, of: str | None, kind: str) -> str:
     model = fit.posterior.model
     with predictor_of(fit.posterior).explaining(kind):
         first, *others = drawable_outcomes(model, of or model.outcomes, kind)
-    if others:
+    if others and not (kind == "log_lik" and {*others} <= {*mates_of(model, first)}):
         names = ", ".join(map(model.title, [first, *others]))
         raise CheckError(
             f'The model has the outcomes {names}. Name one, as in of="{model.title(first)}".'

@@ -9,15 +9,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from instan.checks.parameters import by_name, for_each_draw, parameters_of
+from instan.checks.parameters import for_each_draw
+from instan.checks.post import given_draws, is_from, own_draws
 from instan.checks.prediction import drawable_outcomes
 from instan.checks.predictor import NOTHING_NEW, Predictor
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.nodes import ancestry
 from instan.compiler.lower.prediction.plan import Question
-from instan.errors import CheckError, DataError
-from instan.files.labels import some
-from instan.files.layout import Layout, side_by_side
+from instan.errors import CheckError, DataError, warn
 from instan.files.sources import read_values
 from instan.formulas.tree import suggestion
 from instan.formulas.ulam.columns import numbers
@@ -25,18 +24,14 @@ from instan.formulas.ulam.new_data import new_inputs
 from instan.formulas.ulam.translation import Formulas
 from instan.formulas.ulam.variants import Variant, score_of
 from instan.results.counts import count_of
-from instan.results.draws import Draws, spread
-from instan.results.quantities.selection import labels_of
+from instan.results.draws import Draws
 from instan.results.source import Source, formulas_of
 from instan.results.trust import warn_if_untrusted
-from instan.runs.approximate.quadratic import Quadratic
 from instan.runs.seeds import choose_seed
 
 Array = np.ndarray
 ByName = dict[str, Array]
 Names = tuple[str, ...]
-
-DRAWS = 1000
 
 
 class Simulator:
@@ -56,9 +51,41 @@ class Simulator:
         self.rows = model.plan.rows.value if model.plan.rows else 1  # in the last result
         warn_if_untrusted(fit if post is None else post)
         self.post, self.count = (
-            _own_draws(fit, n, repeats) if post is None else _given_draws(model, post, n, repeats)
+            own_draws(fit, n, repeats) if post is None else given_draws(model, post, n, repeats)
         )
         self._replaced: ByName = {}
+        self._edited: set[str] = set()  # stored derived values in `post`
+        if post is not None and not isinstance(post, Draws):
+            self._follow_edits(fit)
+
+    def _follow_edits(self, fit: Any) -> None:
+        """Of a stored value in `post` and its sources, whichever was edited counts."""
+        plan = self.model.plan
+        for each in (x for x in plan.derived if x.name in self.post):
+            name = each.name
+            sources = sorted(plan.sources([each.lines[0].left]) & self.post.keys() - {name})
+            are_fitted = all(is_from(fit, x, self.post[x]) for x in sources)
+            if is_from(fit, name, self.post[name]):
+                if not are_fitted:
+                    del self.post[name]
+            elif are_fitted:
+                self._edited.add(name)
+            elif each.block != "gq" and not self._follows(name):
+                self._edited.add(name)
+                warn(
+                    f"In post, {name} does not follow from {', '.join(sources)}. It is used as it"
+                    " is; to have it worked out from them, leave it out."
+                )
+
+    def _follows(self, name: str) -> bool:
+        """Whether a stored value is what its line gives for the other draws, if they suffice."""
+        predictor = _predictor(self.model, Variant(frozenset({name})))
+        try:
+            found = predictor.predict(Question((name,), "value"), self.post, self.count, 0)[name]
+        except DataError:
+            return True
+        given = self.post[name]
+        return found.shape != given.shape or np.allclose(found, given, 1e-4, 1e-4, equal_nan=True)
 
     def replace(self, values: Mapping[str, Any]) -> None:
         """Set some parameters or derived names, in all draws or in each."""
@@ -147,7 +174,9 @@ class Simulator:
         plan, given = self.model.plan, {}
         # Stored derived values in the user's own draws stand, unless their sources change.
         for each in plan.derived:
-            sources = plan.sources([each.lines[0].left]) | {size.column for size in each.shape}
+            # New data may add groups, whose values only the line can give.
+            sizes = () if each.name in self._edited else (size.column for size in each.shape)
+            sources = plan.sources([each.lines[0].left]).union(sizes)
             if each.name in self.post and sources.isdisjoint(changed):
                 given[each.name] = self.post[each.name]
         for name, value in self._replaced.items():
@@ -181,55 +210,6 @@ class Simulator:
                 f"Nothing in the new data ({', '.join(offered[:8])}) is used. This reads"
                 f" {', '.join(known)}. New data give columns, or parameters that go by row."
             )
-
-
-def _own_draws(fit: Any, n: int | None, repeats: bool) -> tuple[ByName, int]:
-    if not isinstance(fit, Draws):
-        raise TypeError("A model has no draws. Fit it, or pass post=extract_prior(model).")
-    if isinstance(fit.method, Quadratic):
-        return by_name(fit.layout, fit.method.inside(n or DRAWS)[0]), n or DRAWS
-    return parameters_of(fit, n if n and repeats else min(n or DRAWS, fit.num_draws))
-
-
-def _given_draws(model: Formulas, post: Any, n: int | None, repeats: bool) -> tuple[ByName, int]:
-    values = post if isinstance(post, Draws) else read_values(post)
-    titles = {model.names.get(title, title): title for title in values}
-    draws, labels = {}, dict(labels_of(post))
-    for each in model.plan.order:
-        name, shape = each.name, tuple(size.value for size in each.shape)
-        if name in titles:
-            found = numbers(name, model.in_order(name, values[titles[name]]))
-            is_one = not found.ndim or (each.role == "parameter" and found.shape == shape)
-            draws[name] = found[None] if is_one else found
-        elif cells := [x for x in titles if str(x).startswith(f"{name}[")]:
-            # A frame of draws numbers its cells, and the series of `coef` labels them.
-            prefers_numbers = name in labels or hasattr(type(post), "columns")
-            cells, is_numbered = _in_cell_order(model, name, shape, cells, prefers_numbers)
-            if not is_numbered:
-                labels.pop(name, None)  # the cells' own names have put them in our order
-            columns = np.column_stack([numbers(x, values[x]) for x in cells])
-            draws[name] = columns.reshape(-1, *shape)
-    draws = model.matched(draws, labels)
-    counts = {len(x) for x in draws.values()}
-    if len(counts) > 1 or 0 in counts:
-        raise DataError("The arrays in post must have one number of draws, and not 0.")
-    count = counts.pop() if counts else n or DRAWS
-    rows = spread(count, n, repeats)
-    return {name: x[rows] for name, x in draws.items()} if n else draws, len(rows)
-
-
-def _in_cell_order(
-    model: Formulas, name: str, shape: tuple[int, ...], given: list[str], numbered: bool
-) -> tuple[list[str], bool]:
-    """The names of a variable's cells, last index fastest, and whether they are numbered.
-
-    `numbered` settles it where they could be either.
-    """
-    layout = Layout(side_by_side([(name, "", shape, float)]), model.axis_labels)
-    for is_numbered in (numbered, not numbered):
-        if set(cells := layout.labels(is_numbered)) == set(given):
-            return cells, is_numbered
-    raise DataError(f"post has {some(given)}, but the model has {some(layout.labels())}.")
 
 
 _predictors: WeakKeyDictionary[Formulas, dict[Variant, Predictor]] = WeakKeyDictionary()

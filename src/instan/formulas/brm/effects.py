@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -50,9 +51,13 @@ def uses_of(response: Response, parameter: str = "") -> Uses:
     additions = {k: x for k, x in response.additions.items() if k not in _LIKELIHOOD_ONLY}
     roles = roles_in(Call([replace(response, parts=parts, additions=additions)]))
     errors = {name for node in calls("me") for part in node.args[1:] for name in part.names}
-    offsets = {name for node in calls("offset") for name in node.names}
     factors = {x.value for node in calls(*_FACTORS) for x in node.args if x.kind == "name"}
-    predictors = [name for name in roles.predictors if name not in errors | offsets]
+    offsets = Counter(x.value for node in calls("offset") for x in node.walk() if x.kind == "name")
+    uses = Counter(
+        x.value for part in parts.values() for x in part.right.walk() if x.kind == "name"
+    )
+    exposures = {name for name, count in offsets.items() if count == uses[name]}
+    predictors = [name for name in roles.predictors if name not in errors | exposures]
     factors |= {*roles.groups} - {*predictors}
     series = [name for node in calls(*_SERIES) for name in (*node.names, *roles.outcomes)]
     needed = dict.fromkeys([*roles.predictors, *roles.groups, *roles.settings])

@@ -71,7 +71,11 @@ def expand(right: Node) -> Terms:
             return _distinct(term for each in split(node) for term in terms(each, adds))
         left = terms(node.args[0], adds) if len(node.args) == 2 else []
         if node.calls("-"):
-            dropped = set(map(_keys, terms(node.args[-1], not adds)))
+            taken, present = terms(node.args[-1], not adds), set(map(_keys, left))
+            for first, *_ in (term for term in taken if _keys(term) not in present):
+                if first.calls("offset"):
+                    raise first.fault("A minus only removes terms. Write `+ offset(-z)`.")
+            dropped = set(map(_keys, taken))
             return [term for term in left if _keys(term) not in dropped]
         if node.calls("^"):
             if (power := node.args[1].constant or 0) < 1 or power % 1:

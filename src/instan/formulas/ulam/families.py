@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from instan.compiler.library import catalogue
 from instan.compiler.library.declare import Domain
@@ -92,6 +93,8 @@ _COMPOSED = {
     "capture_history": (domains.counts, _OCCASIONS, _OCCASIONS),
 }
 _NO_CUT = (None, None)
+# What R calls the centre of a distribution. The first that a form has is meant.
+_CENTRES = ("mean", "mu", "location", "lambda", "prob")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,8 @@ class Density:
     slots: tuple[tuple[Node, Domain], ...] = ()  # each argument as the user wrote it
     parts: tuple[Density, ...] = ()
     cut: tuple[Node | None, Node | None] = _NO_CUT
+    named: Mapping[str, Node] = field(default_factory=dict)  # the same arguments, by name
+    centre: str = ""  # the name of the outcome's location, or of its chance of success
 
     @property
     def discrete(self) -> bool:
@@ -273,5 +278,9 @@ def _instance(node: Node, template: str, bound: dict[str, Node]) -> Density:
     direct = {id(argument): domain for argument, domain in pairs}
     slots = [(x, direct.get(id(x)) or _DOMAINS.get(key, real)) for key, x in bound.items()]
     arguments = [x.into(".vector") if domain.rank == 1 else x for x, domain in pairs]
-    density = Density(name, node, tuple(arguments), support, tuple(slots))
+    has_centre = template in _FORMS.values() and name != "neg_binomial"
+    centre = next((key for key in _CENTRES if key in bound and has_centre), "")
+    density = Density(
+        name, node, tuple(arguments), support, tuple(slots), (), _NO_CUT, bound, centre
+    )
     return _cut(density, bounds) if bounds else density

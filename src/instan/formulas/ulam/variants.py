@@ -19,10 +19,10 @@ from instan.formulas.ulam.translation import Formulas
 
 class Variant(NamedTuple):
     whole: frozenset[str]  # derived names that are to be variables, and not only a loop's locals
-    set_by_draw: frozenset[str]  # names whose values are given or drawn anew for each draw
-    drawn: frozenset[str]  # outcomes, whose lines are then about all their rows, imputed or not
-    scored: tuple[str, ...]  # outcomes whose terms are added up in a variable
-    is_new: bool  # whether it is for new data
+    set_by_draw: frozenset[str] = frozenset()  # names that are given or drawn anew for each draw
+    drawn: frozenset[str] = frozenset()  # outcomes, whose lines then cover imputed rows too
+    scored: tuple[str, ...] = ()  # outcomes whose terms are added up in a variable
+    is_new: bool = False  # whether it is for new data
 
     def of(self, model: Formulas) -> Formulas:
         plan, columns = model.plan, dict(model.plan.columns)
