@@ -96,3 +96,12 @@ def test_vectors_are_known_by_their_values(joint):
     assert np.isnan(beside(rows[::-1]).dSE["b"])
     with pytest.raises(CheckError, match="values differ"):
         beside(rows + 1)
+
+
+def test_rows_with_equal_outcomes_are_not_paired_by_position():
+    frame = FRAME.assign(on=FRAME.y > 0)
+    first, moved = (frame.sort_values(["on", key]) for key in "xw")
+    small = brm("on ~ x", first, "bernoulli", seed=1)
+    for rows, is_known in ((first, True), (moved, False)):
+        table = instan.compare(small, brm("on ~ x + w", rows, "bernoulli", seed=1))
+        assert np.isfinite(table.dSE.iloc[1]) == is_known

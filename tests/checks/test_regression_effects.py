@@ -309,3 +309,25 @@ def test_r2_says_that_censored_values_spoil_it():
 def test_an_exposure_has_an_effect_only_if_it_is_a_predictor_too(right, terms):
     fit = brm(f"k ~ {right} + offset(log(w))", "poisson")
     assert list(instan.slopes(fit, by=True)["term"]) == terms
+
+
+def test_the_odds_of_a_binomial_are_those_of_one_trial():
+    rare = pd.DataFrame({"t": [0, 1] * 20, "n": 10, "k": [0, 1, 0, 0, 1, 1, 0, 1] * 5})
+    fit = instan.brm("k | trials(n) ~ t", rare, "binomial", seed=1)
+    found = instan.comparisons(fit, "t", by=True, comparison="lnor")
+    assert found["estimate"].item() == pytest.approx(np.median(fit["b_t"]))
+    with pytest.raises(instan.DataError, match="one number of trials"):
+        instan.comparisons(fit, "t", newdata=rare.assign(n=[9, 10] * 20), comparison="oddsratio")
+
+
+@pytest.mark.parametrize("addition", ["mi()", "mi(w)"])
+def test_a_missing_outcome_is_no_observation(addition):
+    frame = FRAME.assign(y=(9 * X + FRAME["y"]).where(np.arange(N) % 3 > 0))
+    fit = instan.brm(f"y | {addition} ~ x", frame, seed=1)
+    seen = frame["y"].notna().to_numpy()
+    np.testing.assert_array_equal(fit.observed()["y"], frame["y"][seen])
+    np.testing.assert_array_equal(fit.to_arviz()["observed_data"]["y"], frame["y"])
+    assert len(instan.ppcplot(fit, by=frame["on"]).axes) == 2
+    means = fit.predict(kind="mean")[:, seen]
+    share = means.var(1) / (means.var(1) + (frame["y"].to_numpy()[seen] - means).var(1))
+    assert instan.bayes_R2(fit)["estimate"].item() == pytest.approx(np.median(share))

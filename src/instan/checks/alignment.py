@@ -46,7 +46,10 @@ def align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, lis
         known = ~np.isnan(left[:, 0] + right[order, 0])
         if not known.any() and (names[0] == names[1] or not all(names)):
             continue
-        if known.any() and _are_equal(left[known], right[order][known]):
+        is_same = known.any() and _are_equal(left[known], right[order][known])
+        if is_same and (
+            isinstance(a, HeldOut) or not _ties_swapped(ours.draws, theirs.draws, left)
+        ):
             continue
         if not (known.any() and _are_equal(np.sort(left, None), np.sort(right, None))):
             raise CheckError(
@@ -60,6 +63,26 @@ def align(points: dict[str, Observations]) -> tuple[dict[str, Array] | None, lis
 
 def _are_equal(a: Array, b: Array) -> bool:
     return a.shape == b.shape and np.allclose(a, b, 1e-9, 0)
+
+
+def _ties_swapped(fit: Draws, other: Draws, values: Array) -> bool:
+    """Whether a column of both shows that rows with equal outcomes are in another order."""
+    ours, theirs = _columns(fit), _columns(other)
+    for name in ours.keys() & theirs.keys():
+        a, b = ours[name], theirs[name]
+        if a.shape == b.shape == (len(values),) and a.dtype == b.dtype and differs(a, b):
+            a, b = (x[np.lexsort((x, values[:, 0]))] for x in (a, b))
+            if not differs(a, b):
+                return True
+    return False
+
+
+def _columns(fit: Draws) -> Mapping[str, Array]:
+    """As numbers. A regression's inputs are not the user's columns."""
+    if dialect_of(fit) != "brm":
+        return fit.posterior.data
+    frame = regression_of(fit).frame
+    return {name: column.at(frame.rows).values for name, column in frame.columns.items()}
 
 
 def _values(points: Derived | HeldOut) -> Array:

@@ -66,6 +66,9 @@ class Predictor:
                 for plan, prepared in runs:
                     draws = _side_by_side(prepared, parameters, given, count)
                     found |= self._run(prepared, plan, draws, seed)
+            if question.kind == "observed" and self.source.formulas:
+                gaps = self.source.formulas.gaps({**self.data, **offer.arrays})
+                found |= {x: np.where(gaps[x], np.nan, found[x]) for x in gaps if x in found}
             return {name: x for name, x in found.items() if name.split(".")[0] in question.outcomes}
 
         return answer

@@ -77,6 +77,10 @@ class Translation(ABC):
     def record(self) -> dict[str, Any]:
         """What restores it, as JSON values and arrays of numbers."""
 
+    def gaps(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Where some inputs hold a stand-in for a value that is missing."""
+        return {}
+
     def for_drawing(self) -> Self:
         """The model with the same parameters and inputs from which outcomes are drawn."""
         return self

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
+
+import numpy as np
 
 if TYPE_CHECKING:
     from instan.compiler.binding.labelling import Labels
@@ -108,6 +111,11 @@ class Source:
         if kind == "log_lik":
             return self
         return (self._drawing if kind in ("outcome", "mean", "observed") else self).unsummed
+
+    def with_gaps(self, data: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The inputs as users should see them: NaN in place of any stand-in for a missing value."""
+        gaps = self.formulas.gaps(data) if self.formulas else {}
+        return {**data, **{name: np.where(x, np.nan, data[name]) for name, x in gaps.items()}}
 
     def spelt(self, name: str) -> str:
         """What the program calls one of the user's names."""

@@ -147,7 +147,7 @@ def to_arviz(
     log_likelihood: bool,
 ) -> Any:
     posterior = draws.method.posterior
-    data = posterior.data if posterior else {}
+    data = posterior.model.with_gaps(posterior.data) if posterior else {}
     observed = _observed(posterior.model.program.written) if posterior else []
     label, variables = _Labeller(_shared_axes(draws, posterior), dims, coords), _variables(draws)
     replicated = _replicates(draws, data) if predictive is True else {}
@@ -174,13 +174,15 @@ def to_arviz(
 
 
 def _replicates(draws: Draws, data: Mapping[str, Array]) -> dict[str, Array]:
-    """In the shape of the data, if all their cells are observed as they stand."""
+    """In the shape of the data, if each cell is missing or is observed as it stands."""
     found, replicates = {}, Replicates(draws)
     observed = replicates.observed()
     for name, rows in replicates.draw(None, 0).items():
         cells = data.get(name, observed[name])
-        if np.array_equal(cells.ravel(), observed[name]):
-            rows = rows.reshape(len(rows), *cells.shape)
+        if np.array_equal(cells[~np.isnan(cells)], observed[name]):
+            whole = np.full((len(rows), *cells.shape), np.nan)
+            whole[:, ~np.isnan(cells)] = rows
+            rows = whole
         else:
             name = f"{name}_as_read"  # which ArviZ will not take for the cells of the data
         found[name] = rows.reshape(draws.chains, draws.num_draws_sampling, *rows.shape[1:])

@@ -37,11 +37,16 @@ class Quantity(NamedTuple):
 
 def _odds_ratio(high: Array, low: Array) -> Array:
     if np.nanmin([high, low]) < 0 or np.nanmax([high, low]) > 1 + 1e-9:
-        raise DataError(
-            "Odds need probabilities, but these predictions are not between 0 and 1. For a"
-            " binomial, set its trials to 1 in newdata."
-        )
+        raise DataError("Odds need probabilities, but these predictions are not between 0 and 1.")
     return high * (1 - low) / (low * (1 - high))
+
+
+def _of_chances(combine: Callable[..., Array], rows: Rows, name: str) -> Callable[..., Array]:
+    """Odds are of a binomial's chance, and its predictions are counts."""
+    trials = np.unique(rows.design.trials_in(rows.frame))
+    if len(trials) > 1 or name == rows.design.trials:
+        raise DataError("Odds need one number of trials for all rows. Set it to 1 in newdata.")
+    return lambda high, low: combine(high / trials[0], low / trials[0])
 
 
 def _relative_change(high: Array, low: Array) -> Array:
@@ -93,6 +98,8 @@ def contrasts(rows: Rows, name: str, asked: Any, comparison: Any) -> list[Quanti
     """The changes in one predictor that `asked` stands for."""
     design = rows.design
     combine, pattern = (comparison, "{}, {}") if callable(comparison) else COMPARISONS[comparison]
+    if comparison in ("oddsratio", "lnor"):
+        combine = _of_chances(combine, rows, name)
 
     def quantity(label: str, low: Any, high: Any) -> Quantity:
         return Quantity({"term": name, "contrast": label}, ({name: high}, {name: low}), combine)

@@ -214,6 +214,17 @@ class Regression(Translation):
             {x.title: x.categories for x in self.observed if x.support.lower == 1},
         )
 
+    def gaps(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        found = {}
+        for each in (x for x in self.observed if x.gap):
+            places, missing = (
+                inputs[each.gap.removesuffix("[n]")],
+                self.frame.value(each.node).missing,
+            )
+            if places.shape == missing.shape:  # other rows than the fitted ones have no gaps
+                found[each.name] = missing & (places > 0)
+        return found
+
     def for_drawing(self) -> Regression:
         if self.draft.drawing == self.draft.likelihood:
             return self

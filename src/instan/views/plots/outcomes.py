@@ -29,7 +29,8 @@ def formula_of(fit: Any) -> Any:
 
 
 def data_of(fit: Any) -> dict[str, Array]:
-    return fit.posterior.data if isinstance(fit, Draws) and fit.source else {}
+    has_data = isinstance(fit, Draws) and fit.source
+    return fit.source.with_gaps(fit.posterior.data) if has_data else {}
 
 
 def expected(fit: Any, name: str) -> Array | None:
@@ -49,7 +50,9 @@ def groups_of(fit: Any, name: str, by: Any, count: int) -> dict[str, Array]:
         if cells is not None and cells.size % len(by) == 0 and cells.sum() == count:
             by = by.repeat(cells.size // len(by))[cells]
     else:
-        by = in_fitted_order(fit, "by", by)
+        by, values = in_fitted_order(fit, "by", by), data_of(fit).get(name, np.empty(0))
+        if np.shape(by) == values.shape == (values.size,) != (count,):
+            by = pd.Series(by)[~np.isnan(values)]  # a missing outcome is no observation
     if np.shape(by) != (count,):
         raise ValueError(f"{name} has {count:,} values, but by has the shape {np.shape(by)}.")
     labels = pd.Series(by).reset_index(drop=True)

@@ -70,7 +70,7 @@ def _given(fit: Any, x: Any, mean: Any, predictions: Any, y: Any) -> tuple[str, 
     if predictions is True:
         name, y, predictions = replicated(fit, y)
     elif isinstance(y, str):
-        name, y = y, fit.posterior.data[y]
+        name, y = y, data_of(fit)[y]
     parts = {"mean": mean, "predictions": None if predictions is False else predictions}
     parts = {
         k: v if v is None else np.asarray(fit[v] if isinstance(v, str) else v)
