@@ -107,7 +107,7 @@ def test_failed_initialisation_finds_a_term_that_the_data_make_impossible():
       for (v in y) if (v > 0) v ~ uniform(0, top); else target += m;
       m ~ normal(0, 2); }"""
     with pytest.raises(instan.SamplingError, match=r"(?s)Line 3: v is 1000, which.*top = "):
-        instan.Model(code=code).sample({"y": [1, 1000]}, seed=1)
+        instan.Model(code=code).sample({"y": [-1, 1000]}, seed=1)
     by_hand = code.replace("v ~ uniform(0, top);", "target += log(v < top);")
     with pytest.raises(instan.SamplingError, match=r"(?s)Line 3: .* -inf.*top = "):
         instan.Model(code=by_hand).sample({"y": [1, 1000]}, seed=1)
