@@ -144,7 +144,7 @@ def low_limit(monkeypatch):
 def test_psis_refits_where_it_is_unreliable_and_says_so(grouped, low_limit):
     table = PSIS(grouped, pointwise=True)
     np.testing.assert_allclose(table["lppd"], exact(np.arange(12)), atol=0.1)
-    assert table.loc[12, "repair"] == "refit" and table.loc[1, "repair"] == ""
+    assert table.loc[11, "repair"] == "refit" and table.loc[0, "repair"] == ""
     assert "y[12]" in str(table) and "fitted again" in str(table) and "Unreliable" not in str(table)
     assert "Unreliable" in str(PSIS(grouped, repair=False))
 

@@ -173,7 +173,7 @@ def test_small_windows_give_the_same_scores(model, monkeypatch):
     monkeypatch.setattr(observations, "WINDOW_CELLS", 20)
     monkeypatch.setattr(observations, "BLOCK_CELLS", 15)
     np.testing.assert_allclose(WAIC(draws, pointwise=True)["WAIC"], whole["WAIC"])
-    assert whole["observation"][N] == f"y[{N}]"
+    assert whole["observation"][N - 1] == f"y[{N}]"
 
 
 def test_the_log_prior_holds_only_top_level_priors_with_their_constants():

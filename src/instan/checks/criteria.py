@@ -77,7 +77,7 @@ class Score:
         from instan.results.display.frames import Table
 
         columns = {**columns, **self.columns, "observation": self.points.labels()}
-        frame = pd.DataFrame(columns, index=pd.RangeIndex(1, len(self.elpd) + 1))
+        frame = pd.DataFrame(columns, index=self.points.index())
         return Table.of(frame, 2, self.remarks())
 
     def remarks(self) -> list[str]:

@@ -12,20 +12,26 @@ from instan.formulas.brm.ordering import RowOrder, warn_of_order
 from instan.results.source import dialect_of, formulas_of, regression_of
 
 
+def fitted_order(fit: Any, count: int | None) -> RowOrder:
+    """Of the fitted rows. Among the tables of the book's formulas, `count` picks one."""
+    if dialect_of(fit) == "brm":
+        return regression_of(fit).frame.order
+    if dialect_of(fit) != "ulam" or count is None:
+        return RowOrder()
+    formulas = formulas_of(fit)
+    given, titles = formulas.values, formulas.names
+    own = (x for table in given.tables for k, x in table.items() if k in titles)
+    return RowOrder.of((x for x in own if np.shape(x)[:1] == (count,)), given.from_file)
+
+
 def in_fitted_order(fit: Any, name: str, value: Any) -> Any:
     """A value for each fitted row, less any rows that were left out.
 
     If the rows' index is not known, one that is out of order is doubted. The rows may have been
     fitted in that order, which a fitted column with the same values shows.
     """
-    is_series, order = hasattr(value, "iloc") and value.ndim == 1, RowOrder()
-    if dialect_of(fit) == "brm":
-        order = regression_of(fit).frame.order
-    elif dialect_of(fit) == "ulam" and is_series:
-        formulas = formulas_of(fit)
-        given, titles = formulas.values, formulas.names
-        own = (x for table in given.tables for k, x in table.items() if k in titles)
-        order = RowOrder.of((x for x in own if len(x) == len(value)), given.from_file)
+    is_series = hasattr(value, "iloc") and value.ndim == 1
+    order = fitted_order(fit, len(value) if is_series else None)
     found = order.fitted(name, value)
     is_unchecked = is_series and order.labels is None and value.index.dtype.kind in "iu"
     if is_unchecked and value.index.is_unique and not value.index.is_monotonic_increasing:

@@ -44,6 +44,9 @@ class Forecasts(Observations):
     def label(self, number: int) -> str:
         return self._names[number]
 
+    def index(self) -> Any:
+        return range(1, self.count + 1)  # forecasts are no rows of the data
+
     def notes(self) -> list[str]:
         return self._notes
 

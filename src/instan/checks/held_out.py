@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from instan.checks.prediction import in_blocks, new_offer, one_outcome
 from instan.compiler.lower.prediction.plan import Question
 from instan.errors import CheckError, DataError
 from instan.files.labels import label
+from instan.formulas.brm.ordering import RowOrder
 from instan.results.draws import Draws
 from instan.runs.seeds import choose_seed
 from instan.statistics.criteria import log_mean_exp
@@ -51,7 +53,8 @@ class HeldOut(Observations):
         # A cell with no distribution, such as the first of a series, is no observation.
         self._cells = np.argwhere(holes < self.length)
         self.elpd = total[holes < self.length] - np.log(self.length)
-        self.count = len(self.elpd)
+        self.count, self._shape = len(self.elpd), holes.shape
+        self._order = RowOrder.of(data.values() if isinstance(data, Mapping) else [data])
         if not self.count:
             raise CheckError(f"The model gives no value of {self.source} in the data a density.")
         seen = [np.asarray(offer.arrays.get(x, np.nan), float) for x in mates]
@@ -61,6 +64,11 @@ class HeldOut(Observations):
 
     def label(self, number: int) -> str:
         return label(self.source, map(int, self._cells[number]))
+
+    def index(self) -> Any:
+        if len(self._shape) > 1:
+            return RowOrder().index_of(self.count)
+        return self._order.index_of(self._shape[0])[self._cells[:, 0]]
 
     def notes(self) -> list[str]:
         impossible = np.flatnonzero(self.elpd == -np.inf)[:1].tolist()

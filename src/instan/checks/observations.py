@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from instan.checks.compiled import Listing, likelihood, refuse_members, refuse_strays
+from instan.checks.fitted_rows import fitted_order
 from instan.compiler.lower.prediction.outcomes import observed_by
 from instan.compiler.lower.roles import LIKELIHOOD, REST, Term
 from instan.errors import CheckError
@@ -59,6 +60,10 @@ class Observations:
 
     def label(self, number: int) -> str:
         return str(number + 1)
+
+    def index(self) -> Any:
+        """Of a table with a row for each: that of the data, if they have one."""
+        return fitted_order(self.draws, self.count).index_of(self.count)
 
     def matrix(self) -> Array:
         size, advice = 8 * self.length * self.count, "WAIC, PSIS and compare do not need it whole."
@@ -174,7 +179,24 @@ class Derived(Observations):
         if math.isnan(place := self.places[number]):
             return super().label(number)
         name = self.variates[number]
-        return _cell(name, int(place), self.posterior.data[name].shape)
+        shape = self.posterior.data[name].shape
+        if len(shape) == 1 and self._kept is not None:
+            return label(name, [int(self._kept[int(place)])])
+        return _cell(name, int(place), shape)
+
+    @functools.cached_property
+    def _kept(self) -> Array | None:
+        """The fitted rows' places among the user's, if incomplete ones are left out."""
+        kept = fitted_order(self.draws, None).kept
+        return None if kept is None else np.flatnonzero(kept)
+
+    def index(self) -> Any:
+        name = self.variates[0]
+        is_column = np.ndim(self.posterior.data.get(name, 0)) == 1 and (self.variates == name).all()
+        if not is_column or np.isnan(self.places).any():
+            return super().index()
+        count = len(self.posterior.data[name])
+        return fitted_order(self.draws, count).index_of(count)[self.places.astype(int)]
 
 
 def _names(term: Term) -> list[str]:

@@ -22,6 +22,7 @@ from instan.checks.effects.contrasts import (
 from instan.checks.effects.designs import design_of
 from instan.checks.effects.evaluation import Evaluation, categories
 from instan.checks.effects.rows import Rows, values_of
+from instan.checks.fitted_rows import fitted_order
 from instan.checks.prediction import check_choice
 from instan.errors import CheckError
 from instan.results.display.estimates import Estimates, summarised
@@ -173,7 +174,11 @@ def _table(
     notes = [_heading(evaluation, groups, weights, prob, what, width)]
     notes += [*_notes(rows, quantities[0], evaluation.kind), *cautions(design.fit)]
     draws = np.hstack(kept) if kept else None
-    return Estimates.beside(keys, np.vstack(summaries), prob, draws, notes)
+    index = None
+    if groups is None and (len(units) == 1 or len(rows) > 1):
+        order = fitted_order(design.fit, len(rows)) if rows.order is None else rows.order
+        index = order.index_of(len(rows))[unit]
+    return Estimates.beside(keys, np.vstack(summaries), prob, draws, notes, index)
 
 
 def _heading(

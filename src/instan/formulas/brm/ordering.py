@@ -33,6 +33,16 @@ class RowOrder(NamedTuple):
             labels = next((range(len(x)) for x in values if getattr(x, "ndim", 0)), None)
         return cls(labels)
 
+    def index_of(self, count: int) -> Any:
+        """For a table with a row for each of these, so that its columns can join the user's."""
+        import pandas as pd
+
+        whole = count if self.kept is None else len(self.kept)
+        is_known = isinstance(self.labels, pd.Index) and len(self.labels) == whole
+        index = self.labels if is_known else pd.RangeIndex(whole)
+        index = index if self.kept is None else index[self.kept]
+        return index if len(index) == count else pd.RangeIndex(count)
+
     def matched(self, name: str, value: Any) -> Any:
         """A series that has the rows' labels in another order is sorted, if those are text.
 

@@ -49,8 +49,8 @@ class Drawn(Table):
                 "This table has too many rows to keep their draws, or was made from other tables."
                 " Ask for fewer, as with draws=200, or average the rows with by."
             )
-        places = self._rounds.index.get_indexer(self.index)
         shared = [x for x in self._decimals if x in self]
+        places = self._places(shared)
         made, now = self._rounds[shared].to_numpy(float)[places], self[shared].to_numpy(float)
         if not shared or not np.array_equal(made, now, equal_nan=True):
             raise CheckError("The table's index or estimates have changed. Take its draws first.")
@@ -71,11 +71,12 @@ class Estimates(Drawn):
         prob: float,
         draws: Array | None,
         notes: Sequence[str],
+        index: pd.Index | None = None,
     ) -> Self:
-        """`keys` say what each row of the `summary` is of."""
+        """`keys` say what each row of the `summary` is of. By default, rows count from 1."""
         frame = keys.rename(columns={name: f"{name}_" for name in COLUMNS})
         frame = frame.assign(**dict(zip(COLUMNS, summary.T, strict=True)))
-        frame.index = pd.RangeIndex(1, len(frame) + 1)
+        frame.index = pd.RangeIndex(1, len(frame) + 1) if index is None else index
         sd = np.where(is_constant(summary[:, 0], summary[:, 1]), np.nan, summary[:, 1])
         decimals = dict.fromkeys(COLUMNS, by_spread(sd, summary[:, 2:].T))
         table = cls.of(frame, decimals | {"sd": significant(sd, 2)}, notes)

@@ -67,17 +67,19 @@ class Table(pd.DataFrame):
     def _decimals_of(self, column: pd.Series) -> np.ndarray:
         """Rounding follows a cell through selection and sorting, but not through arithmetic."""
         none = np.full(len(column), np.nan)
-        if self._decimals is None or column.name not in self._decimals:
+        if self._decimals is None or column.name not in self._decimals or self._rounds.empty:
             return none
-        rows = self._rounds.index
-        if rows.equals(self.index):
-            places = np.arange(len(rows))
-        elif rows.is_unique and len(rows):
-            places = rows.get_indexer(self.index)
-        else:
-            return none
+        places = self._places([column.name])
         kept = self._rounds[column.name].to_numpy()[places] == column.to_numpy()
         return np.where(kept, self._decimals[column.name].to_numpy()[places], np.nan)
+
+    def _places(self, columns: Sequence[Any]) -> np.ndarray:
+        """Where each row stood at first. The `columns` tell apart those that share a label."""
+        if self._rounds.index.is_unique:
+            return self._rounds.index.get_indexer(self.index)
+        made, now = (pd.util.hash_pandas_object(x[list(columns)]) for x in (self._rounds, self))
+        firsts = np.flatnonzero(~made.duplicated())
+        return firsts[pd.Index(made.iloc[firsts]).get_indexer(pd.Index(now))]
 
     def __repr__(self) -> str:
         rows = {key: pd.get_option(f"display.{key}") for key in ("max_rows", "min_rows")}

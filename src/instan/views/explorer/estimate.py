@@ -150,8 +150,8 @@ class Influence(s.Screen):
     def draw(self) -> list[Any]:
         if self.points is None:
             self.points = PSIS(self.fit, pointwise=True, repair=False)
-        shown = self.points.nlargest(_MOST_POINTS, "k_raw")
-        k, places = shown["k_raw"].to_numpy(float), shown.index.to_numpy()
+        shown = self.points.reset_index(drop=True).nlargest(_MOST_POINTS, "k_raw")
+        k, places = shown["k_raw"].to_numpy(float), shown.index.to_numpy() + 1
         data = {"place": places, "k": np.minimum(k, 1.1 * k[np.isfinite(k)].max(initial=1))}
         data["name"] = [str(x) for x in shown.get("observation", places)]
         data["colour"] = np.where(k > HIGH_K, canvas.ALARM, canvas.MAIN)

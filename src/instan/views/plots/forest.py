@@ -176,7 +176,7 @@ def paretoplot(x: Any, *, ax: Any = None) -> Figure:
         raise TypeError("paretoplot takes a fit, or what PSIS(fit, pointwise=True) returns.")
     raw, repaired = x["k_raw"].to_numpy(float), x["repair"].to_numpy(object).astype(bool)
     raw = np.minimum(raw, 1.1 * raw[np.isfinite(raw)].max(initial=1))
-    places, high = x.index.to_numpy(), (raw > HIGH_K) & ~repaired
+    places, high = np.arange(len(x)) + 1, (raw > HIGH_K) & ~repaired
     shared, ax, keys = ax is not None, canvas.panel(ax), {}
     fine = ~high & ~repaired
     ax.plot(places[fine], raw[fine], "o", color=canvas.MAIN, ms=4 if len(x) < 500 else 2, mew=0)
