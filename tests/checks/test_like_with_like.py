@@ -105,3 +105,19 @@ def test_rows_with_equal_outcomes_are_not_paired_by_position():
     for rows, is_known in ((first, True), (moved, False)):
         table = instan.compare(small, brm("on ~ x + w", rows, "bernoulli", seed=1))
         assert np.isfinite(table.dSE.iloc[1]) == is_known
+
+
+@pytest.mark.parametrize("dialect", ["brm", "ulam"])
+def test_an_ensemble_refuses_categories_in_two_orders(dialect):
+    def fit(levels):
+        frame = FRAME.assign(s=pd.Categorical(list("pqr") * 20, levels))
+        if dialect == "brm":
+            return brm("s ~ x", frame, "categorical", seed=1)
+        return instan.ulam(
+            "s ~ dcategorical(p), simplex[3]: p ~ dirichlet(c(2, 2, 2))", frame, seed=1
+        )
+
+    first = fit(list("pqr"))
+    assert ensemble([first, first], n=10)["sim"].shape == (10, 60)
+    with pytest.raises(CheckError, match="as 'p', 'q', 'r', and .* as 'r', 'q', 'p'"):
+        ensemble([first, fit(list("rqp"))])

@@ -18,13 +18,13 @@ FRAMES = {
 }
 
 
-def fitted(kind, frame):
+def fitted(kind, frame, **options):
     """A fit, and the draws of its coefficient."""
     if kind == "brm":
-        fit = instan.brm("y ~ 0 + x:w", frame, seed=1)
+        fit = instan.brm("y ~ 0 + x:w", frame, seed=1, **options)
         return fit, fit["b_x:w"][:, None]
     lines = "y ~ dnorm(mu, sigma), mu <- b * x * w, b ~ dnorm(0, 5), sigma ~ dexp(1)"
-    fit = instan.ulam(lines, frame, seed=1)
+    fit = instan.ulam(lines, frame, seed=1, **options)
     return fit, fit["b"][:, None]
 
 
@@ -60,3 +60,14 @@ def test_rows_that_were_left_out_keep_their_places(tmp_path):
         np.testing.assert_allclose(found, np.median(b) * frame.x * frame.w)
         labels = instan.WAIC(each, pointwise=True)["observation"]
         assert labels.to_dict() == {k: f"y[{k + 1}]" for k in frame.dropna().index}
+
+
+@pytest.mark.parametrize("kind", ["brm", "ulam"])
+def test_a_fit_from_a_file_takes_the_index_of_the_call(kind, tmp_path):
+    frame, file = FRAMES["sorted"], tmp_path / "fit.zip"
+    first, b = fitted(kind, frame, file=file)
+    written = file.stat().st_mtime_ns
+    again, _ = fitted(kind, frame, file=file)
+    assert file.stat().st_mtime_ns == written and str(again) == str(first)
+    found = frame.assign(new=instan.predictions(again)["estimate"])["new"]
+    np.testing.assert_allclose(found, np.median(b) * frame.x * frame.w)

@@ -75,4 +75,8 @@ def kept_fit(file: PathLike, model: Model, settings: dict[str, Any]) -> Fit | No
     for name in ("parallel_chains", "inits"):
         wanted[name] = found[name]
     records = [x.formulas and x.formulas.record() for x in (model, chains.posterior.model)]
-    return fit if alike(wanted, found) and alike(*records) else None
+    if not (alike(wanted, found) and alike(*records)):
+        return None
+    # The same formulas and values, but only these know the index of the user's frame.
+    chains.posterior.model.formulas = model.formulas
+    return fit

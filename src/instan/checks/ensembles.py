@@ -13,13 +13,15 @@ from instan.checks.linking import linear_models, link, sim
 from instan.checks.naming import named
 from instan.checks.prediction import predict
 from instan.checks.predictive import Replicates
+from instan.compiler.lower.prediction.outcomes import outcomes_of
 from instan.errors import CheckError, warn
+from instan.files.labels import some
 from instan.formulas.ulam.families import density_of
 from instan.formulas.ulam.translation import Formulas
 from instan.results.counts import count_of
 from instan.results.draws import Draws
 from instan.results.quantities.selection import Samples
-from instan.results.source import dialect_of, formulas_of
+from instan.results.source import dialect_of, formulas_of, regression_of
 from instan.results.trust import warn_if_untrusted
 from instan.runs.seeds import choose_seed
 
@@ -44,6 +46,7 @@ def ensemble(
         fits, data = fits[:-1], fits[-1]
     models, seed = named(fits), choose_seed(seed)
     warn_if_untrusted(models)
+    _require_one_coding(models)
     if isinstance(weights, str):
         weights = compare(models, func=func, weights=weights)["weight"]
     if isinstance(weights, Mapping | pd.Series):
@@ -73,6 +76,26 @@ def ensemble(
         )
     found = {"link": links, "sim": outcomes}
     return Samples({kind: np.concatenate(parts) for kind, parts in found.items() if parts})
+
+
+def _require_one_coding(models: Mapping[str, Draws]) -> None:
+    """Categories are drawn as their numbers, which must mean the same in every fit."""
+    coded = [(name, labels) for name, fit in models.items() if (labels := _categories(fit))]
+    for name, labels in coded[1:]:
+        if labels != coded[0][1]:
+            raise CheckError(
+                f"{coded[0][0]} numbers its outcome's categories as {some(coded[0][1])}, and {name}"
+                f" as {some(labels)}. Fit both with the same categories, in one order."
+            )
+
+
+def _categories(fit: Draws) -> list[str]:
+    if dialect_of(fit) == "brm":
+        return [label for each in regression_of(fit).observed for label in each.categories]
+    labels, outcomes = fit.posterior.labels, outcomes_of(fit.posterior.model.program.unsummed.roles)
+    return [
+        str(x) for name in outcomes for x in labels.coords.get(labels.indices.get(name, ""), ())
+    ]
 
 
 def _alike(fits: Sequence[Draws]) -> list[str]:
