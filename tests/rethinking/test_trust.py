@@ -85,3 +85,17 @@ def test_plots_carry_a_note(draw, good, bad):
         with canvas.detached():
             texts = [each.get_text() for each in draw(fit).findobj(Text)]
         assert any(text.startswith("Do not trust") for text in texts) == expected
+
+
+def test_after_ctrl_c_the_checks_wait_until_the_fit_is_used(monkeypatch):
+    def ctrl_c(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("instan.runs.slices.SECONDS", 1e-9)
+    monkeypatch.setattr("instan.inference.extend", ctrl_c)
+    with pytest.warns(InstanWarning) as caught:
+        fit = ulam(FORMULA, DATA, **SHORT)
+    assert [str(each.message)[:11] for each in caught] == ["Interrupted"]
+    assert "Do not trust" in str(fit)
+    with pytest.warns(InstanWarning, match="Do not trust"):
+        instan.link(fit)

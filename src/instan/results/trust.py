@@ -34,6 +34,9 @@ def warn_if_untrusted(source: Any) -> None:
 
 
 def announce(fit: Any) -> None:
-    """Say at the end of a run all that is wrong with it."""
-    if found := problems(fit):
+    """Say at the end of a run all that is wrong with it.
+
+    A large fit's checks take seconds, so after Ctrl-C they wait until it is printed or used.
+    """
+    if not getattr(fit.method, "interrupted", False) and (found := problems(fit)):
         warn(str(Verdict(tuple(found))))
