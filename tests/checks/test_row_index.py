@@ -71,3 +71,10 @@ def test_a_fit_from_a_file_takes_the_index_of_the_call(kind, tmp_path):
     assert file.stat().st_mtime_ns == written and str(again) == str(first)
     found = frame.assign(new=instan.predictions(again)["estimate"])["new"]
     np.testing.assert_allclose(found, np.median(b) * frame.x * frame.w)
+
+
+def test_several_results_for_one_row_count_from_one():
+    fit, _ = fitted("brm", PLAIN)
+    row = PLAIN.iloc[[7]]
+    assert list(instan.slopes(fit, newdata=row).index) == [1, 2]
+    assert list(instan.predictions(fit, row).index) == [7]

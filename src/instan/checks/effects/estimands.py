@@ -175,7 +175,7 @@ def _table(
     notes += [*_notes(rows, quantities[0], evaluation.kind), *cautions(design.fit)]
     draws = np.hstack(kept) if kept else None
     index = None
-    if groups is None and (len(units) == 1 or len(rows) > 1):
+    if groups is None and (len(keys) == 1 or len(rows) > 1):
         order = fitted_order(design.fit, len(rows)) if rows.order is None else rows.order
         index = order.index_of(len(rows))[unit]
     return Estimates.beside(keys, np.vstack(summaries), prob, draws, notes, index)
