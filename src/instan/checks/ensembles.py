@@ -65,15 +65,15 @@ def ensemble(
         if count
     ]
     outcomes = [_outcomes(fit, data, count, own) for fit, count, own in jobs]
-    links = [
-        link(fit, data, n=count, vars=name, seed=own)
-        for (fit, count, own), name in zip(jobs, _alike([x[0] for x in jobs]), strict=False)
-    ]
     if len({each.shape[1:] for each in outcomes}) > 1:
         raise CheckError(
             "The fits predict different numbers of values. In new data, give each column a value"
             " for every row."
         )
+    links = [
+        link(fit, data, n=count, vars=name, seed=own)
+        for (fit, count, own), name in zip(jobs, _alike([x[0] for x in jobs]), strict=False)
+    ]
     found = {"link": links, "sim": outcomes}
     return Samples({kind: np.concatenate(parts) for kind, parts in found.items() if parts})
 

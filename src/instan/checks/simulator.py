@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -61,11 +62,12 @@ class Simulator:
     def _follow_edits(self, fit: Any) -> None:
         """Of a stored value in `post` and its sources, whichever was edited counts."""
         plan = self.model.plan
+        is_fitted = functools.cache(lambda name: is_from(fit, name, self.post[name]))
         for each in (x for x in plan.derived if x.name in self.post):
             name = each.name
             sources = sorted(plan.sources([each.lines[0].left]) & self.post.keys() - {name})
-            are_fitted = all(is_from(fit, x, self.post[x]) for x in sources)
-            if is_from(fit, name, self.post[name]):
+            are_fitted = all(map(is_fitted, sources))
+            if is_fitted(name):
                 if not are_fitted:
                     del self.post[name]
             elif are_fitted:

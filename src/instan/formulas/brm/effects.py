@@ -52,10 +52,8 @@ def uses_of(response: Response, parameter: str = "") -> Uses:
     roles = roles_in(Call([replace(response, parts=parts, additions=additions)]))
     errors = {name for node in calls("me") for part in node.args[1:] for name in part.names}
     factors = {x.value for node in calls(*_FACTORS) for x in node.args if x.kind == "name"}
-    offsets = Counter(x.value for node in calls("offset") for x in node.walk() if x.kind == "name")
-    uses = Counter(
-        x.value for part in parts.values() for x in part.right.walk() if x.kind == "name"
-    )
+    offsets = Counter(name for node in calls("offset") for name in node.names)
+    uses = Counter(name for part in parts.values() for name in part.right.names)
     exposures = {name for name, count in offsets.items() if count == uses[name]}
     predictors = [name for name in roles.predictors if name not in errors | exposures]
     factors |= {*roles.groups} - {*predictors}

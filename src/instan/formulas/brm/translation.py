@@ -217,10 +217,8 @@ class Regression(Translation):
     def gaps(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         found = {}
         for each in (x for x in self.observed if x.gap):
-            places, missing = (
-                inputs[each.gap.removesuffix("[n]")],
-                self.frame.value(each.node).missing,
-            )
+            places = inputs[each.gap.removesuffix("[n]")]
+            missing = self.frame.value(each.node).missing
             if places.shape == missing.shape:  # other rows than the fitted ones have no gaps
                 found[each.name] = missing & (places > 0)
         return found

@@ -281,6 +281,6 @@ def _instance(node: Node, template: str, bound: dict[str, Node]) -> Density:
     has_centre = template in _FORMS.values() and name != "neg_binomial"
     centre = next((key for key in _CENTRES if key in bound and has_centre), "")
     density = Density(
-        name, node, tuple(arguments), support, tuple(slots), (), _NO_CUT, bound, centre
+        name, node, tuple(arguments), support, tuple(slots), named=bound, centre=centre
     )
     return _cut(density, bounds) if bounds else density
