@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.compiler.binding import intake, labelling
+from instan.compiler.binding import intake, matching
 from instan.compiler.binding.offers import Offer
 from instan.compiler.lower.prediction.outcomes import outcomes_of
 from instan.compiler.lower.prediction.plan import Plan, Question
@@ -35,7 +35,7 @@ def read_new(posterior: Problem, data: Any, new_groups: bool, question: Question
         return model.formulas.new_inputs(data, new_groups, question)
     program = model.program
     values, labels = posterior.recode(data, new_groups=new_groups)
-    values = labelling.align_unlabelled(program.tree, values, labels)
+    values = matching.align_unlabelled(program.tree, values, labels)
     if values and not (arrays := to_arrays(values, program.inputs)):
         known = ", ".join(each.name for each in program.inputs)
         raise DataError(f"The new data have none of the program's data, which are {known}.")

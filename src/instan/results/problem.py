@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 import numpy as np
 
 from instan.compiler.backend import Failure, Workspace
-from instan.compiler.binding import intake, labelling
+from instan.compiler.binding import intake, labelling, matching
 from instan.compiler.binding.labelling import Coords, Labels
 from instan.compiler.density import Entry
 from instan.errors import DataError, SamplingError, warn
@@ -88,8 +88,8 @@ class Problem(Generic[D]):
         A label that was not fitted needs `new_groups`, and is numbered after the fitted ones.
         """
         values = read_values(data, list(self.data), partial=True)
-        values, labels = labelling.recode(values, self.labels, new_groups)
-        return labelling.with_answers(values, self.data), labels
+        values, labels = matching.recode(values, self.labels, new_groups)
+        return matching.with_answers(values, self.data), labels
 
     @property
     def dimension(self) -> int:
@@ -128,7 +128,7 @@ class Problem(Generic[D]):
     def unconstrain(self, values: Any) -> Array:
         """The point at which the parameters have these values; NaN for those not given."""
         inputs = [Wanted(each.name, float, len(each.shape)) for each in self.layout.parameters]
-        values = labelling.in_order_of(read_values(values), self.layout.axis_labels)
+        values = matching.in_order_of(read_values(values), self.layout.axis_labels)
         return self.bound.unconstrain(to_arrays(values, inputs))
 
     def constrain(self, q: Any, *, seed: int = 0) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from instan.compiler.binding import labelling
+from instan.compiler.binding import matching
 from instan.errors import DataError
 from instan.files.data import Wanted, to_arrays
 from instan.results import memory
@@ -76,6 +76,4 @@ def _draws_by_name(posterior: Problem, given: Any) -> tuple[int, Mapping[str, An
     wanted = {*(x.name for x in layout.parameters), *posterior.model.program.discrete}
     names = {x.name for x in given.layout.variables} & wanted
     draws = {name: given[name] for name in names}
-    return given.chains, labelling.matched_draws(
-        draws, given.layout.axis_labels, layout.axis_labels
-    )
+    return given.chains, matching.matched_draws(draws, given.layout.axis_labels, layout.axis_labels)

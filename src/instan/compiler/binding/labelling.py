@@ -22,9 +22,7 @@ from instan.files.categories import (
     codes_of,
     in_order,
     is_number,
-    new_labels,
     read_cells,
-    with_new,
 )
 from instan.files.labels import label, lookalikes, numbered_labels, some
 from instan.files.layout import AxisLabels, Variable
@@ -62,7 +60,7 @@ class _Order(NamedTuple):
     borrowed: bool = False  # from the first series or frame, though another might differ
 
 
-def _dimensions(
+def dimensions_of(
     program: tree.Program, dims: Dims | None = None, ties: Ties | None = None
 ) -> Dimensions:
     from instan.compiler.binding.dimensions import find  # data without labels never need it
@@ -72,7 +70,7 @@ def _dimensions(
 
 def of_program(program: tree.Program, coded: Mapping[str, Sequence[str]]) -> Labels:
     """The labels of a program, some of whose data have been coded by these labels."""
-    found = _dimensions(program)
+    found = dimensions_of(program)
     indices = {name: found.indices.get(name, name) for name in coded}
     return Labels(found.axes, {indices[name]: list(x) for name, x in coded.items()}, indices)
 
@@ -83,12 +81,12 @@ def encode(
     """The values as numbers, with the sizes that labels settle; and the labels, if any."""
     declared = [each for each in program.variables("data") if each.name in values]
     given = {each.name: values.get(each.name) for each in declared}
-    texts = {x.name for x in declared if x.type.base == "int" and _is_text(given[x.name])}
-    if not (dims or coords or texts or any(map(_is_indexed, given.values()))):
+    texts = {x.name for x in declared if x.type.base == "int" and is_text(given[x.name])}
+    if not (dims or coords or texts or any(map(is_indexed, given.values()))):
         return values, None
     if not isinstance(dims or {}, Mapping) or not isinstance(coords or {}, Mapping):
         raise TypeError('dims and coords are mappings, as in coords={"J": ["a", "b"]}.')
-    found, values = _dimensions(program, dims), values.copy()
+    found, values = dimensions_of(program, dims), values.copy()
     orders = _given_orders(found, coords or {})
     indices = {
         name: dim
@@ -104,11 +102,11 @@ def encode(
         orders[dim] = orders.get(dim) or _order_of(parts)
         if not orders[dim].chosen:
             _require_no_order(program, found, dim, orders[dim].labels, given, list(parts))
-    _align(values, found, orders)
+    align_along(values, found, orders)
     for name, dim in indices.items():
         has_moved = values[name] is not given[name]
         part = as_labels(read_cells(name, values[name])) if has_moved else read[name]
-        codes = _codes(name, part, orders[dim].labels, f"in {orders[dim].source}")
+        codes = to_codes(name, part, orders[dim].labels, f"in {orders[dim].source}")
         values[name] = indexed.with_index_of(values[name], codes)
     for dim, order in orders.items():
         counting = [name for name in found.indices if found.indices[name] == dim]
@@ -142,16 +140,16 @@ def align(
     program: tree.Program, values: Mapping[str, Any], coded: Mapping[str, Sequence[str]], ties: Ties
 ) -> dict[str, Any]:
     """Those of the values that had to be put in the order of the labels of `coded` indices."""
-    if not any(map(_is_indexed, values.values())) and not any(map(numbered_labels, coded.values())):
+    if not any(map(is_indexed, values.values())) and not any(map(numbered_labels, coded.values())):
         return {}
-    found, ordered = _dimensions(program, ties=ties), dict(values)
+    found, ordered = dimensions_of(program, ties=ties), dict(values)
     orders = {
         # Where the rows are the groups, plain columns may be in either order.
         dim: _Order(list(coded[name]), name, borrowed=dim in found.axes[name])
         for name, dim in found.indices.items()
         if name in coded
     }
-    _align(ordered, found, orders)
+    align_along(ordered, found, orders)
     return {name: value for name, value in ordered.items() if value is not values[name]}
 
 
@@ -159,7 +157,7 @@ def of_coefficients(program: tree.Program, matrices: AxisLabels) -> AxisLabels:
     """The labels that the columns of some data matrices lend to the axes that they meet."""
     if not matrices:
         return {}
-    axes = _dimensions(program).axes
+    axes = dimensions_of(program).axes
     # Of several, the first is the one that the others were put in the order of.
     lent = {
         axes[name][1]: own[1]
@@ -177,7 +175,7 @@ def by_position(
     ties: Ties,
 ) -> Iterator[tuple[str, str]]:
     """Each value that runs over the groups of one of the indices without naming them, and that."""
-    found = _dimensions(program, ties=ties)
+    found = dimensions_of(program, ties=ties)
     for index, labels in indices.items():
         for name, value in values.items():
             dims = found.axes.get(name, ()) if name != index else ()
@@ -186,89 +184,7 @@ def by_position(
                 yield name, index
 
 
-def recode(values: Values, fitted: Labels, new_groups: bool) -> tuple[Values, Labels]:
-    """New values in the codes and the order of a fit, and its labels followed by any new ones."""
-    values, coords = values.copy(), dict(fitted.coords)
-    indices = {name: dim for name, dim in fitted.indices.items() if name in values}
-    for name, dim in indices.items():
-        part = new_labels(name, read_cells(name, values[name]), coords[dim])
-        if new_groups:
-            coords[dim] = with_new(name, coords[dim], part)
-    values = in_order_of(values, {x: list(map(coords.get, y)) for x, y in fitted.dims.items()})
-    advice = " A new one needs new_groups=True."
-    for name, dim in indices.items():
-        part = as_labels(read_cells(name, values[name]))
-        values[name] = _codes(name, part, coords[dim], "that were fitted", advice)
-    return values, fitted._replace(coords=coords)
-
-
-def with_answers(values: Values, fitted: Mapping[str, np.ndarray]) -> Values:
-    """New values with Yes and No as 1 and 0, where nothing else was fitted."""
-    values = values.copy()
-    for name in fitted.keys() & values.keys():
-        if _is_text(values.get(name)) and np.isin(fitted[name], (0, 1)).all():
-            binary = as_binary(as_labels(read_cells(name, values[name])))
-            values[name] = values[name] if binary is None else binary
-    return values
-
-
-def align_unlabelled(program: tree.Program, values: Values, fitted: Labels) -> Values:
-    """New values along the dimensions without labels, matched as the fitted ones were."""
-    if not any(_is_indexed(values.get(name)) for name in fitted.dims):
-        return values
-    found, values = _dimensions(program), values.copy()
-    for name, axes in (fitted.carried or {}).items():
-        for axis, labels in enumerate(axes):
-            given = indexed.labels_along(values.get(name), axis)
-            # Labels that follow the fitted ones are those of new groups.
-            if labels and given and given[: len(labels)] != labels and {*given} & {*labels}:
-                values[name] = indexed.aligned(name, values[name], axis, labels, "the fitted data")
-    # An index that is not given again still picks by number.
-    given_again = {name: values[name] for name in found.axes if name in values}
-    ordered = {name: None for name in found.indices if found.axes[name]} | given_again
-    labelled = {
-        dim
-        for name, dims in found.axes.items()
-        for dim, own in zip(dims, fitted.dims[name], strict=True)
-        if own in fitted.coords
-    }
-    _align(ordered, found, {}, labelled)
-    values.update({name: ordered[name] for name in given_again})
-    return values
-
-
-def in_order_of(values: Values, axis_labels: AxisLabels) -> Values:
-    """The values, with each series and frame in the order of its variable's labels."""
-    values = values.copy()
-    for name in axis_labels.keys() & values.keys():
-        for axis, labels in enumerate(axis_labels[name]):
-            if labels:
-                values[name] = indexed.aligned(name, values[name], axis, labels, "the model")
-    return values
-
-
-def matched_draws(
-    draws: Mapping[str, Any],
-    theirs: AxisLabels,
-    ours: AxisLabels,
-    advice: str = "To keep the fitted labels, pass coords=fit.posterior.labels.coords.",
-) -> dict[str, Any]:
-    """Another fit's draws, in the order of our labels wherever it has labels too."""
-    draws = dict(draws)
-    for name in draws.keys() & theirs.keys() & ours.keys():
-        for axis, (found, wanted) in enumerate(zip(theirs[name], ours[name], strict=False), 1):
-            # Draws that have been given another shape no longer go by their labels.
-            if not (found and wanted) or np.shape(draws[name])[axis : axis + 1] != (len(found),):
-                continue
-            try:
-                order = indexed.places(found, wanted, f"{name} in the previous fit", "the data")
-            except DataError as error:
-                raise DataError(f"{error} {advice}") from None
-            draws[name] = np.take(draws[name], order, axis)
-    return draws
-
-
-def _is_text(value: Any) -> bool:
+def is_text(value: Any) -> bool:
     """Whether it holds any text. Categories that are numbers are those numbers."""
     while isinstance(value, list | tuple) and value:
         value = value[0]  # text after a number is a slip, and is reported as one
@@ -281,7 +197,7 @@ def _is_text(value: Any) -> bool:
     return array.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in array.flat)
 
 
-def _is_indexed(value: Any) -> bool:
+def is_indexed(value: Any) -> bool:
     has_text = indexed.has_text(value, 0) or indexed.has_text(value, 1)
     return has_text or indexed.is_shuffled_count(value)
 
@@ -409,7 +325,7 @@ def _require_no_order(
                 )
 
 
-def _align(
+def align_along(
     values: dict[str, Any],
     found: Dimensions,
     orders: Mapping[str, _Order],
@@ -426,7 +342,7 @@ def _align(
         named = [(name, axis) for name, axis in axes if indexed.has_text(values[name], axis)]
         if dim in orders:
             _put_in_order(
-                values, axes, orders[dim], [x for x in counting if not _is_text(values[x])]
+                values, axes, orders[dim], [x for x in counting if not is_text(values[x])]
             )
         elif named and not indexed.are_alike([(values[name], axis) for name, axis in named]):
             name, axis = named[0]
@@ -473,7 +389,7 @@ def by_number(name: str, value: Any, index: str) -> Any:
     return value.sort_index()
 
 
-def _codes(
+def to_codes(
     name: str, part: Labelled, labels: Sequence[str], source: str, advice: str = ""
 ) -> np.ndarray:
     codes = codes_of(part, labels)

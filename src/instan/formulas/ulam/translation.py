@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from instan.compiler.binding.labelling import align, matched_draws, of_coefficients
+from instan.compiler.binding.labelling import align, of_coefficients
+from instan.compiler.binding.matching import matched_draws
 from instan.compiler.library import catalogue
 from instan.compiler.program import Origin, Program
 from instan.compiler.stan import Diagnostic, Faults
